@@ -1,0 +1,1 @@
+"""Analyses read a model and return a frozen result."""

@@ -1,0 +1,1 @@
+"""The functions behind the commands and the pages, which `graphwright` exports."""

@@ -1,0 +1,1 @@
+"""Loading, saving, shapes, running and verifying: what every other layer stands on."""

@@ -1,0 +1,1 @@
+"""ONNX files into models and back, without bringing the weights into memory."""

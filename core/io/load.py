@@ -1,0 +1,120 @@
+"""Opens a model in any of its forms: a file, ONNX text, a sample or a file on the hub."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from graphwright.core.collector import collection_paused
+from graphwright.core.errors import InputError, one_line
+from graphwright.core.io import wire
+from graphwright.core.io.decode import decode
+from graphwright.core.io.weights import LFS_POINTER
+from graphwright.core.limits import MAX_NESTING, MAX_TEXT_BYTES
+from graphwright.core.model import Model
+from graphwright.core.progress import report_progress
+from graphwright.core.samples import sample_path
+from graphwright.core.storage import SourceFile
+
+Source = Model | onnx.ModelProto | str | os.PathLike[str]
+
+SAMPLE_PREFIX = "sample:"
+HUB_PREFIX = "hf://"
+TEXT_SUFFIX = ".onnxtxt"
+
+
+def load(source: Source) -> Model:
+    """Open a model, leaving its weights on disk.
+
+    `source` is the path of an `.onnx` or `.onnxtxt` file, `"sample:NAME"`,
+    `"hf://OWNER/REPO/PATH"`, an `onnx.ModelProto`, or a model that is already open.
+    """
+    if isinstance(source, Model):
+        return source
+    with collection_paused():
+        if isinstance(source, onnx.ModelProto):
+            copy = onnx.ModelProto()
+            copy.CopyFrom(source)
+            return decode(copy)
+        if isinstance(source, str) and source.startswith(SAMPLE_PREFIX):
+            return _load_file(sample_path(source.removeprefix(SAMPLE_PREFIX)))
+        if isinstance(source, str) and source.startswith(HUB_PREFIX):
+            from graphwright.core.io.hub import HubFile
+
+            hub_file = HubFile.parse(source)
+            return _load_file(hub_file.download(), hub_file.download_sibling)
+        return _load_file(Path(source).expanduser().absolute())
+
+
+def parse_text(text: str, name: str = "model") -> Model:
+    """Read a model in ONNX's textual syntax."""
+    _refuse_deep_nesting(text)
+    try:
+        proto = onnx.parser.parse_model(text)
+    except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError) as error:
+        detail = (
+            error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        )
+        raise InputError(f"it is not valid ONNX text: {one_line(detail)}") from error
+    return decode(proto, name)
+
+
+def _refuse_deep_nesting(text: str) -> None:
+    """The parser recurses on braces, so it must not meet an endless run of them."""
+    depth = 0
+    for token in re.findall(r'"(?:[^"\\]|\\.)*"|#.*|[{}]', text):
+        depth += (token == "{") - (token == "}")
+        if depth > MAX_NESTING + 2:
+            raise InputError(f"its bodies are nested more than {MAX_NESTING} levels deep")
+
+
+def _load_file(path: Path, fetch: Callable[[str], object] | None = None) -> Model:
+    report_progress("Reading the model")
+    try:
+        if path.is_dir():
+            raise InputError("it is a folder; name the model file in it")
+        file = SourceFile.at(path)
+        _refuse_placeholder(file)
+        if path.suffix.lower() == TEXT_SUFFIX:
+            return parse_text(read_text(file), path.stem)
+        return decode(_read_binary(file), path.stem, file, fetch)
+    except OSError as error:
+        raise InputError(f"cannot open {path}: {error.strerror}") from error
+    except InputError as error:
+        raise InputError(f"cannot open {path.name}: {error}") from error
+
+
+def read_text(file: SourceFile) -> str:
+    if file.size > MAX_TEXT_BYTES:
+        raise InputError(f"a text file may have at most {MAX_TEXT_BYTES >> 20} MiB")
+    try:
+        return file.path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError("it is not UTF-8 text; save it as UTF-8") from error
+
+
+def _refuse_placeholder(file: SourceFile) -> None:
+    if not file.size:
+        raise InputError("the file is empty")
+    with file.open() as stream:
+        if stream.read(len(LFS_POINTER)) == LFS_POINTER:
+            raise InputError("it is a Git LFS pointer, not the model; run `git lfs pull`")
+
+
+def _read_binary(file: SourceFile) -> onnx.ModelProto:
+    with file.open() as stream:
+        starts_like_onnx = stream.read(1) == b"\x08"  # The tag of ir_version.
+        stream.seek(0)
+        try:
+            return onnx.ModelProto.FromString(wire.without_weights(stream, file.size))
+        except (EOFError, DecodeError) as error:
+            if not starts_like_onnx:
+                raise InputError("it is not an ONNX model") from error
+            if isinstance(error, EOFError):
+                raise InputError("the file is cut short; was its download complete?") from error
+            raise InputError(
+                f"it is damaged, or its bodies are nested more than {MAX_NESTING} levels deep"
+            ) from error

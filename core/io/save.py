@@ -1,0 +1,156 @@
+"""Writes a model, streaming its weights from wherever they lie."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, get_args
+
+import onnx
+from onnx import TensorProto
+
+from graphwright.core.collector import collection_paused
+from graphwright.core.errors import InputError, unknown_name
+from graphwright.core.io import wire
+from graphwright.core.io.encode import encode
+from graphwright.core.io.load import TEXT_SUFFIX
+from graphwright.core.io.staging import staged
+from graphwright.core.limits import MAX_PROTOBUF_BYTES, MAX_TEXT_BYTES
+from graphwright.core.model import Model
+from graphwright.core.names import Namer
+from graphwright.core.progress import report_progress
+from graphwright.core.tensor import Tensor
+
+ExternalData = Literal["auto", "never", "always"]
+
+_PAGE_BYTES = 4096
+_ALIGNED_FROM_BYTES = 1 << 20
+
+
+def save(
+    model: Model, path: str | os.PathLike[str], *, external_data: ExternalData = "auto"
+) -> None:
+    """Write a model as it is, without running it. A name ending in `.onnxtxt` gives ONNX text.
+
+    With `external_data="auto"` the weights keep the form that they came in, unless they
+    no longer fit in one file.
+    """
+    with drafted(model, path, external_data):
+        pass
+
+
+@contextmanager
+def drafted(
+    model: Model, destination: str | os.PathLike[str], external_data: ExternalData = "auto"
+) -> Iterator[Path]:
+    """Write the model under a temporary name, and move it into place if the block succeeds."""
+    if external_data not in get_args(ExternalData):
+        raise unknown_name("external data mode", external_data, get_args(ExternalData))
+    target = Path(destination).expanduser()
+    if any(_is_same_file(target, file.path) for file in model.files[1:]):
+        raise InputError(f"cannot write {target.name}: it holds the model's external data")
+    with staged(target) as draft, collection_paused():
+        report_progress("Writing the model")
+        if draft.suffix.lower() == TEXT_SUFFIX:
+            _write_text(model, draft)
+        else:
+            _write_binary(model, draft, external_data, _data_file_name(model, target))
+        yield draft
+
+
+def file_bytes(model: Model) -> int:
+    """The size of the model with its weights."""
+    if model.is_as_loaded:
+        return sum(file.size for file in model.files)
+    return wire.total_bytes(_single_file(model))
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    return first.exists() and second.exists() and first.samefile(second)
+
+
+def _data_file_name(model: Model, target: Path) -> str:
+    """`OUT.data`, unless the input model keeps its weights there and is not being replaced."""
+    replaces_input = bool(model.files) and _is_same_file(target, model.files[0].path)
+    beside = (
+        f.path.name for f in model.files if _is_same_file(target.parent / f.path.name, f.path)
+    )
+    return Namer(() if replaces_input else beside).fresh(f"{target.name}.data")
+
+
+def _is_large(tensor: Tensor) -> bool:
+    return tensor.raw and tensor.nbytes > wire.LARGE_BYTES
+
+
+def _write_text(model: Model, path: Path) -> None:
+    if 4 * sum(tensor.nbytes for tensor in model.tensors()) > MAX_TEXT_BYTES:
+        raise InputError("the weights are too large for ONNX text; write an .onnx file")
+    proto = encode(model)
+    text = onnx.printer.to_text(proto)
+    # The printer drops what its syntax cannot say, and that must not pass in silence.
+    try:
+        reread = onnx.parser.parse_model(text)
+        complete = len(reread.graph.sparse_initializer) == len(proto.graph.sparse_initializer)
+    except onnx.parser.ParseError:
+        complete = False
+    if not complete or proto.training_info:
+        raise InputError("ONNX text cannot express this model; write an .onnx file")
+    path.write_text(text, encoding="utf-8")
+
+
+def _write_binary(model: Model, path: Path, external_data: ExternalData, data_name: str) -> None:
+    if external_data == "never" or (external_data == "auto" and not model.has_external_data):
+        pieces = _single_file(model)
+        if wire.total_bytes(pieces) <= MAX_PROTOBUF_BYTES:
+            _write_pieces(path, pieces)
+            return
+        if external_data == "never":
+            raise InputError("the model is over 2 GB, too large for one file; allow external data")
+    proto, data = _with_external_data(model, data_name)
+    if data:
+        _write_pieces(path.with_name(data_name), data)
+    path.write_bytes(proto.SerializeToString())
+
+
+def _single_file(model: Model) -> list[bytes | Tensor]:
+    weights: list[Tensor] = []
+
+    def store(tensor: Tensor) -> TensorProto:
+        if not _is_large(tensor):
+            return tensor.to_proto()
+        proto = tensor.header()
+        proto.MergeFromString(wire.note(str(len(weights))))
+        weights.append(tensor)
+        return proto
+
+    skeleton = encode(model, store).SerializeToString()
+    return wire.with_weights(skeleton, weights) if weights else [skeleton]
+
+
+def _with_external_data(model: Model, name: str) -> tuple[onnx.ModelProto, list[bytes | Tensor]]:
+    """Small tensors stay in the model, because runtimes read shapes and axes from there."""
+    data: list[bytes | Tensor] = []
+    end = 0
+
+    def store(tensor: Tensor) -> TensorProto:
+        nonlocal end
+        if not _is_large(tensor):
+            return tensor.to_proto()
+        # A runtime can map a weight instead of copying it if it starts on a page.
+        padding = -end % (_PAGE_BYTES if tensor.nbytes >= _ALIGNED_FROM_BYTES else 64)
+        data.extend([bytes(padding), tensor])
+        proto = tensor.header()
+        proto.data_location = TensorProto.EXTERNAL
+        proto.external_data.add(key="location", value=name)
+        proto.external_data.add(key="offset", value=str(end + padding))
+        proto.external_data.add(key="length", value=str(tensor.nbytes))
+        end += padding + tensor.nbytes
+        return proto
+
+    return encode(model, store), data
+
+
+def _write_pieces(path: Path, pieces: Iterable[bytes | Tensor]) -> None:
+    with path.open("wb") as stream:
+        for piece in pieces:
+            stream.writelines([piece] if isinstance(piece, bytes) else piece.chunks())

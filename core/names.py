@@ -1,0 +1,18 @@
+"""Names that are not taken yet."""
+
+from collections.abc import Iterable
+
+
+class Namer:
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.taken = set(taken)
+        self._last_suffix: dict[str, int] = {}
+
+    def fresh(self, wanted: str) -> str:
+        """`wanted` if it is free, or else the first free one of `wanted_2`, `wanted_3`, …"""
+        name = wanted
+        while name in self.taken:
+            suffix = self._last_suffix[wanted] = self._last_suffix.get(wanted, 1) + 1
+            name = f"{wanted}_{suffix}"
+        self.taken.add(name)
+        return name

@@ -1,0 +1,32 @@
+"""Sizes and counts as people read and type them."""
+
+import re
+
+from graphwright.core.errors import InputError
+
+_BINARY = ("B", "KiB", "MiB", "GiB", "TiB")
+
+
+def format_bytes(count: float) -> str:
+    power = 0
+    while abs(count) >= 1024 and power < len(_BINARY) - 1:
+        count, power = count / 1024, power + 1
+    return f"{count:.1f} {_BINARY[power]}" if power else f"{count:.0f} B"
+
+
+def format_count(count: float) -> str:
+    """As "25.6 M", for parameters and FLOPs."""
+    for scale, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(count) >= scale:
+            return f"{count / scale:.1f} {prefix}"
+    return f"{count:.0f}"
+
+
+def parse_bytes(text: str) -> int:
+    """Read "300MiB", "1.5 GB" or a plain number of bytes."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", text.strip().lower())
+    if not match:
+        raise InputError(f"{text!r} should be a size such as 300MiB")
+    number, prefix, binary = match.groups()
+    scale: int = (1024 if binary else 1000) ** (" kmgt".index(prefix) if prefix else 0)
+    return int(float(number) * scale)

@@ -1,0 +1,1 @@
+"""The rewrite engine: rules propose, the engine checks, applies and records."""

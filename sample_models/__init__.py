@@ -1,0 +1,1 @@
+"""Small models that each show one thing, and what builds them."""

@@ -1,0 +1,1 @@
+"""Results into pictures. Nothing here knows of Streamlit."""
