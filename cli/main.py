@@ -1,0 +1,80 @@
+"""The `graphwright` command: finds a command's file, and turns errors into one line."""
+
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from graphwright.core.errors import GraphwrightError, InputError, unknown_name
+
+COMMANDS = (
+    "app",
+    "info",
+    "optimize",
+    "rules",
+    "verify",
+    "diff",
+    "profile",
+    "extract",
+    "draw",
+    "depth",
+    "streams",
+    "memory",
+    "allocate",
+    "partition",
+    "training-step",
+    "recompute",
+    "quantize",
+)
+_INTERRUPTED = 130
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that runs, which is `command` in the file of its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            raise unknown_name("command", cmd_name, COMMANDS)
+        module = import_module(f"graphwright.cli.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
+        return command
+
+
+@click.group(
+    "graphwright", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="graphwright")
+def commands() -> None:
+    """A glass-box optimizer for ONNX models.
+
+    A MODEL is an .onnx or .onnxtxt file, sample:NAME, or hf://OWNER/REPO/PATH.
+    """
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line, and return its exit status."""
+    try:
+        status = commands.main(arguments or ["--help"], "graphwright", standalone_mode=False)
+    except GraphwrightError as error:
+        return _fail(str(error), error.exit_status)
+    except click.ClickException as error:
+        return _fail(error.format_message(), InputError.exit_status)
+    except click.Abort:
+        return _fail("interrupted", _INTERRUPTED)
+    return status if isinstance(status, int) else 0
+
+
+def _fail(message: str, status: int) -> int:
+    click.echo(f"error: {' '.join(message.splitlines())}", err=True)
+    return status
+
+
+def main() -> NoReturn:
+    # Ending by exception lets temporary files be removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,63 @@
+"""What commands print: JSON, lines and tables on standard output, progress on standard error."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import click
+
+from graphwright.core.progress import Progress, listening
+
+JSON_FORMAT = 1
+
+
+def print_json(result: Mapping[str, object]) -> None:
+    click.echo(json.dumps({"format": JSON_FORMAT, **result}, allow_nan=False))
+
+
+def say(line: str = "") -> None:
+    click.echo(_printable(line))
+
+
+def _printable(text: str) -> str:
+    """A name from a model must not steer the terminal, or be more than it can encode."""
+    visible = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return visible.encode(encoding, "replace").decode(encoding)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Integers are grouped in thousands; a column that starts with a digit is right-aligned."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    cells = [[f"{v:,}" if type(v) is int else _printable(str(v)) for v in row] for row in rows]
+    table = Table(box=None, pad_edge=False)
+    for index, header in enumerate(headers):
+        numeric = bool(cells) and all(row[index][:1] in "0123456789" for row in cells)
+        table.add_column(Text(header), justify="right" if numeric else "left", overflow="fold")
+    for row in cells:
+        table.add_row(*map(Text, row))
+    Console(width=None if sys.stdout.isatty() else 160).print(table)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """A live line in a terminal; nothing in a log."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("Starting") as status:
+
+        def show(progress: Progress) -> None:
+            count = f" {progress.done:,}" if progress.done or progress.total else ""
+            total = f" of {progress.total:,}" if progress.total else ""
+            status.update(Text(_printable(progress.stage + count + total)))
+
+        with listening(show):
+            yield
