@@ -1,0 +1,1 @@
+"""Running models and long jobs in child processes: sizes, inputs, verification, timing."""
