@@ -1,0 +1,1 @@
+"""The graph canvas: a model becomes boxes and wires, then a layout, then a scene to draw."""
