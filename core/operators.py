@@ -1,0 +1,52 @@
+"""Families of standard operators, and their schemas."""
+
+from functools import cache
+
+from onnx import defs
+
+
+def _family(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+UNARY = _family(
+    """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Cos Cosh Elu Erf Exp Floor
+    Gelu HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal Relu
+    Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh
+    ThresholdedRelu"""
+)
+"""Each output element depends only on the input element in its place."""
+COMPARISONS = _family("Equal Greater GreaterOrEqual Less LessOrEqual")
+BROADCASTING = COMPARISONS | _family(
+    """Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Max Mean Min Mod Mul Or Pow Sub Sum
+    Where Xor"""
+)
+"""Element by element too, after the inputs are broadcast to one shape (from opset 7)."""
+COMMUTATIVE = _family("Add And BitwiseAnd BitwiseOr BitwiseXor Equal Mul Or Xor")
+RESHAPING = _family("Flatten Reshape Squeeze Unsqueeze")
+"""The same elements in the same order, under another shape."""
+REDUCTIONS = _family(
+    """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd
+    ReduceSum ReduceSumSquare"""
+)
+RANDOM = _family(
+    "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
+)
+"""Dropout joins these in training mode."""
+QUANTIZING = _family("DequantizeLinear DynamicQuantizeLinear QuantizeLinear")
+CONTROL_FLOW = _family("If Loop Scan SequenceMap")
+
+
+@cache
+def schema_of(op_type: str, opset: int, domain: str = "") -> defs.OpSchema | None:
+    """The operator's definition in that opset, or None if it has none there."""
+    try:
+        schema = defs.get_schema(op_type, opset, domain)
+    except (defs.SchemaError, TypeError):
+        return None
+    return None if schema.deprecated else schema
+
+
+@cache
+def standard_operators() -> frozenset[str]:
+    return frozenset(schema.name for schema in defs.get_all_schemas() if not schema.domain)

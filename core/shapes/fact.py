@@ -1,0 +1,73 @@
+"""What is known of one tensor."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Self, cast
+
+import numpy as np
+
+from graphwright.core import dtypes
+from graphwright.core.dtypes import Array
+from graphwright.core.shapes.dims import Dim
+from graphwright.core.tensor import Tensor
+
+Shape = tuple[Dim, ...]
+Values = tuple[Dim | None, ...]
+
+MAX_VALUES = 64
+"""Tensors that hold shapes are short. The elements of longer ones are not followed."""
+VALUE_TYPES = frozenset({dtypes.INT64, dtypes.INT32, dtypes.BOOL})
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    dtype: int = dtypes.UNKNOWN
+    shape: Shape | None = None
+    """None when even the rank is unknown."""
+    values: Values | None = None
+    """The elements of a short integer or boolean tensor in row order, None where unknown."""
+    constant: Tensor | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> Self:
+        values = None
+        if tensor.dtype in VALUE_TYPES and tensor.size <= MAX_VALUES:
+            values = tuple(map(int, tensor.numpy().reshape(-1).tolist()))
+        return cls(tensor.dtype, tensor.shape, values, tensor)
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def static_shape(self) -> tuple[int, ...] | None:
+        if self.shape is None or not all(isinstance(dim, int) for dim in self.shape):
+            return None
+        return cast(tuple[int, ...], self.shape)
+
+    @property
+    def size(self) -> int | None:
+        shape = self.static_shape
+        return None if shape is None else math.prod(shape)
+
+    @property
+    def ints(self) -> tuple[int, ...] | None:
+        """The elements, if every one is a known integer."""
+        if self.values is None or not all(isinstance(value, int) for value in self.values):
+            return None
+        return cast(tuple[int, ...], self.values)
+
+    def elements(self) -> Array | None:
+        """The elements as an array of objects, on which NumPy's own indexing does the work."""
+        size, shape = self.size, self.static_shape
+        if shape is None or size is None or size > MAX_VALUES or self.dtype not in VALUE_TYPES:
+            return None
+        return np.array(self.values or [None] * size, object).reshape(shape)
+
+    def describe(self) -> str:
+        """As "float[batch,3,?]"."""
+        dims = "" if self.shape is None else f"[{','.join(map(str, self.shape))}]"
+        return dtypes.type_name(self.dtype) + dims
+
+
+NOTHING_KNOWN = Fact()

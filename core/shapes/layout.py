@@ -1,0 +1,305 @@
+"""Shapes of the operators that move elements about."""
+
+from dataclasses import dataclass
+
+from graphwright.core.shapes.call import (
+    Call,
+    Inferred,
+    PartialShape,
+    UnprovedError,
+    known,
+    normalize_axes,
+    shape_of,
+)
+from graphwright.core.shapes.dims import (
+    Dim,
+    Expr,
+    at_least,
+    atoms_of,
+    broadcast,
+    ceil_divide,
+    exact_quotient,
+    floor_divide,
+    maximum,
+    minimum,
+    product,
+    with_zero,
+)
+from graphwright.core.shapes.fact import Shape
+
+FAR = (1 << 31) - 1
+"""Exporters write "to the end" as this or more. No dynamic axis is taken to be longer."""
+
+
+def broadcast_shapes(*shapes: PartialShape) -> tuple[Dim | None, ...]:
+    rank = max(map(len, shapes))
+    result: list[Dim | None] = []
+    for dims in zip(*([1] * (rank - len(shape)) + list(shape) for shape in shapes), strict=True):
+        size: Dim = 1
+        for dim in dims:
+            size = size if dim is None else broadcast(size, dim)
+        settled = None not in dims or (isinstance(size, int) and size != 1)
+        result.append(size if settled else None)
+    return tuple(result)
+
+
+@shape_of("Transpose")
+def _transpose(call: Call) -> Inferred:
+    shape, perm = call.shape(), call.permutation()
+    return tuple(shape[axis] for axis in perm) if len(perm) == len(shape) else None
+
+
+@shape_of("Flatten")
+def _flatten(call: Call) -> Inferred:
+    shape, axis = call.shape(), call.attribute("axis", 1)
+    return product(shape[:axis]), product(shape[axis:])
+
+
+def squeezed_axes(call: Call) -> tuple[int, ...]:
+    shape, axes = call.shape(), call.ints("axes", 1)
+    if axes == ():
+        raise UnprovedError("runtimes disagree on an empty list of axes")
+    if axes is not None:
+        return normalize_axes(axes, len(shape))
+    if not all(isinstance(dim, int) or at_least(dim, 2) for dim in shape):
+        raise UnprovedError("a Squeeze without axes also drops dynamic axes that happen to be 1")
+    return tuple(axis for axis, dim in enumerate(shape) if dim == 1)
+
+
+@shape_of("Squeeze")
+def _squeeze(call: Call) -> Inferred:
+    axes = squeezed_axes(call)
+    return tuple(dim for axis, dim in enumerate(call.shape()) if axis not in axes)
+
+
+def unsqueezed_axes(call: Call) -> tuple[int, ...]:
+    axes = known(call.ints("axes", 1))
+    return normalize_axes(axes, len(call.shape()) + len(axes))
+
+
+@shape_of("Unsqueeze")
+def _unsqueeze(call: Call) -> Inferred:
+    shape = list(call.shape())
+    for axis in sorted(unsqueezed_axes(call)):
+        shape.insert(axis, 1)
+    return tuple(shape)
+
+
+@shape_of("Reshape")
+def _reshape(call: Call) -> Inferred:
+    target, source = known(call.values("shape", 1)), call.fact(0).shape
+    zero_copies = not call.attribute("allowzero")
+    shape: list[Dim | None] = []
+    for axis, size in enumerate(target):
+        copied = source[axis] if source is not None and axis < len(source) else None
+        if size == 0 and zero_copies:
+            shape.append(copied)
+        elif size is None or not at_least(size, 0):
+            shape.append(None)
+        elif isinstance(size, Expr) and zero_copies:
+            inferring = any(other is None or not at_least(other, 0) for other in target)
+            shape.append(size if _means_itself(call, size, axis, inferring) else None)
+        else:
+            shape.append(size)
+    if source is not None and shape.count(None) == 1:
+        rest, total = product(dim for dim in shape if dim is not None), product(source)
+        # With a 0 among the other sizes, the count of elements says nothing of this one.
+        if at_least(rest, 1, call.nonzero) or target[shape.index(None)] == -1:
+            missing = exact_quotient(total, rest)
+            if missing is None and isinstance(rest, int) and rest > 0:
+                missing = floor_divide(total, rest)
+            shape[shape.index(None)] = missing
+    return tuple(shape)
+
+
+def _means_itself(call: Call, size: Expr, axis: int, inferring: bool) -> bool:
+    """A computed size of 0 would copy the input's axis instead. Can that change the result?"""
+    source = call.fact(0).shape
+    if at_least(size, 1, call.nonzero):
+        return True
+    if source is None:
+        return False
+    if axis >= len(source):
+        # There is no axis to copy, so no run gets past this node with a 0 here.
+        call.nonzero.update(atoms_of(size) if len(size.terms) == 1 else ())
+        return True
+    if size == source[axis]:
+        return True
+    # Otherwise the copied axis must be 0 as well, or make the count of elements wrong.
+    return all(
+        with_zero(source[axis], atom) == 0
+        or (not inferring and with_zero(product(source), atom) == 0)
+        for atom in atoms_of(size) - call.nonzero
+        if at_least(size, 0) and not at_least(with_zero(size, atom), 1)
+    )
+
+
+@shape_of("Expand")
+def _expand(call: Call) -> Inferred:
+    return broadcast_shapes(call.shape(), known(call.values("shape", 1)))
+
+
+@shape_of("Tile")
+def _tile(call: Call) -> Inferred:
+    pairs = zip(call.shape(), known(call.values("repeats", 1)), strict=True)
+    return tuple(None if times is None else dim * times for dim, times in pairs)
+
+
+@shape_of("Concat")
+def _concat(call: Call) -> Inferred:
+    shapes = [call.shape(index) for index in range(len(call.node.inputs))]
+    axis = call.axis(1)
+    # ONNX Runtime lets an empty input disagree on the other axes, so such a one proves nothing.
+    sure = [shape for shape in shapes if 0 not in shape] or shapes
+    result = [
+        next((dim for dim in dims if isinstance(dim, int)), dims[-1])
+        for dims in zip(*sure, strict=True)
+    ]
+    result[axis] = sum(shape[axis] for shape in shapes)
+    return tuple(result)
+
+
+def split_sizes(call: Call) -> PartialShape:
+    if sizes := call.values("split", 1):
+        return sizes
+    length, count = call.shape()[call.axis(0)], len(call.node.outputs)
+    if "num_outputs" not in call.node.attributes:
+        return [floor_divide(length, count)] * count
+    piece = ceil_divide(length, count)
+    return [*[piece] * (count - 1), length - piece * (count - 1)]
+
+
+@shape_of("Split")
+def _split(call: Call) -> Inferred:
+    shape, axis = call.shape(), call.axis(0)
+    return [(*shape[:axis], size, *shape[axis + 1 :]) for size in split_sizes(call)]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """What a Slice does to one axis, as the node states it."""
+
+    start: Dim | None
+    end: Dim | None
+    step: int
+
+    def bounds(self, length: Dim) -> tuple[Dim, Dim] | None:
+        """For a forward cut, its start and end as positions within the axis."""
+        start, end = _position(self.start, length), _position(self.end, length)
+        return None if start is None or end is None or self.step < 0 else (start, end)
+
+    def indices(self, length: int) -> range | None:
+        if not (isinstance(self.start, int) and isinstance(self.end, int)):
+            return None
+        if self.step < 0 and (self.start < -length or self.end >= FAR):
+            return None  # ONNX Runtime and NumPy clamp these differently.
+        return range(length)[self.start : self.end : self.step]
+
+    def size(self, length: Dim) -> Dim | None:
+        if isinstance(length, int) and (indices := self.indices(length)) is not None:
+            return len(indices)
+        if self.step < 0:
+            reverses = self.start == -1 and isinstance(self.end, int) and self.end <= -FAR
+            return ceil_divide(length, -self.step) if reverses else None
+        if (bounds := self.bounds(length)) is None:
+            return None
+        start, end = bounds
+        ordered = start == 0 or end == length
+        span = end - start if ordered else maximum(end - start, 0)
+        return None if span is None else ceil_divide(span, self.step)
+
+
+def _position(index: Dim | None, length: Dim) -> Dim | None:
+    if index is None:
+        return None
+    if isinstance(index, int) and isinstance(length, Expr) and abs(index) >= FAR:
+        return length if index > 0 else 0
+    if at_least(index, 0):
+        return minimum(index, length)
+    return maximum(length + index, 0) if at_least(-1, index) else None
+
+
+def slice_cuts(call: Call) -> dict[int, Cut]:
+    starts, ends = known(call.values("starts", 1)), known(call.values("ends", 2))
+    axes = normalize_axes(call.ints("axes", 3) or range(len(starts)), len(call.shape()))
+    steps = call.ints("steps", 4) or [1] * len(starts)
+    if 0 in steps or not len(starts) == len(ends) == len(axes) == len(steps):
+        raise UnprovedError("the Slice is malformed")
+    return dict(zip(axes, map(Cut, starts, ends, steps), strict=True))
+
+
+@shape_of("Slice")
+def _slice(call: Call) -> Inferred:
+    shape = call.shape()
+    try:
+        cuts = slice_cuts(call)
+    except UnprovedError:
+        return (None,) * len(shape)
+    return tuple(cuts[axis].size(dim) if axis in cuts else dim for axis, dim in enumerate(shape))
+
+
+def pad_widths(call: Call) -> list[tuple[Dim | None, Dim | None]]:
+    """What a Pad adds before and after each axis."""
+    pads, rank = known(call.values("pads", 1)), len(call.shape())
+    listed = call.ints("axes", 3)
+    axes = normalize_axes(range(rank) if listed is None else listed, rank)
+    if len(pads) != 2 * len(axes):
+        raise UnprovedError("the Pad is malformed")
+    widths = {axis: (pads[i], pads[i + len(axes)]) for i, axis in enumerate(axes)}
+    return [widths.get(axis, (0, 0)) for axis in range(rank)]
+
+
+@shape_of("Pad")
+def _pad(call: Call) -> Inferred:
+    return tuple(
+        None if before is None or after is None else dim + before + after
+        for dim, (before, after) in zip(call.shape(), pad_widths(call), strict=True)
+    )
+
+
+@shape_of("Gather")
+def _gather(call: Call) -> Inferred:
+    shape, axis = call.shape(), call.axis(0)
+    return (*shape[:axis], *call.shape(1), *shape[axis + 1 :])
+
+
+@shape_of("GatherElements")
+def _gather_elements(call: Call) -> Inferred:
+    return call.shape(1)
+
+
+@shape_of("GatherND")
+def _gather_nd(call: Call) -> Inferred:
+    *leading, depth = call.shape(1)
+    if not isinstance(depth, int):
+        return None
+    return (*leading, *call.shape()[call.attribute("batch_dims", 0) + depth :])
+
+
+def shape_window(call: Call) -> Shape:
+    """The dimensions that a Shape node returns."""
+    return call.shape()[call.attribute("start", 0) : call.attribute("end")]
+
+
+@shape_of("Shape")
+def _shape(call: Call) -> Inferred:
+    return (None if call.fact(0).shape is None else len(shape_window(call)),)
+
+
+@shape_of("Size")
+def _size(_: Call) -> Inferred:
+    return ()
+
+
+@shape_of("ConstantOfShape")
+def _constant_of_shape(call: Call) -> Inferred:
+    return known(call.values("shape", 0))
+
+
+@shape_of("Range")
+def _range(call: Call) -> Inferred:
+    start, limit, step = ((call.fact(index).values or (None,))[0] for index in range(3))
+    if start is None or limit is None or not isinstance(step, int) or step == 0:
+        return (None,)
+    span = maximum(limit - start if step > 0 else start - limit, 0)
+    return (None if span is None else ceil_divide(span, abs(step)),)
