@@ -16,6 +16,7 @@ from typing import Any, Self
 from onnx import NodeProto, ValueInfoProto, helper
 
 from graphwright.core.dtypes import FLOAT, INT64
+from graphwright.core.errors import InputError
 from graphwright.core.storage import SourceFile, Span
 from graphwright.core.tensor import Tensor
 
@@ -211,6 +212,8 @@ class Model:
     """The binary file that this model or its ancestor was read from, then its data files."""
     is_as_loaded: bool = False
     """Whether `files[0]` holds exactly this model."""
+    is_plain: bool = False
+    """Whether it is only a graph (`core.io.plain`), whose operators are mere labels."""
 
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {self.node_count} nodes, opset {self.opset}>"
@@ -244,7 +247,7 @@ class Model:
     @property
     def node_count(self) -> int:
         """Nodes that compute something. A Constant node is only a way to store a weight."""
-        return sum(node.op != "Constant" for node in self.nodes.values())
+        return sum(self.is_plain or node.op != "Constant" for node in self.nodes.values())
 
     @cached_property
     def functions(self) -> Mapping[FunctionKey, Graph]:
@@ -288,8 +291,17 @@ class Model:
         for file in spanned.union(self.files if self.is_as_loaded else ()):
             file.require_unchanged()
 
+    def require_onnx(self, action: str) -> None:
+        """Refuse a plain graph. `action` is a verb, such as "run"."""
+        if self.is_plain:
+            raise InputError(
+                f"cannot {action} {self.name}: it is a plain graph, and this needs an ONNX model"
+            )
+
     def address(self, node_id: NodeId) -> Address:
         node = self.nodes[node_id]
+        if self.is_plain:
+            return node.name
         path: tuple[int | str, ...] = (self._file_index[node_id],)
         while owner := self.owners.get(node.graph):
             attribute = next(name for name, body in owner.bodies.items() if body == node.graph)

@@ -12,6 +12,7 @@ from graphwright.core.collector import collection_paused
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.io import wire
 from graphwright.core.io.decode import decode
+from graphwright.core.io.plain import PLAIN_SUFFIXES, parse_plain
 from graphwright.core.io.weights import LFS_POINTER
 from graphwright.core.limits import MAX_NESTING, MAX_TEXT_BYTES
 from graphwright.core.model import Model
@@ -31,6 +32,7 @@ def load(source: Source) -> Model:
 
     `source` is the path of an `.onnx` or `.onnxtxt` file, `"sample:NAME"`,
     `"hf://OWNER/REPO/PATH"`, an `onnx.ModelProto`, or a model that is already open.
+    A `.dot`, `.json` or `.csv` file gives a plain graph, which can be analysed but not run.
     """
     if isinstance(source, Model):
         return source
@@ -80,6 +82,8 @@ def _load_file(path: Path, fetch: Callable[[str], object] | None = None) -> Mode
         _refuse_placeholder(file)
         if path.suffix.lower() == TEXT_SUFFIX:
             return parse_text(read_text(file), path.stem)
+        if path.suffix.lower() in PLAIN_SUFFIXES:
+            return parse_plain(read_text(file), path.suffix.lower(), path.stem)
         return decode(_read_binary(file), path.stem, file, fetch)
     except OSError as error:
         raise InputError(f"cannot open {path}: {error.strerror}") from error

@@ -44,6 +44,7 @@ def drafted(
     model: Model, destination: str | os.PathLike[str], external_data: ExternalData = "auto"
 ) -> Iterator[Path]:
     """Write the model under a temporary name, and move it into place if the block succeeds."""
+    model.require_onnx("run or write")
     if external_data not in get_args(ExternalData):
         raise unknown_name("external data mode", external_data, get_args(ExternalData))
     target = Path(destination).expanduser()
@@ -60,7 +61,7 @@ def drafted(
 
 def file_bytes(model: Model) -> int:
     """The size of the model with its weights."""
-    if model.is_as_loaded:
+    if model.is_as_loaded or model.is_plain:
         return sum(file.size for file in model.files)
     return wire.total_bytes(_single_file(model))
 

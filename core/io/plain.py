@@ -1,0 +1,182 @@
+"""Reads a plain graph (DOT, networkx's node-link JSON, a CSV edge list) as an ordinary Model.
+
+Each node writes one tensor, named after the node, of `bytes` bytes. Nodes with no predecessor
+read one empty graph input, so that nothing takes them for constants, and those with no successor
+are the outputs.
+"""
+
+import json
+import math
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnx import TensorProto
+
+from graphwright.core.errors import InputError, one_line
+from graphwright.core.io.table import read_table
+from graphwright.core.limits import MAX_NODES
+from graphwright.core.model import MAIN, Graph, Model, Node, Port
+from graphwright.core.names import Namer
+from graphwright.core.order import running_order
+
+DEFAULT_OP = "Node"
+_MAX_AMOUNT = 1 << 53
+_DOT_PARSER = threading.Lock()
+_UNDIRECTED = "the graph is undirected, and a dataflow graph needs arrows"
+
+
+@dataclass
+class _Sketch:
+    """What a file says, in the order in which it says it."""
+
+    properties: dict[str, dict[str, Any]] = field(default_factory=dict)
+    predecessors: dict[str, dict[str, None]] = field(default_factory=dict)
+
+    def node(self, name: str, properties: Mapping[str, Any] | None = None) -> None:
+        if not name:
+            raise InputError("a node has an empty name")
+        known = self.properties.setdefault(name, {})
+        self.predecessors.setdefault(name, {})
+        for spelling, value in (properties or {}).items():
+            key = spelling.casefold()
+            if key in ("op", "cost", "bytes") and value not in ("", None):
+                if known.setdefault(key, value) != value:
+                    raise InputError(f"the node {name!r} has both {key} {known[key]} and {value}")
+
+    def edge(self, source: str, target: str) -> None:
+        self.node(source)
+        self.node(target)
+        self.predecessors[target][source] = None
+
+
+def _parse_dot(text: str) -> Any:
+    """Graphviz has one parser for the process, and says what is wrong only on standard error."""
+    import pygraphviz
+
+    graph = None
+    with _DOT_PARSER, tempfile.TemporaryFile() as log:
+        standard_error = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            with suppress(pygraphviz.DotError):
+                graph = pygraphviz.AGraph().from_string(text)
+        finally:
+            os.dup2(standard_error, 2)
+            os.close(standard_error)
+        log.seek(0)
+        complaint = re.search(r"(?:Error|Warning): (.*)", log.read().decode(errors="replace"))
+    if complaint or graph is None:
+        raise InputError(f"it is not valid DOT: {one_line(complaint[1] if complaint else 'empty')}")
+    return graph
+
+
+def _read_dot(text: str) -> _Sketch:
+    graph = _parse_dot(text)
+    if not graph.is_directed():
+        raise InputError(f"{_UNDIRECTED}; write `digraph` and `->`")
+    sketch = _Sketch()
+    for node in graph.nodes_iter():
+        sketch.node(str(node), {key: node.attr[key] for key in graph.node_attr})
+    for source, target in graph.edges_iter():
+        sketch.edge(str(source), str(target))
+    return sketch
+
+
+def _read_json(text: str) -> _Sketch:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"it is not valid JSON: {one_line(error)}") from error
+    sketch = _Sketch()
+    try:
+        if document.get("directed") is False:
+            raise InputError(f"{_UNDIRECTED}; save a DiGraph")
+        for node in document["nodes"]:
+            sketch.node(str(node["id"]), node)
+        # networkx called them links until version 3.6.
+        for edge in document["edges"] if "edges" in document else document["links"]:
+            ends = str(edge["source"]), str(edge["target"])
+            if missing := [name for name in ends if name not in sketch.properties]:
+                raise InputError(f"an edge names {missing[0]!r}, which is not among the nodes")
+            sketch.edge(*ends)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            'it is not a node-link graph, which has "nodes", each with an "id", '
+            'and "edges", each with a "source" and a "target"'
+        ) from error
+    return sketch
+
+
+def _read_csv(text: str) -> _Sketch:
+    """A row is an edge. Its op, cost and bytes describe the source, whose target may be empty."""
+    ends = {"source": ("from", "src"), "target": ("to", "dst", "destination")}
+    sketch = _Sketch()
+    for row in read_table(text, ends, {"op": ("operator",), "cost": (), "bytes": ()}):
+        numbers = {column: row.number(column) for column in ("cost", "bytes") if row[column]}
+        try:
+            sketch.node(row["source"], {"op": row["op"], **numbers})
+        except InputError as error:
+            raise row.error(str(error)) from error
+        if row["target"]:
+            sketch.edge(row["source"], row["target"])
+    return sketch
+
+
+_READERS: dict[str, Callable[[str], _Sketch]] = {
+    ".dot": _read_dot,
+    ".gv": _read_dot,
+    ".json": _read_json,
+    ".csv": _read_csv,
+}
+PLAIN_SUFFIXES = tuple(_READERS)
+
+
+def parse_plain(text: str, suffix: str, name: str = "graph") -> Model:
+    """`suffix`, one of PLAIN_SUFFIXES, names the format."""
+    sketch = _READERS[suffix](text)
+    if not sketch.properties:
+        raise InputError("the graph has no nodes")
+    if len(sketch.properties) > MAX_NODES:
+        raise InputError(f"it has more than {MAX_NODES:,} nodes")
+    start = Namer(sketch.properties).fresh("start")
+    nodes = [
+        Node(
+            id=index,
+            op=str(properties.get("op", DEFAULT_OP)),
+            inputs=tuple(sketch.predecessors[node]) or (start,),
+            outputs=(node,),
+            attributes={
+                "cost": _amount(node, "cost", properties),
+                "bytes": math.ceil(_amount(node, "bytes", properties)),
+            },
+            name=node,
+        )
+        for index, (node, properties) in enumerate(sketch.properties.items())
+    ]
+    ports = {n.name: Port.of(n.name, TensorProto.UINT8, (n.attributes["bytes"],)) for n in nodes}
+    read = {source for node in nodes for source in node.inputs}
+    graph = Graph(
+        id=MAIN,
+        name=name,
+        inputs=(Port.of(start, TensorProto.UINT8, (0,)),),
+        outputs=tuple(port for port in ports.values() if port.name not in read),
+        nodes=running_order(nodes, {}),
+        value_info={port.name: port for port in ports.values() if port.name in read},
+    )
+    return Model({MAIN: graph}, {}, ir_version=0, next_id=len(nodes), name=name, is_plain=True)
+
+
+def _amount(node: str, key: str, properties: Mapping[str, Any]) -> float:
+    value = properties.get(key, 1)
+    try:
+        if 0 <= (amount := float(value)) <= _MAX_AMOUNT:
+            return amount
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"the {key} of {node!r} is {str(value)!r}; write a number from 0 to 2^53")
