@@ -7,6 +7,7 @@ from typing import Any
 import streamlit as st
 
 from graphwright.core.model import Model, NodeId
+from graphwright.pages.shared.workspace import Workspace
 from graphwright.views.canvas.overlay import Overlay
 
 
@@ -17,12 +18,20 @@ class Selection:
     """The edge, graph input, graph output or weight that was clicked."""
 
 
+def workspace_canvas(
+    space: Workspace, *, key: str, model: Model | None = None, **options: Any
+) -> Selection:
+    """Draw the chosen version, with the selection that every page shares."""
+    return graph_canvas(model or space.model, key=key, selected=space.selection, **options)
+
+
 def graph_canvas(
     model: Model,
     *,
     key: str,
     overlay: Overlay | None = None,
     selected: Iterable[NodeId] = (),
+    tensor: str | None = None,
     focus: Iterable[NodeId] = (),
     facts: Mapping[str, Any] | None = None,
     stepping: bool = False,
@@ -31,4 +40,4 @@ def graph_canvas(
 ) -> Selection:
     """Draw a model, and return what is selected."""
     st.container(height=height or 560, key=key).caption(f"{model.node_count} nodes")
-    return Selection(tuple(selected))
+    return Selection(tuple(selected), tensor)
