@@ -1,8 +1,10 @@
 """Opens a model in any of its forms: a file, ONNX text, a sample or a file on the hub."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import onnx
@@ -94,10 +96,14 @@ def _load_file(path: Path, fetch: Callable[[str], object] | None = None) -> Mode
 def read_text(file: SourceFile) -> str:
     if file.size > MAX_TEXT_BYTES:
         raise InputError(f"a text file may have at most {MAX_TEXT_BYTES >> 20} MiB")
-    try:
-        return file.path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError("it is not UTF-8 text; save it as UTF-8") from error
+    with file.open() as stream:
+        is_utf16 = stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    # Windows PowerShell writes UTF-16, and Excel's plain CSV is in the Windows code page.
+    for encoding in ("utf-16",) if is_utf16 else ("utf-8-sig", "cp1252"):
+        with suppress(UnicodeError):
+            if "\0" not in (text := file.path.read_text(encoding=encoding)):
+                return text
+    raise InputError("it is not UTF-8 text; save it as UTF-8")
 
 
 def _refuse_placeholder(file: SourceFile) -> None:

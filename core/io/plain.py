@@ -2,24 +2,22 @@
 
 Each node writes one tensor, named after the node, of `bytes` bytes. Nodes with no predecessor
 read one empty graph input, so that nothing takes them for constants, and those with no successor
-are the outputs.
+are the outputs. A node without an `op` goes by its `label`.
 """
 
 import json
 import math
-import os
 import re
-import tempfile
-import threading
+from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from onnx import TensorProto
 
 from graphwright.core.errors import InputError, one_line
-from graphwright.core.io.table import read_table
+from graphwright.core.io.dot import parse_dot
+from graphwright.core.io.table import NoHeaderError, read_headless, read_table
 from graphwright.core.limits import MAX_NODES
 from graphwright.core.model import MAIN, Graph, Model, Node, Port
 from graphwright.core.names import Namer
@@ -27,8 +25,14 @@ from graphwright.core.order import running_order
 
 DEFAULT_OP = "Node"
 _MAX_AMOUNT = 1 << 53
-_DOT_PARSER = threading.Lock()
 _UNDIRECTED = "the graph is undirected, and a dataflow graph needs arrows"
+_EDGE_WEIGHT = re.compile(r"[-+.\de]*")
+_PROPERTIES = ("op", "label", "cost", "bytes")
+_ENDS = {
+    "source": ("from", "src", "source node", "from node", "parent", "producer", "predecessor"),
+    "target": ("to", "dst", "dest", "destination", "target node", "to node", "child", "consumer",
+               "successor"),
+}  # fmt: skip
 
 
 @dataclass
@@ -45,9 +49,9 @@ class _Sketch:
         self.predecessors.setdefault(name, {})
         for spelling, value in (properties or {}).items():
             key = spelling.casefold()
-            if key in ("op", "cost", "bytes") and value not in ("", None):
-                if known.setdefault(key, value) != value:
-                    raise InputError(f"the node {name!r} has both {key} {known[key]} and {value}")
+            is_given = key in _PROPERTIES and value not in ("", None)
+            if is_given and known.setdefault(key, value) != value:
+                raise InputError(f"the node {name!r} has both {key} {known[key]} and {value}")
 
     def edge(self, source: str, target: str) -> None:
         self.node(source)
@@ -55,36 +59,17 @@ class _Sketch:
         self.predecessors[target][source] = None
 
 
-def _parse_dot(text: str) -> Any:
-    """Graphviz has one parser for the process, and says what is wrong only on standard error."""
-    import pygraphviz
-
-    graph = None
-    with _DOT_PARSER, tempfile.TemporaryFile() as log:
-        standard_error = os.dup(2)
-        os.dup2(log.fileno(), 2)
-        try:
-            with suppress(pygraphviz.DotError):
-                graph = pygraphviz.AGraph().from_string(text)
-        finally:
-            os.dup2(standard_error, 2)
-            os.close(standard_error)
-        log.seek(0)
-        complaint = re.search(r"(?:Error|Warning): (.*)", log.read().decode(errors="replace"))
-    if complaint or graph is None:
-        raise InputError(f"it is not valid DOT: {one_line(complaint[1] if complaint else 'empty')}")
-    return graph
-
-
 def _read_dot(text: str) -> _Sketch:
-    graph = _parse_dot(text)
-    if not graph.is_directed():
+    graph = parse_dot(text)
+    if not graph.is_directed:
         raise InputError(f"{_UNDIRECTED}; write `digraph` and `->`")
     sketch = _Sketch()
-    for node in graph.nodes_iter():
-        sketch.node(str(node), {key: node.attr[key] for key in graph.node_attr})
-    for source, target in graph.edges_iter():
-        sketch.edge(str(source), str(target))
+    for name, properties in graph.nodes.items():
+        # In a label, \N stands for the node's name, and \n, \l and \r each end a line.
+        label = re.sub(r"\\[Nnlr]", " ", properties.get("label", "")).strip()
+        sketch.node(name, {**properties, "label": label})
+    for source, target in graph.edges:
+        sketch.edge(source, target)
     return sketch
 
 
@@ -98,10 +83,10 @@ def _read_json(text: str) -> _Sketch:
         if document.get("directed") is False:
             raise InputError(f"{_UNDIRECTED}; save a DiGraph")
         for node in document["nodes"]:
-            sketch.node(str(node["id"]), node)
+            sketch.node(_as_text(node["id"]), node)
         # networkx called them links until version 3.6.
         for edge in document["edges"] if "edges" in document else document["links"]:
-            ends = str(edge["source"]), str(edge["target"])
+            ends = _as_text(edge["source"]), _as_text(edge["target"])
             if missing := [name for name in ends if name not in sketch.properties]:
                 raise InputError(f"an edge names {missing[0]!r}, which is not among the nodes")
             sketch.edge(*ends)
@@ -113,11 +98,21 @@ def _read_json(text: str) -> _Sketch:
     return sketch
 
 
+def _as_text(value: object) -> str:
+    """JSON can spell half of a surrogate pair, which no file or terminal can hold."""
+    return str(value).encode(errors="backslashreplace").decode()
+
+
 def _read_csv(text: str) -> _Sketch:
     """A row is an edge. Its op, cost and bytes describe the source, whose target may be empty."""
-    ends = {"source": ("from", "src"), "target": ("to", "dst", "destination")}
+    try:
+        rows = read_table(text, _ENDS, {"op": ("operator",), "cost": (), "bytes": ()})
+    except NoHeaderError:
+        if sketch := _read_bare_edges(text):
+            return sketch
+        raise
     sketch = _Sketch()
-    for row in read_table(text, ends, {"op": ("operator",), "cost": (), "bytes": ()}):
+    for row in rows:
         numbers = {column: row.number(column) for column in ("cost", "bytes") if row[column]}
         try:
             sketch.node(row["source"], {"op": row["op"], **numbers})
@@ -128,11 +123,26 @@ def _read_csv(text: str) -> _Sketch:
     return sketch
 
 
+def _read_bare_edges(text: str) -> _Sketch | None:
+    """Two names in a row and no header, as networkx writes them, with or without edge data."""
+    rows = read_headless(re.sub(r"(?m)\{[^{\n]*\}\s*?$", "", text), columns=2)
+    mentions = Counter(name for row in rows for name in row[:2])
+    if not rows or not all(_EDGE_WEIGHT.fullmatch("".join(row[2:])) for row in rows):
+        return None
+    if len(rows) > 1 and mentions[rows[0][0]] == mentions[rows[0][1]] == 1:
+        return None  # A first row that touches no other is more likely a header unknown to us.
+    sketch = _Sketch()
+    for source, target, *_ in rows:
+        sketch.edge(source, target)
+    return sketch
+
+
 _READERS: dict[str, Callable[[str], _Sketch]] = {
     ".dot": _read_dot,
     ".gv": _read_dot,
     ".json": _read_json,
     ".csv": _read_csv,
+    ".tsv": _read_csv,
 }
 PLAIN_SUFFIXES = tuple(_READERS)
 
@@ -148,7 +158,7 @@ def parse_plain(text: str, suffix: str, name: str = "graph") -> Model:
     nodes = [
         Node(
             id=index,
-            op=str(properties.get("op", DEFAULT_OP)),
+            op=_as_text(properties.get("op", properties.get("label", DEFAULT_OP))),
             inputs=tuple(sketch.predecessors[node]) or (start,),
             outputs=(node,),
             attributes={

@@ -13,9 +13,15 @@ from graphwright.core.errors import InputError
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 50
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.ASCII | re.IGNORECASE)
+_REMARK = re.compile("#|sep=")
+"""A comment, or the line with which Excel is told the separator."""
 
 Columns = Mapping[str, Sequence[str]]
 """For each column that we want, the other headings that it goes by."""
+
+
+class NoHeaderError(InputError):
+    """No row near the top names the required columns."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,16 @@ def read_table(text: str, required: Columns, optional: Columns | None = None) ->
                     for number, cells in records
                     if cells != headings[: len(cells)]
                 ]
-    raise InputError(f"it needs a header row with the columns {', '.join(required)}")
+    raise NoHeaderError(f"it needs a header row with the columns {', '.join(required)}")
+
+
+def read_headless(text: str, columns: int) -> list[list[str]]:
+    """The rows of a file without a header, if some separator fills `columns` cells of each."""
+    for separator in _SEPARATORS + " ":
+        rows = [cells for _, cells in _records(text, separator) if not _REMARK.match(cells[0])]
+        if all(len(cells) >= columns and all(cells[:columns]) for cells in rows):
+            return rows
+    return []
 
 
 def _folded(heading: str) -> str:
