@@ -1,0 +1,18 @@
+"""Writes the samples that are too long to type: `python -m graphwright.sample_models.build`."""
+
+from pathlib import Path
+
+from graphwright.sample_models.convolutional import branchy, residual_cnn
+from graphwright.sample_models.transformer import transformer
+
+BUILDERS = (branchy, residual_cnn, transformer)
+
+
+def main() -> None:
+    for builder in BUILDERS:
+        path = Path(__file__).with_name(f"{builder.__name__}.onnxtxt")
+        path.write_text(builder(), encoding="utf-8", newline="\n")
+
+
+if __name__ == "__main__":
+    main()
