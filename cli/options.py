@@ -87,3 +87,10 @@ write_options = _together(
 
 def output_option(*, required: bool = True) -> Callable[[Command], Command]:
     return click.option("-o", "--output", required=required, metavar="OUT", help="Where to write.")
+
+
+target_option = click.option(
+    "--target",
+    metavar="T",
+    help="The device: webgpu, coreml, coreml-neuralnetwork, nnapi, or a .toml file of your own.",
+)

@@ -1,0 +1,178 @@
+"""Reads a target: a preset, a user's file in the presets' format, or a list of operators."""
+
+import os
+import tomllib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from graphwright.core import dtypes
+from graphwright.core.errors import InputError, one_line, unknown_name
+from graphwright.core.io.load import read_text
+from graphwright.core.storage import SourceFile
+from graphwright.core.targets.names import names_in_file, resolve_operators, split_names
+from graphwright.core.targets.target import Limits, Target
+
+T = TypeVar("T")
+
+TargetSource = Target | str | os.PathLike[str]
+OperatorList = str | os.PathLike[str] | Iterable[str]
+"""Names, a text such as "Add,Relu", or a file that lists them."""
+
+FORMAT = 1
+_LIMIT_KEYS = tuple(field.name for field in fields(Limits))
+_TARGET_KEYS = ("format", "name", "source", "version", "supported", "unsupported", "limits")
+_LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".md", ".json")
+_KINDS = {
+    int: "a whole number",
+    str: "text",
+    bool: "true or false",
+    dict: "a table",
+    list: "a list",
+}
+_TYPES = {dtypes.type_name(dtype): dtype for dtype in dtypes.KNOWN} | {
+    "float32": dtypes.FLOAT,
+    "float64": dtypes.DOUBLE,
+}
+
+
+def preset_paths() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+
+
+def load_target(source: TargetSource, in_model: Collection[str] = ()) -> Target:
+    """A preset by its name, or a file. `in_model` are further operators that it may name."""
+    if isinstance(source, Target):
+        return source
+    presets = preset_paths()
+    if isinstance(source, str) and source.casefold() in presets:
+        return parse_target(presets[source.casefold()].read_text(encoding="utf-8"))
+    path = Path(source)
+    if not (path.suffix or path.name != str(source) or os.path.isfile(path)):  # noqa: PTH113
+        error = unknown_name("target", str(source), presets)
+        raise InputError(f"{error} (the presets are {', '.join(presets)}; or give a .toml file)")
+    with _blaming(str(path)):
+        return parse_target(_text_of(path), path.stem, in_model)
+
+
+def listed_target(listed: OperatorList, in_model: Collection[str], *, supported: bool) -> Target:
+    """A device that has the listed operators, or all but those, and no other limit."""
+    if isinstance(listed, os.PathLike) or (isinstance(listed, str) and _is_path(listed)):
+        path = Path(os.fspath(listed).removeprefix("@"))
+        with _blaming(str(path)):
+            operators = parse_operator_list(_text_of(path), in_model, supported=supported)
+    else:
+        names = split_names(listed) if isinstance(listed, str) else listed
+        operators = resolve_operators(names, in_model)
+    return Target("the device", operators, lists_unsupported=not supported)
+
+
+def parse_operator_list(text: str, in_model: Collection[str], *, supported: bool) -> frozenset[str]:
+    """Letter case is forgiven in a file, which may be a vendor's and not the user's to correct."""
+    names = names_in_file(text, supported=supported)
+    if not names:
+        raise InputError("it lists no operator")
+    return resolve_operators(names, in_model, any_case=True)
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return read_text(SourceFile.at(path.expanduser()))
+    except OSError as error:
+        raise InputError(error.strerror) from error
+
+
+def _is_path(text: str) -> bool:
+    looks_like_one = text.startswith("@") or text.casefold().endswith(_LIST_SUFFIXES)
+    # Unlike Path.is_file, this answers for a text that is too long to be a file's name.
+    return looks_like_one or os.path.isfile(text)  # noqa: PTH113
+
+
+def parse_target(text: str, name: str = "target", in_model: Collection[str] = ()) -> Target:
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"a target is a TOML file, and this is not: {one_line(error)}") from error
+    if document.get("format") != FORMAT:
+        found = f"its format is {document['format']!r}" if "format" in document else "it has none"
+        raise InputError(f"a target needs the line `format = {FORMAT}`, and {found}")
+    _require_known(document, (*_TARGET_KEYS, *_LIMIT_KEYS))
+    lists = [key for key in ("supported", "unsupported") if key in document]
+    if len(lists) != 1:
+        raise InputError("a target needs one list of operators: `supported` or `unsupported`")
+    target = Target(
+        name=_value(document, "name", str, name),
+        operators=resolve_operators(_list(document, lists[0], str), in_model, any_case=True),
+        lists_unsupported="unsupported" in document,
+        limits=_read_limits(document, Limits()),
+        source=_value(document, "source", str, ""),
+        version=str(document.get("version", "")),
+    )
+    return replace(target, operator_limits=_read_operator_limits(document, target, in_model))
+
+
+def _read_operator_limits(
+    document: Mapping[str, Any], target: Target, in_model: Collection[str]
+) -> dict[str, Limits]:
+    tables = _value(document, "limits", dict, {})
+    found = {}
+    for written in tables:
+        with _blaming(f"limits.{written}"):
+            table = _value(tables, written, dict, {})
+            _require_known(table, _LIMIT_KEYS)
+            for op in resolve_operators([written], in_model, any_case=True):
+                if not target.has_operator(op):
+                    raise InputError(f"{op} has limits, but is not supported at all")
+                found[op] = _read_limits(table, target.limits)
+    return found
+
+
+def _read_limits(table: Mapping[str, Any], inherited: Limits) -> Limits:
+    given: dict[str, Any] = {}
+    if "types" in table:
+        given["types"] = frozenset(map(_type_named, _list(table, "types", str)))
+    for key in table.keys() & {"ranks", "constant_inputs"}:
+        given[key] = frozenset(_list(table, key, int))
+    for key in table.keys() & {"max_rank", "data_input"}:
+        given[key] = _value(table, key, int, 0)
+    if "static_shapes" in table:
+        given["static_shapes"] = _value(table, "static_shapes", bool, False)
+    if attributes := _value(table, "attributes", dict, {}):
+        given["attributes"] = {key: tuple(_value(attributes, key, list, [])) for key in attributes}
+    return replace(inherited, **given)
+
+
+def _type_named(name: str) -> int:
+    if name.casefold() not in _TYPES:
+        raise unknown_name("type", name, _TYPES)
+    return _TYPES[name.casefold()]
+
+
+def _value(table: Mapping[str, Any], key: str, kind: type[T], default: T) -> T:
+    return _checked(table.get(key, default), kind, f"`{key}`")
+
+
+def _list(table: Mapping[str, Any], key: str, kind: type[T]) -> list[T]:
+    return [_checked(item, kind, f"each item of `{key}`") for item in _value(table, key, list, [])]
+
+
+def _checked(value: object, kind: type[T], what: str) -> T:
+    if type(value) is not kind or (isinstance(value, int) and value < 0):
+        raise InputError(f"{what} should be {_KINDS[kind]}, not {one_line(repr(value), 60)}")
+    return value
+
+
+def _require_known(table: Mapping[str, Any], keys: Collection[str]) -> None:
+    for key in table:
+        if key not in keys:
+            raise unknown_name("key", key, keys)
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error

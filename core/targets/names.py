@@ -1,0 +1,96 @@
+"""Operators as people write them: in a flag, a list in a file, or a target."""
+
+import re
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+from graphwright.core.errors import InputError, unknown_name
+from graphwright.core.io.table import Row, read_table
+from graphwright.core.model import DOMAIN_MARK
+from graphwright.core.operators import standard_operators
+
+_RUNTIME_OPERATORS = frozenset({"SimplifiedLayerNormalization"})
+"""ONNX Runtime puts these in the standard domain, though the standard has none."""
+_HEADINGS = {"operator": ("operators", "op", "ops", "op type", "onnx operator", "onnx op", "name")}
+_YES = frozenset({"yes", "y", "true", "1", "x", "supported", "✓"})
+_NO = frozenset({"no", "n", "false", "0", "", "-", "unsupported", "✗"})
+
+
+def resolve_operators(
+    written: Iterable[str], in_model: Collection[str] = (), *, any_case: bool = False
+) -> frozenset[str]:
+    """The operators that the names stand for. A misspelt one is an error, with a suggestion.
+
+    A vendor's operator that is `in_model` may be written without its domain. One written with
+    its domain is taken on trust, unless it is a letter away from one in the model.
+    """
+    known = (*standard_operators(), *_RUNTIME_OPERATORS, *in_model)
+    by_bare_name: dict[str, set[str]] = {}
+    for op in in_model:
+        by_bare_name.setdefault(op.rpartition(DOMAIN_MARK)[2], set()).add(op)
+    meanings = by_bare_name | {op: {op} for op in known}
+    by_folded = {name.casefold(): ops for name, ops in meanings.items()} if any_case else {}
+
+    resolved: set[str] = set()
+    for name in written:
+        op = name if name in meanings else _with_domain_mark(name)
+        if found := meanings.get(op) or by_folded.get(op.casefold()):
+            resolved |= found
+        elif DOMAIN_MARK in op and not _is_slip(op, in_model):
+            resolved.add(op)
+        else:
+            raise unknown_name("operator", name, meanings)
+    return frozenset(resolved)
+
+
+def _is_slip(op: str, in_model: Collection[str]) -> bool:
+    """A slip of the finger changes a letter or two, where a sister operator adds a word."""
+    folded = [candidate.casefold() for candidate in in_model]
+    return any(
+        abs(len(match) - len(op)) <= 1
+        for match in get_close_matches(op.casefold(), folded, cutoff=0.95)
+    )
+
+
+def _with_domain_mark(name: str) -> str:
+    """ONNX Runtime writes "vendor:Op", ONNX text "vendor.Op", and we "vendor::Op"."""
+    parts = re.fullmatch(r"(.*?)[.:]+([^.:]+)", name)
+    if parts is None:
+        return name
+    domain, op_type = parts.groups()
+    return op_type if domain in ("", "ai.onnx") else f"{domain}{DOMAIN_MARK}{op_type}"
+
+
+def split_names(text: str) -> list[str]:
+    """Names set apart by commas, semicolons, spaces or lines. A # starts a comment."""
+    words = re.split(r"""[\s,;|\[\]"']+""", re.sub(r"#.*", "", text))
+    return list(filter(_is_word, words))
+
+
+def names_in_file(text: str, *, supported: bool) -> list[str]:
+    """A bare list, or a table's column of operators.
+
+    Where the table also has a column "supported", only the rows that answer as wanted count.
+    """
+    try:
+        rows = read_table(text, _HEADINGS, {"domain": (), "supported": ()})
+    except InputError as error:
+        if str(error).startswith("line"):  # There is a header, and the fault is in a row.
+            raise
+        return split_names(text)
+    rows = [row for row in rows if _is_word(row["operator"]) and row["operator"][0] != "#"]
+    if any(row["supported"] for row in rows):
+        rows = [row for row in rows if _is_ticked(row) == supported]
+    return [DOMAIN_MARK.join(filter(None, (row["domain"], row["operator"]))) for row in rows]
+
+
+def _is_word(text: str) -> bool:
+    """Not a bullet, or the rule under a Markdown table's header."""
+    return any(character.isalnum() for character in text)
+
+
+def _is_ticked(row: Row) -> bool:
+    answer = row["supported"].casefold()
+    if answer not in _YES | _NO:
+        raise row.error(f"supported is {row['supported']!r}; write yes or no")
+    return answer in _YES

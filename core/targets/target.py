@@ -1,0 +1,122 @@
+"""A device's limits, and why it turns a node down."""
+
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from onnx import helper
+
+from graphwright.core import dtypes
+from graphwright.core.operators import schema_of
+from graphwright.core.shapes.call import Call
+
+RejectionKind = Literal["operator", "type", "rank", "attribute", "constant", "shape"]
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    kind: RejectionKind
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a device asks of a node whose operator it has. None is no limit."""
+
+    types: frozenset[int] | None = None
+    """Of the data input."""
+    ranks: frozenset[int] | None = None
+    """Of the data input."""
+    data_input: int = 0
+    max_rank: int | None = None
+    """Of every input."""
+    static_shapes: bool = False
+    constant_inputs: frozenset[int] = frozenset()
+    attributes: Mapping[str, tuple[int | float | str, ...]] = field(default_factory=dict)
+    """The values that each attribute may have."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """Which nodes a device can run. What follows from it is a prediction."""
+
+    name: str
+    operators: frozenset[str]
+    lists_unsupported: bool = False
+    """Whether `operators` are the ones that the device lacks."""
+    limits: Limits = Limits()
+    operator_limits: Mapping[str, Limits] = field(default_factory=dict)
+    """Each replaces `limits` for one operator."""
+    source: str = ""
+    version: str = ""
+    """Where the facts come from, and from which release."""
+
+    def has_operator(self, op: str) -> bool:
+        return (op in self.operators) != self.lists_unsupported
+
+    @property
+    def needs_shapes(self) -> bool:
+        """Whether anything but its operator can keep a node off the device."""
+        return any(limits != Limits() for limits in (self.limits, *self.operator_limits.values()))
+
+    def operator_rejection(self, op: str) -> Rejection | None:
+        if self.has_operator(op):
+            return None
+        return Rejection("operator", f"{self.name} has no {op}")
+
+    def rejection(self, call: Call, folded: Container[str] = ()) -> Rejection | None:
+        """Why the device cannot run a node, or None if it can.
+
+        `folded` are further tensors that count as constants. A dynamic shape is named last,
+        since fixing a size helps only where nothing else is wrong.
+        """
+        op = call.node.op
+        if op == "Constant":  # Only a way to store a weight.
+            return None
+        if missing := self.operator_rejection(op):
+            return missing
+        limits = self.operator_limits.get(op, self.limits)
+        for kind, demand in _unmet_demands(call, limits, folded):
+            return Rejection(kind, f"{self.name} runs {op} only {demand}")
+        return None
+
+
+def _unmet_demands(
+    call: Call, limits: Limits, folded: Container[str]
+) -> Iterator[tuple[RejectionKind, str]]:
+    inputs = [
+        (index, name, call.fact(index)) for index, name in enumerate(call.node.inputs) if name
+    ]
+    data_name, data = call.node.input(limits.data_input), call.fact(limits.data_input)
+
+    if limits.types is not None and data.dtype and data.dtype not in limits.types:
+        allowed = " or ".join(sorted(map(dtypes.type_name, limits.types)))
+        yield "type", f"on {allowed}, and {data_name!r} is {dtypes.type_name(data.dtype)}"
+    if limits.ranks is not None and data.rank is not None and data.rank not in limits.ranks:
+        allowed = " or ".join(map(str, sorted(limits.ranks)))
+        yield "rank", f"at rank {allowed}, and {data_name!r} has rank {data.rank}"
+    for _, name, fact in inputs:
+        if limits.max_rank is not None and (fact.rank or 0) > limits.max_rank:
+            yield "rank", f"up to rank {limits.max_rank}, and {name!r} has rank {fact.rank}"
+    for attribute, values in limits.attributes.items():
+        value = call.attribute(attribute, _default_of(call, attribute))
+        if value is not None and value not in values:
+            allowed = " or ".join(map(str, values))
+            yield "attribute", f"with {attribute} {allowed}, and here it is {value}"
+    for index, name, fact in inputs:
+        is_constant = fact.constant is not None or fact.ints is not None or name in folded
+        if index in limits.constant_inputs and not is_constant:
+            yield "constant", f"when input {index} is a constant, and {name!r} is not"
+    for _, name, fact in inputs:
+        if limits.static_shapes and fact.static_shape is None:
+            shape = "of unknown rank" if fact.shape is None else fact.describe()
+            yield "shape", f"on static shapes, and {name!r} is {shape}"
+
+
+def _default_of(call: Call, attribute: str) -> object:
+    schema = schema_of(call.node.op_type, call.opset, call.node.domain)
+    declared = schema.attributes.get(attribute) if schema else None
+    if declared is None or not declared.default_value.type:
+        return None
+    value = helper.get_attribute_value(declared.default_value)
+    return value.decode() if isinstance(value, bytes) else value
