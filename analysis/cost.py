@@ -119,7 +119,8 @@ def _stored_weights(model: Model) -> dict[str, tuple[int, int]]:
     return found
 
 
-def _total(amounts: Iterable[int | None]) -> int | None:
+def total(amounts: Iterable[int | None]) -> int | None:
+    """Unknown if any of them is."""
     listed = list(amounts)
     return None if None in listed else sum(filter(None, listed))
 
@@ -176,7 +177,7 @@ class _Counter:
             flops,
             parameters=sum(parameters for parameters, _ in weights),
             weight_bytes=sum(size for _, size in weights),
-            output_bytes=_total(map(self._bytes, filter(None, node.outputs))),
+            output_bytes=total(map(self._bytes, filter(None, node.outputs))),
             time=time,
         )
 
@@ -190,7 +191,7 @@ class _Counter:
 
     def _graph(self, graph: Graph) -> Work:
         work = [self._work_of(node) for node in graph.nodes]
-        return _total(flops for flops, _ in work), sum(time for _, time in work)
+        return total(flops for flops, _ in work), sum(time for _, time in work)
 
     def _kernel(self, node: Node) -> Work:
         """The roofline model: a node takes as long as its arithmetic or its traffic."""

@@ -1,0 +1,61 @@
+"""Types, weights and attributes in a few words of plain text."""
+
+from typing import Any
+
+from onnx import AttributeProto, TypeProto, helper
+
+from graphwright.core import dtypes
+from graphwright.core.model import Body, DeclaredShape, Port, RawAttribute
+from graphwright.core.tensor import Tensor
+
+_SHOWN_VALUES = 8
+_SHOWN_ITEMS = 16
+
+
+def describe_type(dtype: int, shape: DeclaredShape | None) -> str:
+    """As "float[batch,3,?]"."""
+    dims = ",".join("?" if dim is None else str(dim) for dim in shape or ())
+    return dtypes.type_name(dtype) + ("" if shape is None else f"[{dims}]")
+
+
+def describe_port(port: Port) -> str:
+    return _describe_proto(port.to_proto().type)
+
+
+def _describe_proto(kind: TypeProto) -> str:
+    match kind.WhichOneof("value"):
+        case "sequence_type":
+            return f"seq({_describe_proto(kind.sequence_type.elem_type)})"
+        case "optional_type":
+            return f"optional({_describe_proto(kind.optional_type.elem_type)})"
+        case "map_type":
+            key = dtypes.type_name(kind.map_type.key_type)
+            return f"map({key}, {_describe_proto(kind.map_type.value_type)})"
+        case "sparse_tensor_type":
+            return f"sparse({dtypes.type_name(kind.sparse_tensor_type.elem_type)})"
+    port = Port.from_proto(helper.make_value_info("", kind))
+    return describe_type(port.dtype, port.shape)
+
+
+def describe_tensor(tensor: Tensor) -> str:
+    """Its type and shape, and its values too if they are few."""
+    kind = describe_type(tensor.dtype, tensor.shape)
+    if tensor.size > _SHOWN_VALUES:
+        return kind
+    values = ", ".join(str(value) for value in tensor.numpy().reshape(-1))
+    return f"{kind} = [{values}]" if tensor.shape else f"{kind} = {values}"
+
+
+def describe_attribute(value: Any) -> str:
+    if isinstance(value, tuple):
+        rest = f", … {len(value):,} in all" if len(value) > _SHOWN_ITEMS else ""
+        return f"[{', '.join(map(describe_attribute, value[:_SHOWN_ITEMS]))}{rest}]"
+    if isinstance(value, Tensor):
+        return describe_tensor(value)
+    if isinstance(value, Body):
+        return "a graph"
+    if isinstance(value, RawAttribute):
+        kind = AttributeProto.AttributeType.Name(AttributeProto.FromString(value.proto).type)
+        return f"the caller's {value.refers_to}" if value.refers_to else str(kind).lower()
+    # Seven digits are all that a float attribute holds.
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
