@@ -1,0 +1,17 @@
+"""The app's entry point: `streamlit run app.py`, or `graphwright app`."""
+
+import streamlit as st
+from starlette.middleware import Middleware
+
+from graphwright.pages.shared.failures import show_failure
+from graphwright.pages.shared.navigation import show_current_page
+from graphwright.pages.shared.server import VisitorCookie, lifespan
+
+
+def main() -> None:
+    show_current_page()
+
+
+app = st.App(
+    main, lifespan=lifespan, middleware=[Middleware(VisitorCookie)], on_script_error=show_failure
+)

@@ -1,0 +1,124 @@
+"""Open: what is this model, and what is worth doing to it?"""
+
+import streamlit as st
+
+from graphwright.analysis.summary import Info
+from graphwright.api.info import info
+from graphwright.core.units import format_bytes, format_count
+from graphwright.pages.shared.advice import show_advice
+from graphwright.pages.shared.canvas import workspace_canvas
+from graphwright.pages.shared.choices import sizes_popover
+from graphwright.pages.shared.commands import command_box, size_flags
+from graphwright.pages.shared.header import page_header, version_chooser
+from graphwright.pages.shared.jobs import run_job
+from graphwright.pages.shared.opening import open_requested, sample_gallery
+from graphwright.pages.shared.sources import offer_sources
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.visitors import workspace
+from graphwright.pages.shared.workspace import Workspace
+
+_CHOOSING = "open.choosing"
+
+
+def show() -> None:
+    space = workspace()
+    is_choosing = not space.versions or space.settings.get(_CHOOSING, False)
+    with page_header("open"):
+        if not is_choosing:
+            version_chooser(space)
+            sizes_popover(space)
+            st.button(
+                "Open another",
+                key="open-another",
+                icon=":material/folder_open:",
+                on_click=_set_choosing,
+                args=(space, True),
+            )
+        elif space.versions:
+            label = f"Back to {escape(space.model.name)}"
+            st.button(label, key="open-back", on_click=_set_choosing, args=(space, False))
+    with st.container(key="opening"):
+        open_requested(space)
+    if is_choosing:
+        offer_sources(space)
+        st.subheader("Or try a sample", anchor=False)
+        sample_gallery(space)
+    else:
+        _show_model(space)
+
+
+def _set_choosing(space: Workspace, is_choosing: bool) -> None:
+    space.withdraw_request()
+    space.settings[_CHOOSING] = is_choosing
+
+
+def _show_model(space: Workspace) -> None:
+    picture, side = st.columns([3, 2])
+    with picture:
+        _show_picture(space)
+    with side:
+        figures = st.container()
+        worth_doing, interface, operators = st.tabs(["Worth doing", "Interface", "Operators"])
+        with figures:
+            summary = run_job("Counting", info, space.model, **space.sizes)
+            if summary:
+                _show_figures(space, summary)
+        if summary:
+            with interface:
+                _show_interface(summary)
+            with operators:
+                _show_operators(space, summary)
+        with worth_doing:
+            show_advice(space)
+        command_box(space, "info", *size_flags(space))
+
+
+@st.fragment
+def _show_picture(space: Workspace) -> None:
+    workspace_canvas(space, key="open-canvas")
+
+
+def _show_figures(space: Workspace, summary: Info) -> None:
+    with st.container(horizontal=True, horizontal_alignment="distribute"):
+        st.metric("Nodes", f"{summary.nodes:,}", width="content")
+        if space.model.is_plain:
+            return
+        st.metric("Parameters", format_count(summary.parameters), width="content")
+        uncounted = f" {summary.flops_unknown:,} nodes could not be counted."
+        sizes = escape(summary.sizes.describe() or "the declared sizes")
+        about = f"For one run at {sizes}.{uncounted if summary.flops_unknown else ''}"
+        st.metric("FLOPs", summary.flops_text, help=about, width="content")
+        st.metric("Size", format_bytes(summary.file_bytes), width="content")
+
+
+def _show_interface(summary: Info) -> None:
+    roles = {
+        "input": summary.inputs,
+        "input with a default": summary.optional_inputs,
+        "output": summary.outputs,
+    }
+    rows = [
+        {"Role": role, "Name": name, "Type": kind}
+        for role, ports in roles.items()
+        for name, kind in ports
+    ]
+    st.dataframe(rows, hide_index=True)
+    opsets = ", ".join(f"{domain} {version}" for domain, version in summary.opsets.items())
+    st.caption(escape(f"Operator sets: {opsets}. IR version {summary.ir_version}."))
+
+
+def _show_operators(space: Workspace, summary: Info) -> None:
+    names = list(summary.operators)
+
+    def select() -> None:
+        chosen = {names[row] for row in st.session_state["open-operators"]["selection"]["rows"]}
+        space.select(node.id for node in space.model.nodes.values() if node.op in chosen)
+
+    most = max(summary.operators.values(), default=1)
+    st.dataframe(
+        {"Operator": names, "Nodes": list(summary.operators.values())},
+        key="open-operators",
+        on_select=select,
+        hide_index=True,
+        column_config={"Nodes": st.column_config.ProgressColumn(format="%d", max_value=most)},
+    )

@@ -1,0 +1,76 @@
+"""The choices that pages share: sizes for dynamic axes, sample inputs, and the target."""
+
+from functools import partial
+from pathlib import Path
+
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from graphwright.pages.shared.settings import linked
+from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.uploads import save_uploads, uploader
+from graphwright.pages.shared.workspace import Workspace
+
+_MOST_INPUT_FILES = 8
+_LARGEST_DIM = 2**31 - 1
+
+
+def sizes_popover(space: Workspace) -> None:
+    chosen = [f"{shortened(name, 12)}={size}" for name, size in space.sizes["dims"].items()]
+    chosen += [shortened(path.name, 20) for path in space.inputs]
+    label = ", ".join(chosen[:2]) + ("…" if chosen[2:] else "")
+    with st.popover(escape(label or "Sizes"), icon=":material/straighten:", key="sizes"):
+        symbols = space.symbols(space.model)
+        st.caption(
+            "Sizes for the dynamic axes, on every page. One left empty gets a small value."
+            if symbols
+            else "This model has no dynamic axes."
+        )
+        for name in symbols:
+            st.number_input(
+                escape(name),
+                min_value=0,
+                max_value=_LARGEST_DIM,
+                value=None,
+                placeholder="automatic",
+                **linked(f"dim-{name}", space.dims.get(name), partial(_set_dim, space, name)),
+            )
+        uploader(
+            "Real inputs, as .npz files with an array for each input",
+            key="sample-inputs",
+            on_upload=partial(_add_inputs, space),
+            type="npz",
+            accept_multiple_files=True,
+        )
+        for index, path in enumerate(space.inputs):
+            st.button(
+                escape(path.name),
+                key=f"remove-inputs-{index}",
+                icon=":material/close:",
+                type="tertiary",
+                help="Stop using these inputs",
+                on_click=_remove_inputs,
+                args=(space, path),
+            )
+
+
+def _set_dim(space: Workspace, name: str, size: int | None) -> None:
+    if size is None:
+        space.dims.pop(name, None)
+    else:
+        space.dims[name] = size
+
+
+def _add_inputs(space: Workspace, files: list[UploadedFile]) -> None:
+    space.inputs += save_uploads(files, space.new_subfolder())
+    for path in space.inputs[:-_MOST_INPUT_FILES]:
+        _remove_inputs(space, path)
+
+
+def _remove_inputs(space: Workspace, path: Path) -> None:
+    space.inputs = [other for other in space.inputs if other != path]
+    path.unlink(missing_ok=True)
+
+
+def target_popover(space: Workspace) -> None:
+    pass

@@ -1,0 +1,29 @@
+"""Shows a failure as one line. A traceback belongs in the server's log, never on a page."""
+
+import os
+import re
+
+import streamlit as st
+
+from graphwright.core.errors import GraphwrightError, one_line
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.visitors import workspace
+
+FAULT = "Graphwright met a fault of its own"
+
+
+def show_error(error: GraphwrightError) -> None:
+    # An upload's place on the server means nothing to the person who sent it.
+    separator = re.escape(os.sep)
+    upload_folder = re.escape(str(workspace().root)) + rf"({separator}[^{separator}]+)+{separator}"
+    message = re.sub(upload_folder, "", str(error), count=1)
+    st.error(escape(message), icon=":material/error:")
+
+
+def show_failure(error: Exception) -> bool:
+    """The last resort, for whatever a page, a fragment or a callback raises."""
+    if not isinstance(error, GraphwrightError):
+        cause = f"{type(error).__name__}: {one_line(error, 200)}"
+        error = GraphwrightError(f"{FAULT} ({cause})")
+    show_error(error)
+    return True

@@ -1,0 +1,93 @@
+"""Runs a library function in a child process, with progress and Cancel.
+
+    plan = run_job("Planning memory", memory, space.model, streams=4, **space.sizes)
+    if plan is None:
+        return  # Progress or the error is on screen. The page runs again when the job ends.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from graphwright.core.run.child import CancelledError
+from graphwright.pages.shared import safety
+from graphwright.pages.shared.failures import show_error
+from graphwright.pages.shared.memo import call_key
+from graphwright.pages.shared.pool import Job, pool
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.visitors import workspace
+
+Result = TypeVar("Result")
+
+_INSTANT_SECONDS = 0.4
+"""A job that ends this soon never shows a progress bar."""
+_POLL_SECONDS = 0.25
+
+
+def run_job(
+    label: str, function: Callable[..., Result], /, *args: Any, heavy: bool = False, **kwargs: Any
+) -> Result | None:
+    """The result of `function(*args, **kwargs)`, remembered for as long as the model is open.
+
+    The job goes on through reruns and page switches. `label` says what it does, and must differ
+    between the jobs of one page: asking again under a label abandons the job that had it.
+    Jobs that may take many seconds are `heavy`, and queue for the machine.
+    """
+    space = workspace()
+    key = call_key(function, args, kwargs)
+    is_new = False
+
+    def submit() -> Job:
+        nonlocal is_new
+        is_new = True
+        limit = safety.CLASSROOM_JOB_SECONDS if safety.is_classroom() else None
+        return pool.submit(Job(partial(function, *args, **kwargs), space.folder, heavy, limit))
+
+    job = space.jobs.get(key, submit)
+    _abandon_previous(label, job)
+    if not job.finished.wait(_INSTANT_SECONDS if is_new else 0):
+        with st.container(key=f"job-{label}"):
+            _show_progress(label, job)
+        return None
+    if job.error is None:
+        result: Result = job.result
+        return result
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if isinstance(job.error, CancelledError):
+            st.info(f"{escape(label)} was cancelled.", icon=":material/cancel:")
+        else:
+            show_error(job.error)
+        st.button("Try again", key=f"retry-{label}", on_click=space.jobs.drop, args=(key,))
+    return None
+
+
+def _abandon_previous(label: str, job: Job) -> None:
+    """An option has changed, so nobody is waiting for the answer to the old question."""
+    jobs = workspace().jobs
+    # Only the job's id is kept, so that a closed tab does not hold on to a model.
+    previous = st.session_state.get(f"asked-{label}")
+    st.session_state[f"asked-{label}"] = id(job)
+    for key, other in jobs.items():
+        if id(other) == previous and other is not job and not other.finished.is_set():
+            jobs.drop(key)
+
+
+@st.fragment(run_every=_POLL_SECONDS)
+def _show_progress(label: str, job: Job) -> None:
+    if job.finished.is_set():
+        st.rerun()
+    share, detail = 0.0, ""
+    if place := pool.place_in_queue(job):
+        detail = f"waiting for its turn, number {place} in the queue"
+    elif progress := job.progress:
+        detail = progress.stage if progress.stage != label else ""
+        if progress.total:
+            share = min(1.0, progress.done / progress.total)
+            detail += f" {progress.done:,} of {progress.total:,}"
+        elif progress.done:
+            detail += f" {progress.done:,}"
+    with st.container(horizontal=True, vertical_alignment="center", border=True):
+        st.progress(share, f"**{escape(label)}**&ensp;:gray[{escape(detail)}]")
+        st.button("Cancel", key=f"cancel-{label}", on_click=pool.cancel, args=(job,))

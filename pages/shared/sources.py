@@ -1,0 +1,55 @@
+"""The ways to bring a model: files, a folder, a path on the server, or the hub."""
+
+import streamlit as st
+
+from graphwright.core.io.load import HUB_PREFIX
+from graphwright.pages.shared import safety
+from graphwright.pages.shared.opening import FILES_UPLOADER, FOLDER_UPLOADER
+from graphwright.pages.shared.uploads import save_uploads, uploaded, uploader_key
+from graphwright.pages.shared.workspace import Workspace
+
+
+def offer_sources(space: Workspace) -> None:
+    columns = st.container(key="sources").columns(2 if safety.is_classroom() else 3, border=True)
+    columns[0].file_uploader(
+        "**Files**: a model with its external data, a zip, or a plain graph",
+        help="`.onnx`, `.onnxtxt` or `.zip`; a plain graph is `.dot`, node-link `.json` "
+        "or a `.csv` edge list.",
+        accept_multiple_files=True,
+        key=uploader_key(FILES_UPLOADER),
+        on_change=_request_upload,
+        args=(space, FILES_UPLOADER),
+    )
+    columns[1].file_uploader(
+        "**A folder** that holds a model and its external data",
+        accept_multiple_files="directory",
+        key=uploader_key(FOLDER_UPLOADER),
+        on_change=_request_upload,
+        args=(space, FOLDER_UPLOADER),
+    )
+    if not safety.is_classroom():
+        with columns[2], st.form("model-address-form", border=False):
+            with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
+                st.text_input(
+                    "**A path on this machine**, or a file on the hub",
+                    key="model-address",
+                    placeholder=f"model.onnx or {HUB_PREFIX}OWNER/REPO/PATH",
+                )
+                st.form_submit_button("Open", on_click=_request_address, args=(space,))
+            st.caption("The quickest way for a large model: its weights stay on disk.")
+
+
+def _request_upload(space: Workspace, key: str) -> None:
+    """The files stay in the drop zone until they open, so that a missing one can be added."""
+    space.withdraw_request()
+    if files := uploaded(key):
+        folder = space.new_folder()
+        save_uploads(files, folder)
+        space.request(folder, folder)
+
+
+def _request_address(space: Workspace) -> None:
+    safety.require_owner("open its files or make it download")
+    # Windows puts quotes around a path that is copied.
+    if address := st.session_state["model-address"].strip().strip('"'):
+        space.request(address)

@@ -1,0 +1,56 @@
+"""Moves uploaded files out of the server's memory and into a folder of the workspace."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from graphwright.core.errors import InputError
+from graphwright.pages.shared.safety import upload_limit_bytes
+from graphwright.pages.shared.unpacking import place_for
+
+
+def save_uploads(files: Sequence[UploadedFile], folder: Path) -> list[Path]:
+    if sum(file.size for file in files) > upload_limit_bytes():
+        raise InputError(f"an upload may have at most {upload_limit_bytes() >> 20:,} MiB in all")
+    paths = [place_for(file.name, folder) for file in files]
+    for file, path in zip(files, paths, strict=True):
+        path.write_bytes(file.getvalue())
+    return paths
+
+
+def uploader(
+    label: str, *, key: str, on_upload: Callable[[list[UploadedFile]], object], **options: Any
+) -> None:
+    """A drop zone that hands its files to `on_upload` and is then empty again."""
+
+    def receive() -> None:
+        try:
+            if files := uploaded(key):
+                on_upload(files)
+        finally:
+            empty_uploader(key)
+
+    st.file_uploader(label, key=uploader_key(key), on_change=receive, **options)
+
+
+def uploader_key(key: str) -> str:
+    """An uploader cannot be emptied, only replaced by one with another key."""
+    return f"{key}-{st.session_state.get(f'{key}-round', 0)}"
+
+
+def uploaded(key: str) -> list[UploadedFile]:
+    value = st.session_state.get(uploader_key(key))
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def empty_uploader(key: str) -> None:
+    context = get_script_run_ctx()
+    # Streamlit would keep the bytes until the tab closes.
+    if context and (remove := getattr(context.uploaded_file_mgr, "remove_file", None)):
+        for file in uploaded(key):
+            remove(context.session_id, file.file_id)
+    st.session_state[f"{key}-round"] = st.session_state.get(f"{key}-round", 0) + 1

@@ -1,0 +1,92 @@
+"""Two ways to test a page: `visit` drives a real browser, and `run_page` needs none."""
+
+import os
+import secrets
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from graphwright.core.io.load import load
+from graphwright.pages.shared import visitors
+from graphwright.pages.shared.failures import FAULT
+from graphwright.tests.pages.driver import PATIENCE_MS, Visitor, chromium, chromium_path, serve
+
+_PAGE_SCRIPT = """
+from graphwright.pages.shared.navigation import PAGES
+PAGES[{name!r}].module().show()
+"""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep the browser tests on one worker, so that they share a server and a browser."""
+    for item in items:
+        if {"browser", "server", "classroom"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("app"))
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not chromium_path():
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("the browser tests need Chromium on PATH")
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture(scope="session")
+def server():
+    with serve() as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def classroom():
+    with serve("--classroom") as address:
+        yield address
+
+
+@pytest.fixture
+def visit(browser, server):
+    """Makes visitors. The test fails if one is left with a script error or a fault on screen."""
+    made = []
+
+    def new_visitor(address=server, **options):
+        made.append(Visitor(browser, address, **options))
+        return made[-1]
+
+    yield new_visitor
+    faults = [error for visitor in made for error in visitor.errors if FAULT in error]
+    faults += [error for visitor in made for error in visitor.script_errors]
+    for visitor in made:
+        visitor.close()
+    assert not faults
+
+
+class PageRun:
+    """A page in Streamlit's AppTest, as `app`, with its workspace as `space`."""
+
+    def __init__(self, name, model):
+        token = secrets.token_hex(visitors.TOKEN_BYTES)
+        self.space = visitors.workspace_of(token)
+        if model is not None:
+            self.space.open(load(model), model if isinstance(model, str) else "model.onnx")
+        script = _PAGE_SCRIPT.format(name=name)
+        self.app = AppTest.from_string(script, default_timeout=PATIENCE_MS / 1000)
+        self.app.session_state[visitors.COOKIE] = token
+
+    def settle(self):
+        """Run the page, and again after each job that it starts."""
+        while True:
+            self.app.run()
+            assert not self.app.exception
+            if not self.app.get("progress"):
+                return self
+            for _, job in self.space.jobs.items():
+                assert job.finished.wait(PATIENCE_MS / 1000)
+
+
+@pytest.fixture
+def run_page():
+    yield lambda name, model=None: PageRun(name, model).settle()
+    visitors.close_all()
