@@ -7,15 +7,18 @@
 It runs whenever a model is opened, so it should ask for a second or two of work at most.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import streamlit as st
 
 from graphwright.core.errors import GraphwrightError
-from graphwright.pages.shared.failures import show_error
+from graphwright.pages.shared.jobs import unasked_for
 from graphwright.pages.shared.navigation import PAGES, page_link
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
+
+_FIRST = "optimize"
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,17 @@ class Advice:
 
 
 def show_advice(space: Workspace) -> None:
-    for entry in PAGES.values():
-        if advise := getattr(entry.module(), "advice", None):
-            with st.container(key=f"advice-{entry.name}"):
-                try:
-                    for item in advise(space):
-                        _show(item, entry.name)
-                except GraphwrightError as error:
-                    show_error(error)
+    """One page after another, so that leaving Open leaves no backlog of work behind."""
+    for name in sorted(PAGES, key=lambda name: name != _FIRST):
+        advise = getattr(PAGES[name].module(), "advice", None)
+        if advise is None:
+            continue
+        # A model that a page refuses gets no advice from it. The page itself says why.
+        with unasked_for() as unfinished, suppress(GraphwrightError):
+            for item in advise(space):
+                _show(item, name)
+        if unfinished:
+            return
 
 
 def _show(item: Advice, page: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from graphwright.core.targets import load_target, preset_paths
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape, shortened
 from graphwright.pages.shared.uploads import save_uploads, uploader
@@ -73,4 +74,37 @@ def _remove_inputs(space: Workspace, path: Path) -> None:
 
 
 def target_popover(space: Workspace) -> None:
-    pass
+    source = space.target_source
+    own = [source] if isinstance(source, Path) else []
+    label = shortened(_target_name(source), 20) if source else "Target"
+    with st.popover(escape(label), icon=":material/developer_board:", key="target"):
+        st.radio(
+            "The device, for Optimize, Partition and Precision",
+            [None, *preset_paths(), *own],
+            format_func=lambda option: escape(_target_name(option)) if option else "Any",
+            **linked("target-choice", source, partial(_set_target, space)),
+        )
+        if source:
+            target = space.cached(load_target, source)
+            origin = " ".join(filter(None, (target.source, target.version)))
+            st.caption(escape(f"What follows from a target is a prediction. {origin}"))
+        uploader(
+            "Your own, as a .toml file in the presets' format",
+            key="target-file",
+            on_upload=partial(_add_target, space),
+            type="toml",
+        )
+
+
+def _target_name(source: str | Path) -> str:
+    return source.name if isinstance(source, Path) else source
+
+
+def _set_target(space: Workspace, source: str | Path | None) -> None:
+    space.target_source = source
+
+
+def _add_target(space: Workspace, files: list[UploadedFile]) -> None:
+    (path,) = save_uploads(files, space.new_subfolder())
+    load_target(path)  # A bad file is refused here, and the old choice stays.
+    _set_target(space, path)

@@ -5,12 +5,15 @@
         return  # Progress or the error is on screen. The page runs again when the job ends.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
 import streamlit as st
 
+from graphwright.core.model import Model
 from graphwright.core.run.child import CancelledError
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.failures import show_error
@@ -24,6 +27,10 @@ Result = TypeVar("Result")
 _INSTANT_SECONDS = 0.4
 """A job that ends this soon never shows a progress bar."""
 _POLL_SECONDS = 0.25
+_LARGE_NODES = 600
+_LARGE_BYTES = 16 << 20
+
+_unfinished: ContextVar[list[Job] | None] = ContextVar("unfinished", default=None)
 
 
 def run_job(
@@ -47,20 +54,40 @@ def run_job(
 
     job = space.jobs.get(key, submit)
     _abandon_previous(label, job)
+    unfinished = _unfinished.get()
     if not job.finished.wait(_INSTANT_SECONDS if is_new else 0):
+        if unfinished is not None:
+            unfinished.append(job)
         with st.container(key=f"job-{label}"):
             _show_progress(label, job)
         return None
     if job.error is None:
         result: Result = job.result
         return result
-    with st.container(horizontal=True, vertical_alignment="center"):
-        if isinstance(job.error, CancelledError):
-            st.info(f"{escape(label)} was cancelled.", icon=":material/cancel:")
-        else:
-            show_error(job.error)
-        st.button("Try again", key=f"retry-{label}", on_click=space.jobs.drop, args=(key,))
+    if unfinished is None:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            if isinstance(job.error, CancelledError):
+                st.info(f"{escape(label)} was cancelled.", icon=":material/cancel:")
+            else:
+                show_error(job.error)
+            st.button("Try again", key=f"retry-{label}", on_click=space.jobs.drop, args=(key,))
     return None
+
+
+def is_large(model: Model) -> bool:
+    """For `heavy`: work on a small model should not wait behind work on a large one."""
+    return len(model.nodes) > _LARGE_NODES or sum(t.nbytes for t in model.tensors()) > _LARGE_BYTES
+
+
+@contextmanager
+def unasked_for() -> Iterator[list[Job]]:
+    """Jobs that nobody asked for fail in silence. The list collects those that are still going."""
+    unfinished: list[Job] = []
+    token = _unfinished.set(unfinished)
+    try:
+        yield unfinished
+    finally:
+        _unfinished.reset(token)
 
 
 def _abandon_previous(label: str, job: Job) -> None:

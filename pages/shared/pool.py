@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,6 +21,8 @@ _CORES = os.cpu_count() or 2
 _HEAVY_AT_ONCE = min(4, max(1, _CORES // 2))
 _LIGHT_AT_ONCE = min(6, max(3, _CORES))
 _MOST_IDLE = 3
+_SHORT_SECONDS = 3
+"""A longer job has made its child large, and only ending the child gives the memory back."""
 
 
 @dataclass(eq=False)
@@ -46,6 +49,7 @@ class Pool:
         }
         self._waiting: list[Job] = []
         self._idle: list[Child] = []
+        self._is_closed = False
         self._lock = threading.Lock()
 
     def submit(self, job: Job) -> Job:
@@ -73,7 +77,7 @@ class Pool:
     def warm_up(self) -> None:
         """Have a child ready, with the library imported, before anybody asks for one."""
         with self._lock:
-            if self._idle:
+            if self._idle or self._is_closed:
                 return
             child = Child()
             self._idle.append(child)
@@ -81,6 +85,7 @@ class Pool:
 
     def close(self) -> None:
         with self._lock:
+            self._is_closed = True
             idle, self._idle = self._idle, []
         for child in idle:
             child.cancel()
@@ -93,8 +98,7 @@ class Pool:
             self._waiting.remove(job)
             child = job.child = self._idle.pop() if self._idle else Child()
         child.time_limit = job.time_limit
-        if job.heavy:
-            self.warm_up()
+        started = time.monotonic()
         try:
             with listening(lambda progress: setattr(job, "progress", progress)):
                 job.result = child.call(_call_with_scratch, job.call, job.scratch)
@@ -105,18 +109,18 @@ class Pool:
         except Exception as error:
             logging.getLogger(__name__).exception("A job failed")
             job.error = ChildError(f"the work failed unexpectedly ({one_line(error)})")
-        self._release(job, child)
+        self._release(job, child, time.monotonic() - started < _SHORT_SECONDS)
 
-    def _release(self, job: Job, child: Child) -> None:
+    def _release(self, job: Job, child: Child, was_short: bool) -> None:
         with self._lock:
-            # A heavy job leaves its child large, and only ending the child gives the memory back.
-            reusable = job.child is not None and not job.heavy and len(self._idle) < _MOST_IDLE
+            reusable = job.child is not None and was_short and len(self._idle) < _MOST_IDLE
             if reusable:
                 self._idle.append(child)
             job.child = job.call = None
         job.finished.set()
         if not reusable:
             child.close()
+            self.warm_up()
 
 
 def _warm(child: Child) -> None:

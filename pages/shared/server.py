@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib import import_module
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
@@ -50,6 +51,8 @@ async def lifespan(_app: object) -> AsyncIterator[None]:
     if safety.options.end_with_stdin:
         threading.Thread(target=_end_with_stdin, daemon=True).start()
     pool.warm_up()
+    # Plotly uses pandas if it has been imported, even while another visitor's thread is half-way.
+    import_module("pandas")
     sweeper = asyncio.create_task(_sweep_forever())
     try:
         yield
