@@ -42,9 +42,9 @@ class Job:
 class Pool:
     """Heavy jobs wait in a queue of their own, so that they never hold up a quick one."""
 
-    def __init__(self) -> None:
+    def __init__(self, heavy_at_once: int = _HEAVY_AT_ONCE) -> None:
         self._lanes = {
-            True: ThreadPoolExecutor(_HEAVY_AT_ONCE, "heavy-job"),
+            True: ThreadPoolExecutor(heavy_at_once, "heavy-job"),
             False: ThreadPoolExecutor(_LIGHT_AT_ONCE, "light-job"),
         }
         self._waiting: list[Job] = []
@@ -113,7 +113,7 @@ class Pool:
 
     def _release(self, job: Job, child: Child, was_short: bool) -> None:
         with self._lock:
-            reusable = job.child is not None and was_short and len(self._idle) < _MOST_IDLE
+            reusable = job.child is not None and was_short and self._has_room()
             if reusable:
                 self._idle.append(child)
             job.child = job.call = None
@@ -121,6 +121,9 @@ class Pool:
         if not reusable:
             child.close()
             self.warm_up()
+
+    def _has_room(self) -> bool:
+        return len(self._idle) < _MOST_IDLE and not self._is_closed
 
 
 def _warm(child: Child) -> None:

@@ -35,7 +35,7 @@ def models_in(folder: Path, limit_bytes: int) -> list[Path]:
     if len(files) == 1 and files[0].suffix.lower() == ".zip":
         _unzip(files[0], limit_bytes)
         files = _files_in(folder)
-    elif len(files) == 1:
+    if len(files) == 1:
         return files
     if models := [path for path in files if path.suffix.lower() in _MODEL_SUFFIXES]:
         return models
