@@ -12,6 +12,7 @@ from typing import Protocol
 
 from onnx import SparseTensorProto
 
+from graphwright.analysis.describe import describe_flops
 from graphwright.analysis.flops import count_flops, has_formula
 from graphwright.analysis.violations import Violation
 from graphwright.core import dtypes, operators
@@ -67,6 +68,10 @@ class Costs:
     parameters: int
     """A weight counts once, however many nodes read it."""
     weight_bytes: int
+
+    @property
+    def flops_text(self) -> str:
+        return describe_flops(self.flops, len(self.unknown))
 
     @cached_property
     def time(self) -> Mapping[NodeId, float]:

@@ -21,5 +21,10 @@ def format_time(time: float, model: Model) -> str:
     return f"{time:,.10g}" if model.is_plain else format_seconds(time)
 
 
+def as_number(count: int | None) -> float | None:
+    """For a table, whose integers have only 64 bits. Absurd shapes give larger counts."""
+    return None if count is None else float(min(count, 10**300))
+
+
 def or_unknown(amount: float | None, describe: Callable[[float], str]) -> str:
     return "?" if amount is None else describe(amount)

@@ -63,7 +63,7 @@ def test_a_removed_node_leaves_its_neighbours_matched():
     first = small("a = Relu(x)  b = Identity(a)  c = Relu(b)  y = Neg(c)")
     found = difference(first, small("p = Relu(x)  q = Relu(p)  y = Neg(q)"))
     assert [first.nodes[node].op for node in found.removed] == ["Identity"]
-    assert not (found.added or found.changed)
+    assert (found.added, found.changed) == ((), {})
 
 
 def test_a_change_inside_a_body():

@@ -1,0 +1,71 @@
+"""`graphwright depth`."""
+
+from collections import Counter
+from typing import Any
+
+import click
+
+from graphwright.api.depth import DepthResult, depth
+from graphwright.cli.options import json_option, size_options
+from graphwright.cli.output import print_json, print_table, say, showing_progress
+from graphwright.core.io.load import load
+from graphwright.core.model import Model
+from graphwright.core.units import format_bytes, format_count
+from graphwright.views.amounts import format_time, or_unknown
+
+_SHOWN_LAYERS = 40
+
+
+@click.command("depth")
+@click.argument("model")
+@click.option("--cut", type=int, metavar="DEPTH", help="List the tensors that pass below a depth.")
+@size_options
+@json_option
+def command(model: str, as_json: bool, **options: Any) -> None:
+    """Show the depth layers and the critical path of a model or a plain graph."""
+    with showing_progress():
+        opened = load(model)
+        found = depth(opened, **options)
+    if as_json:
+        print_json(found.to_json())
+        return
+    path = found.critical_path
+    length, work = (format_time(time, opened) for time in (path.length, path.work))
+    constant = sum(
+        n.id not in found.depths.level and n.op != "Constant" for n in opened.graph.nodes
+    )
+    say(f"{opened.name}: {len(found.layers):,} layers, the widest of width {found.width:,}")
+    if constant:
+        say(f"  no depth       {constant:,} of the nodes depend on no input")
+    basis = "by cost" if opened.is_plain else "estimated"
+    say(f"  critical path  {len(path.nodes):,} nodes, {length} of {work} in all ({basis})")
+    say(f"  parallelism    at most {path.parallelism:.2f} times")
+    if found.sizes.symbols:
+        say(f"  at             {found.sizes.describe()}")
+    say()
+    if found.cut is None:
+        _print_layers(opened, found)
+    else:
+        crossing = found.crossing(found.cut).items()
+        rows = [(name, or_unknown(size, format_bytes)) for name, size in crossing]
+        print_table([f"Tensor that passes below depth {found.cut}", "Size"], rows)
+
+
+def _print_layers(model: Model, found: DepthResult) -> None:
+    dearest = sorted(found.layers, key=lambda layer: -layer.time)[:_SHOWN_LAYERS]
+    print_table(
+        ["Depth", "Width", "FLOPs", "Cost" if model.is_plain else "Estimate", "Cut", "Operators"],
+        [
+            (
+                layer.depth,
+                len(layer.nodes),
+                or_unknown(layer.flops, format_count),
+                format_time(layer.time, model),
+                or_unknown(layer.cut_bytes, format_bytes),
+                ", ".join(list(Counter(model.nodes[node].op for node in layer.nodes))[:5]),
+            )
+            for layer in sorted(dearest, key=lambda layer: layer.depth)
+        ],
+    )
+    if len(dearest) < len(found.layers):
+        say(f"These are the {len(dearest)} dearest layers; --json lists all of them.")
