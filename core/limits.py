@@ -13,3 +13,7 @@ MAX_PROTOBUF_BYTES = (1 << 31) - 1
 """One .onnx file. A larger model needs external data."""
 MAX_TEXT_BYTES = 64 << 20
 """One model or graph in a text format."""
+MAX_INPUT_BYTES = 4 << 30
+"""One file of inputs, unpacked."""
+MAX_GENERATED_BYTES = 512 << 20
+"""One set of generated inputs."""

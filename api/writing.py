@@ -1,0 +1,66 @@
+"""The one way in which a command writes a model: draft it, run the draft, and rename it."""
+
+import os
+from collections.abc import Callable
+
+from graphwright.core.errors import CheckError, InputError
+from graphwright.core.io.load import load
+from graphwright.core.io.save import ExternalData, drafted
+from graphwright.core.model import Model
+from graphwright.core.run.inputs import Inputs
+from graphwright.core.run.sizes import Dims, Shapes
+from graphwright.core.run.verify import Verification, compare_models
+
+
+class MismatchError(CheckError):
+    """The result differs from the original, or had to be verified and could not be."""
+
+    verification: Verification
+
+
+def write_verified(
+    original: Model,
+    result: Model,
+    output: str | os.PathLike[str] | None,
+    *,
+    verify: bool = True,
+    require_verified: bool = False,
+    external_data: ExternalData = "auto",
+    dims: Dims = None,
+    shapes: Shapes = None,
+    inputs: Inputs = (),
+    exact: bool = False,
+    explain: Callable[[Verification], str] | None = None,
+) -> Verification:
+    """Write `result` to `output`, if there is one, unless it differs from `original`.
+
+    What is run is the drafted file, so the check covers the writing too. On a mismatch, `explain`
+    may name the cause in a clause; it is called while the original's files are still in place.
+    """
+    if require_verified and not verify:
+        raise InputError("--require-verified and --no-verify contradict each other")
+
+    def check(candidate: Model) -> Verification:
+        found = compare_models(
+            original, candidate, dims=dims, shapes=shapes, inputs=inputs, exact=exact
+        )
+        if found.status == "different":
+            cause = explain(found) if explain else ""
+            message = f"the result differs from the original: {found.reason}"
+            raise _refusal(found, [message, cause, "nothing was written" if output else ""])
+        if require_verified and not found.equal:
+            message = f"the result is {found.summary}"
+            raise _refusal(found, [message, "nothing was written" if output else ""])
+        return found
+
+    skipped = Verification("not verified", "verification was turned off")
+    if output is None:
+        return check(result) if verify else skipped
+    with drafted(result, output, external_data) as draft:
+        return check(load(draft)) if verify else skipped
+
+
+def _refusal(verification: Verification, clauses: list[str]) -> MismatchError:
+    error = MismatchError("; ".join(filter(None, clauses)))
+    error.verification = verification
+    return error

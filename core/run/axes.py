@@ -1,0 +1,235 @@
+"""What a model's dynamic axes stand for, and which of them follow from others.
+
+All of this is guesswork, from names and from where axes meet in the graph. It only chooses sizes
+to try: a wrong guess costs a rejected input, and never a wrong verdict.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+
+from graphwright.core import operators
+from graphwright.core.model import Model, Node
+from graphwright.core.shapes.dims import Atom, Dim, Expr, atoms_of, product, symbol, terms_of
+from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, Shape
+from graphwright.core.shapes.infer import input_dims
+
+_WINDOWED = frozenset(
+    {"Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool", "LpPool", "STFT"}
+)
+_CACHE = re.compile(r"past|cache", re.IGNORECASE)
+_FACTOR = re.compile(r"[A-Za-z_]\w*|[0-9]{1,9}")
+_LEAST_UNIT = 8
+_MOST_UNIT = 4096
+
+
+@dataclass(frozen=True)
+class Axes:
+    names: tuple[str, ...] = ()
+    batch: frozenset[str] = frozenset()
+    """Axes that only ever come first in an input."""
+    cache: frozenset[str] = frozenset()
+    """Axes that count a decoder's earlier tokens, and so may be 0."""
+    units: Mapping[str, int] = field(default_factory=dict)
+    """For each axis that a window slides along, its total stride."""
+    image: frozenset[str] = frozenset()
+    relations: Mapping[str, Dim] = field(default_factory=dict)
+    """Axes whose size follows from the others. None depends on itself, even indirectly."""
+
+    def completed(self, sizes: Mapping[str, int], given: Mapping[str, int]) -> dict[str, int]:
+        """A size for every axis: the given one, else the one that follows, else from `sizes`."""
+        found = {**sizes, **given}
+        waiting = {name: dim for name, dim in self.relations.items() if name not in given}
+        settled = set(given)
+        for name in given.keys() & self.relations.keys():
+            # A given total decides one of its parts, a cache for choice.
+            dim = self.relations[name]
+            parts = sorted(symbols_of(dim) - settled, key=lambda n: (n not in self.cache, n))
+            for part in parts:
+                rest = evaluate(dim - symbol(part), found)
+                if rest is not None and part not in symbols_of(dim - symbol(part)):
+                    found[part] = max(given[name] - rest, 0 if part in self.cache else 1)
+                    waiting.pop(part, None)
+        while ready := [n for n, dim in waiting.items() if not symbols_of(dim) & waiting.keys()]:
+            for name in ready:
+                size = evaluate(waiting.pop(name), found)
+                found[name] = found[name] if size is None or size < 0 else size
+        return found
+
+
+def symbols_of(dim: Dim) -> set[str]:
+    """The input axes that a dimension depends on."""
+    atoms = list(atoms_of(dim))
+    for atom in atoms:  # The list grows as we go.
+        atoms.extend(inner for operand in atom.operands for inner in atoms_of(operand))
+    return {atom.text for atom in atoms if atom.kind == "input"}
+
+
+def evaluate(dim: Dim, sizes: Mapping[str, int]) -> int | None:
+    total = 0
+    for monomial, factor in terms_of(dim):
+        for atom in monomial:
+            value = _atom_value(atom, sizes)
+            if value is None:
+                return None
+            factor *= value
+        total += factor
+    return total
+
+
+def _atom_value(atom: Atom, sizes: Mapping[str, int]) -> int | None:
+    if atom.kind == "input":
+        return sizes.get(atom.text)
+    values = [value for dim in atom.operands if (value := evaluate(dim, sizes)) is not None]
+    if not values or len(values) < len(atom.operands):
+        return None
+    if atom.kind == "floor":
+        return values[0] // values[1]
+    return min(values) if atom.kind == "min" or 0 in values else max(values)
+
+
+def study_axes(model: Model, facts: Mapping[str, Fact]) -> Axes:
+    """`facts` are symbolic. Without any, only names and positions count."""
+    shapes = {name: dims for name, dims in input_dims(model).items() if dims}
+    places = [
+        (dim, name, axis)
+        for name, dims in shapes.items()
+        for axis, dim in enumerate(dims)
+        if isinstance(dim, str)
+    ]
+    names = tuple(dict.fromkeys(dim for dim, _, _ in places))
+    inner = {dim for dim, _, axis in places if axis and "batch" not in dim.lower()}
+    outside_cache = {dim for dim, name, _ in places if not _CACHE.search(name)}
+    cache = {dim for dim in inner - outside_cache if "encoder" not in dim.lower()}
+    units = _units(model, facts)
+    image = {dim for dim, name, _ in places if len(shapes[name]) >= 4 and dim in units}
+
+    # The first relation for an axis wins, so the surer sources come first.
+    proposals = [
+        *_decoder_masks(shapes, cache),
+        *((name, dim) for name in names if (dim := _formula(name, names)) is not None),
+        *(pair for node in model.nodes.values() for pair in _demands(node, facts)),
+    ]
+    relations = _without_cycles(proposals, dict.fromkeys(names, 1))
+    return Axes(
+        names,
+        frozenset(set(names) - inner - units.keys()),
+        frozenset((cache | _joined_inputs(model, facts, relations)) - relations.keys()),
+        units,
+        frozenset(image),
+        relations,
+    )
+
+
+def _lone_symbol(dim: Dim) -> str | None:
+    atom = dim.atom if isinstance(dim, Expr) else None
+    return atom.text if atom and atom.kind == "input" else None
+
+
+def _decoder_masks(
+    shapes: Mapping[str, tuple[int | str, ...]], cache: set[str]
+) -> Iterator[tuple[str, Dim]]:
+    """A mask covers the past and the new tokens, even where it is called "past + 1"."""
+    tokens = [dims[1] for name, dims in shapes.items() if "input" in name and len(dims) > 1]
+    if len(cache) != 1 or not tokens:
+        return
+    new = symbol(tokens[-1]) if isinstance(tokens[-1], str) else tokens[-1]
+    for name, dims in shapes.items():
+        if "mask" in name and "encoder" not in name and isinstance(dims[-1], str):
+            yield dims[-1], symbol(min(cache)) + new
+
+
+def _formula(name: str, names: tuple[str, ...]) -> Dim | None:
+    """Reads a name such as "past + 2*n". It is never given to `eval`."""
+    terms = [[factor.strip() for factor in term.split("*")] for term in name.split("+")]
+    factors = [factor for term in terms for factor in term]
+    if not 1 < len(factors) <= 8 or not all(map(_FACTOR.fullmatch, factors)):
+        return None
+    if not all(factor.isdecimal() or factor in names for factor in factors):
+        return None
+    total: Dim = 0
+    for term in terms:
+        total += product(int(factor) if factor.isdecimal() else symbol(factor) for factor in term)
+    return total
+
+
+def _demands(node: Node, facts: Mapping[str, Fact]) -> Iterator[tuple[str, Dim]]:
+    """Input axes that this node needs to have a certain size."""
+    shapes = [facts.get(name, NOTHING_KNOWN).shape or () for name in node.inputs]
+    for pair in _meetings(node, shapes):
+        for one, other in (pair[::-1], pair):
+            name = _lone_symbol(one)
+            is_sum = all(factor > 0 for _, factor in terms_of(other))
+            if name and other != 1 and is_sum:
+                yield name, other
+
+
+def _meetings(node: Node, shapes: list[Shape]) -> Iterator[tuple[Dim, Dim]]:
+    """Pairs of sizes that have to agree."""
+    if node.op in operators.BROADCASTING:
+        for first, second in combinations(shapes[:3], 2):
+            yield from zip(reversed(first), reversed(second), strict=False)
+    elif len(shapes) < 2 or min(map(len, shapes[:2])) < 2:
+        return
+    elif node.op == "MatMul":
+        yield shapes[0][-1], shapes[1][-2]
+        yield from zip(reversed(shapes[0][:-2]), reversed(shapes[1][:-2]), strict=False)
+    elif node.op == "Gemm":
+        left, right = (bool(node.attributes.get(flag)) for flag in ("transA", "transB"))
+        yield shapes[0][not left], shapes[1][right]
+    elif node.op == "Conv" and isinstance(group := node.attributes.get("group", 1), int):
+        yield shapes[0][1], shapes[1][1] * group
+    elif node.op == "Concat" and isinstance(axis := node.attributes.get("axis"), int):
+        pairs = enumerate(zip(shapes[0], shapes[1], strict=False))
+        yield from (pair for index, pair in pairs if index != axis % len(shapes[0]))
+
+
+def _without_cycles(proposals: list[tuple[str, Dim]], ones: Mapping[str, int]) -> dict[str, Dim]:
+    relations: dict[str, Dim] = {}
+    for name, dim in dict.fromkeys(proposals):
+        if name in relations or evaluate(dim, ones) is None:
+            continue
+        needed = list(symbols_of(dim))
+        for other in needed:  # The list grows as we go.
+            needed.extend(symbols_of(relations.get(other, 0)).difference(needed))
+        if name not in needed:
+            relations[name] = dim
+    return relations
+
+
+def _joined_inputs(
+    model: Model, facts: Mapping[str, Fact], relations: Mapping[str, Dim]
+) -> set[str]:
+    """A cache under any name: an input that is extended along an axis which a total includes."""
+    inputs = {port.name for port in model.graph.inputs}
+    parts = {
+        name for dim in relations.values() if not _lone_symbol(dim) for name in symbols_of(dim)
+    }
+    found = set()
+    for node in model.nodes.values():
+        if node.op == "Concat" and node.input(0) in inputs:
+            shape, axis = facts.get(node.input(0), NOTHING_KNOWN).shape, node.attributes.get("axis")
+            if shape and isinstance(axis, int):
+                found.add(_lone_symbol(shape[axis % len(shape)]))
+    return parts.intersection(found)
+
+
+def _units(model: Model, facts: Mapping[str, Fact]) -> dict[str, int]:
+    units: dict[str, int] = {}
+    for node in model.nodes.values():
+        if node.op in _WINDOWED and node.outputs:
+            shape = facts.get(node.output, NOTHING_KNOWN).shape or ()
+            for dim in shape[1 if node.op == "STFT" else 2 :]:
+                for name in symbols_of(dim):
+                    stride = min(_stride(dim), _MOST_UNIT)
+                    units[name] = max(units.get(name, _LEAST_UNIT), stride)
+    return units
+
+
+def _stride(dim: Dim) -> int:
+    """By how much an input axis has been divided. Recursion is bounded by a dimension's length."""
+    divided = [atom.operands for atom in atoms_of(dim) if atom.kind == "floor"]
+    strides = (math.prod([_stride(whole), evaluate(by, {}) or 1]) for whole, by in divided)
+    return max(strides, default=1)

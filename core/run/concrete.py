@@ -1,0 +1,98 @@
+"""Every tensor's concrete shape and bytes: inferred where possible, else measured in a run."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from onnx import ValueInfoProto
+
+from graphwright.core import dtypes
+from graphwright.core.model import Model, Node, Port
+from graphwright.core.names import Namer
+from graphwright.core.run.inputs import Inputs, read_inputs
+from graphwright.core.run.seeds import seeded
+from graphwright.core.run.session import RunError, Session
+from graphwright.core.run.sizes import Sizes
+from graphwright.core.run.trials import arrays_in, find_runs
+from graphwright.core.shapes.infer import infer_shapes
+
+
+@dataclass(frozen=True, slots=True)
+class ConcreteTensor:
+    dtype: int
+    shape: tuple[int, ...] | None
+    """None when it is not known, and for a sequence."""
+    bytes: int | None
+    origin: Literal["inferred", "measured", "unknown"]
+    """A measured size holds for one set of inputs, and may differ for others of the same shape."""
+    why: str = ""
+    """Why it is unknown."""
+
+
+def concrete_shapes(
+    model: Model, sizes: Sizes, inputs: Inputs = (), *, run: bool = True
+) -> dict[str, ConcreteTensor]:
+    """The model runs only if inference leaves a tensor of the main graph open, and `run` allows."""
+    if model.is_plain:
+        ports = (*model.graph.inputs, *model.graph.value_info.values(), *model.graph.outputs)
+        counts = {port.name: int(sum(map(int, filter(None, port.shape or ())))) for port in ports}
+        return {n: _known(ports[0].dtype, (count,), "inferred") for n, count in counts.items()}
+    in_main = set(model.graph.defined_names())
+    tensors = {}
+    for name, fact in infer_shapes(model, sizes.shapes).items():
+        if fact.static_shape is not None and fact.dtype in dtypes.KNOWN:
+            tensors[name] = _known(fact.dtype, fact.static_shape, "inferred")
+        else:
+            why = "only a run can tell" if name in in_main else "it lies in a body or a function"
+            tensors[name] = ConcreteTensor(fact.dtype, None, None, "unknown", why)
+    wanted = [name for name, t in tensors.items() if t.bytes is None and name in in_main]
+    if wanted and run:
+        try:
+            tensors.update(_measure(model, sizes, inputs, {n: tensors[n].dtype for n in wanted}))
+        except RunError as error:
+            why = f"the model did not run: {error}"
+            tensors.update({name: replace(tensors[name], why=why) for name in wanted})
+    return tensors
+
+
+def _known(
+    dtype: int, shape: Sequence[int], origin: Literal["inferred", "measured"]
+) -> ConcreteTensor:
+    return ConcreteTensor(dtype, tuple(shape), dtypes.byte_count(dtype, math.prod(shape)), origin)
+
+
+def _measure(
+    model: Model, sizes: Sizes, inputs: Inputs, wanted: Mapping[str, int]
+) -> dict[str, ConcreteTensor]:
+    """Asks for shapes where the type is known, so that the tensors need not all be kept."""
+    graph = model.graph
+    namer = Namer(name for each in model.graphs.values() for name in each.defined_names())
+    shape_of = {name: namer.fresh(f"{name}.shape") for name, dtype in wanted.items() if dtype}
+    probes = [
+        Node(model.next_id + offset, "Shape", (name,), (shape,))
+        for offset, (name, shape) in enumerate(shape_of.items())
+    ]
+    outputs = {port.name: port for port in graph.outputs}
+    for name in (shape_of.get(name, name) for name in wanted):
+        outputs.setdefault(name, Port.from_proto(ValueInfoProto(name=name)))
+    probed = model.with_graph(
+        graph.with_nodes((*graph.nodes, *probes), outputs=tuple(outputs.values())),
+        next_id=model.next_id + len(probes),
+    )
+    supplied = read_inputs(model, inputs)[:1]
+    with Session(seeded(probed)) as session:
+        values = find_runs(session, model, sizes, supplied, count=1).accepted[0].outputs
+    return {
+        name: _known(dtype, values[shape_of[name]].tolist(), "measured")
+        if dtype
+        else _of_value(values[name])
+        for name, dtype in wanted.items()
+    }
+
+
+def _of_value(value: Any) -> ConcreteTensor:
+    if isinstance(value, np.ndarray):
+        return _known(dtypes.onnx_type(value.dtype), value.shape, "measured")
+    return ConcreteTensor(dtypes.UNKNOWN, None, sum(a.nbytes for a in arrays_in(value)), "measured")

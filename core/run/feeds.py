@@ -1,0 +1,249 @@
+"""Generates inputs that suit a model.
+
+A `Plan` says what a feed should exercise. A `Guess` says what the model may need that its file
+does not tell. `core.run.trials` tries guesses until the model accepts one.
+"""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations, islice
+from typing import Any, Literal
+
+import numpy as np
+
+from graphwright.core import dtypes
+from graphwright.core.errors import one_line
+from graphwright.core.model import Model
+from graphwright.core.run.axes import study_axes
+from graphwright.core.run.inputs import Trial
+from graphwright.core.run.roles import Kind, find_roles
+from graphwright.core.run.sizes import Sizes, bound_shapes, describe_symbols, symbol_names
+from graphwright.core.run.values import Drawer, Mask, Numbers, require_modest_size
+from graphwright.core.shapes.dims import symbol
+from graphwright.core.shapes.infer import infer_shapes
+
+_MOST_OVERRIDDEN_BYTES = 8 << 20
+"""Some files list every weight as an input, and weights are to stay on disk."""
+_MOST_SUMS = 24
+
+
+@dataclass(frozen=True)
+class Plan:
+    batch: tuple[int, ...] = (2,)
+    """The sizes of the batch axes, in turn; likewise `length` for the other free axes."""
+    length: tuple[int, ...] = (7, 5, 4)
+    past: int = 3
+    strides: tuple[int, ...] = (2, 3)
+    """The size of an axis that a window slides along, in multiples of its total stride."""
+    ragged: bool = False
+    """Whether such an axis is one longer, so that no stride divides it."""
+    numbers: Numbers = "ordinary"
+    mask: Mask = "full"
+    flags: tuple[bool, ...] = (True,)
+    overridden: frozenset[int] = frozenset()
+    """The types of the inputs whose defaults are overridden."""
+    related: bool = True
+
+
+PLANS = (
+    Plan(),
+    Plan((1,), (11, 6), past=0, strides=(3, 2), numbers="small", flags=(False,)),
+    Plan((3,), (6, 9), 5, ragged=True, numbers="large", mask="padded", flags=(True, False)),
+    Plan((1,), (1,), past=4, strides=(1,), numbers="positive"),
+    Plan((2,), (5,), 0, (2,), numbers="sparse", mask="blank row", flags=(False, True)),
+    Plan(overridden=dtypes.FLOATS | {dtypes.BOOL}),
+    Plan(overridden=dtypes.NATIVE, flags=(False,)),
+    # Axes that meet need not be equal: either may be 1, and be broadcast.
+    Plan((1, 4), (1, 4), strides=(2,), flags=(False, True), related=False),
+    Plan((4, 1), (4, 1), strides=(2,), flags=(True, False), related=False),
+    Plan((0,)),
+)
+
+
+@dataclass(frozen=True)
+class Guess:
+    batch: int | None = None
+    """One size for every batch axis; likewise `length` and `window` for the other kinds."""
+    length: int | None = None
+    window: int | None = None
+    total: tuple[str, str, str] | None = None
+    """An axis that is the sum of a cache and of one more."""
+    rank: int = 2
+    """Of the inputs that declare none."""
+    integer: int | None = None
+    numbers: Literal["positive"] | None = None
+    flipped: bool = False
+    """Whether each flag has the opposite of the planned value."""
+
+
+class FeedMaker:
+    def __init__(self, model: Model, given: Sizes) -> None:
+        self._model = model
+        self._given = given
+        self._is_dynamic = any(name not in given.symbols for name in symbol_names(model))
+        has_indices = any(port.dtype not in dtypes.FLOATS for port in model.required_inputs)
+        facts = infer_shapes(model) if self._is_dynamic or has_indices else {}
+        self._axes = study_axes(model, facts)
+        self._roles = find_roles(model, facts)
+        self.flags = [p.name for p in model.required_inputs if self._kind(p.name) == Kind.FLAG]
+
+    def guesses(self) -> Iterator[Guess]:
+        """The plain one, then each that differs from it in one respect, then in two."""
+        changes: list[dict[str, Any]] = [
+            *({"total": total} for total in islice(self._possible_sums(), _MOST_SUMS)),
+            {"flipped": True},
+            {"length": 8},
+            {"batch": 1},
+            {"integer": 1},
+            {"window": 224},
+            {"length": 1},
+            {"numbers": "positive"},
+            {"integer": 0},
+            *({"rank": rank} for rank in (1, 4, 3, 0)),
+            *({"length": size} for size in (3, 64, 512)),
+            *({"window": size} for size in (512, 16000)),
+            {"batch": 8},
+        ]
+        yield Guess()
+        yield from (Guess(**change) for change in changes)
+        for first, second in combinations(changes, 2):
+            if first.keys() != second.keys():
+                yield Guess(**first, **second)
+
+    def identity(self, plan: Plan, guess: Guess) -> Hashable:
+        """Equal for feeds that would exercise this model in the same way."""
+        shapes = self._shapes(self._symbols(plan, guess), guess)
+        ports = [p for p in self._model.required_inputs if self._kind(p.name) != Kind.FLAG]
+        has_integers = any(port.dtype in dtypes.INTEGERS for port in ports)
+        return (
+            tuple(shapes.values()),
+            tuple(self._flags(plan, guess).values()),
+            tuple(self._overridden(plan)),
+            (guess.numbers or plan.numbers) if ports else None,
+            guess.integer if has_integers else None,
+        )
+
+    def make(self, plan: Plan, guess: Guess, seed: int) -> Trial:
+        symbols = self._symbols(plan, guess)
+        shapes, flags = self._shapes(symbols, guess), self._flags(plan, guess)
+        ports = self._model.required_inputs
+        tensors = [port for port in ports if port.name in shapes]
+        require_modest_size(
+            sum(dtypes.byte_count(port.dtype, math.prod(shapes[port.name])) for port in tensors)
+        )
+        drawer = Drawer(
+            np.random.default_rng(seed),
+            symbols,
+            guess.numbers or plan.numbers,
+            plan.mask,
+            self._sequence_length(symbols, shapes),
+            max((symbols[name] for name in self._axes.cache), default=0),
+            guess.integer,
+        )
+        feed = {}
+        for port in ports:
+            name = port.name
+            if name in flags:
+                feed[name] = np.full(shapes[name], flags[name], dtypes.numpy_type(port.dtype))
+            elif name in shapes:
+                feed[name] = drawer.tensor(port.dtype, shapes[name], self._roles[name])
+            else:
+                feed[name] = drawer.container(port.to_proto().type)
+        for name in self._overridden(plan):
+            feed[name] = drawer.override(self._model.graph.initializers[name])
+        return Trial(self._label(plan, drawer, flags), feed)
+
+    def _kind(self, name: str) -> Kind:
+        return self._roles[name].kind
+
+    def _possible_sums(self) -> Iterator[tuple[str, str, str]]:
+        axes = self._axes
+        free = [n for n in axes.names if n not in axes.batch and n not in self._given.symbols]
+        for total in free:
+            for first, second in combinations((name for name in free if name != total), 2):
+                yield total, first, second
+
+    def _symbols(self, plan: Plan, guess: Guess) -> dict[str, int]:
+        axes = self._axes
+        if guess.total:
+            total, first, second = guess.total
+            cache = axes.cache.intersection([first, second]) or frozenset([second])
+            axes = replace(axes, cache=cache, relations={total: symbol(first) + symbol(second)})
+        if not plan.related:
+            axes = replace(axes, relations={})
+        sizes = {}
+        turns = {"batch": 0, "length": 0, "window": 0}
+
+        def next_of(kind: str, choices: tuple[int, ...]) -> int:
+            turns[kind] += 1
+            return choices[(turns[kind] - 1) % len(choices)]
+
+        for name in axes.names:
+            if name in axes.cache:
+                sizes[name] = plan.past
+            elif name in axes.batch:
+                sizes[name] = guess.batch or next_of("batch", plan.batch)
+            elif name in axes.units:
+                size = axes.units[name] * next_of("window", plan.strides) + plan.ragged
+                is_free = axes.units[name] * (name in axes.image) == 0 and plan.length == (1,)
+                sizes[name] = guess.window or (1 if is_free and size <= 8 else size)
+            else:
+                sizes[name] = guess.length or next_of("length", plan.length)
+        return axes.completed(sizes, self._given.symbols)
+
+    def _shapes(self, symbols: Mapping[str, int], guess: Guess) -> dict[str, tuple[int, ...]]:
+        """Of the required inputs that are tensors."""
+        known = {**bound_shapes(self._model, symbols), **self._given.shapes}
+        side = guess.window or guess.length
+        unranked = (guess.batch or 2, 3, side or 8, side or 8) if guess.rank == 4 else None
+        unranked = unranked or (guess.length or 4,) * guess.rank
+        return {
+            port.name: known.get(port.name, () if port.name in self.flags else unranked)
+            for port in self._model.required_inputs
+            if port.dtype in dtypes.KNOWN
+        }
+
+    def _flags(self, plan: Plan, guess: Guess) -> dict[str, bool]:
+        return {
+            name: plan.flags[index % len(plan.flags)] != guess.flipped
+            for index, name in enumerate(self.flags)
+        }
+
+    def _overridden(self, plan: Plan) -> list[str]:
+        defaults = self._model.graph.initializers
+        names = [port.name for port in self._model.graph.inputs if port.name in defaults]
+        chosen, total = [], 0
+        for name in sorted(names, key=lambda name: defaults[name].nbytes):
+            total += defaults[name].nbytes
+            if defaults[name].dtype in plan.overridden and total <= _MOST_OVERRIDDEN_BYTES:
+                chosen.append(name)
+        return chosen
+
+    def _sequence_length(
+        self, symbols: Mapping[str, int], shapes: Mapping[str, tuple[int, ...]]
+    ) -> int:
+        """What a full length is: the first dynamic axis that is no batch, or else axis 1."""
+        lengths = {
+            dim
+            for port in self._model.required_inputs
+            if self._kind(port.name) == Kind.LENGTHS
+            for dim in port.shape or ()
+        }
+        for name in self._axes.names:
+            if name not in lengths and name not in self._axes.cache:
+                if lengths or name not in self._axes.batch:
+                    return symbols[name]
+        return next((shape[1] for shape in shapes.values() if len(shape) > 1), 1)
+
+    def _label(self, plan: Plan, drawer: Drawer, flags: Mapping[str, bool]) -> str:
+        parts = [one_line(describe_symbols(drawer.symbols), 120)] if drawer.symbols else []
+        parts += [f"{name}={str(value).lower()}" for name, value in flags.items()]
+        ports = self._model.required_inputs
+        if any(p.dtype in dtypes.FLOATS and self._kind(p.name) == Kind.DATA for p in ports):
+            parts.append(f"{drawer.numbers} values")
+        if any(self._kind(port.name) == Kind.MASK for port in ports):
+            parts.append("one row masked out" if plan.mask == "blank row" else f"{plan.mask} mask")
+        if self._overridden(plan):
+            parts.append("defaults overridden")
+        return ", ".join(parts) or "generated values"

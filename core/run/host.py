@@ -1,0 +1,98 @@
+"""Holds ONNX Runtime's sessions, in a child process. No other module imports that library."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from graphwright.core.errors import GraphwrightError, one_line
+
+_PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:")
+_SOURCE_LOCATION = re.compile(r"\S+\.(?:cc|h|cpp):\d+ (?:[^()]*::[^()]*\(.*?\)(?: const)? )?")
+
+_sessions: dict[str, Any] = {}
+
+
+class RunError(GraphwrightError):
+    """ONNX Runtime could not load a model, or could not run it on some inputs."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make a session. Every request carries it, so a new child can take over."""
+
+    key: str
+    path: str
+    optimized: bool
+    threads: int
+    profile_prefix: str = ""
+
+
+def load(recipe: Recipe) -> float:
+    """Make the session anew, and return the seconds that it took."""
+    import onnxruntime
+
+    release(recipe)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = recipe.threads
+    # A session that spins while idle would slow the one that it is compared with.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if not recipe.optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if recipe.profile_prefix:
+        options.enable_profiling = True
+        options.profile_file_prefix = recipe.profile_prefix
+    elif not recipe.optimized:
+        # Packing costs a copy of the weights, and makes rounding depend on what is constant.
+        options.add_session_config_entry("session.disable_prepacking", "1")
+    started = time.perf_counter()
+    with _as_run_error():
+        _sessions[recipe.key] = onnxruntime.InferenceSession(
+            recipe.path, options, ["CPUExecutionProvider"], enable_fallback=False
+        )
+    return time.perf_counter() - started
+
+
+def run(recipe: Recipe, feed: Mapping[str, Any]) -> dict[str, Any]:
+    session = _session(recipe)
+    with _as_run_error():
+        values = session.run(None, dict(feed))
+    return dict(zip((output.name for output in session.get_outputs()), values, strict=True))
+
+
+def time_runs(recipe: Recipe, feed: Mapping[str, Any], count: int) -> list[float]:
+    session, feed = _session(recipe), dict(feed)
+    seconds = []
+    with _as_run_error():
+        for _ in range(count):
+            started = time.perf_counter()
+            session.run(None, feed)
+            seconds.append(time.perf_counter() - started)
+    return seconds
+
+
+def end_profile(recipe: Recipe) -> str:
+    """The path of the profile."""
+    return str(_session(recipe).end_profiling())
+
+
+def release(recipe: Recipe) -> None:
+    _sessions.pop(recipe.key, None)
+
+
+def _session(recipe: Recipe) -> Any:
+    if recipe.key not in _sessions:
+        load(recipe)
+    return _sessions[recipe.key]
+
+
+@contextmanager
+def _as_run_error() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # ONNX Runtime's exceptions have no base class of their own.
+        message = _SOURCE_LOCATION.sub("", _PREAMBLE.sub("", one_line(error, 2000)))
+        raise RunError(one_line(message)) from None

@@ -1,0 +1,156 @@
+"""Finds inputs that a model accepts, and keeps what it answers."""
+
+import time
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from graphwright.core.errors import InputError
+from graphwright.core.model import Model
+from graphwright.core.progress import report_progress
+from graphwright.core.run.feeds import PLANS, FeedMaker, Guess, Plan
+from graphwright.core.run.inputs import Feed, Inputs, Trial, read_inputs
+from graphwright.core.run.session import RunError, Session, TooSlowError
+from graphwright.core.run.sizes import Dims, Shapes, Sizes, given_sizes, require_agreement
+
+_MOST_REJECTIONS = 100
+_BUDGET_SECONDS = 60.0
+_BUDGET_BYTES = 1 << 30
+"""Once the runs so far have taken this much, no further inputs are generated."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    trial: Trial
+    outputs: Feed
+
+
+@dataclass
+class Runs:
+    accepted: list[Run] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What was left untried."""
+
+
+def sample_trials(
+    model: Model, *, dims: Dims = None, shapes: Shapes = None, inputs: Inputs = (), count: int = 1
+) -> list[Run]:
+    """The user's inputs, or else up to `count` generated ones, each with the model's outputs."""
+    given = given_sizes(model, dims, shapes)
+    supplied = supplied_trials(model, given, inputs)
+    with Session(model) as session:
+        return find_runs(session, model, given, supplied, count).accepted
+
+
+def supplied_trials(model: Model, given: Sizes, inputs: Inputs) -> list[Trial]:
+    trials = read_inputs(model, inputs)
+    for trial in trials:
+        fed = {n: value.shape for n, value in trial.feed.items() if isinstance(value, np.ndarray)}
+        require_agreement(model, given, fed, trial.label)
+    return trials
+
+
+def find_runs(
+    session: Session, model: Model, given: Sizes, supplied: Sequence[Trial], count: int = len(PLANS)
+) -> Runs:
+    """Raises RunError if the model accepts no generated inputs, and InputError for the user's."""
+    if not supplied:
+        return _Search(session, FeedMaker(model, given)).run(count)
+    runs = Runs()
+    for done, trial in enumerate(supplied):
+        report_progress("Running the model", done, len(supplied))
+        try:
+            runs.accepted.append(Run(trial, session.run(trial.feed)))
+        except TooSlowError:
+            raise
+        except RunError as error:
+            raise InputError(f"{model.name} does not run on {trial.label}: {error}") from error
+    return runs
+
+
+def arrays_in(value: Any) -> list[Any]:
+    """The arrays of a tensor, or of a sequence or map, at any depth."""
+    found, pending = [], [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, list | dict):
+            pending.extend(reversed(item.values() if isinstance(item, dict) else item))
+        elif item is not None:
+            found.append(np.asarray(item))
+    return found
+
+
+class _Search:
+    def __init__(self, session: Session, maker: FeedMaker) -> None:
+        self._session = session
+        self._maker = maker
+        self._runs = Runs()
+        self._accepted: set[Hashable] = set()
+        self._rejected: dict[Hashable, str] = {}
+        self._bytes = 0
+        self._deadline = time.monotonic() + _BUDGET_SECONDS
+
+    def run(self, count: int) -> Runs:
+        runs, working = self._runs, None
+        for done, plan in enumerate(PLANS):
+            report_progress("Running the model", done, len(PLANS))
+            if len(runs.accepted) >= count:
+                break
+            if self._is_spent():
+                runs.notes.append("the model is slow or large, so fewer inputs were tried")
+                break
+            guesses = self._maker.guesses()
+            if working:
+                flipped = replace(working, flipped=not working.flipped)
+                guesses = iter([working, flipped, Guess()])
+            try:
+                found = self._first_accepted(plan, guesses, seed=done)
+            except TooSlowError as error:
+                if not runs.accepted:
+                    raise
+                runs.notes.append(f"fewer inputs were tried, since on one of them {error}")
+                break
+            working = working or found
+        if not runs.accepted:
+            raise RunError(next(iter(self._rejected.values()), "no inputs could be tried in time"))
+        if count > 1:
+            runs.notes.extend(self._untried_flags())
+        return runs
+
+    def _is_spent(self) -> bool:
+        is_tried = bool(self._accepted or self._rejected)
+        return is_tried and (time.monotonic() > self._deadline or self._bytes > _BUDGET_BYTES)
+
+    def _first_accepted(self, plan: Plan, guesses: Iterable[Guess], seed: int) -> Guess | None:
+        for attempt, guess in enumerate(guesses):
+            identity = self._maker.identity(plan, guess)
+            if identity in self._accepted:
+                return guess
+            if identity in self._rejected:
+                continue
+            # Every plan gets its plain attempt, however many others have failed.
+            if attempt > 2 and (len(self._rejected) >= _MOST_REJECTIONS or self._is_spent()):
+                break
+            try:
+                trial = self._maker.make(plan, guess, seed)
+                outputs = self._session.run(trial.feed)
+            except TooSlowError:
+                raise
+            except (RunError, InputError) as error:
+                self._rejected[identity] = str(error)
+                continue
+            self._accepted.add(identity)
+            self._runs.accepted.append(Run(trial, outputs))
+            self._bytes += sum(a.nbytes for a in arrays_in([dict(trial.feed), outputs]))
+            return guess
+        return None
+
+    def _untried_flags(self) -> list[str]:
+        notes = []
+        for name in self._maker.flags:
+            values = {bool(run.trial.feed[name].any()) for run in self._runs.accepted}
+            if len(values) == 1:
+                notes.append(f"the original ran only with {name}={str(values.pop()).lower()}")
+        return notes

@@ -1,0 +1,110 @@
+"""Compares two models by running them, and finds the step of a history that broke one."""
+
+import tempfile
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from graphwright.core.model import Model
+from graphwright.core.progress import report_progress
+from graphwright.core.run.inputs import Inputs
+from graphwright.core.run.interface import interface_changes
+from graphwright.core.run.reference import Reference
+from graphwright.core.run.seeds import random_nodes, seeded, seeded_like, with_own_draws
+from graphwright.core.run.session import TIME_LIMIT, RunError, Session
+from graphwright.core.run.sizes import Dims, Shapes, given_sizes
+from graphwright.core.run.trials import find_runs, supplied_trials
+from graphwright.core.run.verdict import Verification
+
+__all__ = ["Verification", "compare_models", "first_failing"]
+
+_CANDIDATE_PATIENCE = 2
+"""A model that only just met the time limit must not make its equal look endless."""
+
+
+def compare_models(
+    original: Model,
+    candidate: Model,
+    *,
+    dims: Dims = None,
+    shapes: Shapes = None,
+    inputs: Inputs = (),
+    exact: bool = False,
+    time_limit: float = TIME_LIMIT,
+    in_process: bool = False,
+) -> Verification:
+    """Run both on `inputs`, or else on generated ones, with graph optimizations off.
+
+    `dims` and `shapes` hold those axes at one size, and the candidate may have fixed them.
+    """
+    for model in (original, candidate):
+        model.require_onnx("run")
+    given = given_sizes(original, dims, shapes)
+    supplied = supplied_trials(original, given, inputs)
+    interface = tuple(interface_changes(original, candidate, given))
+    start = partial(Session, time_limit=time_limit, in_process=in_process)
+    report_progress("Running the model")
+    with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
+        original = with_own_draws(original, Path(folder, "original.onnx"))
+        baseline = seeded(original)
+        try:
+            with start(baseline) as session:
+                runs = find_runs(session, original, given, supplied)
+            patient = partial(start, time_limit=time_limit * _CANDIDATE_PATIENCE)
+            reference = Reference(baseline, runs.accepted, patient, exact=exact)
+            found = _judge(reference, original, candidate, Path(folder))
+        except RunError as error:
+            found = Verification("not verified", f"the original cannot be run: {error}")
+        else:
+            notes = [*found.notes, *runs.notes]
+            if random_nodes(original):
+                notes.append("matching random operators were given equal seeds")
+            trials = tuple(run.trial.label for run in runs.accepted)
+            found = replace(found, trials=trials, notes=tuple(notes))
+    if interface:
+        found = replace(found, status="different", reason=interface[0], interface=interface)
+    return replace(found, exact=exact, given=given)
+
+
+def first_failing(
+    count: int, model_at: Callable[[int], Model], original: Model, verification: Verification
+) -> int | None:
+    """The step, from 1 to `count`, whose model shows the mismatch while the one before does not.
+
+    It bisects, on the counterexample alone. None means that no step is to blame: the mismatch
+    is there before the first, or comes after the last.
+    """
+    if verification.interface:
+        given = verification.given
+        return _bisect(count, lambda n: bool(interface_changes(original, model_at(n), given)))
+    with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
+        inlined = with_own_draws(original, Path(folder, "original.onnx"))
+        baseline, runs = seeded(inlined), []
+        if trial := verification.counterexample:
+            with Session(baseline) as session:
+                runs = find_runs(session, inlined, verification.given, [trial]).accepted
+        reference = Reference(baseline, runs, Session, exact=verification.exact)
+
+        def fails(step: int) -> bool:
+            return _judge(reference, inlined, model_at(step), Path(folder)).status == "different"
+
+        return _bisect(count, fails)
+
+
+def _bisect(count: int, fails: Callable[[int], bool]) -> int | None:
+    step = bisect_left(range(count + 1), True, key=fails)
+    return step if 1 <= step <= count else None
+
+
+def _judge(reference: Reference, original: Model, candidate: Model, folder: Path) -> Verification:
+    """Under each way of pairing the random nodes, until one agrees."""
+    first = None
+    for paired in seeded_like(original, with_own_draws(candidate, folder / "candidate.onnx")):
+        found = reference.judge(paired)
+        if found.status != "different":
+            return found
+        first = found if first is None else first
+    assert first is not None
+    return first
