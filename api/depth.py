@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from graphwright.analysis.cost import Costs, measure_costs
+from graphwright.analysis.cost import Costs
 from graphwright.analysis.critical_path import (
     CriticalPath,
     check_critical_path,
@@ -11,6 +11,7 @@ from graphwright.analysis.critical_path import (
 )
 from graphwright.analysis.depth import Depths, check_depths, measure_depths
 from graphwright.analysis.layers import Cuts, Layer, check_cut, find_cuts, measure_layers
+from graphwright.analysis.survey import survey
 from graphwright.analysis.violations import require_none
 from graphwright.core.collector import collection_paused
 from graphwright.core.dag import Dag
@@ -18,9 +19,8 @@ from graphwright.core.errors import InputError
 from graphwright.core.io.load import Source, load
 from graphwright.core.model import MAIN, Address, Model, NodeId
 from graphwright.core.progress import report_progress
-from graphwright.core.run.concrete import concrete_shapes
 from graphwright.core.run.inputs import Inputs
-from graphwright.core.run.sizes import Dims, Shapes, Sizes, choose_sizes
+from graphwright.core.run.sizes import Dims, Shapes, Sizes
 from graphwright.core.steps import Step
 
 
@@ -101,13 +101,12 @@ def depth(
             if not 0 <= cut <= depths.deepest:
                 raise InputError(f"a cut must lie between 0 and {depths.deepest}, and not at {cut}")
             require_none(check_cut(dag, depths, cuts, cut), "the cut")
-        sizes = choose_sizes(opened, dims, shapes, inputs)
-        tensors = concrete_shapes(opened, sizes, inputs)
-        costs = measure_costs(opened, sizes.shapes, tensors)
+        found = survey(opened, dims, shapes, inputs)
+        costs = found.costs
         time = {node: costs.time[node] for node in depths.level}
         path = find_critical_path(dag, time)
         require_none(check_critical_path(dag, time, path), "the critical path")
-        tensor_bytes = {name: tensors[name].bytes for name in cuts.spans}
+        tensor_bytes = {name: found.tensors[name].bytes for name in cuts.spans}
         return DepthResult(
             depths,
             _body_depths(opened),
@@ -117,7 +116,7 @@ def depth(
             cut,
             costs,
             tensor_bytes,
-            sizes,
+            found.sizes,
             {node: opened.address(node) for node in opened.nodes},
         )
 

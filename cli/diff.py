@@ -1,7 +1,5 @@
 """`graphwright diff`."""
 
-from collections import Counter
-
 import click
 
 from graphwright.analysis.diff import Difference
@@ -10,6 +8,7 @@ from graphwright.cli.options import json_option
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
+from graphwright.views.diff import operator_changes
 
 _SHOWN_CHANGES = 30
 
@@ -42,13 +41,8 @@ def _print_difference(first: Model, second: Model, found: Difference) -> None:
     )
     for change in found.interface:
         say(f"  {change.describe()}")
-    columns = [
-        Counter(model.nodes[node].op for node in nodes)
-        for model, nodes in ((first, found.removed), (second, found.added), (first, found.changed))
-    ]
-    if busiest := sum(columns, Counter[str]()).most_common():
+    if rows := operator_changes(first, second, found):
         say()
-        rows = [(op, *(column[op] for column in columns)) for op, _ in busiest]
         print_table(["Operator", "Removed", "Added", "Changed"], rows)
     changes = [
         (first.nodes[node].label, change.describe())
