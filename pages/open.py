@@ -18,6 +18,10 @@ from graphwright.pages.shared.visitors import workspace
 from graphwright.pages.shared.workspace import Workspace
 
 _CHOOSING = "open.choosing"
+_WELCOME = (
+    "**Graphwright** is a glass-box optimizer for ONNX models. Every analysis is drawn on the "
+    "graph, every change can be stepped through, and every result is run against its original."
+)
 
 
 def show() -> None:
@@ -40,6 +44,8 @@ def show() -> None:
     with st.container(key="opening"):
         open_requested(space)
     if is_choosing:
+        if not space.versions:
+            st.markdown(_WELCOME)
         offer_sources(space)
         st.subheader("Or try a sample", anchor=False)
         sample_gallery(space)

@@ -17,11 +17,13 @@ _LARGEST_DIM = 2**31 - 1
 
 
 def sizes_popover(space: Workspace) -> None:
-    chosen = [f"{shortened(name, 12)}={size}" for name, size in space.sizes["dims"].items()]
+    # The axes that a version has fixed are listed too, since Optimize fixed them from here.
+    lineage = (version.model for version in space.version.lineage)
+    symbols = list(dict.fromkeys(name for model in lineage for name in space.symbols(model)))
+    chosen = [f"{shortened(name, 12)}={space.dims[name]}" for name in symbols if name in space.dims]
     chosen += [shortened(path.name, 20) for path in space.inputs]
     label = ", ".join(chosen[:2]) + ("…" if chosen[2:] else "")
     with st.popover(escape(label or "Sizes"), icon=":material/straighten:", key="sizes"):
-        symbols = space.symbols(space.model)
         st.caption(
             "Sizes for the dynamic axes, on every page. One left empty gets a small value."
             if symbols

@@ -80,5 +80,5 @@ def _is_equal(version: Version) -> bool:
 
 
 def _check_of(version: Version) -> str:
-    summary = version.verification.summary if version.verification else ""
+    summary = version.verification.summary if version.verification is not None else ""
     return version.note or summary or "it has not been run against its parent"

@@ -31,9 +31,15 @@ class PageEntry:
     def module(self) -> ModuleType:
         return import_module(f"graphwright.pages.{self.name}")
 
+    def show(self) -> None:
+        try:
+            self.module().show()
+        except GraphwrightError as error:
+            show_error(error)
+
     def page(self) -> Page:
         """For `st.page_link` and `st.switch_page`."""
-        return st.Page(lambda: self.module().show(), title=self.title, url_path=self.name)
+        return st.Page(self.show, title=self.title, url_path=self.name)
 
 
 # In groups, which shell.css sets apart: look at it, change it, plan how it runs, take it away.
@@ -61,10 +67,7 @@ def show_current_page() -> None:
     home = st.Page(_go_to_open, title="Graphwright", default=True, visibility="hidden")
     current = st.navigation([home, *(entry.page() for entry in PAGES.values())], position="top")
     st.set_page_config(page_title=f"{current.title} · Graphwright")
-    try:
-        current.run()
-    except GraphwrightError as error:
-        show_error(error)
+    current.run()
 
 
 def _go_to_open() -> None:

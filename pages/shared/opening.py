@@ -5,7 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from graphwright.core.io.load import HUB_PREFIX, SAMPLE_PREFIX
-from graphwright.core.samples import sample_descriptions
+from graphwright.core.samples import sample_descriptions, sample_path
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.text import escape
@@ -54,7 +54,9 @@ def _spelling(source: str | Path) -> str:
 def sample_gallery(space: Workspace) -> None:
     """A card for each sample, which opens it."""
     grid = st.grid(min_column_width=270, gap="small")
-    for name, description in sample_descriptions().items():
+    descriptions = sample_descriptions()
+    # The realistic ones come first.
+    for name in sorted(descriptions, key=lambda name: -sample_path(name).stat().st_size):
         card = grid.container(key=f"sample-card-{name}", border=True, gap=None, height="stretch")
         with card:
             st.button(
@@ -65,4 +67,4 @@ def sample_gallery(space: Workspace) -> None:
                 on_click=space.request,
                 args=(SAMPLE_PREFIX + name,),
             )
-            st.caption(escape(description))
+            st.caption(escape(descriptions[name]))

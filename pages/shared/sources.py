@@ -35,7 +35,10 @@ def offer_sources(space: Workspace) -> None:
                     key="model-address",
                     placeholder=f"model.onnx or {HUB_PREFIX}OWNER/REPO/PATH",
                 )
-                st.form_submit_button("Open", on_click=_request_address, args=(space,))
+                st.form_submit_button(
+                    "Open",
+                    on_click=lambda: request_address(space, st.session_state["model-address"]),
+                )
             st.caption("The quickest way for a large model: its weights stay on disk.")
 
 
@@ -48,8 +51,8 @@ def _request_upload(space: Workspace, key: str) -> None:
         space.request(folder, folder)
 
 
-def _request_address(space: Workspace) -> None:
+def request_address(space: Workspace, typed: str) -> None:
     safety.require_owner("open its files or make it download")
     # Windows puts quotes around a path that is copied.
-    if address := st.session_state["model-address"].strip().strip('"'):
+    if address := typed.strip().strip('"'):
         space.request(address)

@@ -136,7 +136,7 @@ class Workspace:
 
         A version that has neither a verification nor a note is marked "not verified" everywhere.
         """
-        if verification and verification.status == "different":
+        if verification is not None and verification.status == "different":
             raise CheckError(f"the result cannot be kept: {verification.summary}")
         version = self.version_of(model)
         if version is None:

@@ -13,7 +13,7 @@ from graphwright.tests.pages.driver import PATIENCE_MS, Visitor, chromium, chrom
 
 _PAGE_SCRIPT = """
 from graphwright.pages.shared.navigation import PAGES
-PAGES[{name!r}].module().show()
+PAGES[{name!r}].show()
 """
 
 

@@ -23,7 +23,8 @@ class Tab:
         self._on_bytes = on_bytes
         self._page = self._query = self._session = ""
         self._fragments = {}
-        self._poll = None
+        self._drawn = {}
+        self._poll = self._wants_poll = None
         self._http = requests.Session()
         self._http.trust_env = False
         for path in ("/", "/_stcore/health"):  # They hand out our cookie, and Streamlit's.
@@ -58,7 +59,7 @@ class Tab:
         self._socket.send(message.SerializeToString())
         while True:
             reply = self._receive()
-            ended = reply.WhichOneof("type") == "script_finished"
+            ended = reply.HasField("script_finished")
             if ended and reply.script_finished != ForwardMsg.FINISHED_EARLY_FOR_RERUN:
                 return self
 
@@ -125,15 +126,17 @@ class Tab:
         self._on_bytes(packed)
         reply = ForwardMsg.FromString(packed)
         if reply.HasField("new_session"):
-            self._session = reply.new_session.initialize.session_id
-            if not reply.new_session.fragment_ids_this_run:
-                self.elements.clear()
-                self._poll = None
+            self._session = reply.new_session.initialize.session_id or self._session
+            self._drawn, self._wants_poll = {}, None
+        elif reply.HasField("script_finished"):
+            if reply.script_finished == ForwardMsg.FINISHED_SUCCESSFULLY:
+                self.elements, self._poll = {}, self._wants_poll
+            self.elements.update(self._drawn)
         elif reply.HasField("auto_rerun"):
-            self._poll = reply.auto_rerun.fragment_id
+            self._wants_poll = reply.auto_rerun.fragment_id
         elif reply.delta.HasField("new_element"):
             element = reply.delta.new_element
-            self.elements[tuple(reply.metadata.delta_path)] = element
+            self._drawn[tuple(reply.metadata.delta_path)] = element
             identity = getattr(getattr(element, element.WhichOneof("type")), "id", "")
             self._fragments[identity] = reply.delta.fragment_id
         return reply

@@ -3,9 +3,10 @@ from functools import partial
 
 import pytest
 
-from graphwright.core.errors import InputError
+from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.load import load
 from graphwright.core.run.child import CancelledError
+from graphwright.core.run.verify import Verification
 from graphwright.pages.shared import visitors
 from graphwright.pages.shared.commands import recipe
 from graphwright.pages.shared.memo import Memo, call_key
@@ -40,6 +41,13 @@ def test_removing_a_version_removes_what_was_made_from_it(space):
     derive(space, "quantized")
     space.remove_version(first)
     assert [version.name for version in space.versions] == [space.version.name] == ["original"]
+
+
+def test_a_result_that_differs_cannot_be_kept(space):
+    different = Verification("different", "y is off by 3")
+    with pytest.raises(CheckError, match="y is off by 3"):
+        space.add_version("optimized", space.model.changed(), ["optimize"], verification=different)
+    assert len(space.versions) == 1
 
 
 def test_versions_are_limited(space):
