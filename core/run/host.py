@@ -49,7 +49,7 @@ def load(recipe: Recipe) -> float:
         # Packing costs a copy of the weights, and makes rounding depend on what is constant.
         options.add_session_config_entry("session.disable_prepacking", "1")
     started = time.perf_counter()
-    with _as_run_error():
+    with as_run_error():
         _sessions[recipe.key] = onnxruntime.InferenceSession(
             recipe.path, options, ["CPUExecutionProvider"], enable_fallback=False
         )
@@ -58,7 +58,7 @@ def load(recipe: Recipe) -> float:
 
 def run(recipe: Recipe, feed: Mapping[str, Any]) -> dict[str, Any]:
     session = _session(recipe)
-    with _as_run_error():
+    with as_run_error():
         values = session.run(None, dict(feed))
     return dict(zip((output.name for output in session.get_outputs()), values, strict=True))
 
@@ -66,7 +66,7 @@ def run(recipe: Recipe, feed: Mapping[str, Any]) -> dict[str, Any]:
 def time_runs(recipe: Recipe, feed: Mapping[str, Any], count: int) -> list[float]:
     session, feed = _session(recipe), dict(feed)
     seconds = []
-    with _as_run_error():
+    with as_run_error():
         for _ in range(count):
             started = time.perf_counter()
             session.run(None, feed)
@@ -90,7 +90,7 @@ def _session(recipe: Recipe) -> Any:
 
 
 @contextmanager
-def _as_run_error() -> Iterator[None]:
+def as_run_error() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # ONNX Runtime's exceptions have no base class of their own.
