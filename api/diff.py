@@ -44,9 +44,9 @@ def diff(a: Source, b: Source, *, report: str | os.PathLike[str] | None = None) 
     found = find_difference(first, second)
     require_none(check_difference(first, second, found), "the difference")
     if report is not None:
-        from graphwright.api.report import write_comparison
+        from graphwright.api.report import write_report
 
-        write_comparison(report, first, second, found)
+        write_report(report, first, second)
     return DiffResult(found, (_addresses(first), _addresses(second)))
 
 

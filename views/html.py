@@ -1,0 +1,21 @@
+"""Small pieces of HTML, in which whatever is passed in stays text."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from graphwright.views.text import visible
+
+
+def text(value: object) -> str:
+    return escape(f"{value:,}" if type(value) is int else visible(str(value), 2000))
+
+
+def table(rows: Iterable[Sequence[object]], headers: Sequence[str] = (), *, kind: str = "") -> str:
+    """`kind` is the table's CSS class."""
+    head = f"<thead>{_row('th', headers)}</thead>" if headers else ""
+    body = "".join(_row("td", row) for row in rows)
+    return f'<table class="{escape(kind)}">{head}<tbody>{body}</tbody></table>'
+
+
+def _row(tag: str, cells: Sequence[object]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{text(cell)}</{tag}>" for cell in cells) + "</tr>"
