@@ -30,6 +30,7 @@ _HOMES = {
     "partition": "api.partition",
     "training_step": "api.training_step",
     "recompute": "api.recompute",
+    "open_session": "api.recompute",
     "quantize": "api.quantize",
 }
 __all__ = sorted(_HOMES)

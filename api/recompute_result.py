@@ -1,0 +1,101 @@
+"""What `graphwright.recompute` returns."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from graphwright.core.model import Model, NodeId
+from graphwright.core.run.sizes import Sizes
+from graphwright.core.run.verdict import Verification
+from graphwright.core.steps import Step
+from graphwright.passes.recompute.measure import Measurement
+from graphwright.passes.recompute.peak import Peak
+from graphwright.passes.recompute.settings import PLANNED
+
+Strategy = Literal["graphwright", "megengine"]
+
+_MOST_HELD_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Tradeoff:
+    """One point of the frontier."""
+
+    peak_bytes: int
+    added_flops: int
+    copies: int
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Both models under the same runtime settings."""
+
+    before: Measurement
+    after: Measurement
+
+
+@dataclass(frozen=True, eq=False)
+class RecomputeResult:
+    """Peaks are predictions for the tensors that nodes make; weights and inputs come on top."""
+
+    original: Model = field(repr=False)
+    model: Model
+    strategy: Strategy
+    budget_bytes: int | None
+    peak_before_bytes: int
+    peak: Peak = field(repr=False)
+    """Where the planned model peaks, and what it holds there."""
+    flops: int
+    added_flops: int
+    copies: Mapping[NodeId, NodeId] = field(repr=False)
+    """From each copy in `model` to the node that it repeats. A view of a copy is a copy too."""
+    checkpoints: tuple[str, ...] = field(repr=False)
+    """The computed tensors from which copies start."""
+    frontier: tuple[Tradeoff, ...] = field(repr=False)
+    """From the lowest peak to no copies."""
+    live_before: tuple[tuple[NodeId, int], ...] = field(repr=False)
+    live_after: tuple[tuple[NodeId, int], ...] = field(repr=False)
+    """The bytes in use at each node that fills memory, in running order."""
+    input_bytes: int
+    weight_bytes: int
+    sizes: Sizes
+    notes: tuple[str, ...]
+    """What the prediction leaves out, for this model."""
+    steps: tuple[Step, ...] = field(default=(), repr=False)
+    verification: Verification = field(
+        default=Verification("not verified", "it has not been run"), repr=False
+    )
+    measured: Measured | None = None
+
+    @property
+    def peak_after_bytes(self) -> int:
+        return self.peak.bytes
+
+    @property
+    def extra_compute(self) -> float:
+        """Added FLOPs, as a share of the original's."""
+        return self.added_flops / self.flops if self.flops else 0.0
+
+    def to_json(self) -> dict[str, object]:
+        address = self.original.address
+        return {
+            "strategy": self.strategy,
+            "budget_bytes": self.budget_bytes,
+            "peak_before_bytes": self.peak_before_bytes,
+            "peak_after_bytes": self.peak_after_bytes,
+            "peak_node": None if self.peak.node is None else address(self.peak.node),
+            "held_at_peak": [asdict(held) for held in self.peak.held[:_MOST_HELD_LISTED]],
+            "flops": self.flops,
+            "added_flops": self.added_flops,
+            "copies": [address(node) for node in self.copies.values()],
+            "checkpoints": list(self.checkpoints),
+            "frontier": [asdict(point) for point in self.frontier],
+            "input_bytes": self.input_bytes,
+            "weight_bytes": self.weight_bytes,
+            "sizes": self.sizes.to_json(),
+            "session_options": dict(PLANNED),
+            "notes": list(self.notes),
+            "measured": self.measured and asdict(self.measured),
+            "verified": self.verification.equal,
+            "verification": self.verification.to_json(),
+        }

@@ -1,0 +1,189 @@
+"""The stages of `graphwright.recompute`. The app keeps a study, and plans many budgets from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from graphwright.analysis.cost import measure_costs
+from graphwright.analysis.violations import require_none
+from graphwright.api.recompute_result import Measured, RecomputeResult, Strategy, Tradeoff
+from graphwright.core.collector import collection_paused
+from graphwright.core.errors import CheckError
+from graphwright.core.model import Model
+from graphwright.core.progress import report_progress
+from graphwright.core.run.concrete import concrete_shapes
+from graphwright.core.run.inputs import Inputs
+from graphwright.core.run.sizes import Dims, Shapes, Sizes, choose_sizes
+from graphwright.core.run.trials import sample_trials
+from graphwright.core.steps import Step
+from graphwright.core.units import format_bytes
+from graphwright.passes.recompute.anchors import anchored
+from graphwright.passes.recompute.check import check_recomputed, check_schedule
+from graphwright.passes.recompute.export import Exported, export
+from graphwright.passes.recompute.measure import Runtime, measure
+from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
+from graphwright.passes.recompute.peak import Peak, explain_peak
+from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE, Planner
+from graphwright.passes.recompute.problem import Problem, live_bytes
+from graphwright.passes.recompute.reading import read_problem, require_plannable, tensors_behind
+from graphwright.passes.recompute.settings import with_settings
+from graphwright.passes.recompute.storage import VIEWS, TensorBytes, tensor_bytes
+
+
+class BudgetError(CheckError):
+    """No plan that was found fits the budget."""
+
+    lowest: Peak
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    model: Model
+    sizes: Sizes
+    tensors: TensorBytes
+    problem: Problem
+    options: SearchOptions
+    input_bytes: int
+    weight_bytes: int
+    notes: tuple[str, ...]
+
+    @cached_property
+    def planner(self) -> Planner:
+        with collection_paused():
+            return Planner(self.problem, self.options)
+
+
+def study_model(
+    model: Model,
+    options: SearchOptions,
+    *,
+    keep: Sequence[str] = (),
+    endpoints: Sequence[str] = (),
+    dims: Dims = None,
+    shapes: Shapes = None,
+    inputs: Inputs = (),
+) -> Study:
+    require_plannable(model)
+    report_progress("Sizing the tensors")
+    sizes = choose_sizes(model, dims, shapes, inputs)
+    concrete = concrete_shapes(model, sizes, inputs)
+    costs, tensors = measure_costs(model, sizes.shapes, concrete), tensor_bytes(model, concrete)
+    problem = read_problem(model, tensors, costs, keep)
+    ends = tensors_behind(model, endpoints)
+    marked = (problem.producer[b] for b, name in enumerate(problem.names) if name in ends)
+    notes = []
+    if tensors.unknown:
+        first = tensors.unknown[0]
+        notes.append(
+            f"the peaks leave out {len(tensors.unknown):,} of the tensors, whose size is not known "
+            f"({first!r}: {concrete[first].why})"
+        )
+    if any(concrete[name].origin == "measured" for name in tensors.of):
+        notes.append("some sizes were measured in one run, and may differ for other inputs")
+    if model.owners:
+        notes.append("the peaks leave out the tensors inside If, Loop and Scan bodies")
+    if model.functions:
+        notes.append("ONNX Runtime runs functions out of turn; inline them first with `optimize`")
+    return Study(
+        model,
+        sizes,
+        tensors,
+        problem,
+        replace(options, endpoints=frozenset(marked)),
+        input_bytes=sum(concrete[port.name].bytes or 0 for port in model.required_inputs),
+        weight_bytes=costs.weight_bytes,
+        notes=tuple(notes),
+    )
+
+
+def study_with_frontiers(
+    model: Model, options: SearchOptions, *, dims: Dims = None, inputs: Inputs = ()
+) -> Study:
+    """A study whose slow part is done, for a child process to hand back."""
+    study = study_model(model, options, dims=dims, inputs=inputs)
+    _ = study.planner
+    return study
+
+
+def carry_out(
+    study: Study,
+    strategy: Strategy = "graphwright",
+    budget: int | None = None,
+    *,
+    extra_compute: float = DEFAULT_EXTRA_COMPUTE,
+    anchors: bool = False,
+    record: bool = False,
+) -> RecomputeResult:
+    """Plan, export and check. The result has not been run yet."""
+    problem, model = study.problem, study.model
+    steps: list[Step] | None = [] if record else None
+    if strategy == "megengine":
+        outcome = plan_like_megengine(problem, budget, study.options, steps)
+    else:
+        outcome = study.planner.plan(budget, extra_compute, steps)
+    plan = outcome.plan
+    peak = explain_peak(problem, plan.schedule)
+    if budget is not None and plan.peak > budget:
+        raise _over_budget(budget, peak)
+    exported = export(model, problem, plan.schedule)
+    require_none(check_schedule(problem, plan.schedule, plan.peak), "the plan")
+    faults = check_recomputed(
+        model, exported.model, exported.originals, study.tensors.of, plan.peak
+    )
+    require_none(faults, "the recomputed model")
+    before = live_bytes(problem, range(len(problem.tasks)))
+    planned = anchored(exported.model, exported.originals) if anchors else exported.model
+    return RecomputeResult(
+        original=model,
+        model=with_settings(planned),
+        strategy=strategy,
+        budget_bytes=budget,
+        peak_before_bytes=max(before, default=0),
+        peak=peak,
+        flops=problem.flops,
+        added_flops=plan.added_flops,
+        copies=exported.originals,
+        checkpoints=_checkpoints(exported),
+        frontier=tuple(Tradeoff(p.peak, p.added_flops, len(p.copies)) for p in outcome.frontier),
+        live_before=tuple(zip((task.node for task in problem.tasks), before, strict=True)),
+        live_after=tuple(zip(exported.steps, live_bytes(problem, plan.schedule), strict=True)),
+        input_bytes=study.input_bytes,
+        weight_bytes=study.weight_bytes,
+        sizes=study.sizes,
+        notes=study.notes,
+        steps=tuple(steps or ()),
+    )
+
+
+def _over_budget(budget: int, lowest: Peak) -> BudgetError:
+    error = BudgetError(
+        f"no plan fits in {format_bytes(budget)}; the lowest peak found is "
+        f"{format_bytes(lowest.bytes)} ({lowest.bytes} bytes), {lowest.describe()}"
+    )
+    error.lowest = lowest
+    return error
+
+
+def _checkpoints(exported: Exported) -> tuple[str, ...]:
+    nodes = exported.model.graph.nodes
+    computed: set[str] = set()
+    behind: dict[str, str] = {}
+    for node in nodes:
+        if node.op in VIEWS:
+            behind[node.output] = behind.get(node.input(0), node.input(0))
+        elif node.op != "Constant" and node.id not in exported.originals:
+            computed.update(filter(None, node.outputs))
+    read = (name for node in nodes if node.id in exported.originals for name in node.inputs)
+    sources = (behind.get(name, name) for name in read)
+    return tuple(dict.fromkeys(name for name in sources if name in computed))
+
+
+def measure_both(
+    result: RecomputeResult, runtime: Runtime = "planned", inputs: Inputs = ()
+) -> Measured:
+    """At the sizes that were planned for."""
+    feed = sample_trials(result.original, shapes=result.sizes.shapes, inputs=inputs)[0].trial.feed
+    report_progress("Measuring the original", 0, 2)
+    before = measure(result.original, feed, runtime)
+    report_progress("Measuring the plan", 1, 2)
+    return Measured(before, measure(result.model, feed, runtime))

@@ -1,0 +1,100 @@
+"""`graphwright recompute`."""
+
+from typing import Any, get_args
+
+import click
+
+from graphwright.api.recompute import recompute
+from graphwright.api.recompute_result import RecomputeResult, Strategy
+from graphwright.cli.options import json_option, output_option, size_options, write_options
+from graphwright.cli.output import print_json, say, showing_progress
+from graphwright.cli.verdict import print_verification
+from graphwright.core.units import format_bytes
+from graphwright.passes.recompute.megengine import SEED
+from graphwright.passes.recompute.settings import loading_snippet
+from graphwright.views.amounts import format_seconds, or_unknown
+
+
+def _parse_share(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} should read like 30% or 0.3") from None
+
+
+@click.command("recompute")
+@click.argument("model")
+@output_option()
+@click.option("--budget", metavar="SIZE", help="The peak to fit, such as 300MiB.")
+@click.option(
+    "--extra-compute",
+    metavar="SHARE",
+    callback=_parse_share,
+    help="With no budget, how many more FLOPs to spend on a lower peak (30%).",
+)
+@click.option(
+    "--strategy",
+    type=click.Choice(get_args(Strategy), case_sensitive=False),
+    default="graphwright",
+    help="Our planner (the default), or MegEngine's search over split points.",
+)
+@click.option("--keep", multiple=True, metavar="TENSOR", help="Never make this tensor twice.")
+@click.option(
+    "--anchors", is_flag=True, help="Keep part of the saving under default runtime settings too."
+)
+@click.option("--measure", is_flag=True, help="Also measure both models' real peak and time.")
+@click.option("--threshold-tries", default=10, metavar="K", help="MegEngine: thresholds (10).")
+@click.option("--generations", default=0, metavar="N", help="MegEngine: genetic rounds (0).")
+@click.option("--pool-size", default=20, metavar="N", help="MegEngine: plans in each round (20).")
+@click.option(
+    "--endpoint",
+    "endpoints",
+    multiple=True,
+    metavar="TENSOR",
+    help="MegEngine: thresholds cut only after these tensors.",
+)
+@click.option("--seed", default=SEED, metavar="N", help=f"Of both searches ({SEED}).")
+@size_options
+@write_options
+@json_option
+def command(model: str, output: str, as_json: bool, **options: Any) -> None:
+    """Trade compute for memory: free tensors early, and make them again when they are needed."""
+    with showing_progress():
+        result = recompute(model, output, **options)
+    if as_json:
+        print_json(result.to_json())
+        return
+    _print_plan(result)
+    print_verification(result.verification)
+    say(f"Wrote {output}. Load it with graphwright.open_session({output!r}), or else with:")
+    say()
+    for line in loading_snippet(output).splitlines():
+        say(f"    {line}".rstrip())
+
+
+def _print_plan(result: RecomputeResult) -> None:
+    before, after = result.peak_before_bytes, result.peak_after_bytes
+    name = result.original.name
+    if after < before:
+        ratio = f", {before / after:.1f} times lower" if after else ""
+        say(f"{name}: predicted peak {format_bytes(before)} -> {format_bytes(after)}{ratio}")
+        copies = f"{result.extra_compute:.1%} more FLOPs; nodes copied: {len(result.copies):,}"
+        say(f"  cost      {copies if result.copies else 'none: reordering was enough'}")
+    elif result.budget_bytes is not None:
+        say(f"{name}: the predicted peak of {format_bytes(after)} fits the budget as it is")
+    else:
+        say(f"{name}: no gain; the predicted peak stays at {format_bytes(after)}")
+    say(f"  peak      {result.peak.describe()}")
+    inputs, weights = format_bytes(result.input_bytes), format_bytes(result.weight_bytes)
+    say(f"  besides   {inputs} of inputs and {weights} of weights")
+    if result.sizes.symbols:
+        say(f"  at        {result.sizes.describe()}")
+    if result.measured:
+        both = result.measured.before, result.measured.after
+        peaks = " -> ".join(or_unknown(run.peak_bytes, format_bytes) for run in both)
+        times = " -> ".join(format_seconds(run.seconds) for run in both)
+        say(f"  measured  peak {peaks}, time {times} (both under the plan's settings)")
+    for note in result.notes:
+        say(f"  note      {note}")

@@ -1,0 +1,83 @@
+"""The real peak and time of a model in ONNX Runtime, each time in a fresh process."""
+
+import ctypes
+import platform
+import re
+import statistics
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from graphwright.core.io.save import save
+from graphwright.core.model import Model
+from graphwright.core.run.child import Child
+from graphwright.core.run.host import as_run_error
+from graphwright.core.run.inputs import Feed
+from graphwright.passes.recompute.settings import PLANNED, Settings, apply_settings
+
+Runtime = Literal["planned", "no arena", "default"]
+"""Without the arena every tensor is its own allocation, which is what a prediction adds up."""
+
+SETTINGS: dict[Runtime, Settings] = {
+    "planned": PLANNED,
+    "no arena": {**PLANNED, "enable_cpu_mem_arena": False},
+    "default": {},
+}
+_TIME_LIMIT = 600
+_M_MMAP_THRESHOLD = -3
+_MMAP_FROM_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class Measurement:
+    peak_bytes: int | None
+    """Resident memory above the loaded model and its inputs. None except on Linux with glibc."""
+    seconds: float
+    """The median of the runs after the first."""
+
+
+def measure(
+    model: Model, feed: Feed, runtime: Runtime = "planned", *, runs: int = 3, threads: int = 0
+) -> Measurement:
+    with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
+        path = Path(folder, "model.onnx")
+        save(model, path)
+        with Child(time_limit=_TIME_LIMIT) as child:
+            return child.call(_measure_here, str(path), feed, runtime, runs, threads)
+
+
+def _measure_here(path: str, feed: Feed, runtime: Runtime, runs: int, threads: int) -> Measurement:
+    import onnxruntime
+
+    can_watch = platform.libc_ver()[0] == "glibc"
+    if can_watch and runtime == "no arena":
+        # Otherwise malloc keeps freed tensors for later, and becomes an arena itself.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MMAP_FROM_BYTES)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = threads
+    apply_settings(SETTINGS[runtime], options)
+    seconds = []
+    with as_run_error():
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        resident = _reset_high_water_mark() if can_watch else None
+        for _ in range(runs + 1):
+            started = time.perf_counter()
+            session.run(None, dict(feed))
+            seconds.append(time.perf_counter() - started)
+    peak = None if resident is None else _status_bytes("VmHWM") - resident
+    return Measurement(peak, statistics.median(seconds[1:]))
+
+
+def _reset_high_water_mark() -> int:
+    """Returns the resident bytes, once what loading freed has gone back to the system."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    return _status_bytes("VmRSS")
+
+
+def _status_bytes(field: str) -> int:
+    status = Path("/proc/self/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) * 1024

@@ -1,0 +1,104 @@
+"""Which weights a training step differentiates, and how a training loop feeds them."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from onnx import defs
+
+from graphwright.core import dtypes, operators
+from graphwright.core.dag import Dag
+from graphwright.core.errors import InputError, unknown_name
+from graphwright.core.model import Model, Node, Port
+from graphwright.core.order import captures
+from graphwright.core.tensor import Tensor
+
+_STATISTICS = {"BatchNormalization": (3, 4)}
+"""Inputs that are measured from the data, not learned."""
+_SHAPE_ONLY = frozenset({"Shape", "Size"})
+_FIRST_IR_WITH_DEFAULTS = 4
+
+
+def stored_weights(model: Model) -> dict[str, Tensor]:
+    """The floating-point initializers and Constant nodes of the main graph."""
+    literals = [node.output for node in model.graph.nodes if node.op == "Constant"]
+    stored = {name: model.constants[name] for name in literals if name in model.constants}
+    stored = {**model.graph.initializers, **stored}
+    return {name: tensor for name, tensor in stored.items() if tensor.dtype in dtypes.FLOATS}
+
+
+def choose_weights(
+    model: Model, output: str, train: Sequence[str] = (), freeze: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """`train` and `freeze` hold names or patterns such as `encoder.*`."""
+    stored, feeding = stored_weights(model), _tensors_feeding(model, output)
+    if train:
+        chosen = _matching(train, stored)
+    else:
+        # Most exporters keep weights in initializers and literals in Constant nodes; a few keep
+        # everything in Constant nodes. A number with no axes is a literal in either place.
+        usual = [name for name, tensor in stored.items() if tensor.rank and name in feeding]
+        initializers = {name for name in usual if name in model.graph.initializers}
+        chosen = initializers or {name for name in usual if stored[name].size > 1}
+    chosen -= _matching(freeze, stored)
+    if idle := [name for name in train if name in chosen and name not in feeding]:
+        raise InputError(f"{idle[0]!r} cannot be trained: no gradient of {output!r} reaches it")
+    weights = tuple(name for name in stored if name in chosen and name in feeding)
+    if not weights:
+        raise InputError(f"there is nothing to train: no chosen float weight leads to {output!r}")
+    return weights
+
+
+def _matching(patterns: Iterable[str], names: Collection[str]) -> set[str]:
+    found = set()
+    for pattern in patterns:
+        matches = [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
+        if not matches:
+            raise unknown_name("float weight", pattern, names)
+        found.update(matches)
+    return found
+
+
+def _tensors_feeding(model: Model, output: str) -> set[str]:
+    feeding = {output}
+    for node in reversed(model.graph.nodes):
+        if node.op not in _SHAPE_ONLY and not feeding.isdisjoint(node.outputs):
+            inputs = enumerate(node.inputs)
+            feeding.update(name for at, name in inputs if name and _is_learned(model, node, at))
+            feeding.update(captures(node, model.graphs))
+    return feeding
+
+
+def _is_learned(model: Model, node: Node, index: int) -> bool:
+    """False for a setting, such as the scales of a Resize or the bounds of a Clip."""
+    schema = operators.schema_of(node.op, max(model.opset, 13))
+    if schema is None or not schema.inputs or index == 0:
+        return True
+    category = schema.inputs[min(index, len(schema.inputs) - 1)].differentiation_category
+    is_setting = category == defs.OpSchema.DifferentiationCategory.NonDifferentiable
+    return not is_setting and index not in _STATISTICS.get(node.op, ())
+
+
+def nodes_on_gradient_path(model: Model, weights: Iterable[str], output: str) -> list[Node]:
+    dag, feeding, moved = Dag.of(model), _tensors_feeding(model, output), set(weights)
+    found = []
+    for node in model.graph.nodes:
+        if node.op not in _SHAPE_ONLY and not moved.isdisjoint(dag.reads[node.id]):
+            moved.update(dag.writes[node.id])
+            if not feeding.isdisjoint(node.outputs):
+                found.append(node)
+    return found
+
+
+def with_feedable(model: Model, weights: Sequence[str]) -> Model:
+    """Each weight becomes an input whose default is its stored value."""
+    graph, stored, chosen = model.graph, stored_weights(model), set(weights)
+    listed = {port.name for port in graph.inputs}
+    ports = [Port.of(n, stored[n].dtype, stored[n].shape) for n in weights if n not in listed]
+    feedable = replace(
+        graph.with_nodes(tuple(node for node in graph.nodes if chosen.isdisjoint(node.outputs))),
+        inputs=(*graph.inputs, *ports),
+        initializers={**graph.initializers, **{name: stored[name] for name in weights}},
+        ir3_inputs=(),
+    )
+    return model.with_graph(feedable, ir_version=max(model.ir_version, _FIRST_IR_WITH_DEFAULTS))
