@@ -57,6 +57,7 @@ class Diagram:
         fill: Color = palette.GREY,
         outline: Color | None = None,
         dashed: bool = False,
+        tooltip: str = "",
     ) -> None:
         shade = fill.on(self._dark)
         self._graph.node(
@@ -67,6 +68,7 @@ class Diagram:
             color=(outline or fill).on(self._dark),
             penwidth="2" if outline else None,
             style="rounded,filled,dashed" if dashed else None,
+            tooltip=_literal(tooltip) or None,
         )
 
     def text(self, key: Hashable, label: Label) -> None:

@@ -4,6 +4,7 @@ The hues follow Okabe and Ito's set, which colour-blind readers can tell apart. 
 colour alone: a node also carries its operator, and a legend names each colour.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -37,6 +38,8 @@ BORDER = Color("#d3d9e3", "#364052")
 TEXT = Color("#1b2230", "#e8ecf3")
 MUTED = Color("#616d80", "#98a3b6")
 EDGE = Color("#8d98aa", "#69758a")
+FAINT_EDGE = Color("#bcc4d1", "#465064")
+BAND = Color("#eef1f6", "#181e28")
 ACCENT = Color("#2563eb", "#7db1ff")
 
 ADDED = GREEN
@@ -103,6 +106,12 @@ def operator_color(op: str) -> Color:
     return CATEGORY_COLORS[category_of(op)]
 
 
+def most_telling(ops: Iterable[str]) -> str:
+    """The operator that best sums up several: a layer says more than the arithmetic around it."""
+    order = list(CATEGORY_COLORS)
+    return min(ops, key=lambda op: order.index(category_of(op)))
+
+
 def series_color(index: int) -> Color:
     return SERIES[index % len(SERIES)]
 
@@ -113,6 +122,11 @@ def ramp_color(share: float) -> Color:
     index = min(int(place), len(RAMP) - 2)
     low, high, rest = RAMP[index], RAMP[index + 1], place - index
     return Color(mix(low.light, high.light, rest), mix(low.dark, high.dark, rest))
+
+
+def tint(color: Color) -> Color:
+    """A wash of the colour, on which boxes and text stay readable."""
+    return Color(mix(BACKGROUND.light, color.light, 0.16), mix(BACKGROUND.dark, color.dark, 0.22))
 
 
 def mix(first: str, second: str, share: float) -> str:

@@ -1,14 +1,35 @@
-"""The graph canvas as a Streamlit widget."""
+"""The graph canvas as a Streamlit widget. views/canvas/web/streamlit.js is the other end.
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+A rerun sends only what the browser lacks, so a click costs the same on a graph of any size.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import streamlit as st
 
+from graphwright.core.collector import collection_paused
 from graphwright.core.model import Model, NodeId
+from graphwright.core.shapes.infer import infer_shapes
+from graphwright.pages.shared.memo import Memo
 from graphwright.pages.shared.workspace import Workspace
+from graphwright.views.canvas import web
+from graphwright.views.canvas.labels import Facts
+from graphwright.views.canvas.navigation import Navigation
 from graphwright.views.canvas.overlay import Overlay
+from graphwright.views.canvas.paint import paint_scene
+from graphwright.views.canvas.scene import Scene, build_scene
+from graphwright.views.canvas.wiring import View
+
+SELECTED_TENSOR = "canvas.tensor"
+"""The key in `Workspace.settings` of the tensor that every page shows as selected."""
+
+_SCENES_PER_MODEL = 4
+_NO_FACTS: Facts = {}
+_scenes = WeakKeyDictionary[Model, Memo[tuple[Facts | None, Scene]]]()
 
 
 @dataclass(frozen=True)
@@ -19,10 +40,38 @@ class Selection:
 
 
 def workspace_canvas(
-    space: Workspace, *, key: str, model: Model | None = None, **options: Any
+    space: Workspace,
+    *,
+    key: str,
+    model: Model | None = None,
+    on_select: Callable[[Selection], None] | None = None,
+    **options: Any,
 ) -> Selection:
     """Draw the chosen version, with the selection that every page shares."""
-    return graph_canvas(model or space.model, key=key, selected=space.selection, **options)
+
+    def share(selection: Selection) -> None:
+        space.select(selection.nodes)
+        space.settings[SELECTED_TENSOR] = selection.tensor
+        space.settings["canvas.tensor-chosen-with"] = space.selection
+        if on_select:
+            on_select(selection)
+
+    # Nodes that a table or a chart has selected since then take the tensor's place.
+    if space.settings.get("canvas.tensor-chosen-with", space.selection) != space.selection:
+        space.settings[SELECTED_TENSOR] = None
+    space.settings["canvas.tensor-chosen-with"] = space.selection
+    model = model or space.model
+    if not options.get("stepping") and options.get("facts") is None:
+        options["facts"] = space.cached(infer_shapes, model)
+    return graph_canvas(
+        model,
+        key=key,
+        selected=space.selection,
+        tensor=space.settings.get(SELECTED_TENSOR),
+        on_select=share,
+        navigation=space.settings.setdefault(f"{key}.navigation", Navigation()),
+        **options,
+    )
 
 
 def graph_canvas(
@@ -33,11 +82,109 @@ def graph_canvas(
     selected: Iterable[NodeId] = (),
     tensor: str | None = None,
     focus: Iterable[NodeId] = (),
-    facts: Mapping[str, Any] | None = None,
+    facts: Facts | None = None,
     stepping: bool = False,
     height: int | None = None,
     on_select: Callable[[Selection], None] | None = None,
+    navigation: Navigation | None = None,
 ) -> Selection:
-    """Draw a model, and return what is selected."""
-    st.container(height=height or 560, key=key).caption(f"{model.node_count} nodes")
-    return Selection(tuple(selected), tensor)
+    """Draw a model, and return what is selected.
+
+    The view moves to `focus`, and to `selected` or `tensor`, whenever one of them changes. With
+    `stepping`, each run may bring another model, so of a large one only the part around `focus`
+    is drawn. Pass the same `model` and `facts` objects for as long as they do not change.
+    """
+    link: _Link = st.session_state.setdefault(f"{key}-link", _Link())
+    if key not in st.session_state:  # The widget is new to the page, so its browser half is too.
+        link.forget_browser()
+    link.navigation = navigation or link.navigation
+    overlay = overlay or Overlay()
+    link.follow(model, Selection(tuple(selected), tensor), tuple(focus))
+    view = link.navigation.view(model, overlay, stepping=stepping)
+    is_large = stepping and link.navigation.is_large(model)
+    if is_large and facts is None:
+        facts = _NO_FACTS
+
+    def select() -> None:
+        link.receive_click(model, st.session_state[key]["select"])
+        if on_select:
+            on_select(link.selection)
+
+    with collection_paused():
+        message = link.message(_scene(model, view, facts), overlay)
+        message |= {"height": height, "canNarrow": is_large and view.around is None}
+        data = json.dumps(message, separators=(",", ":"), check_circular=False).encode()
+    # Registering is cheap, and a test's runtime does not outlive one run.
+    component = st.components.v2.component(
+        "graphwright_canvas", js=web.script("streamlit.js"), css=web.stylesheet()
+    )
+    component(
+        key=key,
+        data=data,
+        on_select_change=select,
+        on_view_change=lambda: link.navigation.apply(st.session_state[key]["view"], overlay),
+        on_resend_change=link.forget_browser,
+    )
+    return link.selection
+
+
+def _scene(model: Model, view: View, facts: Facts | None) -> Scene:
+    """Pages share a layout for as long as its model lives. An entry keeps its facts' id in use."""
+    remembered = _scenes.setdefault(model, Memo(_SCENES_PER_MODEL))
+    return remembered.get((view, id(facts)), lambda: (facts, build_scene(model, view, facts)))[1]
+
+
+@dataclass
+class _Link:
+    """What the server knows of one canvas in one browser tab."""
+
+    navigation: Navigation = field(default_factory=Navigation)
+    selection: Selection = Selection()
+    given: Selection = Selection()
+    focus: tuple[NodeId, ...] = ()
+    """What the page passed last time. Only a change of these moves the view."""
+    goal: Selection = Selection()
+    goal_number: int = 0
+    click: float | None = None
+    scene_id: str = ""
+    overlay: Overlay | None = None
+    paint_id: int = 0
+
+    def forget_browser(self) -> None:
+        self.scene_id = ""
+
+    def follow(self, model: Model, given: Selection, focus: tuple[NodeId, ...]) -> None:
+        if given != self.given and given != self.selection:
+            self.selection = given
+            self._aim_at(model, given)
+        if focus != self.focus and focus:
+            self._aim_at(model, Selection(focus))
+        self.given, self.focus = given, focus
+
+    def receive_click(self, model: Model, click: dict[str, Any]) -> None:
+        nodes = tuple(node for node in click["nodes"] if node in model.nodes)
+        self.selection = Selection(nodes, click["tensor"])
+        self.click = click["number"]
+        if click["reveal"]:
+            self._aim_at(model, self.selection)
+
+    def _aim_at(self, model: Model, goal: Selection) -> None:
+        self.navigation.go_to(model, goal.nodes, goal.tensor)
+        self.goal = goal
+        self.goal_number += 1
+
+    def message(self, scene: Scene, overlay: Overlay) -> dict[str, Any]:
+        message: dict[str, Any] = {}
+        if scene.id != self.scene_id:
+            message["scene"] = scene.to_json()
+        if message or overlay != self.overlay:
+            message["paint"] = paint_scene(scene, overlay).to_json()
+            self.paint_id += 1
+        self.scene_id, self.overlay = scene.id, overlay
+        return message | {
+            "sceneId": scene.id,
+            "paintId": self.paint_id,
+            "selection": vars(self.selection),
+            "goal": {**vars(self.goal), "number": self.goal_number},
+            "click": self.click,
+        }

@@ -1,1 +1,5 @@
-"""The graph canvas: a model becomes boxes and wires, then a layout, then a scene to draw."""
+"""The graph canvas.
+
+A graph becomes boxes and wires (`wiring`), which get places (`layout`) and make a `scene`. An
+`overlay` becomes `paint` for that scene. The browser (`web/`) and `svg` both draw the two.
+"""

@@ -1,0 +1,165 @@
+"""A model's picture as a file: SVG, PNG, Graphviz's DOT, or a page that works offline."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from html import escape
+from math import sqrt
+from typing import Any, Literal, get_args
+
+from graphwright.core.collector import collection_paused
+from graphwright.core.model import MAIN, Model, NodeId
+from graphwright.core.shapes.infer import infer_shapes
+from graphwright.views.canvas import web
+from graphwright.views.canvas.folding import Folding
+from graphwright.views.canvas.labels import Facts
+from graphwright.views.canvas.layout.sheets import extent
+from graphwright.views.canvas.overlay import Overlay
+from graphwright.views.canvas.paint import paint_scene
+from graphwright.views.canvas.scene import Scene, build_scene
+from graphwright.views.canvas.svg import draw_svg
+from graphwright.views.canvas.wiring import View
+from graphwright.views.dot import Diagram
+from graphwright.views.text import visible
+
+Format = Literal["svg", "png", "dot", "html"]
+FORMATS: tuple[Format, ...] = get_args(Format)
+
+_FOCUS_NODES = 40
+_MOST_PIXELS = 48_000_000
+_LONGEST_SIDE = 16_000
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>{title}</title>
+<style>
+{style}
+body {{ margin: 0; }}
+body .gw-canvas {{ height: 100dvh; border: 0; border-radius: 0; }}
+</style>
+<body>
+<script type="application/json" id="graph">{data}</script>
+<script type="module">
+{script}
+</script>
+</html>
+"""
+
+
+def render(model: Model, kind: Format, overlay: Overlay | None = None, **options: Any) -> bytes:
+    """The bytes of a file. `options` are those of the function for that kind."""
+    if kind == "png":
+        return to_png(model, overlay, **options)
+    if kind == "svg":
+        return to_svg(model, overlay, **options).encode()
+    return (to_dot if kind == "dot" else to_html)(model, overlay, **options).encode()
+
+
+def to_svg(
+    model: Model,
+    overlay: Overlay | None = None,
+    *,
+    dark: bool = False,
+    focus: Iterable[NodeId] = (),
+    fold: int | None = None,
+    wrap: bool = True,
+    facts: Facts | None = None,
+) -> str:
+    """With `focus`, only the nodes around those. `wrap` sets a long graph in columns."""
+    scene = build_scene(model, _view(model, overlay, fold, tuple(focus)), facts)
+    sheets = scene.sheets if wrap else [scene.whole]
+    with collection_paused():
+        return draw_svg(scene, paint_scene(scene, overlay), sheets, dark)
+
+
+def to_png(
+    model: Model,
+    overlay: Overlay | None = None,
+    *,
+    dark: bool = False,
+    fold: int | None = None,
+    wrap: bool = True,
+    facts: Facts | None = None,
+) -> bytes:
+    """At twice the screen's size, or less if an image viewer could not open that."""
+    import resvg_py
+
+    scene = build_scene(model, _view(model, overlay, fold), facts)
+    sheets = scene.sheets if wrap else [scene.whole]
+    width, height = extent(sheets)
+    zoom = min(2, sqrt(_MOST_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
+    svg = draw_svg(scene, paint_scene(scene, overlay), sheets, dark)
+    return bytes(resvg_py.svg_to_bytes(svg_string=svg, zoom=zoom))
+
+
+def to_dot(
+    model: Model,
+    overlay: Overlay | None = None,
+    *,
+    dark: bool = False,
+    fold: int | None = None,
+    facts: Facts | None = None,
+) -> str:
+    """The same boxes, colours and labels, for Graphviz to lay out."""
+    scene = build_scene(model, _view(model, overlay, fold), facts)
+    paint = paint_scene(scene, overlay)
+    strokes = [*paint.groups, *paint.marks]
+    outlines = {box: stroke.color for stroke in strokes for box in stroke.boxes}
+    heavy = {edge: mark.color for mark in paint.marks for edge in mark.edges}
+    diagram = Diagram(dark=dark)
+    for index, box in enumerate(scene.wiring.boxes):
+        lines = [f"{box.title} {box.aside}".strip(), paint.notes.get(index, "")]
+        lines += [f"{line.label} {line.value}" for line in box.lines]
+        fill, outline = paint.fills[index], outlines.get(index)
+        diagram.node(index, lines, fill=fill, outline=outline, tooltip=box.name)
+    for index, edge in enumerate(scene.layout.edges):
+        label = scene.wiring.wires[edge.wire].label
+        diagram.edge(edge.source, edge.target, label and f" {label}", color=heavy.get(index))
+    for mark in paint.marks:
+        for source, target in mark.arrows:
+            diagram.edge(source, target, color=mark.color, dashed=True)
+    return diagram.source
+
+
+def to_html(
+    model: Model,
+    overlay: Overlay | None = None,
+    *,
+    dark: bool = False,
+    fold: int | None = None,
+    facts: Facts | None = None,
+) -> str:
+    """The app's canvas in one file, with every body and every level of folding laid out."""
+    facts = infer_shapes(model) if facts is None else facts
+    scenes: list[Scene] = []
+    for graph in model.graphs:
+        view = replace(_view(model, overlay, None), graph=graph)
+        scenes.append(build_scene(model, view, facts))
+        levels = () if view.by_depth else range(1, scenes[-1].wiring.scope_depth + 1)
+        scenes += [build_scene(model, replace(view, folding=Folding(n)), facts) for n in levels]
+    scenes.sort(
+        key=lambda scene: (scene.view.graph != MAIN, scene.view.folding.level != (fold or 0))
+    )
+    content = {
+        "views": [
+            {"scene": s.to_json(), "paint": paint_scene(s, overlay).to_json()} for s in scenes
+        ],
+        "graphOfNode": {node.id: node.graph for node in model.nodes.values() if node.graph != MAIN},
+        "dark": dark,
+    }
+    # Only a "<" could end the script early, and JSON has another way to write it.
+    data = json.dumps(content, separators=(",", ":")).replace("<", "\\u003c")
+    title, script = escape(visible(model.name)), web.script("standalone.js")
+    return _PAGE.format(title=title, style=web.stylesheet(), data=data, script=script)
+
+
+def _view(
+    model: Model, overlay: Overlay | None, fold: int | None, focus: tuple[NodeId, ...] = ()
+) -> View:
+    graph = next((model.nodes[node].graph for node in focus if node in model.nodes), MAIN)
+    if overlay and overlay.bands:
+        return View(graph, by_depth=True)
+    reach = max(_FOCUS_NODES, 2 * len(focus))
+    return View(graph, Folding(fold or 0), around=focus or None, reach=reach)

@@ -1,0 +1,152 @@
+"""The words on a box and on a wire."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+from graphwright.core import dtypes
+from graphwright.core.io.plain import DEFAULT_OP
+from graphwright.core.model import Body, Model, Node, RawAttribute
+from graphwright.core.operators import schema_of
+from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, Shape
+from graphwright.core.tensor import Tensor
+from graphwright.core.units import format_bytes
+from graphwright.views.canvas.boxes import Box, Line
+from graphwright.views.text import visible
+
+Facts = Mapping[str, Fact]
+
+TITLE_LIMIT = 32
+_DIM_LIMIT = 16
+_LABEL_LIMIT = 44
+_VALUE_LIMIT = 18
+_MOST_VALUES = 6
+_MOST_LINES = 6
+
+
+class Labeller:
+    def __init__(self, model: Model, facts: Facts) -> None:
+        self._model = model
+        self._facts = facts
+        self._stored: dict[str, Tensor] = dict(model.constants)
+        for graph in model.graphs.values():
+            self._stored.update(graph.initializers)
+
+    def node_box(self, node: Node, weights: list[str]) -> Box:
+        """`weights` are the tensors that the node reads and that no wire brings."""
+        if self._model.is_plain:
+            op = "" if node.op == DEFAULT_OP else visible(node.op, TITLE_LIMIT)
+            box = Box("node", visible(node.name, TITLE_LIMIT), node.name, (node.id,), node.op, op)
+        else:
+            box = Box("node", visible(node.op_type, TITLE_LIMIT), node.label, (node.id,), node.op)
+            lines = [self._weight_line(node, name) for name in weights]
+            if len(lines) == 1 and lines[0].value.startswith("= "):
+                box.aside = lines.pop().value.removeprefix("= ")
+            if len(lines) > _MOST_LINES:
+                lines[_MOST_LINES - 1 :] = [Line(f"{len(lines) - _MOST_LINES + 1} more", "")]
+            box.lines = (*lines, *self._doors(node))
+        if node.attributes:
+            box.details = "\n".join(map(_attribute_text, node.attributes.items()))
+        return box
+
+    def wire_label(self, tensor: str) -> str:
+        fact = self._facts.get(tensor, NOTHING_KNOWN)
+        if self._model.is_plain:
+            return format_bytes(fact.size) if fact.size and fact.size > 1 else ""
+        return _type_text(fact.dtype, fact.shape)
+
+    def carries_shape(self, tensor: str) -> bool:
+        fact = self._facts.get(tensor, NOTHING_KNOWN)
+        if fact.dtype != dtypes.INT64 or fact.shape is None:
+            return fact.values is not None
+        return len(fact.shape) <= 1 and fact.size is not None
+
+    def value_text(self, name: str) -> str:
+        """A short constant's value, as "= 0.5"; or else its shape."""
+        tensor = self._stored.get(name)
+        if tensor is None:
+            return self.wire_label(name)
+        # A value that a caller can override is only a default.
+        if name in self._model.constants and (values := _values_text(tensor)):
+            return f"= {values}"
+        if tensor.dtype == dtypes.FLOAT and tensor.shape:
+            return _shape_text(tensor.shape)
+        return _type_text(tensor.dtype, tensor.shape)
+
+    def _weight_line(self, node: Node, name: str) -> Line:
+        label = ""
+        if node.is_standard and name in node.inputs:
+            label = _input_name(node.op, self._model.opset, node.inputs.index(name))
+        return Line(label or visible(name, _VALUE_LIMIT), self.value_text(name), name)
+
+    def _doors(self, node: Node) -> Iterator[Line]:
+        graphs = node.bodies if node.attributes else {}
+        if function := self._model.function_called_by(node):
+            graphs["function"] = function.id
+        for name, graph in graphs.items():
+            size = count_text(len(self._model.graphs[graph].nodes), "node")
+            yield Line(visible(name, _VALUE_LIMIT), f"{size} ›", graph=graph)
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@lru_cache(maxsize=1024)
+def _input_name(op: str, opset: int, index: int) -> str:
+    schema = schema_of(op, opset)
+    if schema is None or not schema.inputs:
+        return ""
+    last = schema.inputs[-1]
+    if index >= len(schema.inputs) - 1 and last.option == type(last.option).Variadic:
+        return f"input {index}"
+    return str(schema.inputs[index].name) if index < len(schema.inputs) else ""
+
+
+@lru_cache(maxsize=4096)
+def _type_text(dtype: int, shape: Shape | None) -> str:
+    """As "float batch×3×224×224"."""
+    name = dtypes.type_name(dtype) if dtype else ""
+    if shape is None:
+        return name
+    return visible(f"{name} {_shape_text(shape) or 'scalar'}".strip(), _LABEL_LIMIT)
+
+
+def _shape_text(shape: Shape) -> str:
+    dims = [visible(str(dim), _DIM_LIMIT) for dim in shape]
+    return "×".join(f"({dim})" if dims[1:] and {*dim} & {*"+-"} else dim for dim in dims)
+
+
+def _values_text(tensor: Tensor) -> str:
+    """Empty unless the values are few and short."""
+    most = _MOST_VALUES if tensor.dtype in (dtypes.INT64, dtypes.INT32) else 1
+    if tensor.size > most or tensor.rank > 1 or tensor.dtype not in dtypes.NATIVE:
+        return ""
+    text = ", ".join(map(_number_text, tensor.numpy().reshape(-1).tolist()))
+    text = f"[{text}]" if tensor.rank else text
+    return text if len(text) <= _VALUE_LIMIT else ""
+
+
+def _number_text(number: float) -> str:
+    if isinstance(number, float):
+        return f"{number:.4g}"
+    # Slice writes "to the end" as the largest integer.
+    return str(number) if abs(number) < (1 << 63) - 1 else "∞" if number > 0 else "-∞"
+
+
+def _attribute_text(attribute: tuple[str, object]) -> str:
+    name, value = attribute
+    values = value[:12] if isinstance(value, tuple) else (value,)
+    text = ", ".join(map(_item_text, values))
+    if isinstance(value, tuple):
+        text = f"[{text}{', …' if len(value) > len(values) else ''}]"
+    return f"{visible(name, TITLE_LIMIT)} = {visible(text, 60)}"
+
+
+def _item_text(item: object) -> str:
+    if isinstance(item, Tensor):
+        return _values_text(item) or _type_text(item.dtype, item.shape)
+    if isinstance(item, Body):
+        return "a graph"
+    if isinstance(item, RawAttribute):
+        return f"the caller's {item.refers_to}" if item.refers_to else "…"
+    return f"{item:.6g}" if isinstance(item, float) else str(item)

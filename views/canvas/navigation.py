@@ -1,0 +1,77 @@
+"""Where one reader is in a model: which graph they have entered, and what they have folded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from graphwright.core.model import MAIN, GraphId, Model, NodeId
+from graphwright.views.canvas.folding import Folding
+from graphwright.views.canvas.overlay import Overlay
+from graphwright.views.canvas.scopes import find_scopes
+from graphwright.views.canvas.wiring import WINDOW_NODES, View
+
+
+@dataclass
+class Navigation:
+    graph: GraphId = MAIN
+    folding: Folding = field(default_factory=Folding)
+    folded_groups: set[frozenset[NodeId]] = field(default_factory=set)
+    """Known by their nodes, since an overlay's groups come and go."""
+    wants_whole: bool = False
+    """Whether to draw all of a model that changes at each step."""
+    centre: tuple[NodeId, ...] = ()
+
+    def apply(self, change: Mapping[str, Any], overlay: Overlay) -> None:
+        """Do what the canvas asks for."""
+        groups = [frozenset(group.nodes) for group in overlay.groups]
+        match change:
+            case {"graph": int(graph)}:
+                self.graph = graph
+            case {"level": int(level)}:
+                self.folding = Folding(level)
+            case {"open": str(scope)}:
+                self.folding = self.folding.opening(scope)
+            case {"close": str(scope)}:
+                self.folding = self.folding.closing(scope)
+            case {"allGroups": bool(fold)}:
+                self.folded_groups = set(groups if fold else ())
+            case {"openGroup": int(node)}:
+                self.folded_groups -= {group for group in groups if node in group}
+            case {"closeGroup": int(node)}:
+                self.folded_groups |= {group for group in groups if node in group}
+            case {"whole": bool(whole)}:
+                self.wants_whole = whole
+
+    def go_to(self, model: Model, nodes: Sequence[NodeId], tensor: str | None = None) -> None:
+        """Enter the graph that holds the nodes, and unfold whatever hides a single one."""
+        present = [model.nodes[node] for node in nodes if node in model.nodes]
+        if not present:
+            homes = (g.id for g in model.graphs.values() if tensor and tensor in g.defined_names())
+            self.graph = next(homes, self.graph)
+            return
+        self.centre = tuple(node.id for node in present)
+        if all(node.graph != self.graph for node in present):
+            self.graph = present[0].graph
+        if len(present) == 1:
+            (node,) = present
+            self.folded_groups = {group for group in self.folded_groups if node.id not in group}
+            if self.folding != Folding():
+                scopes = find_scopes(model.graphs[node.graph].nodes)[node.id]
+                if self.folding.folded_scope(scopes):
+                    self.folding = self.folding.opening(*scopes)
+
+    def view(self, model: Model, overlay: Overlay, *, stepping: bool = False) -> View:
+        if self.graph not in model.graphs:
+            self.graph = MAIN
+        if overlay.bands:
+            return View(self.graph, by_depth=True)
+        groups = overlay.groups if self.folded_groups else ()
+        labelled = ((group.label, frozenset(group.nodes)) for group in groups)
+        folded = tuple(group for group in labelled if group[1] in self.folded_groups)
+        is_narrow = stepping and not self.wants_whole and self.is_large(model)
+        around = self.centre if is_narrow else None
+        return View(self.graph, replace(self.folding, groups=folded), around=around)
+
+    def is_large(self, model: Model) -> bool:
+        """Whether the graph is too large to be laid out anew at each step."""
+        return sum(node.op != "Constant" for node in model.graphs[self.graph].nodes) > WINDOW_NODES

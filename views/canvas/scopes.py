@@ -1,0 +1,45 @@
+"""The modules that a model was exported from, as far as its nodes remember them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import accumulate
+
+from graphwright.core.model import Node, NodeId
+
+_TORCH_KEY = "pkg.torch.onnx.name_scopes"
+_DEEPEST = 12
+
+
+def find_scopes(nodes: Iterable[Node]) -> dict[NodeId, tuple[str, ...]]:
+    """For each node, the scopes that are worth folding, as ("encoder", "encoder/layer.0").
+
+    A scope is not worth it if it holds one node, or every node, or nothing but one inner scope.
+    """
+    paths = {node.id: _path(node) for node in nodes}
+    sizes = Counter[str]()
+    nesting = {}
+    for path, count in Counter(paths.values()).items():
+        nesting[path] = list(accumulate(path, "{}/{}".format))
+        sizes.update(dict.fromkeys(nesting[path], count))
+    useful = {
+        path: tuple(
+            scope
+            for scope, inner in zip(scopes, [*scopes[1:], ""], strict=False)
+            if max(1, sizes[inner]) < sizes[scope] < len(paths)
+        )
+        for path, scopes in nesting.items()
+    }
+    return {node: useful[path] for node, path in paths.items()}
+
+
+def _path(node: Node) -> tuple[str, ...]:
+    """The last part of a name is the node's own."""
+    if _TORCH_KEY.encode() in node.extras and (listed := node.metadata.get(_TORCH_KEY)):
+        # Such as ['', 'encoder', 'encoder.layer.0', 'add']: each module repeats its parent's name.
+        modules = re.findall(r"'([^']*)'", listed)[:-1]
+        pairs = zip(["", *modules], modules, strict=False)
+        parts = [module.removeprefix(f"{parent}.") for parent, module in pairs]
+    else:
+        parts = node.label.split("/")[:-1]
+    return tuple(filter(None, parts))[:_DEEPEST]

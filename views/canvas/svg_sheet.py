@@ -1,0 +1,236 @@
+"""Draws what lies on one sheet, in the same shapes as web/render.js."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from graphwright.views import palette
+from graphwright.views.canvas.boxes import (
+    HEADER_HEIGHT,
+    LABEL_HEIGHT,
+    LINE_HEIGHT,
+    PADDING,
+    SMALL_SIZE,
+    TITLE_SIZE,
+    text_width,
+)
+from graphwright.views.canvas.layout.place import Edge
+from graphwright.views.canvas.layout.sheets import Sheet
+from graphwright.views.canvas.overlay import Bands
+from graphwright.views.canvas.paint import Paint, Stroke
+from graphwright.views.canvas.scene import Scene
+from graphwright.views.canvas.svg_shapes import path, rectangle, solid, tag, tag_width, text, titled
+from graphwright.views.palette import Color
+
+_ARROW = 6
+_STUB = 9
+_GROUP_MARGIN = 7
+_OVERHANG = 150
+
+
+class SheetArtist:
+    def __init__(self, scene: Scene, paint: Paint, sheet: Sheet, dark: bool) -> None:
+        self._boxes, self._wires = scene.wiring.boxes, scene.wiring.wires
+        self._layout, self._paint, self._sheet, self._dark = scene.layout, paint, sheet, dark
+        self._dimmed = set(paint.dimmed)
+
+    def draw(self) -> Iterator[str]:
+        paint = self._paint
+        if paint.bands:
+            yield from self._bands(paint.bands)
+        for group in paint.groups:
+            yield from self._outline(group)
+        edges = self._visible_edges(range(len(self._layout.edges)))
+        yield from self._edges(filter(self._is_faint, edges), palette.FAINT_EDGE, 1)
+        yield from self._edges((e for e in edges if not self._is_faint(e)), palette.EDGE, 1.25)
+        yield from self._marks()
+        boxes = self._visible_boxes(range(len(self._boxes)))
+        for box in boxes:
+            yield titled(self._boxes[box].name, self._box(box), faded=box in self._dimmed)
+        yield from self._wire_labels(set(boxes))
+        yield from self._tags(set(boxes))
+
+    def _on(self, color: Color) -> str:
+        return color.on(self._dark)
+
+    def _frame(self, box: int) -> tuple[float, int, int, int]:
+        """Left, top, width and height."""
+        layout, width = self._layout, self._layout.widths[box]
+        top = layout.row_tops[layout.rows[box]]
+        return layout.xs[box] - width / 2, top, width, layout.heights[box]
+
+    def _reaches(self, first: int, last: int, left: float, right: float) -> bool:
+        """Whether anything in those rows, and between those x, lies on the sheet."""
+        sheet, layout = self._sheet, self._layout
+        return (
+            layout.row_bottoms[last] >= sheet.top
+            and layout.row_tops[first] <= sheet.top + sheet.height
+            and right + _OVERHANG >= sheet.left
+            and left - _OVERHANG <= sheet.left + sheet.width
+        )
+
+    def _visible_boxes(self, boxes: Iterable[int]) -> list[int]:
+        rows, xs, widths = self._layout.rows, self._layout.xs, self._layout.widths
+        return [
+            b
+            for b in boxes
+            if self._reaches(rows[b], rows[b], xs[b] - widths[b], xs[b] + widths[b])
+        ]
+
+    def _visible_edges(self, indices: Iterable[int]) -> list[Edge]:
+        rows, found = self._layout.rows, []
+        for edge in map(self._layout.edges.__getitem__, indices):
+            xs = (edge.start_x, edge.end_x, edge.end_x if edge.lane_x is None else edge.lane_x)
+            if self._reaches(rows[edge.source], rows[edge.target], min(xs), max(xs)):
+                found.append(edge)
+        return found
+
+    def _is_faint(self, edge: Edge) -> bool:
+        ends = (edge.source, edge.target)
+        return self._wires[edge.wire].is_light or not self._dimmed.isdisjoint(ends)
+
+    def _ground(self, row: int) -> Color:
+        bands = self._paint.bands
+        if bands and bands.selected and bands.selected[0] <= row <= bands.selected[1]:
+            return palette.tint(palette.ACCENT)
+        return palette.BAND if bands and row % 2 else palette.BACKGROUND
+
+    def _bands(self, bands: Bands) -> Iterator[str]:
+        tops, bottoms, sheet = self._layout.row_tops, self._layout.row_bottoms, self._sheet
+        borders = [(a + b) / 2 for a, b in zip([-24, *bottoms], tops, strict=False)]
+        borders += [bottom + 12 for bottom in bottoms[-1:]]
+        for row, top in enumerate(tops):
+            if self._reaches(row, row, sheet.left, sheet.left):
+                height = borders[row + 1] - borders[row]
+                ground = self._on(self._ground(row))
+                yield rectangle(sheet.left, borders[row], sheet.width, height, ground)
+                words = f"{row} {bands.notes.get(row, '')}"
+                yield text(words, sheet.left + 3, top + 12, self._on(palette.MUTED))
+        if bands.cut is not None and 0 <= bands.cut < len(tops):
+            line = self._on(palette.ORANGE)
+            yield rectangle(sheet.left, borders[bands.cut + 1] - 1, sheet.width, 2, line)
+
+    def _grown(self, box: int, margin: float, fill: str, stroke: str | None = None) -> str:
+        left, top, width, height = self._frame(box)
+        frame = (left - margin, top - margin, width + 2 * margin, height + 2 * margin)
+        radius = self._radius(box) + margin
+        return rectangle(*frame, fill, radius=radius, stroke=stroke, stroke_width=2.5)
+
+    def _radius(self, box: int) -> float:
+        return 5 if self._boxes[box].nodes else HEADER_HEIGHT / 2
+
+    def _outline(self, group: Stroke) -> Iterator[str]:
+        """The outline of a union of shapes: all of them large in the line's colour, then smaller."""
+        boxes = self._visible_boxes(group.boxes)
+        routes = "".join(map(self._route, self._visible_edges(group.edges)))
+        for color, margin in ((group.color, _GROUP_MARGIN + 1.2), (palette.tint(group.color), 7)):
+            if routes:
+                yield path(routes, self._on(color), 2 * margin - 4)
+            yield from (self._grown(box, margin, self._on(color)) for box in boxes)
+
+    def _route(self, edge: Edge) -> str:
+        layout = self._layout
+        first, last = layout.rows[edge.source], layout.rows[edge.target]
+        leaves, arrives = layout.row_bottoms[first], layout.row_tops[last] - _ARROW + 1
+        start = f"M{edge.start_x} {layout.row_tops[first] + layout.heights[edge.source]}V{leaves}"
+        if edge.lane_x is not None:
+            lane_end = layout.row_bottoms[last - 1]
+            into_lane = _bend(edge.start_x, leaves, edge.lane_x, layout.row_tops[first + 1])
+            return (
+                f"{start}{into_lane}V{lane_end}{_bend(edge.lane_x, lane_end, edge.end_x, arrives)}"
+            )
+        if last > first + 1:
+            return f"{start}v{_STUB}M{edge.end_x} {arrives}v-{_STUB}"
+        return start + _bend(edge.start_x, leaves, edge.end_x, arrives)
+
+    def _edges(self, edges: Iterable[Edge], color: Color, width: float) -> Iterator[str]:
+        size = _ARROW + width - 1
+        for edge in edges:
+            tip = f"M{edge.end_x} {self._frame(edge.target)[1]}"
+            yield path(self._route(edge), self._on(color), width)
+            yield solid(f"{tip}l{0.55 * size:.1f} -{size}h-{1.1 * size:.1f}z", self._on(color))
+
+    def _marks(self) -> Iterator[str]:
+        worn = Counter[int]()
+        for mark in self._paint.marks:
+            yield from self._edges(self._visible_edges(mark.edges), mark.color, 2.75)
+            for source, target in mark.arrows:
+                yield self._arrow(source, target, self._on(mark.color))
+            for box in self._visible_boxes(mark.boxes):
+                worn[box] += 1
+                yield self._grown(box, 3.25 * worn[box], "none", self._on(mark.color))
+
+    def _arrow(self, source: int, target: int, color: str) -> str:
+        """From the side of one box to the side of another."""
+        xs, widths = self._layout.xs, self._layout.widths
+        side = -1 if xs[target] < xs[source] else 1
+        is_clear = abs(xs[target] - xs[source]) > (widths[source] + widths[target]) / 2 + 20
+        arrives_at = -side if is_clear else side
+        x1, y1 = xs[source] + side * widths[source] // 2, self._frame(source)[1] + 12
+        x2, y2 = xs[target] + arrives_at * widths[target] // 2, self._frame(target)[1] + 12
+        curve = f"M{x1} {y1}C{x1 + 50 * side} {y1} {x2 + 50 * arrives_at} {y2} {x2} {y2}"
+        head = f"M{x2} {y2}l{8 * arrives_at} -4v8z"
+        return path(curve, color, 1.75, dashed=True) + solid(head, color)
+
+    def _box(self, index: int) -> str:
+        box, color = self._boxes[index], self._paint.fills[index]
+        left, top, width, height = self._frame(index)
+        fill, parts = self._on(color), []
+        if box.kind in ("scope", "group"):
+            pale = self._on(palette.tint(color))
+            for offset in (6, 3):
+                card = (left + offset, top - offset / 2, width, height)
+                parts.append(rectangle(*card, pale, radius=5, stroke=fill))
+        outline = self._on(palette.EDGE) if box.kind == "beyond" else None
+        parts.append(
+            rectangle(left, top, width, height, fill, radius=self._radius(index), stroke=outline)
+        )
+        if box.lines:
+            body = (left + 1, top + HEADER_HEIGHT, width - 2, height - HEADER_HEIGHT - 1)
+            parts.append(rectangle(*body, self._on(palette.SURFACE), radius=4))
+            parts.append(rectangle(*body[:3], 5, self._on(palette.SURFACE)))
+        ink = self._on(palette.MUTED) if box.kind == "beyond" else palette.text_on(fill)
+        start, end, middle = left + PADDING, left + width - PADDING, top + HEADER_HEIGHT / 2
+        if box.aside or box.lines:
+            parts.append(text(box.title, start, middle, ink, size=TITLE_SIZE, bold=True))
+        else:
+            x = left + width / 2
+            parts.append(
+                text(box.title, x, middle, ink, anchor="middle", size=TITLE_SIZE, bold=True)
+            )
+        if box.aside:
+            parts.append(text(box.aside, end, middle, ink, anchor="end"))
+        for number, line in enumerate(box.lines):
+            middle = top + HEADER_HEIGHT + 2 + (number + 0.5) * LINE_HEIGHT
+            parts.append(text(line.label, start, middle, self._on(palette.MUTED)))
+            parts.append(text(line.value, end, middle, self._on(palette.TEXT), anchor="end"))
+        return "".join(parts)
+
+    def _wire_labels(self, boxes: set[int]) -> Iterator[str]:
+        for wire, x in zip(self._wires, self._layout.label_xs, strict=True):
+            if x is not None and wire.source in boxes:
+                _, top, _, height = self._frame(wire.source)
+                middle = top + height + LABEL_HEIGHT / 2 + 2.5
+                width = 0.9 * text_width(wire.label, SMALL_SIZE)
+                ground = self._on(self._ground(self._layout.rows[wire.source]))
+                patch = rectangle(x - width / 2, middle - 6, width, 12, ground, radius=6)
+                words = text(wire.label, x, middle, self._on(palette.MUTED), anchor="middle")
+                yield titled(wire.tensor, patch + words, faded=wire.source in self._dimmed)
+
+    def _tags(self, boxes: set[int]) -> Iterator[str]:
+        colors = [self._on(color) for color in (palette.TEXT, palette.SURFACE, palette.BORDER)]
+        for box, note in self._paint.notes.items():
+            if box in boxes:
+                left, top, width, _ = self._frame(box)
+                yield tag(note, left + width - 9, top - 3, *colors)
+        for group in self._paint.groups:
+            first = group.boxes[0] if group.boxes and group.label else None
+            if first is not None and first in boxes and self._boxes[first].kind != "group":
+                left, top, _, _ = self._frame(first)
+                fill = self._on(group.color)
+                left += 8 - tag_width(group.label)
+                yield tag(group.label, left, top - 11, palette.text_on(fill), fill)
+
+
+def _bend(x1: int, y1: int, x2: int, y2: int) -> str:
+    pull = round((y2 - y1) * 0.7)
+    return f"V{y2}" if x1 == x2 else f"C{x1} {y1 + pull} {x2} {y2 - pull} {x2} {y2}"

@@ -1,0 +1,75 @@
+// The shapes of edges. views/canvas/svg.py draws the same ones.
+
+const ARROW_LENGTH = 6;
+const STUB_LENGTH = 9;
+
+function bend(path, x1, y1, x2, y2) {
+  const pull = (y2 - y1) * 0.7;
+  if (x1 === x2) path.lineTo(x2, y2);
+  else path.bezierCurveTo(x1, y1 + pull, x2, y2 - pull, x2, y2);
+}
+
+/** An edge that is too long for a lane is only two stubs, unless it is wanted `inFull`. */
+export function traceEdge(path, edge, scene, inFull = false) {
+  const { source, target } = edge;
+  const [startX, endX] = [edge.startX + source.dx, edge.endX + target.dx];
+  const leaves = scene.rowBottoms[source.row] + source.dy;
+  const arrives = target.top + target.dy - ARROW_LENGTH + 1;
+  path.moveTo(startX, source.bottom + source.dy);
+  path.lineTo(startX, leaves);
+  if (edge.isCut && !inFull) {
+    path.lineTo(startX, leaves + STUB_LENGTH);
+    path.moveTo(endX, arrives - STUB_LENGTH);
+    path.lineTo(endX, arrives);
+  } else if (edge.laneX === null) {
+    bend(path, startX, leaves, endX, arrives);
+  } else {
+    const laneX = edge.laneX + (source.dx + target.dx) / 2;
+    const laneEnd = scene.rowBottoms[target.row - 1] + target.dy;
+    bend(path, startX, leaves, laneX, scene.rowTops[source.row + 1] + source.dy);
+    path.lineTo(laneX, laneEnd);
+    bend(path, laneX, laneEnd, endX, arrives);
+  }
+}
+
+function traceArrowhead(path, x, y, angle, size) {
+  const [along, across] = [Math.cos(angle) * size, Math.sin(angle) * size];
+  path.moveTo(x, y);
+  path.lineTo(x - along - across * 0.55, y - across + along * 0.55);
+  path.lineTo(x - along + across * 0.55, y - across - along * 0.55);
+}
+
+export function strokeEdges({ context, scene, zoom }, edges, color, width, options = {}) {
+  context.strokeStyle = context.fillStyle = color;
+  context.lineWidth = width;
+  // One stroke for each edge: a single path of them all is far slower to fill.
+  for (const edge of edges) {
+    context.beginPath();
+    traceEdge(context, edge, scene, options.inFull);
+    context.stroke();
+    if (zoom < 0.3 || options.headless) continue;
+    const { endX, target } = edge;
+    context.beginPath();
+    traceArrowhead(context, endX + target.dx, target.top + target.dy, Math.PI / 2, ARROW_LENGTH + width - 1);
+    context.fill();
+  }
+}
+
+/** A dashed arrow from the side of one box to the side of another. */
+export function strokeArrow({ context }, source, target, color, width) {
+  const side = target.x < source.x ? -1 : 1;
+  const arrivesAt = Math.abs(target.x - source.x) > (source.width + target.width) / 2 + 20 ? -side : side;
+  const [x1, y1] = [source.x + (side * source.width) / 2, source.top + 12];
+  const [x2, y2] = [target.x + (arrivesAt * target.width) / 2, target.top + 12];
+  context.strokeStyle = context.fillStyle = color;
+  context.lineWidth = width;
+  context.setLineDash([3 * width, 2.5 * width]);
+  context.beginPath();
+  context.moveTo(x1, y1);
+  context.bezierCurveTo(x1 + 50 * side, y1, x2 + 50 * arrivesAt, y2, x2 + 6 * arrivesAt, y2);
+  context.stroke();
+  context.setLineDash([]);
+  context.beginPath();
+  traceArrowhead(context, x2, y2, arrivesAt > 0 ? Math.PI : 0, ARROW_LENGTH + width);
+  context.fill();
+}

@@ -1,0 +1,160 @@
+// Draws one frame, from the back to the front: bands, groups, edges, boxes, words.
+
+import { DETAIL_ZOOM, FONT, TITLE_ZOOM, drawBox, drawTag, drawWireLabel, traceBox } from "./boxes.js";
+import { strokeArrow, strokeEdges } from "./edges.js";
+import { overlaps } from "./scene.js";
+
+const FADED = 0.2;
+const GROUP_MARGIN = 7;
+export const NO_EMPHASIS = { selected: [], found: [], litEdges: [], hovered: null, tensor: null, kept: null };
+
+/** `emphasis` says what the reader has picked out; `kept`, if set, is all that does not fade. */
+export function render(context, camera, paint, emphasis) {
+  const { scene, zoom } = camera;
+  context.textBaseline = "middle";
+  for (const sheet of camera.sheets) {
+    const part = camera.visiblePart(sheet);
+    if (!part) continue;
+    context.save();
+    context.translate(camera.width / 2, camera.height / 2);
+    context.scale(zoom, zoom);
+    context.translate(sheet.x - sheet.left - camera.x, sheet.y - sheet.top - camera.y);
+    if (camera.isWrapped) {
+      context.beginPath();
+      context.rect(sheet.left, sheet.top, sheet.width, sheet.height);
+      context.clip();
+    }
+    // Labels and glides reach a little beyond a box.
+    const area = { left: part.left - 150, right: part.right + 150, top: part.top - 40, bottom: part.bottom + 40 };
+    drawSheet({ context, scene, zoom, paint, part, area, ...emphasis });
+    context.restore();
+  }
+}
+
+function drawSheet(frame) {
+  const { scene, paint, area, kept } = frame;
+  const tints = new Map();
+  frame.isFaded = (box) => (kept ? !kept.has(box) : paint.dimmed.has(box));
+  frame.groundOf = (box) => tints.get(box) ?? bandColor(paint, box.row);
+  frame.inView = (things) => things.filter((thing) => overlaps(thing, area));
+  frame.pixels = (layout, screen) => Math.max(layout, screen / frame.zoom);
+  const boxes = scene.boxesIn(area);
+  if (paint.bands) drawBands(frame);
+  for (const group of paint.groups) drawGroup(frame, group, tints);
+  drawEdges(frame);
+  drawRings(frame);
+  for (const box of boxes) {
+    frame.context.globalAlpha = box.opacity * (frame.isFaded(box) ? FADED : 1);
+    drawBox(frame, box);
+  }
+  if (frame.zoom >= DETAIL_ZOOM) drawWords(frame, boxes);
+}
+
+function bandColor({ bands, theme, accent }, row) {
+  if (bands?.selected && row >= bands.selected[0] && row <= bands.selected[1]) return accent.tint;
+  return bands && row % 2 ? theme.band : theme.background;
+}
+
+function drawBands({ context, scene, paint, part, zoom, pixels }) {
+  const { rowTops, rowBottoms } = scene;
+  const { bands, theme } = paint;
+  const border = (row) => ((rowBottoms[row - 1] ?? -24) + (rowTops[row] ?? rowBottoms.at(-1) + 24)) / 2;
+  context.font = `${11 / zoom}px ${FONT}`;
+  context.textAlign = "left";
+  let written = -Infinity;
+  const numbers = [];
+  for (let row = 0; row < rowTops.length; row++) {
+    const [top, bottom] = [border(row), border(row + 1)];
+    if (bottom < part.top || top > part.bottom) continue;
+    context.fillStyle = bandColor(paint, row);
+    context.fillRect(part.left, top, part.right - part.left, bottom - top + 0.5 / zoom);
+    if ((top - written) * zoom < (zoom < TITLE_ZOOM ? 60 : 16)) continue;
+    written = top;
+    numbers.push(row);
+  }
+  context.fillStyle = theme.muted;
+  for (const row of numbers) {
+    const note = zoom >= TITLE_ZOOM ? bands.notes[row] : undefined;
+    context.fillText(note ? `${row}   ${note}` : row, part.left + 10 / zoom, rowTops[row] + pixels(12, 6));
+  }
+  if (bands.cut === null) return;
+  context.fillStyle = theme.found;
+  context.fillRect(part.left, border(bands.cut + 1) - 1, part.right - part.left, pixels(2, 2));
+}
+
+/** The outline of a union of shapes: all of them large in the line's colour, then smaller. */
+function drawGroup(frame, group, tints) {
+  const { context, pixels } = frame;
+  const [boxes, edges] = [frame.inView(group.boxes), frame.inView(group.edges)];
+  const margin = pixels(GROUP_MARGIN, 1.5);
+  for (const [color, extra] of [[group.color.fill, pixels(1.2, 0.8)], [group.color.tint, 0]]) {
+    strokeEdges(frame, edges, color, 2 * (margin + extra) - 4, { headless: true });
+    for (const box of boxes) {
+      traceBox(context, box, margin + extra);
+      context.fill();
+    }
+  }
+}
+
+function drawEdges(frame) {
+  const { context, scene, paint, area, isFaded, pixels, zoom } = frame;
+  const batches = { data: [], shape: [], faded: [] };
+  for (const edge of scene.edgesIn(area)) {
+    const isTiny = (edge.bottom - edge.top + edge.right - edge.left) * zoom < 2;
+    if (isTiny) continue;
+    const faded = isFaded(edge.source) || isFaded(edge.target);
+    batches[faded ? "faded" : edge.wire.isLight ? "shape" : "data"].push(edge);
+  }
+  context.globalAlpha = 2 * FADED;
+  strokeEdges(frame, batches.faded, paint.theme.faintEdge, pixels(1, 0.5));
+  context.globalAlpha = 1;
+  strokeEdges(frame, batches.shape, paint.theme.faintEdge, pixels(1, 0.5));
+  strokeEdges(frame, batches.data, paint.theme.edge, pixels(1.25, 0.6));
+  for (const { edges, arrows, color } of paint.marks) {
+    strokeEdges(frame, frame.inView(edges), color.fill, pixels(2.75, 1.5), { inFull: true });
+    for (const [source, target] of arrows) strokeArrow(frame, source, target, color.fill, pixels(1.75, 1));
+  }
+  strokeEdges(frame, frame.inView(frame.litEdges), paint.theme.accent, pixels(2.25, 1.5), { inFull: true });
+}
+
+/** Each ring lies outside those that a box already has. */
+function drawRings(frame) {
+  const { context, paint, pixels, hovered } = frame;
+  const rings = paint.marks.map(({ boxes, color }) => [boxes, color.fill, 2.5]);
+  rings.push([frame.found, paint.theme.found, 2.5], [frame.selected, paint.theme.accent, 2.5]);
+  if (hovered && !frame.selected.includes(hovered)) rings.push([[hovered], paint.theme.accent, 1.25]);
+  const worn = new Map();
+  for (const [boxes, color, width] of rings) {
+    context.strokeStyle = color;
+    context.lineWidth = pixels(width, 1.5);
+    for (const box of frame.inView(boxes)) {
+      worn.set(box, (worn.get(box) ?? 0) + 1);
+      traceBox(context, box, worn.get(box) * pixels(3.25, 1.75));
+      context.stroke();
+    }
+  }
+}
+
+function drawWords(frame, boxes) {
+  const { context, paint } = frame;
+  const { theme } = paint;
+  const lit = new Set(frame.litEdges.map((edge) => edge.wire));
+  for (const box of boxes) {
+    context.globalAlpha = box.opacity * (frame.isFaded(box) ? 1.5 * FADED : 1);
+    for (const wire of box.wires) {
+      if (wire.labelX !== null) drawWireLabel(frame, wire, lit.has(wire) ? theme.accent : theme.muted);
+    }
+  }
+  for (const box of boxes) {
+    context.globalAlpha = frame.isFaded(box) ? FADED : 1;
+    const note = paint.notes[box.index];
+    const style = { anchor: 0, border: theme.border, height: 15 };
+    if (note) drawTag(frame, note, box.right + box.dx - 9, box.top + box.dy - 3, theme.text, theme.surface, style);
+  }
+  context.globalAlpha = 1;
+  for (const { label, boxes: [first], color } of paint.groups) {
+    if (!label || !first || first.kind === "group" || !overlaps(first, frame.area)) continue;
+    const [x, y] = [first.left + first.dx + 8, first.top + first.dy - 11];
+    drawTag(frame, label, x, y, color.ink, color.fill, { anchor: 1, height: 15 });
+  }
+}

@@ -1,0 +1,82 @@
+// Hosts the canvas in the app. pages/shared/canvas.py is the other end of this conversation.
+
+import { Viewer } from "./viewer.js";
+
+const LOST_CLICK_MS = 3000;
+const LEAST_HEIGHT = 380;
+
+function isDarkTheme(within) {
+  const context = new OffscreenCanvas(1, 1).getContext("2d");
+  context.fillStyle = getComputedStyle(within).getPropertyValue("--st-background-color");
+  context.fillRect(0, 0, 1, 1);
+  const [red, green, blue] = context.getImageData(0, 0, 1, 1).data;
+  return red + green + blue < 384;
+}
+
+class AppHost {
+  constructor(parent) {
+    this.viewer = new Viewer(parent, this);
+    this.onResize = () => this.setHeight();
+  }
+
+  select(selection, { reveal = false }) {
+    this.click = { number: Math.random(), at: performance.now() };
+    this.send("select", { ...selection, reveal, number: this.click.number });
+  }
+
+  request(change) {
+    this.send("view", change);
+  }
+
+  /** A scene or a paint comes only once. If we missed it, we ask again. */
+  receive(message, send) {
+    const { viewer } = this;
+    Object.assign(this, { send, height: message.height });
+    this.setHeight();
+    const isNewScene = message.sceneId !== viewer.scene?.id;
+    const isNewPaint = isNewScene || message.paintId !== this.paintId;
+    if ((isNewScene && !message.scene) || (isNewPaint && !message.paint)) return send("resend", true);
+    if (isNewScene) viewer.setScene(message.scene);
+    viewer.scene.canNarrow = message.canNarrow;
+    const isDark = isDarkTheme(viewer.root);
+    if (isNewPaint) Object.assign(this, { paintId: message.paintId, paint: message.paint });
+    if (isNewPaint || isDark !== this.isDark) viewer.setPaint(this.paint, isDark);
+    this.isDark = isDark;
+    viewer.root.classList.remove("waiting");
+
+    // An answer to an earlier click must not undo a later one.
+    const { click } = this;
+    if (click && click.number !== message.click && performance.now() - click.at < LOST_CLICK_MS) return;
+    this.click = null;
+    if (JSON.stringify(message.selection) !== JSON.stringify(viewer.selection)) viewer.setSelection(message.selection);
+    if (message.goal.number !== this.goalNumber) {
+      const { nodes, tensor } = message.goal;
+      viewer.reveal([...viewer.scene.boxesOf(nodes), ...viewer.scene.boxesOfTensor(tensor)]);
+    }
+    this.goalNumber = message.goal.number;
+    viewer.root.dataset.answers = Number(viewer.root.dataset.answers ?? 0) + 1;
+  }
+
+  /** Without a height of its own, the canvas reaches down to the bottom of the window. */
+  setHeight() {
+    const { root } = this.viewer;
+    if (root.matches(":fullscreen")) return;
+    const scrolled = document.querySelector('[data-testid="stMain"]')?.scrollTop ?? 0;
+    const room = innerHeight - root.getBoundingClientRect().top - scrolled - 20;
+    const filling = room >= LEAST_HEIGHT ? room : Math.max(LEAST_HEIGHT, Math.min(560, innerHeight - 260));
+    const wanted = this.height ?? filling;
+    // A caption above that wraps onto another line should not shake the picture.
+    if (this.height || !root.style.height || Math.abs(wanted - root.offsetHeight) > 30) {
+      root.style.height = `${Math.round(wanted)}px`;
+    }
+  }
+}
+
+export default function ({ data, parentElement, setTriggerValue }) {
+  const host = (parentElement.canvasHost ??= new AppHost(parentElement));
+  host.receive(JSON.parse(new TextDecoder().decode(data)), setTriggerValue);
+  // What lies above the canvas may still be arriving.
+  setTimeout(host.onResize, 400);
+  window.addEventListener("resize", host.onResize);
+  return () => window.removeEventListener("resize", host.onResize);
+}

@@ -1,0 +1,242 @@
+"""Chooses what to draw of a model, and turns it into boxes and wires."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from graphwright.analysis.depth import measure_depths
+from graphwright.core.dag import Dag
+from graphwright.core.model import MAIN, GraphId, Model, NodeId
+from graphwright.core.units import format_count
+from graphwright.views import palette
+from graphwright.views.canvas.boxes import Box, Kind, Line, Wire
+from graphwright.views.canvas.folding import Folding, acyclic_parts
+from graphwright.views.canvas.labels import TITLE_LIMIT, Facts, Labeller, count_text
+from graphwright.views.canvas.scopes import find_scopes
+from graphwright.views.text import visible
+
+WINDOW_NODES = 250
+_Fold = tuple[Kind, str, int]
+"""A scope or a group, its name, and a number that tells groups of one name apart."""
+
+
+@dataclass(frozen=True)
+class View:
+    graph: GraphId = MAIN
+    folding: Folding = field(default_factory=Folding)
+    by_depth: bool = False
+    """Each node sits in the row of its depth. One that has no depth counts as a weight."""
+    around: tuple[NodeId, ...] | None = None
+    """If given, only the nodes nearest to these are drawn."""
+    reach: int = WINDOW_NODES
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    boxes: list[Box]
+    """Producers before readers."""
+    wires: list[Wire]
+    """In the order of their sources."""
+    box_of: dict[NodeId, int]
+    """A node that only makes a weight is found in the first box that reads it."""
+    left_out: int
+    """How many nodes lie beyond a window."""
+    scope_depth: int
+
+
+def wire_up(model: Model, view: View, facts: Facts) -> Wiring:
+    return _Builder(model, view, facts).build()
+
+
+class _Builder:
+    def __init__(self, model: Model, view: View, facts: Facts) -> None:
+        self._model = model
+        self._view = view
+        self._dag = Dag.of(model, view.graph)
+        self._labeller = Labeller(model, facts)
+        self._boxes: list[Box] = []
+        self._wires: dict[str, Wire] = {}
+        self._box_of: dict[NodeId, int] = {}
+        self._inputs = frozenset(() if model.is_plain else self._dag.inputs)
+        self._working = self._working_nodes()
+        self._drawn = self._working if view.around is None else self._window(view.around)
+        self._scopes = find_scopes(model.nodes[node] for node in self._drawn)
+
+    def build(self) -> Wiring:
+        dag, is_whole = self._dag, len(self._drawn) == len(self._working)
+        for name in dag.inputs:
+            if is_whole and name in self._inputs:
+                self._add_source(name)
+        for box in self._inner_boxes():
+            self._add(box)
+        for name in dict.fromkeys(() if self._model.is_plain else dag.outputs):
+            if is_whole or name in self._wires:
+                self._add_sink(name, Box("output", visible(name, TITLE_LIMIT), name))
+        if not is_whole:
+            self._add_loose_ends()
+        self._house_weight_makers()
+        return Wiring(
+            self._boxes,
+            [wire for wire in self._wires.values() if wire.targets],
+            self._box_of,
+            len(self._working) - len(self._drawn),
+            max(map(len, self._scopes.values()), default=0),
+        )
+
+    def _working_nodes(self) -> dict[NodeId, None]:
+        """In running order, all but those that are shown as a weight of their readers."""
+        dag = self._dag
+        if self._view.by_depth:
+            return dict.fromkeys(measure_depths(dag).level)
+        constants, outputs = self._model.constants, set(dag.outputs)
+        weights = (name for name in dag.readers if name in constants and name not in outputs)
+        makers = {dag.producer.get(name) for name in weights}
+        return dict.fromkeys(node for node in dag.order if node not in makers)
+
+    def _window(self, centre: Iterable[NodeId]) -> dict[NodeId, None]:
+        dag, working = self._dag, self._working
+        if len(working) <= self._view.reach:
+            return working
+        queue = [node for node in centre if node in dag.reads] or [next(iter(working))]
+        seen, near = set(queue), set[NodeId]()
+        for node in queue:  # Breadth first: the list grows as we go.
+            if node in working:
+                near.add(node)
+            if len(near) >= self._view.reach:
+                break
+            around = [dag.producer.get(name) for name in dag.reads[node]]
+            around += [reader for name in dag.writes[node] for reader in dag.readers.get(name, ())]
+            for other in around:
+                if other is not None and other in working and other not in seen:
+                    seen.add(other)
+                    queue.append(other)
+        return dict.fromkeys(node for node in working if node in near)
+
+    def _inner_boxes(self) -> Iterator[Box]:
+        folds = self._folds()
+        if not folds:
+            yield from map(self._node_box, self._drawn)
+            return
+        predecessors = {
+            node: [source for source in self._dag.predecessors[node] if source in self._drawn]
+            for node in self._drawn
+        }
+        parts = list(acyclic_parts(predecessors, folds))
+        totals = Counter(folds.get(part[0]) for part in parts if len(part) > 1)
+        numbers = Counter[_Fold]()
+        for part in parts:
+            if len(part) == 1:
+                yield self._node_box(part[0])
+                continue
+            fold = folds[part[0]]
+            numbers[fold] += 1
+            box = self._folded_box(fold, part)
+            box.aside = f"{numbers[fold]} of {totals[fold]}" if totals[fold] > 1 else ""
+            yield box
+
+    def _folds(self) -> dict[NodeId, _Fold]:
+        folding = self._view.folding
+        folds: dict[NodeId, _Fold] = {}
+        if self._view.by_depth:
+            return folds
+        if folding.level or folding.closed:
+            for node, scopes in self._scopes.items():
+                if scope := folding.folded_scope(scopes):
+                    folds[node] = ("scope", scope, 0)
+        for number, (label, nodes) in enumerate(folding.groups):
+            folds.update(dict.fromkeys(nodes, ("group", label, number)))
+        return folds
+
+    def _node_box(self, node: NodeId) -> Box:
+        weights = [name for name in self._dag.reads[node] if not self._is_wired(name)]
+        box = self._labeller.node_box(self._model.nodes[node], weights)
+        box.scopes = self._scopes[node]
+        return box
+
+    def _folded_box(self, fold: _Fold, part: list[NodeId]) -> Box:
+        kind, name, _ = fold
+        scopes, title = self._scopes[part[0]], name
+        outer = scopes[: scopes.index(name)] if kind == "scope" else ()
+        if outer:
+            title = name.removeprefix(f"{outer[-1]}/")
+        ops = Counter(self._model.nodes[node].op for node in part)
+        read = {tensor for node in part for tensor in self._dag.reads[node]}
+        constants = self._model.constants
+        weights = sum(constants[tensor].size for tensor in read if tensor in constants)
+        size = f"{format_count(weights)} weights" if weights >= 1000 else ""
+        return Box(
+            kind,
+            visible(title, TITLE_LIMIT),
+            name,
+            tuple(part),
+            palette.most_telling(ops),
+            lines=(Line(count_text(len(part), "node"), size),),
+            details="\n".join(
+                f"{n:,} × {visible(op, TITLE_LIMIT)}" for op, n in ops.most_common(6)
+            ),
+            scopes=outer,
+        )
+
+    def _is_wired(self, name: str) -> bool:
+        return self._dag.producer.get(name) in self._working or name in self._inputs
+
+    def _add(self, box: Box) -> None:
+        dag, inside = self._dag, set(box.nodes)
+        read = dict.fromkeys(
+            name
+            for node in box.nodes
+            for name in dag.reads[node]
+            if self._is_wired(name) and dag.producer.get(name) not in inside
+        )
+        for name in read:
+            if name not in self._wires:
+                self._add_source(name)
+        index = len(self._boxes)
+        for name in read:
+            self._wires[name].targets.append(index)
+        for node in box.nodes:
+            self._box_of[node] = index
+            for name in dag.writes[node]:
+                self._start_wire(name)
+        self._boxes.append(box)
+
+    def _add_source(self, name: str) -> None:
+        """A box for a tensor that no drawn node makes."""
+        self._start_wire(name)
+        maker = self._dag.producer.get(name)
+        if maker is not None and maker in self._working:
+            self._boxes.append(self._beyond(name, [maker]))
+        else:
+            self._boxes.append(Box("input", visible(name, TITLE_LIMIT), name))
+
+    def _add_sink(self, name: str, box: Box) -> None:
+        if name not in self._wires:
+            self._add_source(name)
+        self._wires[name].targets.append(len(self._boxes))
+        self._boxes.append(box)
+
+    def _add_loose_ends(self) -> None:
+        """Show that a tensor has readers beyond the window: it may be why a rule declined."""
+        for node in self._drawn:
+            for name in self._dag.writes[node]:
+                readers = self._dag.readers.get(name, ())
+                if beyond := [reader for reader in readers if reader not in self._drawn]:
+                    self._add_sink(name, self._beyond(name, beyond))
+
+    def _beyond(self, tensor: str, nodes: Collection[NodeId]) -> Box:
+        first = self._model.nodes[next(iter(nodes))]
+        title = count_text(len(nodes), "reader") if len(nodes) > 1 else first.op_type
+        details = "The graph goes on from here."
+        return Box("beyond", f"… {visible(title, TITLE_LIMIT)}", tensor, details=details)
+
+    def _start_wire(self, name: str) -> None:
+        label, is_light = self._labeller.wire_label(name), self._labeller.carries_shape(name)
+        self._wires[name] = Wire(name, len(self._boxes), [], label, is_light)
+
+    def _house_weight_makers(self) -> None:
+        dag, box_of = self._dag, self._box_of
+        for node in reversed(dag.order):
+            if node not in self._working:
+                readers = (r for name in dag.writes[node] for r in dag.readers.get(name, ()))
+                if (reader := next(filter(box_of.__contains__, readers), None)) is not None:
+                    box_of[node] = box_of[reader]
