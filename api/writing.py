@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.load import load
@@ -31,19 +32,20 @@ def write_verified(
     inputs: Inputs = (),
     exact: bool = False,
     explain: Callable[[Verification], str] | None = None,
+    compare: Callable[..., Verification] = compare_models,
+    before_renaming: Callable[[Verification], None] | None = None,
 ) -> Verification:
     """Write `result` to `output`, if there is one, unless it differs from `original`.
 
     What is run is the drafted file, so the check covers the writing too. On a mismatch, `explain`
-    may name the cause in a clause; it is called while the original's files are still in place.
+    may name the cause in a clause. It and `before_renaming` are called while the original's files
+    are still in place.
     """
     if require_verified and not verify:
         raise InputError("--require-verified and --no-verify contradict each other")
 
     def check(candidate: Model) -> Verification:
-        found = compare_models(
-            original, candidate, dims=dims, shapes=shapes, inputs=inputs, exact=exact
-        )
+        found = compare(original, candidate, dims=dims, shapes=shapes, inputs=inputs, exact=exact)
         if found.status == "different":
             cause = explain(found) if explain else ""
             message = f"the result differs from the original: {found.reason}"
@@ -54,10 +56,11 @@ def write_verified(
         return found
 
     skipped = Verification("not verified", "verification was turned off")
-    if output is None:
-        return check(result) if verify else skipped
-    with drafted(result, output, external_data) as draft:
-        return check(load(draft)) if verify else skipped
+    with nullcontext() if output is None else drafted(result, output, external_data) as draft:
+        verification = check(load(draft) if draft else result) if verify else skipped
+        if before_renaming:
+            before_renaming(verification)
+    return verification
 
 
 def _refusal(verification: Verification, clauses: list[str]) -> MismatchError:

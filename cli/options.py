@@ -94,3 +94,8 @@ target_option = click.option(
     metavar="T",
     help="The device: webgpu, coreml, coreml-neuralnetwork, nnapi, or a .toml file of your own.",
 )
+
+
+rules_option = click.option(
+    "--rules", multiple=True, metavar="FILE.py", help="Add the rules that a Python file defines."
+)

@@ -7,8 +7,8 @@ MAX_NESTING = 30
 """Levels of If, Loop and Scan bodies. ONNX's own parser gives up just above this."""
 MAX_RANK = 64
 """NumPy holds no array with more axes."""
-MAX_FOLDED_BYTES = 256 << 20
-"""The largest constant that a rule computes in one piece."""
+MAX_FOLDED_BYTES = 128 << 20
+"""The inputs and results of a node that a rule computes in one piece."""
 MAX_PROTOBUF_BYTES = (1 << 31) - 1
 """One .onnx file. A larger model needs external data."""
 MAX_TEXT_BYTES = 64 << 20

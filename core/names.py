@@ -16,3 +16,9 @@ class Namer:
             name = f"{wanted}_{suffix}"
         self.taken.add(name)
         return name
+
+    def release(self, name: str, wanted: str) -> None:
+        """Undo the last `fresh(wanted)`."""
+        self.taken.discard(name)
+        if name != wanted:
+            self._last_suffix[wanted] = int(name.rpartition("_")[2]) - 1

@@ -1,8 +1,9 @@
 """Families of standard operators, and their schemas."""
 
+from collections.abc import Mapping
 from functools import cache
 
-from onnx import defs
+from onnx import defs, helper
 
 
 def _family(names: str) -> frozenset[str]:
@@ -35,6 +36,8 @@ RANDOM = _family(
 """Dropout joins these in training mode."""
 QUANTIZING = _family("DequantizeLinear DynamicQuantizeLinear QuantizeLinear")
 CONTROL_FLOW = _family("If Loop Scan SequenceMap")
+RECOMPUTE_MARK = "graphwright.recompute"
+"""The metadata key of a node that repeats another on purpose."""
 
 
 @cache
@@ -45,6 +48,19 @@ def schema_of(op_type: str, opset: int, domain: str = "") -> defs.OpSchema | Non
     except (defs.SchemaError, TypeError):
         return None
     return None if schema.deprecated else schema
+
+
+@cache
+def default_attributes(op_type: str, opset: int) -> Mapping[str, object]:
+    """The values of the attributes that a node may leave out."""
+    schema = schema_of(op_type, opset)
+    defaults = {}
+    for name, attribute in schema.attributes.items() if schema else ():
+        if attribute.default_value.type:
+            value = helper.get_attribute_value(attribute.default_value)
+            value = value.decode() if isinstance(value, bytes) else value
+            defaults[name] = tuple(value) if isinstance(value, list) else value
+    return defaults
 
 
 @cache

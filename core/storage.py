@@ -36,8 +36,11 @@ class SourceFile:
     def size(self) -> int:
         return self.stamp[0]
 
+    def is_unchanged(self) -> bool:
+        return self.path.exists() and _stamp(self.path.stat()) == self.stamp
+
     def require_unchanged(self) -> None:
-        if not self.path.exists() or _stamp(self.path.stat()) != self.stamp:
+        if not self.is_unchanged():
             raise InputError(f"{self.path.name} has changed since it was opened; open it again")
 
     def open(self) -> BinaryIO:
@@ -58,6 +61,15 @@ class Span:
         with self.file.open() as stream:
             stream.seek(self.offset + start)
             return stream.read((self.length if stop is None else stop) - start)
+
+    def read_many(self, starts: Iterable[int], length: int) -> bytes:
+        """Equally long stretches, joined."""
+        pieces = []
+        with self.file.open() as stream:
+            for start in starts:
+                stream.seek(self.offset + start)
+                pieces.append(stream.read(length))
+        return b"".join(pieces)
 
     def chunks(self) -> Iterator[bytes]:
         for start in range(0, self.length, CHUNK_BYTES):

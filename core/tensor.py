@@ -65,6 +65,10 @@ class Tensor:
         """The bytes that it takes in a file."""
         return len(self.data)
 
+    @property
+    def is_in_memory(self) -> bool:
+        return isinstance(self.data, bytes)
+
     def read(self) -> bytes:
         return self.data if isinstance(self.data, bytes) else self.data.read()
 
@@ -84,6 +88,16 @@ class Tensor:
         row_bytes = self.nbytes // self.shape[0]
         data = self.data.read(start * row_bytes, min(stop, self.shape[0]) * row_bytes)
         return np.frombuffer(data, dtypes.numpy_type(self.dtype)).reshape(-1, *self.shape[1:])
+
+    def columns(self, start: int, stop: int) -> Array:
+        """`numpy()[:, start:stop]` of a matrix, without reading the other columns."""
+        if isinstance(self.data, bytes) or self.dtype not in dtypes.NATIVE:
+            return self.numpy()[:, start:stop]
+        kind = dtypes.numpy_type(self.dtype)
+        rows, width = self.shape
+        starts = range(start * kind.itemsize, self.nbytes, width * kind.itemsize)
+        data = self.data.read_many(starts, (min(stop, width) - start) * kind.itemsize)
+        return np.frombuffer(data, kind).reshape(rows, -1)
 
     def row_blocks(self) -> Iterator[tuple[int, int]]:
         """Ranges of rows, each a few megabytes, that cover the tensor."""

@@ -65,6 +65,15 @@ def decode(
     )
 
 
+def function_defaults(function: Graph) -> dict[str, Any]:
+    """The attributes that a function's callers may leave out."""
+    decoder = _Decoder(ModelProto(), WeightFinder(None, None))
+    defaults = FunctionProto.FromString(function.extras).attribute_proto
+    if any(attribute.HasField("g") or attribute.graphs for attribute in defaults):
+        raise ValueError("a default attribute holds a graph")
+    return {attribute.name: decoder.attribute(attribute, ChainMap()) for attribute in defaults}
+
+
 def _domain(domain: str) -> str:
     return "" if domain == "ai.onnx" else domain
 
@@ -202,7 +211,7 @@ class _Decoder:
             op = domain + DOMAIN_MARK + op
         inputs, outputs = _resolve(proto.input, scope), _resolve(proto.output, scope)
         name = _text(proto.name)
-        attributes = {_text(a.name): self._attribute(a, scope) for a in proto.attribute}
+        attributes = {_text(a.name): self.attribute(a, scope) for a in proto.attribute}
         remarks = [(a.name, a.doc_string) for a in proto.attribute if a.doc_string]
         proto.ClearField("attribute")
         for attribute, remark in remarks:
@@ -210,7 +219,7 @@ class _Decoder:
         extras = self.remainder(proto, "op_type", "domain", "input", "output", "name")
         return Node(node_id, op, inputs, outputs, attributes, name, graph_id, extras)
 
-    def _attribute(self, proto: AttributeProto, scope: Scope) -> Any:
+    def attribute(self, proto: AttributeProto, scope: Scope) -> Any:
         if not proto.ref_attr_name:
             match proto.type:
                 case AttributeProto.INT:

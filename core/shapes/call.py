@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from graphwright.core.model import Node
-from graphwright.core.shapes.dims import Atom, Dim
+from graphwright.core.shapes.dims import Atom, Dim, atoms_of, with_zero
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, Shape, Values
 
 T = TypeVar("T")
@@ -38,6 +38,12 @@ def normalize_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     return normal
 
 
+def _needs(size: Dim, atom: Atom) -> bool:
+    """Whether the size is 0, or impossible, when the atom is 0."""
+    rest = with_zero(size, atom)
+    return isinstance(rest, int) and rest <= 0
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     node: Node
@@ -45,6 +51,12 @@ class Call:
     facts: Mapping[str, Fact]
     nonzero: set[Atom]
     """Sizes that are at least 1 in every run that the model completes."""
+    is_sure_to_run: bool = False
+
+    def fails_if_zero(self, size: Dim) -> None:
+        """Note that no run gets past this node with a 0 for this size."""
+        if self.is_sure_to_run:
+            self.nonzero.update(atom for atom in atoms_of(size) if _needs(size, atom))
 
     def fact(self, index: int) -> Fact:
         return self.facts.get(self.node.input(index), NOTHING_KNOWN)

@@ -55,7 +55,7 @@ class Expr:
         return -self + other
 
     def __repr__(self) -> str:
-        if any(atom.text == "?" for monomial, _ in self.terms for atom in monomial):
+        if is_unknown(self):
             return "?"
         text = ""
         for monomial, factor in sorted(self.terms, key=lambda term: (term[1] < 0, not term[0])):
@@ -81,6 +81,11 @@ def terms_of(dim: Dim) -> tuple[tuple[Monomial, int], ...]:
 
 def atoms_of(dim: Dim) -> set[Atom]:
     return {atom for monomial, _ in terms_of(dim) for atom in monomial}
+
+
+def is_unknown(dim: Dim) -> bool:
+    """Whether any part of it does not follow from the inputs' shapes."""
+    return any(atom.text == "?" for monomial, _ in terms_of(dim) for atom in monomial)
 
 
 def _collect(terms: Iterable[tuple[Monomial, int]]) -> Dim:
@@ -136,6 +141,8 @@ def lower_bound(dim: Dim, nonzero: Container[Atom] = ()) -> int | None:
 
 
 def at_least(dim: Dim, bound: Dim, nonzero: Container[Atom] = ()) -> bool:
+    if isinstance(dim, int) and isinstance(bound, int):
+        return dim >= bound
     margin = lower_bound(dim - bound, nonzero)
     if margin is not None and margin >= 0:
         return True

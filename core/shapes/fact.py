@@ -8,7 +8,7 @@ import numpy as np
 
 from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
-from graphwright.core.shapes.dims import Dim
+from graphwright.core.shapes.dims import Dim, is_unknown
 from graphwright.core.tensor import Tensor
 
 Shape = tuple[Dim, ...]
@@ -71,3 +71,37 @@ class Fact:
 
 
 NOTHING_KNOWN = Fact()
+
+
+def best_of(old: Fact, new: Fact) -> Fact:
+    """Two true facts about one tensor, as one. It changes only to become more precise."""
+    if old == new or old.constant:
+        return old
+    shape = new.shape if old.shape is None else old.shape
+    if old.shape and new.shape and old.rank == new.rank:
+        shape = tuple(map(_more_precise, old.shape, new.shape))
+    values = old.values or new.values
+    if old.values and new.values and len(old.values) == len(new.values):
+        pairs = zip(old.values, new.values, strict=True)
+        values = tuple(
+            b if a is None else a if b is None else _more_precise(a, b) for a, b in pairs
+        )
+    return Fact(old.dtype or new.dtype, shape, values, new.constant)
+
+
+def _more_precise(old: Dim, new: Dim) -> Dim:
+    if isinstance(old, int):
+        return old
+    return new if isinstance(new, int) or (is_unknown(old) and not is_unknown(new)) else old
+
+
+def contradict(first: Fact, second: Fact) -> bool:
+    """Whether the two cannot describe the same tensor."""
+    if first.dtype and second.dtype and first.dtype != second.dtype:
+        return True
+    if first.shape is None or second.shape is None:
+        return False
+    return first.rank != second.rank or any(
+        isinstance(a, int) and isinstance(b, int) and a != b
+        for a, b in zip(first.shape, second.shape, strict=True)
+    )

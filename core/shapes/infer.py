@@ -21,7 +21,7 @@ from graphwright.core.model import (
 )
 from graphwright.core.shapes import compute, layout  # noqa: F401 (They register their functions.)
 from graphwright.core.shapes.call import SHAPE_FUNCTIONS, Call, PartialShape, UnprovedError
-from graphwright.core.shapes.dims import Atom, Dim, Expr, symbol, unknown
+from graphwright.core.shapes.dims import Atom, Dim, Expr, is_unknown, symbol, unknown
 from graphwright.core.shapes.fact import MAX_VALUES, NOTHING_KNOWN, VALUE_TYPES, Fact
 from graphwright.core.shapes.fallback import ask_onnx
 from graphwright.core.shapes.values import infer_values
@@ -91,18 +91,27 @@ class Inference:
         for graph in (model.graph, *model.functions.values()):
             self._infer_graph(graph)
 
-    def call(self, node: Node) -> Call:
+    @classmethod
+    def settled(cls, model: Model, variables: frozenset[str] = frozenset()) -> "Inference":
+        """Infers again where a later node has proved something that earlier ones could use."""
+        first = cls(model, variables=variables)
+        shapes = (fact.shape or () for fact in first.facts.values())
+        if not first.nonzero or not any(is_unknown(dim) for shape in shapes for dim in shape):
+            return first
+        return cls(model, variables=variables, nonzero=frozenset(first.nonzero))
+
+    def call(self, node: Node, *, proving: bool = True) -> Call:
+        """With `proving`, the node is known to run, so the sizes that it cannot take are absent."""
         opset = self.opsets[node.graph].get(node.domain, 0)
         # A body may never run, so what it demands of a size proves nothing.
-        nonzero = self.nonzero if node.graph == MAIN else set(self.nonzero)
-        return Call(node, opset, self.facts, nonzero)
+        return Call(node, opset, self.facts, self.nonzero, proving and node.graph == MAIN)
 
-    def infer(self, node: Node) -> Iterator[tuple[str, Fact]]:
+    def infer(self, node: Node, *, proving: bool = False) -> Iterator[tuple[str, Fact]]:
         """The node's outputs, from the facts as they stand."""
         if node.op == "Constant" and (tensor := constant_of(node)):
             yield node.output, Fact.of(tensor)
             return
-        call = self.call(node)
+        call = self.call(node, proving=proving)
         try:
             found = self._types_and_shapes(call)
         except _MALFORMED:
@@ -136,7 +145,7 @@ class Inference:
         for node in graph.nodes:
             for body in node.bodies.values() if node.attributes else ():
                 self._infer_graph(self.graphs[body])
-            self.facts.update(self.infer(node))
+            self.facts.update(self.infer(node, proving=True))
 
     def _types_and_shapes(self, call: Call) -> dict[str, tuple[int, PartialShape | None]]:
         node = call.node

@@ -104,7 +104,10 @@ def _reshape(call: Call) -> Inferred:
     if source is not None and shape.count(None) == 1:
         rest, total = product(dim for dim in shape if dim is not None), product(source)
         # With a 0 among the other sizes, the count of elements says nothing of this one.
-        if at_least(rest, 1, call.nonzero) or target[shape.index(None)] == -1:
+        is_inferred = target[shape.index(None)] == -1
+        if is_inferred:
+            call.fails_if_zero(rest)
+        if is_inferred or at_least(rest, 1, call.nonzero):
             missing = exact_quotient(total, rest)
             if missing is None and isinstance(rest, int) and rest > 0:
                 missing = floor_divide(total, rest)
@@ -121,7 +124,7 @@ def _means_itself(call: Call, size: Expr, axis: int, inferring: bool) -> bool:
         return False
     if axis >= len(source):
         # There is no axis to copy, so no run gets past this node with a 0 here.
-        call.nonzero.update(atoms_of(size) if len(size.terms) == 1 else ())
+        call.fails_if_zero(size)
         return True
     if size == source[axis]:
         return True

@@ -1,0 +1,226 @@
+"""`graphwright.optimize`: rewrite a model to a fixed point, and run it against the original."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from graphwright.api.writing import write_verified
+from graphwright.core.errors import InputError
+from graphwright.core.io.load import Source, load
+from graphwright.core.io.save import ExternalData, file_bytes
+from graphwright.core.model import Model
+from graphwright.core.run.inputs import Inputs, read_inputs
+from graphwright.core.run.sizes import Dims, Shapes, given_sizes
+from graphwright.core.run.verdict import Verification
+from graphwright.core.run.verify import first_failing
+from graphwright.core.targets import TargetSource, load_target
+from graphwright.core.units import parse_bytes
+from graphwright.passes.rewrite.engine import NearMiss
+from graphwright.passes.rewrite.history import History
+from graphwright.passes.rewrite.proposal import Unlock
+from graphwright.passes.rewrite.protection import has_recomputation
+from graphwright.passes.rewrite.rule import Rule, RuleInfo
+from graphwright.passes.rewrite.run import Rewritten, Settings, rewrite
+from graphwright.passes.rewrite.selection import RuleSource, gather_rules, select_rules
+from graphwright.passes.rules.catalogue import BUILT_IN, FUNCTIONS, PREPARING
+from graphwright.passes.rules.functions import inline_function
+
+Item = TypeVar("Item")
+FilePath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Optimized:
+    model: Model
+    history: History
+    near_misses: Sequence[NearMiss]
+    """Patterns in `model` that a rule found and left, each with the reason."""
+    warnings: Sequence[str]
+    verification: Verification
+    rules: Mapping[str, RuleInfo]
+    """By name, for every step and near miss."""
+    bytes_before: int
+
+    @property
+    def nodes_before(self) -> int:
+        return self.history.original.node_count
+
+    @property
+    def nodes_after(self) -> int:
+        return self.model.node_count
+
+    @property
+    def verified(self) -> bool:
+        return self.verification.equal
+
+    def __repr__(self) -> str:
+        change = f"{self.nodes_before} to {self.nodes_after} nodes in {len(self.history)} steps"
+        return f"<Optimized from {change}, {self.verification.status}>"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "nodes_before": self.nodes_before,
+            "nodes_after": self.nodes_after,
+            "bytes_before": self.bytes_before,
+            "bytes_after": file_bytes(self.model),
+            "opset": self.model.opset,
+            "verified": self.verified,
+            "verification": self.verification.to_json(),
+            "counts": dict(self.history.counts),
+            "steps": self.history.to_json(),
+            "near_misses": [miss.to_json(self.history.original) for miss in self.near_misses],
+            "warnings": list(self.warnings),
+        }
+
+
+def optimize(
+    model: Source,
+    output: FilePath | None = None,
+    *,
+    opset: int | None = None,
+    target: TargetSource | None = None,
+    only: Iterable[str] = (),
+    skip: Iterable[str] = (),
+    enable: Iterable[str] = (),
+    rules: Iterable[RuleSource] = (),
+    inline_functions: bool = False,
+    keep: Iterable[str] = (),
+    boundary: Iterable[str] = (),
+    stop_after: int | None = None,
+    max_growth: int | float | str | None = None,
+    dims: Dims = None,
+    shapes: Shapes = None,
+    inputs: Inputs = (),
+    verify: bool = True,
+    require_verified: bool = False,
+    external_data: ExternalData = "auto",
+    report: FilePath | None = None,
+) -> Optimized:
+    """Rewrite a model until no rule applies, verify the result, and write it to `output`.
+
+    `only`, `skip` and `enable` name rules or sets of rules; `rules` adds your own. A `keep`
+    tensor survives under its name, and nothing upstream of a `boundary` tensor is rewritten.
+    `dims` and `shapes` fix axes in the result. `max_growth` is in bytes, or as "20MiB" or
+    "unlimited". A result that differs from the original raises CheckError, which names the step.
+    """
+    every = gather_rules(BUILT_IN, _several(rules))
+    enabled = [*_several(enable), *([FUNCTIONS] if inline_functions else [])]
+    chosen = select_rules(every, _several(only), _several(skip), enabled)
+    original = load(model)
+    original.require_onnx("optimize")
+    original.require_unchanged_files()
+    if stop_after is not None and stop_after < 0:
+        raise InputError("--stop-after takes a number of steps from 0")
+    _require_separate_report(report, output, original)
+    read_inputs(original, inputs)  # A wrong file is reported before the work, not after it.
+    sizes = given_sizes(original, dims, shapes)
+    settings = Settings(
+        opset=opset,
+        target=None if target is None else load_target(target),
+        keep=_several(keep),
+        boundary=_several(boundary),
+        stop_after=stop_after,
+        max_growth=_growth_bytes(max_growth),
+        symbols=sizes.symbols,
+        shapes=sizes.shapes,
+    )
+    bytes_before = file_bytes(original)
+    done = rewrite(original, chosen, settings)
+
+    def write_report(verification: Verification) -> None:
+        if report is not None:
+            from graphwright.api.report import write_report
+
+            given = {"dims": dims, "shapes": shapes, "inputs": inputs}
+            steps = done.history.played
+            write_report(
+                report, original, done.model, verification=verification, steps=steps, **given
+            )
+
+    verification = write_verified(
+        original,
+        done.model,
+        output,
+        verify=verify,
+        require_verified=require_verified,
+        external_data=external_data,
+        dims=dims,
+        shapes=shapes,
+        inputs=inputs,
+        explain=lambda mismatch: blame(done.history, mismatch),
+        before_renaming=write_report,
+    )
+    result = done.model
+    if output is not None and any(not file.is_unchanged() for file in original.files):
+        result = load(output)  # The weights that it referred to have just been replaced.
+    infos = {rule.name: rule for rule in (*PREPARING, *(rule.info for rule in every))}
+    misses = (*done.near_misses, *_hidden_in_functions(done, chosen))
+    return Optimized(
+        result, done.history, misses, _warnings(done, settings), verification, infos, bytes_before
+    )
+
+
+def verify_history(history: History, **sizes: Any) -> Verification:
+    """Run the last model of a history against the first. `sizes` are dims, shapes and inputs."""
+    last = history.model_at(len(history))
+    return write_verified(
+        history.original, last, None, explain=lambda mismatch: blame(history, mismatch), **sizes
+    )
+
+
+def blame(history: History, mismatch: Verification) -> str:
+    number = first_failing(len(history), history.model_at, history.original, mismatch)
+    if number is None:
+        return ""
+    step = history.steps[number - 1]
+    advice = f"; --skip {step.rule} avoids it" if step.rule not in _PREPARING_NAMES else ""
+    return f"the first wrong step is {number}, by the rule {step.rule} ({step.why.rstrip('.')}){advice}"
+
+
+_PREPARING_NAMES = frozenset(rule.name for rule in PREPARING)
+
+
+def _several(given: Iterable[Item]) -> list[Item]:
+    """One name where a list is expected is that name, not its letters."""
+    return [given] if isinstance(given, str | os.PathLike | Rule) else list(given)  # type: ignore[list-item]
+
+
+def _growth_bytes(given: int | float | str | None) -> float | None:
+    if isinstance(given, str):
+        return math.inf if given.strip().lower() == "unlimited" else parse_bytes(given)
+    return given
+
+
+def _require_separate_report(
+    report: FilePath | None, output: FilePath | None, model: Model
+) -> None:
+    taken = [*(file.path for file in model.files), *([Path(output)] if output else [])]
+    if report is not None and any(Path(report).resolve() == path.resolve() for path in taken):
+        raise InputError("the report needs a file of its own, not the model's")
+
+
+def _hidden_in_functions(done: Rewritten, chosen: Sequence[Rule]) -> Iterable[NearMiss]:
+    if all(rule.name != inline_function.name for rule in chosen):
+        for node in done.model.graph.nodes:
+            if done.model.function_called_by(node):
+                reason = "rules do not see across the call of a function"
+                yield NearMiss(
+                    inline_function.name, node.id, node.label, reason, Unlock("enable", FUNCTIONS)
+                )
+
+
+def _warnings(done: Rewritten, settings: Settings) -> list[str]:
+    warnings = [f"{loop.describe()}, so they were stopped there" for loop in done.loops]
+    if has_recomputation(done.history.original):
+        warnings.append(
+            "the model repeats and orders its nodes on purpose, to save memory, so no rule was "
+            "run; optimize first and recompute afterwards"
+        )
+    if settings.target:
+        ops = {node.op for node in done.model.nodes.values() if node.op != "Constant"}
+        if lacking := sorted(op for op in ops if not settings.target.has_operator(op)):
+            warnings.append(f"{settings.target.name} still lacks {', '.join(lacking)}")
+    return warnings

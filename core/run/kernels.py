@@ -1,0 +1,40 @@
+"""Which standard operators ONNX Runtime has kernels for. No model is run to find out."""
+
+from collections import defaultdict
+from functools import cache
+
+from graphwright.core.operators import schema_of
+
+_OPEN_ENDED = (1 << 31) - 1
+_BUILT_ON = {"Bernoulli": "RandomUniformLike"}
+"""Operators that the runtime expands into one that it may lack."""
+
+
+@cache
+def _kernel_versions() -> dict[str, list[tuple[int, int]]]:
+    from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
+
+    versions = defaultdict(list)
+    for kernel in get_all_opkernel_def():
+        if not kernel.domain and kernel.provider == "CPUExecutionProvider":
+            versions[kernel.op_name].append(kernel.version_range)
+    return dict(versions)
+
+
+def newest_runtime_opset() -> int:
+    return max(first for ranges in _kernel_versions().values() for first, _ in ranges)
+
+
+def runtime_can_run(op: str, opset: int) -> bool | None:
+    """None where the opset does not have the operator."""
+    schema = schema_of(_BUILT_ON.get(op, op), opset)
+    if schema is None:
+        return None
+    if op == "Constant" or schema.has_function or schema.has_context_dependent_function:
+        return True
+    # An open-ended kernel serves only the version that it starts at.
+    version = schema.since_version
+    return any(
+        first == version or first < version <= last < _OPEN_ENDED
+        for first, last in _kernel_versions().get(schema.name, ())
+    )

@@ -1,0 +1,121 @@
+"""What every rewrite must respect, whichever rule proposed it. Each guard raises a Decline."""
+
+from graphwright.core.model import Model, Node
+from graphwright.core.operators import RANDOM
+from graphwright.core.targets import Target
+from graphwright.passes.rewrite.budget import Budget, node_bytes
+from graphwright.passes.rewrite.draft import Draft
+from graphwright.passes.rewrite.editor import Editor
+from graphwright.passes.rewrite.proposal import Decline, Unlock
+from graphwright.passes.rewrite.protection import boundaries_above
+
+_NONE: frozenset[str] = frozenset()
+
+
+def require_acyclic(draft: Draft) -> None:
+    """Nothing that the new nodes read may depend on what they replace."""
+    editor, rank = draft.editor, draft.editor.rank
+    lowest = min((rank[node_id] for node_id in draft.removed), default=0)
+    sources = [*draft.renamed.values(), *(n for new in draft.added.values() for n in new.inputs)]
+    made = {name: node for node in draft.added.values() for name in node.outputs}
+    made.update((name, node) for node in draft.rewired.values() for name in node.outputs)
+
+    def above(name: str) -> Node | None:
+        node = made.get(name) or editor.producers.get(name)
+        if node is None or name in draft.stored:
+            return None
+        return node if name in made or rank[node.id] >= lowest else None
+
+    def inputs_of(node: Node) -> list[str]:
+        graphs = () if node.id in draft.added else editor.nested_graphs(node)
+        inner = [n for graph in graphs for n in editor.members[graph].values()]
+        return [read for n in (node, *inner) for read in draft.rewired.get(n.id, n).inputs]
+
+    finished: set[str] = set()
+    on_path: set[str] = set()
+    pending = [(name, False) for name in sources]
+    while pending:
+        name, leaving = pending.pop()
+        if leaving:
+            on_path.remove(name)
+            finished.add(name)
+        elif name in on_path:
+            raise Decline(f"it would make {name} depend on itself")
+        elif name and name not in finished and (node := above(name)):
+            on_path.add(name)
+            pending.append((name, True))
+            pending.extend((read, False) for read in inputs_of(node))
+
+
+def require_same_randomness(draft: Draft) -> None:
+    """A random operator that a model runs is never folded, merged or dropped."""
+    lost = sum(is_random(node, draft.editor) for node in draft.removed.values())
+    if lost and lost > sum(is_random(node, draft.editor) for node in draft.added.values()):
+        raise Decline("it would drop a random operator")
+
+
+def is_random(node: Node, editor: Editor) -> bool:
+    if node.op == "Dropout":
+        return bool(node.input(2)) and editor.fact(node.inputs[2]).values != (0,)
+    return node.op in RANDOM
+
+
+def require_supported(draft: Draft, target: Target) -> None:
+    """A node that the device rejects may only take the place of one of its own kind."""
+    call = draft.editor.inference.call
+    for node in draft.added.values():
+        rejection = target.rejection(call(node, proving=False))
+        if rejection and not any(
+            old.op == node.op and target.rejection(call(old, proving=False))
+            for old in draft.removed.values()
+        ):
+            reason = f"it would bring in a {node.op} that {target.name} cannot run"
+            raise Decline(f"{reason}: {rejection.sentence}", Unlock("target"))
+
+
+def charge(draft: Draft, budget: Budget) -> None:
+    initializers = draft.editor.contents.initializers
+    growth = sum(map(node_bytes, draft.added.values())) - sum(
+        map(node_bytes, draft.removed.values())
+    )
+    growth += sum(len(name) + stored.tensor.nbytes + 16 for name, stored in draft.stored.items())
+    growth -= sum(len(name) + initializers[name].tensor.nbytes for name in draft.dropped)
+    budget.require_room(growth)
+    budget.spent += growth
+
+
+def require_protected_survive(draft: Draft) -> None:
+    """A kept tensor inside a branch must not go with it."""
+    protection = draft.editor.protection
+    gone = [name for node in draft.removed.values() for name in node.outputs]
+    for name in protection.named.intersection([*gone, *draft.dropped]) - draft.facts.keys():
+        if name not in draft.renamed.values():
+            unlock = Unlock("keep", name) if name in protection.kept else None
+            raise Decline(f"{name} would be lost, and it must be kept", unlock)
+
+
+class Boundary:
+    """Compares the boundary tensors that a value depends on, before a rewrite and after it."""
+
+    def __init__(self, model: Model, editor: Editor) -> None:
+        self._upstream = editor.protection.upstream
+        self._tensors = editor.protection.boundary
+        self._above = boundaries_above(model, self._tensors)
+
+    def require_respected(self, draft: Draft) -> None:
+        above = dict.fromkeys(draft.stored, _NONE)
+        for node in draft.added.values():
+            found = _NONE.union(*(above.get(n, self._above.get(n, _NONE)) for n in node.inputs))
+            above.update(dict.fromkeys(node.outputs, found))
+        kept_names = [name for name in above if name in draft.editor.homes]
+        for old, new in (*draft.renamed.items(), *zip(kept_names, kept_names, strict=True)):
+            after = above.get(new, self._above.get(new, _NONE))
+            for tensor in sorted(self._above.get(old, _NONE) ^ after):
+                verb = "reach across" if tensor in after else "bypass"
+                reason = f"it would {verb} the boundary {tensor}, so it was rolled back"
+                raise Decline(reason, Unlock("boundary", tensor))
+        for node_id in (*draft.removed, *draft.rewired):
+            if tensor := self._upstream.get(node_id, ""):
+                reason = f"it would change a node upstream of the boundary {tensor}"
+                raise Decline(reason, Unlock("boundary", tensor))
+        self._above.update((name, found) for name, found in above.items() if found)

@@ -1,0 +1,99 @@
+"""Raises a model's opset, a version at a time, so that the model is valid after every step."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from onnx import defs, helper
+
+from graphwright.core.errors import InputError
+from graphwright.core.model import Model
+from graphwright.core.run.kernels import newest_runtime_opset, runtime_can_run
+from graphwright.core.shapes.call import UnprovedError
+from graphwright.passes.rewrite.adapters import adapted, needs_adapting
+from graphwright.passes.rewrite.draft import Draft
+from graphwright.passes.rewrite.editor import Editor
+from graphwright.passes.rewrite.history import Rewrite
+from graphwright.passes.rewrite.proposal import Decline, Replace, Value
+from graphwright.passes.rewrite.replacing import draft_replacement
+from graphwright.passes.rewrite.validity import FIRST_OPSET
+
+RAISE_OPSET = "raise-opset"
+
+
+def require_reachable(model: Model, wanted: int) -> None:
+    """Refuses at once what no conversion could achieve."""
+    current = model.opset
+    if wanted < current:
+        raise InputError(f"the model has opset {current}, which cannot be lowered to {wanted}")
+    if 0 < current < FIRST_OPSET:
+        raise InputError(f"opset {current} is too old to raise; the oldest is {FIRST_OPSET}")
+    if wanted > defs.onnx_opset_version():
+        raise InputError(f"there is no opset {wanted}; the newest is {defs.onnx_opset_version()}")
+    highest, obstacle = highest_opset(model)
+    if wanted > highest:
+        raise InputError(
+            f"cannot raise the opset to {wanted}: above {highest}, ONNX Runtime cannot run "
+            f"{obstacle}; ask for opset {highest}"
+        )
+
+
+def highest_opset(model: Model) -> tuple[int, str]:
+    """The last opset in which ONNX Runtime still runs the model, and what stops it after that."""
+    ops = {node.op for node in model.nodes.values() if node.is_standard}
+    running = sorted(op for op in ops if runtime_can_run(op, model.opset))
+    for opset in range(model.opset + 1, newest_runtime_opset() + 1):
+        if lost := [op for op in running if runtime_can_run(op, opset) is False]:
+            return opset - 1, ", ".join(lost)
+    return max(model.opset, newest_runtime_opset()), "any model"
+
+
+def raise_opset(editor: Editor, wanted: int) -> Iterator[Rewrite]:
+    """Applies each step after yielding it. Versions that change no node get no step."""
+    reached = editor.contents.header.opset
+    for opset in range(reached + 1, wanted + 1):
+        values = dict(_conversions(editor, opset))
+        for graph, opsets in editor.inference.opsets.items():
+            editor.inference.opsets[graph] = {**opsets, "": opset}
+        if not values and opset < wanted:
+            continue
+        draft = Draft(editor)
+        try:
+            draft_replacement(draft, Replace(list(values), by=list(values.values())))
+        except Decline as decline:
+            raise InputError(f"cannot raise the opset to {opset}: {decline.reason}") from decline
+        _set_opset(draft, opset)
+        step = draft.finish(RAISE_OPSET, _sentence(reached, opset, draft))
+        yield step
+        editor.apply(step, draft.facts)
+        reached = opset
+
+
+def _conversions(editor: Editor, opset: int) -> Iterable[tuple[str, Value]]:
+    for node in editor.nodes.values():
+        if not node.is_standard or editor.opset(node.graph) >= opset:
+            continue
+        try:
+            if needs_adapting(node, opset):
+                call = editor.inference.call(node, proving=False)
+                yield from Replace(node, by=adapted(call, opset)).values.items()
+        except (Decline, UnprovedError) as error:
+            raise InputError(
+                f"cannot raise the opset to {opset}, because of the {node.op} at {node.label}: "
+                f"{error}; ask for opset {opset - 1}"
+            ) from error
+
+
+def _set_opset(draft: Draft, opset: int) -> None:
+    contents = draft.editor.contents
+    needed = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
+    draft.header["opsets"] = {**contents.header.opsets, "": opset}
+    draft.header["ir_version"] = max(contents.header.ir_version, needed)
+    for frame in contents.frames.values():
+        if frame.opsets and "" in frame.opsets:
+            draft.frames[frame.id] = replace(frame, opsets={**frame.opsets, "": opset})
+
+
+def _sentence(old: int, new: int, draft: Draft) -> str:
+    ops = ", ".join(sorted({node.op for node in draft.removed.values()} - {"Constant"}))
+    change = f", which spells {ops} differently" if ops else "; no node needs to change"
+    return f"The opset rises from {old} to {new}{change}."

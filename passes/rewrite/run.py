@@ -1,0 +1,108 @@
+"""One optimization from start to end: fix sizes, raise the opset, then run the rules."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from graphwright.core.collector import collection_paused
+from graphwright.core.io.save import file_bytes
+from graphwright.core.model import Model
+from graphwright.core.names import Namer
+from graphwright.core.progress import report_progress
+from graphwright.core.shapes.infer import Inference
+from graphwright.core.targets import Target
+from graphwright.passes.rewrite.budget import Budget, OverdrawnError
+from graphwright.passes.rewrite.editor import Editor
+from graphwright.passes.rewrite.engine import Engine, NearMiss, StepLimitError
+from graphwright.passes.rewrite.fixing import fix_inputs, update_declarations
+from graphwright.passes.rewrite.history import Contents, History, Rewrite
+from graphwright.passes.rewrite.loops import Loop
+from graphwright.passes.rewrite.protection import Protection, has_recomputation
+from graphwright.passes.rewrite.raising import raise_opset, require_reachable
+from graphwright.passes.rewrite.rule import Rule
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    opset: int | None = None
+    target: Target | None = None
+    keep: Sequence[str] = ()
+    boundary: Sequence[str] = ()
+    stop_after: int | None = None
+    max_growth: float | None = None
+    """In bytes. None is a tenth of the file and 1 MiB."""
+    symbols: Mapping[str, int] = field(default_factory=dict)
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    model: Model
+    history: History
+    near_misses: Sequence[NearMiss]
+    loops: Sequence[Loop]
+    is_complete: bool
+    """False if it was stopped before its fixed point."""
+
+
+def rewrite(model: Model, rules: Sequence[Rule], settings: Settings | None = None) -> Rewritten:
+    settings = settings or Settings()
+    if settings.opset not in (None, model.opset):
+        require_reachable(model, settings.opset or 0)
+    if has_recomputation(model):
+        rules = ()
+    allowed = settings.max_growth
+    if allowed is None:
+        allowed = Budget.default_for(file_bytes(model)).allowed
+    report_progress("Inferring shapes")
+    with collection_paused():
+        with suppress(OverdrawnError):
+            return _Run(model, rules, settings, Budget(allowed)).result()
+        return _Run(model, rules, settings, Budget(allowed, small_only=True)).result()
+
+
+class _Run:
+    def __init__(
+        self, model: Model, rules: Sequence[Rule], settings: Settings, budget: Budget
+    ) -> None:
+        self._original = self._model = model
+        self._settings = settings
+        self._contents = Contents(model)
+        self._protection = Protection.of(model, settings.keep, settings.boundary)
+        defined = (name for graph in model.graphs.values() for name in graph.defined_names())
+        self._namer = Namer(defined)
+        self._engine = Engine(rules, budget, settings.target, settings.stop_after)
+
+    def result(self) -> Rewritten:
+        engine, is_complete = self._engine, True
+        try:
+            self._prepare()
+            # Raising the opset may have made new nodes upstream of a boundary.
+            protection = Protection.of(self._model, self._settings.keep, self._settings.boundary)
+            self._model = engine.run(self._contents, self._model, protection, self._namer)
+        except StepLimitError:
+            engine.near_misses.clear()
+            self._model = self._contents.model() if engine.steps else self._original
+            is_complete = False
+        history = History(self._original, tuple(engine.steps))
+        misses, loops = tuple(engine.near_misses.values()), tuple(engine.loops.found.values())
+        return Rewritten(self._model, history, misses, loops, is_complete)
+
+    def _prepare(self) -> None:
+        settings = self._settings
+        fixed = fix_inputs(self._model, settings.symbols, settings.shapes)
+        self._take(fixed)
+        if fixed or any(graph.value_info for graph in self._model.graphs.values()):
+            facts = Inference(self._model, variables=self._protection.variables).facts
+            self._take(update_declarations(self._model, facts, fill_in=bool(fixed)))
+        if settings.opset not in (None, self._model.opset):
+            editor = Editor(self._contents, self._model, self._protection, self._namer)
+            for step in raise_opset(editor, settings.opset or 0):
+                self._engine.record(step)
+            self._model = self._contents.model()
+
+    def _take(self, step: Rewrite | None) -> None:
+        if step:
+            self._engine.record(step)
+            self._contents.apply(step)
+            self._model = self._contents.model()

@@ -1,0 +1,68 @@
+"""Which rules run: the built-in ones, the user's own, and what the user switched on or off."""
+
+import os
+import runpy
+import traceback
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from graphwright.core.errors import GraphwrightError, InputError, one_line, unknown_name
+from graphwright.passes.rewrite.rule import Rule
+
+RuleSource = Rule | str | os.PathLike[str]
+"""A rule, or a Python file that defines some."""
+
+
+def gather_rules(built_in: Sequence[Rule], sources: Iterable[RuleSource]) -> list[Rule]:
+    """The user's rules come first, so that they see their pattern before ours change it."""
+    own = [r for s in sources for r in ([s] if isinstance(s, Rule) else _rules_in(Path(s)))]
+    taken = {name for rule in built_in for name in (rule.name, rule.set)}
+    for rule in own:
+        if rule.name in taken:
+            raise InputError(f"there are two rules named {rule.name!r}")
+        taken.add(rule.name)
+    return [*own, *built_in]
+
+
+def _rules_in(path: Path) -> list[Rule]:
+    path = path.expanduser()
+    if not path.is_file():
+        raise InputError(f"cannot open the rules in {path}: there is no such file")
+    try:
+        defined = runpy.run_path(str(path))
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+        where = f" at line {frames[-1].lineno}" if frames else ""
+        kind = "" if isinstance(error, GraphwrightError) else f"{type(error).__name__}: "
+        raise InputError(f"{path.name} failed{where}: {kind}{one_line(error)}") from error
+    rules = list(dict.fromkeys(value for value in defined.values() if isinstance(value, Rule)))
+    if not rules:
+        raise InputError(f"{path.name} defines no rule; put @graphwright.rule above a function")
+    return rules
+
+
+def find_rules(rules: Sequence[Rule], name: str) -> list[Rule]:
+    """By the name of a rule or of a set, in any letter case, with hyphens or underscores."""
+    wanted = name.strip().lower().replace("_", "-")
+    found = [rule for rule in rules if wanted in (rule.name.lower(), rule.set)]
+    if not found:
+        raise unknown_name("rule", name, (n for rule in rules for n in (rule.name, rule.set)))
+    return found
+
+
+def select_rules(
+    rules: Sequence[Rule], only: Iterable[str], skip: Iterable[str], enable: Iterable[str]
+) -> list[Rule]:
+    """Naming a set in `only` picks its default rules; naming a rule picks it in any case."""
+    chosen = {rule for rule in rules if rule.is_default}
+    if names := _listed(only):
+        groups = [find_rules(rules, name) for name in names]
+        chosen = {rule for group in groups for rule in group if rule in chosen or len(group) == 1}
+    chosen.update(rule for name in _listed(enable) for rule in find_rules(rules, name))
+    chosen.difference_update(rule for name in _listed(skip) for rule in find_rules(rules, name))
+    return [rule for rule in rules if rule in chosen]
+
+
+def _listed(names: Iterable[str]) -> list[str]:
+    """Each entry may itself be a list with commas."""
+    return [name for entry in names for name in entry.split(",") if name.strip()]

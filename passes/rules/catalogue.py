@@ -1,0 +1,48 @@
+"""Every built-in rule, in named sets. Within a priority level, rules are tried in this order."""
+
+from dataclasses import replace
+from types import ModuleType
+
+from graphwright.passes.rewrite.fixing import FIX_DIMENSIONS, UPDATE_DECLARATIONS
+from graphwright.passes.rewrite.raising import RAISE_OPSET
+from graphwright.passes.rewrite.rule import Example, Priority, Rule, RuleInfo
+from graphwright.passes.rules import (
+    cleanup,
+    constants,
+    control_flow,
+    functions,
+    no_ops,
+    shape_arithmetic,
+    tied_weights,
+)
+
+FUNCTIONS = "functions"
+_SETS: dict[str, tuple[ModuleType, ...]] = {
+    "cleanup": (cleanup, no_ops),
+    "constants": (constants, tied_weights),
+    "control-flow": (control_flow,),
+    FUNCTIONS: (functions,),
+    "shapes": (shape_arithmetic,),
+}
+
+BUILT_IN: tuple[Rule, ...] = tuple(
+    replace(value, set=name)
+    for name, modules in _SETS.items()
+    for module in modules
+    for value in vars(module).values()
+    if isinstance(value, Rule) and value.propose.__module__ == module.__name__
+)
+
+_NO_EXAMPLE = Example(inputs="", before="", after="")
+PREPARING: tuple[RuleInfo, ...] = tuple(
+    RuleInfo(name, explanation, _NO_EXAMPLE, Priority.FRONT, set="preparation")
+    for name, explanation in {
+        FIX_DIMENSIONS: "Dynamic axes get the sizes that you asked for.\n\n"
+        "Whatever follows from them can then be folded.",
+        UPDATE_DECLARATIONS: "Declared shapes are made to agree with the proved ones.\n\n"
+        "A runtime believes what a file declares, even where that is stale.",
+        RAISE_OPSET: "The opset rises, and nodes are spelt as the new one wants them.\n\n"
+        "Newer opsets have fused operators that older ones lack.",
+    }.items()
+)
+"""The steps that options cause before any rule runs."""

@@ -1,0 +1,112 @@
+"""Small questions that many rules ask."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from graphwright.core import dtypes
+from graphwright.core.model import Node
+from graphwright.core.operators import COMMUTATIVE
+from graphwright.core.tensor import Tensor
+from graphwright.passes.rewrite.view import GraphView
+
+_DIGITS = {dtypes.FLOAT16: 1e-3, dtypes.FLOAT: 2e-6, dtypes.DOUBLE: 1e-7}
+"""How far a constant such as 1/6 may lie from its true value, having been typed or rounded."""
+
+
+def either_way(node: Node) -> Iterator[tuple[str, str]]:
+    """The two inputs as they stand, and swapped too if the operator commutes."""
+    if len(node.inputs) == 2:
+        left, right = node.inputs
+        yield left, right
+        if node.op in COMMUTATIVE and left != right:
+            yield right, left
+
+
+def with_constant(graph: GraphView, node: Node) -> tuple[str, Tensor] | None:
+    """For `x op constant`, or a commuting `constant op x`: x and the constant."""
+    for variable, other in either_way(node):
+        if (constant := graph.constant(other)) and constant.dtype in dtypes.NATIVE:
+            return variable, constant
+    return None
+
+
+def with_scalar(graph: GraphView, node: Node | None) -> tuple[str, float] | None:
+    """Like `with_constant`, for a single number that leaves the shape of x as it is."""
+    for variable, other in either_way(node) if node else ():
+        number = graph.scalar(other)
+        if number is not None and graph.rank(other) <= (graph.fact(variable).rank or 0):
+            return variable, number
+    return None
+
+
+def scaling(graph: GraphView, node: Node | None) -> tuple[str, float] | None:
+    """For a float x multiplied or divided by one number: x and the factor."""
+    if node is None or node.op not in ("Mul", "Div") or not is_float(graph, node.output):
+        return None
+    found = with_scalar(graph, node)
+    if found is None or not found[1] or not math.isfinite(found[1]):
+        return None
+    return found[0], found[1] if node.op == "Mul" else 1 / found[1]
+
+
+def offset(graph: GraphView, node: Node | None) -> tuple[str, float] | None:
+    """For x plus or minus one number: x and what is added."""
+    if node is None or node.op not in ("Add", "Sub") or not (found := with_scalar(graph, node)):
+        return None
+    return found[0], found[1] if node.op == "Add" else -found[1]
+
+
+def is_float(graph: GraphView, name: str) -> bool:
+    return graph.dtype(name) in dtypes.FLOATS
+
+
+def is_close(value: float, wanted: float, dtype: int) -> bool:
+    return math.isclose(value, wanted, rel_tol=_DIGITS.get(dtype, 0))
+
+
+def keeps_shape(graph: GraphView, node: Node, name: str) -> bool:
+    """Whether the other inputs of a broadcasting node leave the shape of `name` as it is."""
+    shape = graph.fact(name).shape
+    if shape is not None and shape == graph.fact(node.output).shape:
+        return True
+    others = (graph.fact(other) for other in node.inputs if other != name)
+    return all(fact.size == 1 and (fact.rank or 0) <= len(shape or ()) for fact in others)
+
+
+def uniform_value(tensor: Tensor | None) -> float | None:
+    """The number that fills a whole constant, if one does."""
+    if tensor is None or tensor.dtype not in dtypes.NATIVE or not tensor.size:
+        return None
+    flat = tensor.reshaped([tensor.size])
+    first = flat.rows(0, 1)[0]
+    if tensor.size > 1:
+        if not np.all(flat.rows(0, 64) == first):  # Settles it for a real weight.
+            return None
+        if not all(np.all(flat.rows(*block) == first) for block in flat.row_blocks()):
+            return None
+    value: float = first.item()
+    return value
+
+
+def scalar_like(graph: GraphView, name: str, value: float) -> Tensor:
+    """A constant of the tensor's type."""
+    return Tensor.of(value, graph.dtype(name))
+
+
+def clip_limits(graph: GraphView, node: Node) -> tuple[float, float] | None:
+    """The range that a Clip or a Relu confines values to, if it is constant."""
+    if node.op == "Relu":
+        return 0, math.inf
+    limits = []
+    for index, key, default in ((1, "min", -math.inf), (2, "max", math.inf)):
+        limit = (
+            graph.scalar(node.inputs[index])
+            if node.input(index)
+            else node.attributes.get(key, default)
+        )
+        if limit is None or math.isnan(limit):
+            return None
+        limits.append(limit)
+    return limits[0], limits[1]
