@@ -4,7 +4,6 @@ All of this is guesswork, from names and from where axes meet in the graph. It o
 to try: a wrong guess costs a rejected input, and never a wrong verdict.
 """
 
-import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,10 +18,12 @@ from graphwright.core.shapes.infer import input_dims
 _WINDOWED = frozenset(
     {"Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool", "LpPool", "STFT"}
 )
+_ENLARGING = frozenset({"ConvTranspose", "Resize", "Upsample", "DepthToSpace"})
 _CACHE = re.compile(r"past|cache", re.IGNORECASE)
 _FACTOR = re.compile(r"[A-Za-z_]\w*|[0-9]{1,9}")
 _LEAST_UNIT = 8
 _MOST_UNIT = 4096
+_MOST_IMAGE_UNIT = 128
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,17 @@ class Axes:
         """A size for every axis: the given one, else the one that follows, else from `sizes`."""
         found = {**sizes, **given}
         waiting = {name: dim for name, dim in self.relations.items() if name not in given}
-        settled = set(given)
-        for name in given.keys() & self.relations.keys():
-            # A given total decides one of its parts, a cache for choice.
-            dim = self.relations[name]
-            parts = sorted(symbols_of(dim) - settled, key=lambda n: (n not in self.cache, n))
-            for part in parts:
-                rest = evaluate(dim - symbol(part), found)
-                if rest is not None and part not in symbols_of(dim - symbol(part)):
-                    found[part] = max(given[name] - rest, 0 if part in self.cache else 1)
+        decided = list(given)
+        for name in decided:  # A given total decides its parts, a cache first. The list grows.
+            dim = self.relations.get(name, 0)
+            parts = symbols_of(dim).difference(decided)
+            for part in sorted(parts, key=lambda other: (other not in self.cache, other)):
+                rest = dim - symbol(part)
+                if part not in symbols_of(rest) and (size := evaluate(rest, found)) is not None:
+                    least = 0 if part in self.cache or not size else 1
+                    found[part] = max(found[name] - size, least)
                     waiting.pop(part, None)
+                    decided.append(part)
         while ready := [n for n, dim in waiting.items() if not symbols_of(dim) & waiting.keys()]:
             for name in ready:
                 size = evaluate(waiting.pop(name), found)
@@ -105,9 +107,11 @@ def study_axes(model: Model, facts: Mapping[str, Fact]) -> Axes:
     cache = {dim for dim in inner - outside_cache if "encoder" not in dim.lower()}
     units = _units(model, facts)
     image = {dim for dim, name, _ in places if len(shapes[name]) >= 4 and dim in units}
+    units |= {dim: min(units[dim], _MOST_IMAGE_UNIT) for dim in image}
 
     # The first relation for an axis wins, so the surer sources come first.
     proposals = [
+        *_default_sizes(model, shapes),
         *_decoder_masks(shapes, cache),
         *((name, dim) for name in names if (dim := _formula(name, names)) is not None),
         *(pair for node in model.nodes.values() for pair in _demands(node, facts)),
@@ -128,12 +132,21 @@ def _lone_symbol(dim: Dim) -> str | None:
     return atom.text if atom and atom.kind == "input" else None
 
 
+def _default_sizes(
+    model: Model, shapes: Mapping[str, tuple[int | str, ...]]
+) -> Iterator[tuple[str, Dim]]:
+    for name, dims in shapes.items():
+        if default := model.graph.initializers.get(name):
+            pairs = zip(dims, default.shape, strict=False)
+            yield from ((dim, size) for dim, size in pairs if isinstance(dim, str))
+
+
 def _decoder_masks(
     shapes: Mapping[str, tuple[int | str, ...]], cache: set[str]
 ) -> Iterator[tuple[str, Dim]]:
     """A mask covers the past and the new tokens, even where it is called "past + 1"."""
     tokens = [dims[1] for name, dims in shapes.items() if "input" in name and len(dims) > 1]
-    if len(cache) != 1 or not tokens:
+    if not cache or not tokens:
         return
     new = symbol(tokens[-1]) if isinstance(tokens[-1], str) else tokens[-1]
     for name, dims in shapes.items():
@@ -217,19 +230,28 @@ def _joined_inputs(
 
 
 def _units(model: Model, facts: Mapping[str, Fact]) -> dict[str, int]:
+    """Follows each windowed axis down the graph, multiplying the strides on its way."""
     units: dict[str, int] = {}
+    reduced: dict[str, dict[str, int]] = {}
     for node in model.nodes.values():
-        if node.op in _WINDOWED and node.outputs:
-            shape = facts.get(node.output, NOTHING_KNOWN).shape or ()
+        strides: dict[str, int] = {}
+        for name in node.inputs:
+            for axis, stride in reduced.get(name, {}).items():
+                strides[axis] = max(stride, strides.get(axis, 1))
+        if node.op in _WINDOWED:
+            shape = facts.get(node.input(0), NOTHING_KNOWN).shape or ()
             for dim in shape[1 if node.op == "STFT" else 2 :]:
-                for name in symbols_of(dim):
-                    stride = min(_stride(dim), _MOST_UNIT)
-                    units[name] = max(units.get(name, _LEAST_UNIT), stride)
+                strides = dict.fromkeys(symbols_of(dim), 1) | strides
+            strides = {axis: min(s * _stride(node), _MOST_UNIT) for axis, s in strides.items()}
+            units |= {axis: max(s, units.get(axis, _LEAST_UNIT)) for axis, s in strides.items()}
+        elif node.op in _ENLARGING:
+            strides = {axis: max(1, s // max(2, _stride(node))) for axis, s in strides.items()}
+        if strides and node.op not in ("Shape", "Size"):
+            reduced.update(dict.fromkeys(node.outputs, strides))
     return units
 
 
-def _stride(dim: Dim) -> int:
-    """By how much an input axis has been divided. Recursion is bounded by a dimension's length."""
-    divided = [atom.operands for atom in atoms_of(dim) if atom.kind == "floor"]
-    strides = (math.prod([_stride(whole), evaluate(by, {}) or 1]) for whole, by in divided)
-    return max(strides, default=1)
+def _stride(node: Node) -> int:
+    strides = node.attributes.get("strides")
+    listed = strides if isinstance(strides, tuple) else ()
+    return max([1, *(stride for stride in listed if isinstance(stride, int))])

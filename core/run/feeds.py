@@ -7,7 +7,7 @@ does not tell. `core.run.trials` tries guesses until the model accepts one.
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import combinations, islice
+from itertools import combinations, cycle, islice
 from typing import Any, Literal
 
 import numpy as np
@@ -43,7 +43,8 @@ class Plan:
     flags: tuple[bool, ...] = (True,)
     overridden: frozenset[int] = frozenset()
     """The types of the inputs whose defaults are overridden."""
-    related: bool = True
+    alternating: tuple[int, ...] = ()
+    """Sizes for batch and length axes alike, in turn, whatever relates them."""
 
 
 PLANS = (
@@ -55,8 +56,10 @@ PLANS = (
     Plan(overridden=dtypes.FLOATS | {dtypes.BOOL}),
     Plan(overridden=dtypes.NATIVE, flags=(False,)),
     # Axes that meet need not be equal: either may be 1, and be broadcast.
-    Plan((1, 4), (1, 4), strides=(2,), flags=(False, True), related=False),
-    Plan((4, 1), (4, 1), strides=(2,), flags=(True, False), related=False),
+    Plan(alternating=(1, 4), flags=(False, True)),
+    Plan(alternating=(4, 1), flags=(True, False)),
+    Plan((1,), (67, 33), past=0, strides=(3, 2), numbers="small", flags=(False,)),
+    Plan((1,), (1,), past=4, strides=(0,), ragged=True, numbers="positive"),
     Plan((0,)),
 )
 
@@ -67,6 +70,8 @@ class Guess:
     """One size for every batch axis; likewise `length` and `window` for the other kinds."""
     length: int | None = None
     window: int | None = None
+    tied: bool = False
+    """Whether all length axes are equal, and all windowed ones too."""
     total: tuple[str, str, str] | None = None
     """An axis that is the sum of a cache and of one more."""
     rank: int = 2
@@ -91,6 +96,7 @@ class FeedMaker:
     def guesses(self) -> Iterator[Guess]:
         """The plain one, then each that differs from it in one respect, then in two."""
         changes: list[dict[str, Any]] = [
+            {"tied": True},
             *({"total": total} for total in islice(self._possible_sums(), _MOST_SUMS)),
             {"flipped": True},
             {"length": 8},
@@ -170,34 +176,28 @@ class FeedMaker:
             total, first, second = guess.total
             cache = axes.cache.intersection([first, second]) or frozenset([second])
             axes = replace(axes, cache=cache, relations={total: symbol(first) + symbol(second)})
-        if not plan.related:
+        choices = (plan.batch, plan.length, plan.strides)
+        batches, lengths, strides = (cycle(each[:1] if guess.tied else each) for each in choices)
+        if plan.alternating and len(axes.names) > 1:
+            batches = lengths = cycle(plan.alternating)
             axes = replace(axes, relations={})
         sizes = {}
-        turns = {"batch": 0, "length": 0, "window": 0}
-
-        def next_of(kind: str, choices: tuple[int, ...]) -> int:
-            turns[kind] += 1
-            return choices[(turns[kind] - 1) % len(choices)]
-
         for name in axes.names:
             if name in axes.cache:
                 sizes[name] = plan.past
             elif name in axes.batch:
-                sizes[name] = guess.batch or next_of("batch", plan.batch)
+                sizes[name] = guess.batch or next(batches)
             elif name in axes.units:
-                size = axes.units[name] * next_of("window", plan.strides) + plan.ragged
-                is_free = axes.units[name] * (name in axes.image) == 0 and plan.length == (1,)
-                sizes[name] = guess.window or (1 if is_free and size <= 8 else size)
+                sizes[name] = guess.window or axes.units[name] * next(strides) + plan.ragged
             else:
-                sizes[name] = guess.length or next_of("length", plan.length)
+                sizes[name] = guess.length or next(lengths)
         return axes.completed(sizes, self._given.symbols)
 
     def _shapes(self, symbols: Mapping[str, int], guess: Guess) -> dict[str, tuple[int, ...]]:
         """Of the required inputs that are tensors."""
         known = {**bound_shapes(self._model, symbols), **self._given.shapes}
-        side = guess.window or guess.length
-        unranked = (guess.batch or 2, 3, side or 8, side or 8) if guess.rank == 4 else None
-        unranked = unranked or (guess.length or 4,) * guess.rank
+        side = guess.window or guess.length or 8
+        unranked = (guess.batch or 2, 3, side, side) if guess.rank == 4 else (side,) * guess.rank
         return {
             port.name: known.get(port.name, () if port.name in self.flags else unranked)
             for port in self._model.required_inputs
@@ -223,17 +223,14 @@ class FeedMaker:
     def _sequence_length(
         self, symbols: Mapping[str, int], shapes: Mapping[str, tuple[int, ...]]
     ) -> int:
-        """What a full length is: the first dynamic axis that is no batch, or else axis 1."""
-        lengths = {
-            dim
-            for port in self._model.required_inputs
-            if self._kind(port.name) == Kind.LENGTHS
-            for dim in port.shape or ()
-        }
-        for name in self._axes.names:
-            if name not in lengths and name not in self._axes.cache:
-                if lengths or name not in self._axes.batch:
-                    return symbols[name]
+        """A full length: the first dynamic axis that the lengths do not have, or else axis 1."""
+        axes, ports = self._axes, self._model.required_inputs
+        lengths = [port for port in ports if self._kind(port.name) == Kind.LENGTHS]
+        taken = axes.cache.union(str(dim) for port in lengths for dim in port.shape or ())
+        # A batch axis comes last: it is the time axis only of a recurrent layer.
+        for name in sorted(axes.names, key=lambda name: name in axes.batch):
+            if name not in taken:
+                return symbols[name]
         return next((shape[1] for shape in shapes.values() if len(shape) > 1), 1)
 
     def _label(self, plan: Plan, drawer: Drawer, flags: Mapping[str, bool]) -> str:

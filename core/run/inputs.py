@@ -46,7 +46,7 @@ def read_inputs(model: Model, inputs: Inputs) -> list[Trial]:
         label = f"input set {number}" if isinstance(source, Mapping) else Path(source).name
         try:
             arrays = source if isinstance(source, Mapping) else read_arrays(Path(source))
-            trials.append(Trial(label, _checked_feed(model, arrays)))
+            trials.append(Trial(label, checked_feed(model, arrays)))
         except InputError as error:
             raise InputError(f"cannot use {label}: {error}") from error
     return trials
@@ -107,7 +107,8 @@ def unknown_input(model: Model, name: str) -> InputError:
     return InputError(f"{error}; the model takes {one_line(names, 150)}")
 
 
-def _checked_feed(model: Model, arrays: Feed) -> Feed:
+def checked_feed(model: Model, arrays: Feed) -> Feed:
+    """One set of inputs, complete and in the model's own types."""
     ports = {port.name: port for port in model.graph.inputs}
     required = model.required_inputs
     if list(arrays) == [_UNNAMED] and len(required) == 1:

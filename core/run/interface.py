@@ -62,14 +62,12 @@ def _axis_changes(original: Model, candidate: Model, given: Sizes) -> Iterator[s
     declared = input_dims(original)
     for old in original.graph.inputs:
         new = ports.get(old.name, old)
-        dims = declared[old.name] or ()
-        asked = [given.symbols.get(dim) if isinstance(dim, str) else dim for dim in dims]
-        before, after = _fixed_sizes(old), _fixed_sizes(new)
-        if after not in (
-            before,
-            tuple(asked) if dims else before,
-            given.shapes.get(old.name, before),
-        ):
+        allowed = [_fixed_sizes(old)]
+        if old.name in given.shapes:
+            allowed.append(given.shapes[old.name])
+        elif dims := declared[old.name]:
+            allowed.append(tuple(given.symbols.get(d) if isinstance(d, str) else d for d in dims))
+        if _fixed_sizes(new) not in allowed:
             yield f"the input {old.name!r} was {_shape_text(old)} and is now {_shape_text(new)}"
 
 

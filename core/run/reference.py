@@ -1,6 +1,8 @@
 """The original's answers, against which any number of candidates can be judged."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from graphwright.core.model import Model
@@ -13,6 +15,7 @@ from graphwright.core.run.seeds import random_nodes
 from graphwright.core.run.session import RunError, Session
 from graphwright.core.run.trials import Run
 from graphwright.core.run.verdict import OutputError, Status, Verification
+from graphwright.core.shapes.infer import infer_shapes
 
 Gaps = dict[str, Gap]
 """By output, for one set of inputs."""
@@ -54,16 +57,25 @@ class Reference:
     def judge(self, candidate: Model) -> Verification:
         try:
             gaps = self._measure(candidate, {run: run.outputs for run in self._runs})
-            suspects = [run for run in gaps if self._is_suspect(run, gaps[run])]
-            if self._is_random and suspects:
+            if self._is_random and (suspects := self._suspects(gaps)):
                 # A generator runs on from one call to the next, so two sessions can drift apart.
                 gaps |= self._measure(candidate, self._expected_afresh(suspects), afresh=True)
         except _CandidateError as error:
             trial = error.run.trial if error.run else None
             return Verification("different", error.reason, counterexample=trial)
-        for nudge in () if self._exact else NUDGES:
-            self._move(nudge, [run for run in gaps if self._is_suspect(run, gaps[run])])
+        if not self._exact:
+            self._seek_excuses(gaps)
         return self._conclude([f for run in gaps for f in self._findings(run, gaps[run])])
+
+    def _seek_excuses(self, gaps: Mapping[Run, Gaps]) -> None:
+        """One nudge explains most rounding. After it, one run that resists all the rest decides."""
+        self._move(NUDGES[0], self._suspects(gaps))
+        while suspects := self._suspects(gaps):
+            clearest = {suspects[0]: gaps[suspects[0]]}
+            for nudge in NUDGES[1:]:
+                self._move(nudge, self._suspects(clearest))
+            if self._suspects(clearest):
+                return
 
     def _measure(
         self, candidate: Model, expected: Mapping[Run, Feed], *, afresh: bool = False
@@ -84,7 +96,7 @@ class Reference:
                     reason = f"only the original runs on {run.trial.label}: {error}"
                     raise _CandidateError(reason, run) from error
                 gaps[run] = self._gaps(wanted, outputs)
-                if not any(gap.worst == float("inf") for gap in gaps[run].values()):
+                if not any(gap.worst == math.inf for gap in gaps[run].values()):
                     self._require_true_declarations(candidate, run, outputs)
         return gaps
 
@@ -105,30 +117,34 @@ class Reference:
         return gaps
 
     def _expected_afresh(self, runs: list[Run]) -> dict[Run, Feed]:
-        if missing := [run for run in runs if run not in self._expected]:
-            with self._start(self._model) as session:
-                for done, run in enumerate(missing):
-                    self._expected[run] = _run(session, run.trial.feed, afresh=done > 0)
-        return {run: self._expected[run] for run in runs}
+        missing = {run: run.trial.feed for run in runs if run not in self._expected}
+        if missing:
+            self._expected.update(self._answers(self._model, missing))
+        return {run: self._expected[run] for run in runs if run in self._expected}
 
     def _move(self, nudge: Nudge, suspects: list[Run]) -> None:
         """Record how far the nudge moves the original on these inputs."""
         missing = [run for run in suspects if nudge not in self._movements[run]]
-        if not missing:
-            return
-        report_progress("Measuring the original's sensitivity", NUDGES.index(nudge), len(NUDGES))
-        with self._start(nudge.of_model(self._model)) as session:
-            for done, run in enumerate(missing):
-                feed = nudge.of_feed(run.trial.feed)
-                try:
-                    outputs = _run(session, feed, afresh=self._is_random and done > 0)
-                except RunError:
-                    outputs = {}  # Nothing was measured, so nothing is excused.
+        if missing:
+            report_progress("Measuring how far rounding moves the original")
+            feeds = {run: nudge.of_feed(run.trial.feed) for run in missing}
+            for run, outputs in self._answers(nudge.of_model(self._model), feeds):
                 wanted = self._expected.get(run, run.outputs)
                 self._movements[run][nudge] = self._gaps(wanted, outputs)
 
-    def _is_suspect(self, run: Run, gaps: Gaps) -> bool:
-        return any(finding.status == "different" for finding in self._findings(run, gaps))
+    def _answers(self, model: Model, feeds: Mapping[Run, Feed]) -> Iterator[tuple[Run, Feed]]:
+        """A run that fails is left out: what was not measured excuses nothing."""
+        with suppress(RunError), self._start(model) as session:
+            for done, (run, feed) in enumerate(feeds.items()):
+                with suppress(RunError):
+                    yield run, _run(session, feed, afresh=self._is_random and done > 0)
+
+    def _suspects(self, gaps: Mapping[Run, Gaps]) -> list[Run]:
+        """The runs with a difference that nothing explains so far, the largest first."""
+        findings = (finding for run in gaps for finding in self._findings(run, gaps[run]))
+        wrong = [finding for finding in findings if finding.status == "different"]
+        wrong.sort(key=lambda finding: -finding.gap.worst)
+        return list(dict.fromkeys(finding.run for finding in wrong))
 
     def _findings(self, run: Run, gaps: Gaps) -> Iterator[_Finding]:
         for name, gap in gaps.items():
@@ -162,11 +178,14 @@ class Reference:
                         "the original as far; real inputs may settle it"
                     )
                     return Verification("not verified", reason, outputs)
-        is_always_empty = all(0 in (port.shape or ()) for port in self._model.graph.outputs)
-        if not is_always_empty and all(output.status == "not verified" for output in outputs):
+        if all(output.status == "not verified" for output in outputs) and self._can_hold_values():
             reason = "the original's outputs were empty or NaN; real inputs may settle it"
             return Verification("not verified", reason, outputs)
         return Verification("equal", outputs=outputs, notes=notes)
+
+    def _can_hold_values(self) -> bool:
+        facts = infer_shapes(self._model)
+        return any(0 not in (facts[name].shape or ()) for name in self._peaks)
 
 
 def _run(session: Session, feed: Feed, *, afresh: bool) -> Feed:

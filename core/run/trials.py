@@ -16,7 +16,7 @@ from graphwright.core.run.session import RunError, Session, TooSlowError
 from graphwright.core.run.sizes import Dims, Shapes, Sizes, given_sizes, require_agreement
 
 _MOST_REJECTIONS = 100
-_BUDGET_SECONDS = 60.0
+_BUDGET_SECONDS = 30.0
 _BUDGET_BYTES = 1 << 30
 """Once the runs so far have taken this much, no further inputs are generated."""
 
@@ -55,7 +55,7 @@ def supplied_trials(model: Model, given: Sizes, inputs: Inputs) -> list[Trial]:
 def find_runs(
     session: Session, model: Model, given: Sizes, supplied: Sequence[Trial], count: int = len(PLANS)
 ) -> Runs:
-    """Raises RunError if the model accepts no generated inputs, and InputError for the user's."""
+    """Raises RunError if no generated inputs are accepted; InputError if real ones are not."""
     if not supplied:
         return _Search(session, FeedMaker(model, given)).run(count)
     runs = Runs()
@@ -75,8 +75,12 @@ def arrays_in(value: Any) -> list[Any]:
     found, pending = [], [value]
     while pending:
         item = pending.pop()
-        if isinstance(item, list | dict):
-            pending.extend(reversed(item.values() if isinstance(item, dict) else item))
+        if isinstance(item, list):
+            pending.extend(reversed(item))
+        elif isinstance(item, dict):
+            # A map's float32 values arrive as Python floats.
+            values = np.array(list(item.values()))
+            found.append(values.astype(np.float32) if values.dtype.kind == "f" else values)
         elif item is not None:
             found.append(np.asarray(item))
     return found
@@ -104,7 +108,7 @@ class _Search:
             guesses = self._maker.guesses()
             if working:
                 flipped = replace(working, flipped=not working.flipped)
-                guesses = iter([working, flipped, Guess()])
+                guesses = iter([Guess(), working, flipped])
             try:
                 found = self._first_accepted(plan, guesses, seed=done)
             except TooSlowError as error:
@@ -114,7 +118,8 @@ class _Search:
                 break
             working = working or found
         if not runs.accepted:
-            raise RunError(next(iter(self._rejected.values()), "no inputs could be tried in time"))
+            first = next(iter(self._rejected.values()))
+            raise RunError(f"no generated inputs suit it, so give some with --inputs ({first})")
         if count > 1:
             runs.notes.extend(self._untried_flags())
         return runs
@@ -143,7 +148,9 @@ class _Search:
                 continue
             self._accepted.add(identity)
             self._runs.accepted.append(Run(trial, outputs))
-            self._bytes += sum(a.nbytes for a in arrays_in([dict(trial.feed), outputs]))
+            self._bytes += sum(
+                a.nbytes for a in arrays_in([*trial.feed.values(), *outputs.values()])
+            )
             return guess
         return None
 

@@ -15,7 +15,7 @@ from graphwright.core.run.reference import Reference
 from graphwright.core.run.seeds import random_nodes, seeded, seeded_like, with_own_draws
 from graphwright.core.run.session import TIME_LIMIT, RunError, Session
 from graphwright.core.run.sizes import Dims, Shapes, given_sizes
-from graphwright.core.run.trials import find_runs, supplied_trials
+from graphwright.core.run.trials import Runs, find_runs, supplied_trials
 from graphwright.core.run.verdict import Verification
 
 __all__ = ["Verification", "compare_models", "first_failing"]
@@ -45,27 +45,32 @@ def compare_models(
     supplied = supplied_trials(original, given, inputs)
     interface = tuple(interface_changes(original, candidate, given))
     start = partial(Session, time_limit=time_limit, in_process=in_process)
+    patient = partial(start, time_limit=time_limit * _CANDIDATE_PATIENCE)
     report_progress("Running the model")
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         original = with_own_draws(original, Path(folder, "original.onnx"))
         baseline = seeded(original)
+        runs, obstacle, loads = Runs(), "", False
         try:
             with start(baseline) as session:
+                loads = True
                 runs = find_runs(session, original, given, supplied)
-            patient = partial(start, time_limit=time_limit * _CANDIDATE_PATIENCE)
-            reference = Reference(baseline, runs.accepted, patient, exact=exact)
-            found = _judge(reference, original, candidate, Path(folder))
         except RunError as error:
-            found = Verification("not verified", f"the original cannot be run: {error}")
-        else:
-            notes = [*found.notes, *runs.notes]
-            if random_nodes(original):
-                notes.append("matching random operators were given equal seeds")
-            trials = tuple(run.trial.label for run in runs.accepted)
-            found = replace(found, trials=trials, notes=tuple(notes))
+            obstacle = f"ONNX Runtime cannot {'run' if loads else 'load'} the original: {error}"
+        found = Verification("not verified", obstacle)
+        if loads:
+            reference = Reference(baseline, runs.accepted, patient, exact=exact)
+            judged = _judge(reference, original, candidate, Path(folder))
+            # Without a single run, the candidate can still be found not to load.
+            found = judged if not obstacle or judged.status == "different" else found
+    notes = [*found.notes, *runs.notes]
+    if runs.accepted and random_nodes(original):
+        notes.append("matching random operators were given equal seeds")
+    trials = tuple(run.trial.label for run in runs.accepted)
+    found = replace(found, trials=trials, notes=tuple(notes), exact=exact, given=given)
     if interface:
         found = replace(found, status="different", reason=interface[0], interface=interface)
-    return replace(found, exact=exact, given=given)
+    return found
 
 
 def first_failing(

@@ -1,0 +1,115 @@
+"""Runs the pieces of a split model one after another, and compares them with the whole."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, cast
+
+from graphwright.core.errors import InputError
+from graphwright.core.io.load import load
+from graphwright.core.io.manifest import Entry, Manifest
+from graphwright.core.model import MAIN, Graph, Model
+from graphwright.core.run import host
+from graphwright.core.run.child import Child, ChildError
+from graphwright.core.run.inputs import Feed, Inputs
+from graphwright.core.run.reference import Reference
+from graphwright.core.run.session import TIME_LIMIT, RunError, Session
+from graphwright.core.run.sizes import Dims, Shapes, given_sizes
+from graphwright.core.run.trials import find_runs, supplied_trials
+from graphwright.core.run.verdict import Verification
+
+
+class Chain:
+    """Like a Session, for the files that a manifest lists. One piece is in memory at a time."""
+
+    def __init__(self, manifest_path: Path) -> None:
+        self._manifest = Manifest.read(manifest_path)
+        self._folder = manifest_path.absolute().parent
+        # Opening a piece also makes sure that its weights lie in its own folder.
+        self._pieces = [_open_piece(self._folder, entry) for entry in self._manifest.pieces]
+        self._child = Child(time_limit=TIME_LIMIT + len(self._pieces))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._child.close()
+
+    def interface(self) -> Model:
+        """A model with no nodes that takes what the chain takes, to check inputs against."""
+        graphs = [piece.graph for piece in self._pieces]
+        ports = {port.name: port for graph in graphs for port in graph.inputs}
+        inputs = tuple(ports[name] for name in self._manifest.inputs if name in ports)
+        graph = Graph(
+            MAIN,
+            "chain",
+            inputs,
+            outputs=(),
+            nodes=(),
+            initializers={n: t for each in graphs for n, t in each.initializers.items()},
+            sparse_initializers={n: t for g in graphs for n, t in g.sparse_initializers.items()},
+        )
+        return self._pieces[0].changed(graphs={MAIN: graph})
+
+    def run(self, feed: Feed) -> dict[str, Any]:
+        try:
+            return self._child.call(_run_in_order, self._folder, self._manifest, feed)
+        except ChildError as error:
+            raise RunError(str(error)) from error
+
+    def reload(self) -> None:
+        """Every run starts afresh already."""
+
+
+def _open_piece(folder: Path, entry: Entry) -> Model:
+    piece = load(folder / entry.file)
+    ports = piece.graph.inputs, piece.graph.outputs
+    if [{port.name for port in side} for side in ports] != [set(entry.inputs), set(entry.outputs)]:
+        raise InputError(f"{entry.file} has other inputs or outputs than the manifest says")
+    return piece
+
+
+def _run_in_order(folder: Path, manifest: Manifest, feed: Mapping[str, Any]) -> dict[str, Any]:
+    """In the child, so that the tensors between the pieces never pass through the pipe."""
+    last_reader = {name: piece for piece in manifest.pieces for name in piece.inputs}
+    returned = set(manifest.outputs)
+    values = dict(feed)
+    for piece in manifest.pieces:
+        recipe = host.Recipe(piece.file, str(folder / piece.file), optimized=False, threads=0)
+        try:
+            values |= host.run(recipe, {n: values[n] for n in piece.inputs if n in values})
+        except RunError as error:
+            raise RunError(f"{piece.file}: {error}") from error
+        finally:
+            host.release(recipe)
+        for name in piece.inputs:
+            if last_reader[name] is piece and name not in returned:
+                values.pop(name, None)
+    return {name: values[name] for name in manifest.outputs}
+
+
+def compare_chain(
+    original: Model,
+    manifest_path: Path,
+    *,
+    dims: Dims = None,
+    shapes: Shapes = None,
+    inputs: Inputs = (),
+) -> Verification:
+    """Random operators must have their seeds already, on both sides."""
+    given = given_sizes(original, dims, shapes)
+    supplied = supplied_trials(original, given, inputs)
+    # The judge starts a session for each model that it is given. This one stands for the chain.
+    stand_in = original.changed()
+
+    def start(model: Model) -> Session:
+        return cast(Session, Chain(manifest_path)) if model is stand_in else Session(model)
+
+    try:
+        with Session(original) as session:
+            runs = find_runs(session, original, given, supplied)
+        found = Reference(original, runs.accepted, start, exact=False).judge(stand_in)
+    except RunError as error:
+        return Verification("not verified", f"the original cannot be run: {error}", given=given)
+    trials = tuple(run.trial.label for run in runs.accepted)
+    return replace(found, trials=trials, notes=(*found.notes, *runs.notes), given=given)

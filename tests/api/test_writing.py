@@ -1,0 +1,65 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from graphwright.api.writing import MismatchError, write_verified
+from graphwright.core.errors import InputError
+from graphwright.core.io.load import load
+from graphwright.core.io.save import save
+from graphwright.core.tensor import Tensor
+from graphwright.tests.models import model_from
+
+
+def scaled(model, factor):
+    weights = Tensor.of(np.full(4096, factor, np.float32))
+    return model.with_graph(model.graph.with_nodes(model.graph.nodes, initializers={"w": weights}))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def path(tmp_path):
+    model = model_from("g (float[4096] x) => (float[4096] y) <float w = {1}> { y = Mul(x, w) }")
+    save(scaled(model, 1.5), tmp_path / "m.onnx", external_data="always")
+    return tmp_path / "m.onnx"
+
+
+def test_a_model_can_replace_its_own_files(path):
+    original = load(path)
+    assert write_verified(original, scaled(original, 1.5000001), path).equal
+    assert load(path).constants["w"].numpy()[0] == np.float32(1.5000001)
+    assert sorted(contents(path.parent)) == ["m.onnx", "m.onnx.data"]
+
+
+def test_a_mismatch_is_explained_and_harms_nothing(path):
+    original, before = load(path), contents(path.parent)
+    with pytest.raises(MismatchError, match="; step 3 did it; nothing was written") as caught:
+        write_verified(original, scaled(original, 2), path, explain=lambda _: "step 3 did it")
+    assert caught.value.verification.counterexample
+    assert contents(path.parent) == before
+
+
+def test_not_verified_is_written_unless_verification_is_required(tmp_path):
+    model = model_from("g (float[2] x) => (float[2] y) { y = NoSuchOperator(x) }")
+    with pytest.raises(MismatchError, match="not verified"):
+        write_verified(model, model, tmp_path / "m.onnx", require_verified=True)
+    assert not contents(tmp_path)
+    assert write_verified(model, model, tmp_path / "m.onnx").status == "not verified"
+    assert list(contents(tmp_path)) == ["m.onnx"]
+    with pytest.raises(InputError, match="contradict"):
+        write_verified(model, model, None, verify=False, require_verified=True)
+
+
+def test_onnx_runtime_stays_out_of_the_calling_process(path):
+    script = (
+        "import sys, graphwright; from graphwright.api.writing import write_verified\n"
+        "model = graphwright.load(sys.argv[1])\n"
+        "assert write_verified(model, model, sys.argv[1] + '.a')\n"
+        "assert not write_verified(model, model, sys.argv[1] + '.b', verify=False)\n"
+        "assert 'onnxruntime' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, path], check=True)
