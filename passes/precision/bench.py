@@ -1,0 +1,129 @@
+"""Runs candidates as a user would: from a file, with ONNX Runtime's default optimizations.
+
+Those optimizations fuse each quantized pattern into an integer kernel, which is where the speed
+comes from, and they change the last digits too. So error and latency are both measured with them.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from statistics import fmean
+
+from graphwright.core.dtypes import Array
+from graphwright.core.errors import InputError
+from graphwright.core.model import Model
+from graphwright.core.progress import report_progress
+from graphwright.core.run.inputs import Feed
+from graphwright.core.run.session import RunError, Session
+from graphwright.core.run.trials import arrays_in
+from graphwright.core.tensor import Tensor
+from graphwright.passes.precision.data import Samples
+from graphwright.passes.precision.metrics import Metric, sample_error
+
+PROBE_SAMPLES = 3
+"""A ranking needs only rough figures."""
+_ROUNDING = 1e-5
+_RACE_ROUNDS = 7
+_TIMED_SECONDS = 0.03
+_MOST_TIMED_RUNS = 200
+
+
+@dataclass(frozen=True)
+class Measurement:
+    error: float
+    held_out_error: float | None
+    latency: float
+    """Seconds for the first sample: the least of several runs, since noise only ever adds."""
+    failure: str = ""
+    """Why ONNX Runtime could not run the candidate."""
+
+
+class Bench:
+    def __init__(self, original: Model, samples: Samples, metric: Metric, threads: int) -> None:
+        self._samples, self._metric, self._threads = samples, metric, threads
+        self._original = original
+        self._timed_feed = samples.searched[0]
+        self._expected: dict[int, list[Tensor]] = {}  # As tensors, large outputs wait on disk.
+        try:
+            with self._session(original) as session:
+                for done, (place, feed) in enumerate(samples.feeds.items()):
+                    report_progress("Running the original", done, len(samples.feeds))
+                    self._expected[place] = list(map(Tensor.of, _outputs(session, feed)))
+                self.original_latency = self._time(session)
+                against_itself = self._error(session, samples.split.searched[:1], "l2")
+        except RunError as error:
+            raise InputError(f"{original.name} does not run on the data: {error}") from error
+        if not any(tensor.size for tensors in self._expected.values() for tensor in tensors):
+            raise InputError("the model's outputs hold no numbers, so there is nothing to compare")
+        if against_itself > _ROUNDING:
+            raise InputError(
+                f"{original.name} gives other outputs each time on the same inputs, so no error "
+                "can be measured; give data that turns its randomness off"
+            )
+
+    @property
+    def scale(self) -> float:
+        """What an error of 100% is in this metric."""
+        if self._metric != "mae":
+            return 1.0
+        outputs = [tensor.numpy() for tensor in self._expected[self._samples.split.searched[0]]]
+        return sample_error("mae", outputs, [0 * output for output in outputs])
+
+    def measure(self, model: Model) -> Measurement:
+        split = self._samples.split
+        try:
+            with self._session(model) as session:
+                error = self._error(session, split.searched, self._metric)
+                held_out = self._error(session, split.held_out, self._metric)
+                return Measurement(error, held_out if split.held_out else None, self._time(session))
+        except RunError as failure:
+            return Measurement(math.inf, None, math.inf, str(failure))
+
+    def probe(self, model: Model) -> float:
+        """A rough error. One layer seldom changes a top-1 answer, so that metric gives way."""
+        searched = self._samples.split.searched
+        places = searched[:: max(1, len(searched) // PROBE_SAMPLES)][:PROBE_SAMPLES]
+        try:
+            with self._session(model) as session:
+                return self._error(session, places, "mae" if self._metric == "mae" else "l2")
+        except RunError:
+            return math.inf
+
+    def race(self, models: Sequence[Model]) -> list[float]:
+        """Latencies from runs taken in turn, so that a busy spell slows all of them alike.
+
+        The original runs too, which renews `original_latency`.
+        """
+        models = [self._original, *models]
+        best = [math.inf] * len(models)
+        with ExitStack() as open_sessions:
+            sessions = [open_sessions.enter_context(self._session(model)) for model in models]
+            for done in range(_RACE_ROUNDS):
+                report_progress("Timing the best candidates", done, _RACE_ROUNDS)
+                best = [
+                    min(so_far, self._time(s)) for so_far, s in zip(best, sessions, strict=True)
+                ]
+        self.original_latency = min(self.original_latency, best[0])
+        return best[1:]
+
+    def _session(self, model: Model) -> Session:
+        return Session(model, optimized=True, threads=self._threads)
+
+    def _time(self, session: Session) -> float:
+        first = min(session.time_runs(self._timed_feed, 2))
+        count = min(_MOST_TIMED_RUNS, int(_TIMED_SECONDS / max(first, 1e-9)))
+        return min([first, *session.time_runs(self._timed_feed, count)]) if count else first
+
+    def _error(self, session: Session, places: Iterable[int], metric: Metric) -> float:
+        errors = []
+        for place in places:
+            expected = [tensor.numpy() for tensor in self._expected[place]]
+            actual = _outputs(session, self._samples.feeds[place])
+            is_comparable = len(actual) == len(expected)
+            errors.append(sample_error(metric, expected, actual) if is_comparable else math.inf)
+        return fmean(errors) if errors else 0.0
+
+
+def _outputs(session: Session, feed: Feed) -> list[Array]:
+    return [array for array in arrays_in(session.run(feed)) if array.dtype.kind in "biuf"]

@@ -1,0 +1,97 @@
+"""The candidates of one search: each is built and measured once, within a cap on evaluations."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from graphwright.core.io.save import file_bytes
+from graphwright.core.model import Model
+from graphwright.core.progress import report_progress
+from graphwright.passes.precision.bench import Bench
+from graphwright.passes.precision.bisection import Nodes
+from graphwright.passes.precision.menu import Menu, Scheme
+from graphwright.passes.precision.stitch import Piece
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model that was built, run on the samples, and timed on this machine's CPU."""
+
+    number: int
+    """Its place in the search, which does not depend on timing, and so can be repeated."""
+    origin: str
+    """The stage that asked for it: "extreme", "cut", "scheme", "rank", "fill" or "scan"."""
+    scheme: Scheme
+    low: Nodes = field(repr=False)
+    error: float
+    held_out_error: float | None
+    latency: float
+    """In seconds."""
+    size: int
+    """In bytes."""
+    failure: str
+    """Why ONNX Runtime could not run it. Its error and latency are then infinite."""
+    model: Model = field(repr=False)
+
+
+class OutOfEvaluationsError(Exception):
+    """Ends a search, whose best candidate so far is then the result."""
+
+
+class Candidates:
+    def __init__(self, menu: Menu, bench: Bench, pinned_low: Nodes, limit: int) -> None:
+        self.evaluations = 0
+        self._menu, self._bench, self._pinned_low, self._limit = menu, bench, pinned_low, limit
+        self._measured: dict[frozenset[Piece], Candidate] = {}
+
+    @property
+    def all(self) -> tuple[Candidate, ...]:
+        return tuple(self._measured.values())
+
+    @property
+    def evaluations_left(self) -> int:
+        return self._limit - self.evaluations
+
+    def get(self, scheme: Scheme, origin: str, low: Nodes) -> Candidate:
+        low |= self._pinned_low
+        pieces = self._menu.pieces(scheme, low)
+        key = frozenset(pieces)
+        if key not in self._measured:
+            self._spend()
+            report_progress("Measuring candidate", len(self._measured) + 1)
+            model = self._menu.workshop.stitch(pieces)
+            found = self._bench.measure(model)
+            self._measured[key] = Candidate(
+                number=len(self._measured),
+                origin=origin,
+                scheme=scheme,
+                low=low,
+                error=found.error,
+                held_out_error=found.held_out_error,
+                latency=found.latency,
+                size=file_bytes(model),
+                failure=found.failure,
+                model=model,
+            )
+        return self._measured[key]
+
+    def error(self, scheme: Scheme, origin: str, low: Nodes) -> float:
+        return self.get(scheme, origin, low).error
+
+    def probe(self, scheme: Scheme, low: Nodes) -> float:
+        """The rough error with only these nodes lowered. It is no candidate."""
+        self._spend()
+        pieces = (self._menu.low[scheme][unit] for unit in low)
+        return self._bench.probe(self._menu.workshop.stitch(pieces))
+
+    def race(self, numbers: Iterable[int]) -> None:
+        """Time some again, in turns. A latency can only fall, so no other overtakes the winner."""
+        wanted = set(numbers)
+        runners = {k: c for k, c in self._measured.items() if c.number in wanted and not c.failure}
+        latencies = self._bench.race([runner.model for runner in runners.values()])
+        for (key, runner), latency in zip(runners.items(), latencies, strict=True):
+            self._measured[key] = replace(runner, latency=min(runner.latency, latency))
+
+    def _spend(self) -> None:
+        if not self.evaluations_left:
+            raise OutOfEvaluationsError
+        self.evaluations += 1

@@ -1,0 +1,75 @@
+"""Checkers, which restate what a cut and a mixed model are. They share no logic with the search."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from onnx import TensorProto
+
+from graphwright.analysis.violations import Violation
+from graphwright.core import dtypes
+from graphwright.core.model import Model, NodeId
+from graphwright.core.shapes.infer import infer_shapes
+
+_NARROW = frozenset({dtypes.FLOAT16, TensorProto.INT8, TensorProto.INT16})
+
+
+def check_split(
+    depths: Mapping[NodeId, int], side: str, depth: int, low: Collection[NodeId]
+) -> Iterator[Violation]:
+    """A front cut keeps precise exactly the nodes up to its depth; a back cut, those from it on."""
+    for node, own in depths.items():
+        is_precise = own == depth or (own < depth) == (side == "front")
+        if is_precise and node in low:
+            yield Violation(node, f"lies at depth {own}, on the precise side, but is lowered")
+        if not is_precise and node not in low:
+            yield Violation(node, f"lies at depth {own}, beyond the cut, but is kept precise")
+
+
+def check_best_cut(
+    errors: Mapping[int, float], target: float, side: str, depth: int
+) -> Iterator[Violation]:
+    """A cut must be measured and meet the target, and none that keeps less precise may do so.
+
+    `errors` has the error of each measured cut on that side, by depth.
+    """
+    subject = f"the {side} cut at {depth}"
+    if depth not in errors:
+        yield Violation(subject, "was never measured")
+    elif errors[depth] > target:
+        yield Violation(subject, f"has the error {errors[depth]:.3g}, above {target:.3g}")
+    for other, error in sorted(errors.items()):
+        keeps_less = other < depth if side == "front" else other > depth
+        if keeps_less and error <= target:
+            yield Violation(subject, f"keeps too much precise: the cut at {other} meets the target")
+
+
+def check_mixed_model(
+    before: Model, after: Model, changed: Collection[NodeId]
+) -> Iterator[Violation]:
+    """The interface is the same, the `changed` nodes lost their float form, and no other did."""
+    for kind in ("inputs", "outputs"):
+        if getattr(before.graph, kind) != getattr(after.graph, kind):
+            yield Violation(f"the model's {kind}", "are not what they were")
+    facts = infer_shapes(after)
+    made_by = {name: node.op for node in after.graph.nodes for name in node.outputs}
+    for node in after.graph.nodes:
+        is_rounding = node.op in ("QuantizeLinear", "DynamicQuantizeLinear")
+        if is_rounding and facts[node.inputs[0]].dtype not in (dtypes.FLOAT, dtypes.UNKNOWN):
+            yield Violation(node.id, "quantizes something other than floats")
+    for old in before.graph.nodes:
+        new = after.nodes.get(old.id)
+        if new is None:
+            continue  # Integer operators took its place, or nothing reads it any more.
+        weights = [
+            (before.constants[name], after.constants.get(now))
+            for name, now in zip(old.inputs, new.inputs, strict=True)
+            if name in before.constants
+        ]
+        keeps_weights = all(now is was for was, now in weights)
+        if old.id not in changed and not (keeps_weights and new.outputs == old.outputs):
+            yield Violation(old.id, "was to keep its precision, but has changed")
+        is_narrow = any(
+            made_by.get(name) == "DequantizeLinear" or facts[name].dtype in _NARROW
+            for name in filter(None, new.inputs)
+        )
+        if old.id in changed and not is_narrow:
+            yield Violation(old.id, "was to be lowered, but reads only floats")

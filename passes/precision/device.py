@@ -1,0 +1,33 @@
+"""Which low-precision forms a device is predicted to refuse."""
+
+from collections.abc import Mapping
+
+from graphwright.core.model import Model, NodeId
+from graphwright.core.shapes.infer import Inference
+from graphwright.core.targets import Target
+from graphwright.passes.precision.stitch import Piece, Workshop
+
+
+def rejected_nodes(device: Target, model: Model) -> dict[NodeId, str]:
+    inference = Inference(model, believe_declared=True)
+    # A device reads a dequantized weight as the constant that it is.
+    weights = {
+        node.output
+        for node in model.graph.nodes
+        if node.op == "DequantizeLinear" and node.inputs[0] in model.constants
+    }
+    rejections = {n.id: device.rejection(inference.call(n), weights) for n in model.graph.nodes}
+    return {node: rejection.sentence for node, rejection in rejections.items() if rejection}
+
+
+def rejected_pieces(
+    device: Target, workshop: Workshop, pieces: Mapping[NodeId, Piece]
+) -> dict[NodeId, str]:
+    """A piece is judged with all its conversions, since some candidate may need any of them."""
+    rejected = rejected_nodes(device, workshop.place(pieces.values()))
+    return {
+        unit: rejected[node.id]
+        for unit, piece in pieces.items()
+        for node in reversed(piece.nodes)
+        if node.id in rejected
+    }

@@ -1,0 +1,216 @@
+"""The integer forms of a node. ONNX Runtime's quantizers make each, from a model of that node alone.
+
+Quantizing the whole model for every candidate would take seconds each time. Alone, a node is
+quantized once for the whole search, one weight is in memory at a time, and a weight that two
+nodes share can have two precisions.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, helper, numpy_helper
+
+from graphwright.core import dtypes
+from graphwright.core.io.decode import decode
+from graphwright.core.io.encode import encode_node
+from graphwright.core.io.load import parse_text
+from graphwright.core.model import Node
+from graphwright.core.names import Namer
+from graphwright.core.run.session import Session
+from graphwright.core.shapes.fact import Fact
+from graphwright.core.tensor import Tensor
+from graphwright.passes.precision.calibration import Range
+from graphwright.passes.precision.scope import KEEP_THE_GRID, PRODUCTS, Scope, data_inputs
+from graphwright.passes.precision.stitch import Piece, Workshop
+
+Unit = tuple[Node, ...]
+
+_HEAD = "head"
+_SMALLEST_ROW = 1e-20
+"""Keeps a row of zeros from being divided by zero."""
+_SATURATION_TEST = """<ir_version: 8, opset_import: ["" : 13]>
+test (uint8[4, 16] x) => (int32[4, 16] y) <int8[16, 16] w = {WEIGHTS}> { y = MatMulInteger(x, w) }
+"""
+
+
+@cache
+def products_saturate() -> bool:
+    """An x86 processor without VNNI adds pairs of 8-bit products in 16 bits, which overflow.
+
+    Trying it is surer than reading the processor's flags, and works on every system.
+    """
+    model = parse_text(_SATURATION_TEST.replace("WEIGHTS", ", ".join(["127"] * 256)))
+    with Session(model, optimized=True, threads=1) as session:
+        sums = session.run({"x": np.full((4, 16), 255, np.uint8)})["y"]
+    return bool((sums != 16 * 255 * 127).any())
+
+
+class IntegerForms:
+    def __init__(
+        self,
+        workshop: Workshop,
+        scope: Scope,
+        facts: Mapping[str, Fact],
+        ranges: Mapping[str, Range],
+        *,
+        reduce_range: bool,
+    ) -> None:
+        self._workshop, self._model, self._facts = workshop, workshop.model, facts
+        self._ranges, self._reduce_range = dict(ranges), reduce_range
+        for head, *_ in scope.units.values():
+            if head.op in KEEP_THE_GRID:
+                self._ranges[head.output] = self._ranges[head.inputs[0]]
+
+    def static(self, unit: Unit, *, wide: bool = False) -> Piece:
+        """QuantizeLinear and DequantizeLinear around the node, on grids fixed by calibration."""
+        from onnxruntime.quantization import QDQQuantizer, QuantType, TensorData, TensorsData
+        from onnxruntime.quantization.calibrate import CalibrationMethod
+
+        head = unit[0]
+        if head.op == "Gather":
+            return self._run_time(unit, unit, {}, wide=wide)
+        ranges = {name: self._ranges[name] for name in data_inputs(head, self._model)}
+        if head.op not in PRODUCTS:
+            ranges.update({node.output: self._ranges[unit[-1].output] for node in unit})
+        bounds = {
+            name: TensorData(lowest=found.lowest.min(), highest=found.highest.max())
+            for name, found in ranges.items()
+        }
+        quantizer = QDQQuantizer(
+            self._alone(unit, {}),
+            per_channel=True,
+            reduce_range=self._reduce_range and not wide,
+            weight_qType=QuantType.QInt16 if wide else QuantType.QInt8,
+            activation_qType=QuantType.QInt16 if wide else QuantType.QUInt8,
+            tensors_range=TensorsData(CalibrationMethod.MinMax, bounds),
+            nodes_to_quantize=[],
+            nodes_to_exclude=[],
+            op_types_to_quantize=[node.op for node in unit],
+            extra_options={
+                "ForceQuantizeNoInputCheck": True,
+                "OpTypesToExcludeOutputQuantization": sorted(PRODUCTS),
+            },
+        )
+        return self._adopt(unit, quantizer.quantize_model())
+
+    def dynamic(self, unit: Unit) -> Piece:
+        """A product whose input gets its grid as the model runs, from the values at hand."""
+        draft = _Draft(unit[0], self._model.constants, self._model.opset)
+        draft.finish(draft.product(draft.input, draft.matrix))
+        return self._run_time(unit, draft.nodes, draft.weights)
+
+    def rowwise(self, unit: Unit) -> Piece:
+        """Like `dynamic`, after evening out the input's columns and then its rows.
+
+        In a transformer a few channels of a few tokens are a hundred times larger than the rest,
+        and one grid for all leaves the rest with two or three levels. So each column is divided
+        by a constant that moves into the weights (as in SmoothQuant), and each row by its own
+        largest value, which multiplies the result again. In exact arithmetic nothing changes.
+        """
+        draft = _Draft(unit[0], self._model.constants, self._model.opset)
+        peaks = self._ranges[draft.input].magnitudes
+        typical = float(np.median(peaks)) or 1.0
+        columns = np.sqrt(np.maximum(peaks / typical, 1), dtype=np.float32)
+        level = draft.add("Mul", draft.input, draft.store("column_scale", 1 / columns))
+        rows = draft.add("Max", draft.row_peaks(level), draft.store("smallest", _SMALLEST_ROW))
+        product = draft.product(draft.add("Div", level, rows), draft.matrix * columns[:, None])
+        draft.finish(draft.add("Mul", product, rows))
+        return self._run_time(unit, draft.nodes, draft.weights)
+
+    def _run_time(
+        self, unit: Unit, nodes: Iterable[Node], weights: Mapping[str, Tensor], wide: bool = False
+    ) -> Piece:
+        from onnxruntime.quantization import QuantizationMode, QuantType
+        from onnxruntime.quantization.onnx_quantizer import ONNXQuantizer
+
+        is_table = unit[0].op == "Gather"
+        quantizer = ONNXQuantizer(
+            self._alone(tuple(nodes), weights),
+            per_channel=True,
+            reduce_range=self._reduce_range and not is_table,
+            mode=QuantizationMode.IntegerOps,
+            static=False,
+            weight_qType=QuantType.QInt16 if wide else QuantType.QInt8,
+            activation_qType=QuantType.QUInt8,
+            tensors_range=None,
+            nodes_to_quantize=[],
+            nodes_to_exclude=[],
+            op_types_to_quantize=["Gather", "MatMul"],
+        )
+        return self._adopt(unit, quantizer.quantize_model())
+
+    def _alone(self, nodes: Unit, weights: Mapping[str, Tensor]) -> ModelProto:
+        from onnxruntime.quantization.quant_utils import add_infer_metadata
+
+        made = [node.output for node in nodes]
+        read = dict.fromkeys(n for node in nodes for n in node.inputs if n and n not in made)
+        stored = {n: t for n in read if (t := weights.get(n) or self._model.constants.get(n))}
+        protos = [encode_node(node) for node in nodes]
+        for number, proto in enumerate(protos):
+            proto.name = f"node{number}" if number else _HEAD
+        graph = helper.make_graph(
+            protos,
+            "piece",
+            inputs=[self._declared(name) for name in read if name not in stored],
+            outputs=[self._declared(made[-1])],
+            initializer=[numpy_helper.from_array(t.numpy(), name) for name, t in stored.items()],
+            value_info=[self._declared(name) for name in made[:-1]],
+        )
+        alone = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self._model.opset)])
+        add_infer_metadata(alone)  # Every type is declared, so no inference is needed.
+        return alone
+
+    def _declared(self, name: str) -> Any:
+        dtype = self._facts[name].dtype if name in self._facts else dtypes.UNKNOWN
+        return helper.make_tensor_value_info(name, dtype or dtypes.FLOAT, None)
+
+    def _adopt(self, unit: Unit, quantized: ModelProto) -> Piece:
+        head = unit[0]
+        weights = {t.name: Tensor.of(numpy_helper.to_array(t)) for t in quantized.graph.initializer}
+        nodes = [
+            replace(head, inputs=node.inputs, outputs=node.outputs)
+            if node.name == _HEAD and node.op == head.op
+            else replace(node, id=-1)
+            for node in decode(quantized).graph.nodes
+        ]
+        return self._workshop.adopt(unit, nodes, weights)
+
+
+class _Draft:
+    """A Gemm or MatMul spelt out in float, for the quantizer to take its MatMul from."""
+
+    def __init__(self, node: Node, constants: Mapping[str, Tensor], opset: int) -> None:
+        self._node, self._opset = node, opset
+        self._names = Namer((*node.inputs, *node.outputs))
+        self.input = node.inputs[0]
+        matrix = constants[node.inputs[1]].numpy()
+        self.matrix = matrix.T if node.attributes.get("transB") else matrix
+        self.nodes: list[Node] = []
+        self.weights: dict[str, Tensor] = {}
+
+    def store(self, purpose: str, values: Any, dtype: int = dtypes.FLOAT) -> str:
+        name = self._names.fresh(f"{self._node.inputs[1]}_{purpose}")
+        self.weights[name] = Tensor.of(values, dtype)
+        return name
+
+    def add(self, op: str, *inputs: str, **attributes: Any) -> str:
+        output = self._names.fresh(f"{self._node.output}_{op}")
+        self.nodes.append(Node(-1, op, inputs, (output,), attributes))
+        return output
+
+    def product(self, rows: str, matrix: dtypes.Array) -> str:
+        return self.add("MatMul", rows, self.store("matrix", matrix))
+
+    def row_peaks(self, name: str) -> str:
+        magnitudes = self.add("Abs", name)
+        if self._opset < 18:
+            return self.add("ReduceMax", magnitudes, axes=(-1,))
+        return self.add("ReduceMax", magnitudes, self.store("axes", [-1], dtypes.INT64))
+
+    def finish(self, result: str) -> None:
+        if bias := self._node.input(2):
+            self.add("Add", result, bias)
+        self.nodes[-1] = replace(self.nodes[-1], outputs=self._node.outputs)

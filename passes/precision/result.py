@@ -1,0 +1,195 @@
+"""What `graphwright.quantize` returns."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from graphwright.core.model import Model, NodeId
+from graphwright.passes.precision.bisection import Nodes, reversals
+from graphwright.passes.precision.candidates import Candidate
+from graphwright.passes.precision.data import Split
+from graphwright.passes.precision.goal import Goal
+from graphwright.passes.precision.lineage import Lineage
+from graphwright.passes.precision.menu import Scheme
+from graphwright.passes.precision.metrics import format_error
+from graphwright.passes.precision.scope import Scope
+from graphwright.passes.precision.search import Outcome
+
+_FEW_SAMPLES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class QuantizeResult:
+    """Errors are against the model that was given. Latencies are for this machine's CPU."""
+
+    chosen: Candidate
+    goal: Goal
+    samples: Split
+    outcome: Outcome = field(repr=False)
+    original_latency: float
+    original_size: int
+    threads: int
+    reduce_range: bool | None
+    """Whether weights have 7 bits; None with float16."""
+    device: str | None
+    ruled_out: Mapping[Scheme, str]
+    scope: Scope = field(repr=False)
+    lineage: Lineage = field(repr=False)
+    pinned_low: Nodes = field(repr=False)
+
+    @property
+    def model(self) -> Model:
+        return self.chosen.model
+
+    @property
+    def error(self) -> float:
+        return self.chosen.error
+
+    @property
+    def held_out_error(self) -> float | None:
+        return self.chosen.held_out_error
+
+    @property
+    def target(self) -> float:
+        """The largest error that is allowed."""
+        return self.outcome.target
+
+    @property
+    def met(self) -> bool:
+        return self.error <= self.target
+
+    @property
+    def candidates(self) -> tuple[Candidate, ...]:
+        return self.outcome.candidates
+
+    @property
+    def latency_label(self) -> str:
+        threads = "one thread" if self.threads == 1 else f"{self.threads} threads"
+        return f"measured on this machine's CPU, with {threads}"
+
+    def precisions(self, low: Nodes | None = None) -> dict[NodeId, str]:
+        """The precision of each node of the given model that was open to choice.
+
+        It is that of the chosen candidate, or else of the one with these `low` nodes.
+        """
+        low = self.chosen.low if low is None else low | self.pinned_low
+        high = {n: self.goal.high for n, unit in self.scope.unit_of.items() if unit not in low}
+        lowered = {n: self.goal.low for n, unit in self.scope.unit_of.items() if unit in low}
+        return {**self.lineage.back(high), **self.lineage.back(lowered)}
+
+    def members(self, units: Nodes) -> list[NodeId]:
+        """The search's units, with the activations that are folded into them."""
+        return [node.id for unit in units for node in self.scope.units[unit]]
+
+    @property
+    def left_alone(self) -> dict[NodeId, str]:
+        """Why nodes of the given model that might have been lowered were not open to choice."""
+        return self.lineage.back(self.scope.reasons)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know before relying on the result."""
+        return [*self._data_notes(), *self._search_notes(), *self._model_notes()]
+
+    def _data_notes(self) -> list[str]:
+        notes = []
+        if self.samples.is_generated:
+            notes.append("The inputs were generated, so these errors say little about real data.")
+        elif len(self.samples.searched) < _FEW_SAMPLES:
+            notes.append("So few samples give only a rough error; 16 or more are better.")
+        if self.met and (self.held_out_error or 0) > self.target:
+            error = format_error(self.held_out_error or 0)
+            notes.append(f"On the held-out samples the error, {error}, is above the target.")
+        return notes
+
+    def _search_notes(self) -> list[str]:
+        notes = [f"The {name} scheme is ruled out: {why}." for name, why in self.ruled_out.items()]
+        if self.outcome.was_capped:
+            notes.append(
+                f"The search stopped at its cap of {self.goal.max_evaluations} evaluations."
+            )
+        if self.goal.scan and (count := len(reversals(self.outcome.cuts))):
+            notes.append(f"At {count} of the cuts, keeping more precise made the error rise.")
+        return notes
+
+    def _model_notes(self) -> list[str]:
+        notes, goal, original = [], self.goal, self.lineage.original
+        if not self.chosen.low:
+            notes.append(f"No node is {goal.low} in this model.")
+        elif goal.low == "float16":
+            notes.append(
+                "A CPU computes much of float16 in float32, so a GPU may show a larger error, "
+                "and the latency here says nothing of a GPU's."
+            )
+        elif goal.objective == "latency" and self.chosen.latency > self.original_latency:
+            notes.append("On this CPU the result is slower than the original.")
+        if self.chosen.low and self.chosen.size > self.original_size:
+            notes.append("The result is larger than the original: its weights are too few to pay.")
+        if self.model.opset != original.opset:
+            notes.append(f"The opset was raised from {original.opset} to {self.model.opset}.")
+        if self.reduce_range:
+            notes.append("Weights have 7 bits, so that no sum saturates on a CPU without VNNI.")
+        return notes
+
+    def to_json(self) -> dict[str, object]:
+        outcome, indices = self.outcome, self.lineage.indices
+        return {
+            **self._candidate_json(self.chosen),
+            "target": self.target,
+            "metric": self.goal.metric,
+            "high": self.goal.high,
+            "low": self.goal.low,
+            "objective": self.goal.objective,
+            "device": self.device,
+            "original_latency_seconds": self.original_latency,
+            "original_bytes": self.original_size,
+            "latency_label": self.latency_label,
+            "reduce_range": self.reduce_range,
+            "opset": self.model.opset,
+            "samples": {
+                "searched": self.samples.searched,
+                "held_out": self.samples.held_out,
+                "available": self.samples.available,
+                "generated": self.samples.is_generated,
+            },
+            "evaluations": outcome.evaluations,
+            "bisection": {
+                "evaluations": outcome.bisection_evaluations,
+                "candidate": outcome.bisected.number if outcome.bisected else None,
+                "side": outcome.cut.side if outcome.cut else None,
+                "depth": outcome.cut.depth if outcome.cut else None,
+                "cuts": [
+                    {"side": cut.side, "depth": cut.depth, "error": _finite(cut.error)}
+                    for cut in outcome.cuts
+                ],
+            },
+            "sensitivity": [
+                {"nodes": indices(self.members(layer.nodes)), "error": _finite(layer.error)}
+                for layer in outcome.sensitivities
+            ],
+            "left_alone": [
+                {"node": self.lineage.original.address(node), "reason": reason}
+                for node, reason in self.left_alone.items()
+            ],
+            "candidates": [self._candidate_json(candidate) for candidate in self.candidates],
+            "notes": self.notes,
+        }
+
+    def _candidate_json(self, candidate: Candidate) -> dict[str, object]:
+        return {
+            "candidate": candidate.number,
+            "origin": candidate.origin,
+            "scheme": candidate.scheme,
+            "error": _finite(candidate.error),
+            "held_out_error": _finite(candidate.held_out_error),
+            "met": candidate.error <= self.target,
+            "latency_seconds": _finite(candidate.latency),
+            "bytes": candidate.size,
+            "low_nodes": self.lineage.indices(self.members(candidate.low)),
+            "failure": candidate.failure or None,
+        }
+
+
+def _finite(number: float | None) -> float | None:
+    """JSON has no infinity."""
+    return number if number is not None and math.isfinite(number) else None

@@ -1,0 +1,192 @@
+"""Which nodes may become 8-bit, and why each of the others may not.
+
+Integers pay where the arithmetic is: in convolutions and matrix products. The light nodes between
+them are worth quantizing only because that saves a round trip through float. So a light node must
+read nothing but 8-bit results, and lead to a heavy node. Shapes, indices, masks, normalizations
+and a detector's final arithmetic all fail that test, and are left alone.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from graphwright.core import dtypes, operators
+from graphwright.core.dag import Dag
+from graphwright.core.errors import InputError
+from graphwright.core.model import Model, Node, NodeId
+from graphwright.core.shapes.fact import Fact
+from graphwright.passes.precision.bisection import Nodes
+
+MAX_QUANTIZED_NODES = 20_000
+"""The calibrator's time grows with the square of the number of tensors."""
+PRODUCTS = frozenset({"Gemm", "MatMul"})
+HEAVY = PRODUCTS | {"Conv"}
+ONLY_SMALLER = frozenset({"ConvTranspose", "Gather"})
+"""Their 8-bit form saves bytes but no time."""
+KEEP_THE_GRID = operators.RESHAPING | {"AveragePool", "MaxPool", "Resize", "Transpose"}
+"""Their output has the scale and zero point of their first input."""
+_NEED_A_GRID = frozenset({"Add", "Concat", "GlobalAveragePool", "LeakyRelu", "Mul", "Sigmoid"})
+_ABSORB_ACTIVATION = frozenset({"Add", "Conv", "ConvTranspose"})
+_SMALLEST_TABLE = 1024
+_QUANTIZED_OPERATOR = re.compile(
+    r"Quantize|Dequantize|^QLinear|^Q(Gemm|Attention|Ordered)|Integer|NBits|Bnb4"
+)
+
+
+@dataclass(frozen=True)
+class Scope:
+    units: Mapping[NodeId, tuple[Node, ...]]
+    """Each node to choose for, in running order, then any activation that is folded into it."""
+    leaders: Mapping[NodeId, NodeId]
+    """A layer is a heavy node and the light ones after it. This names each node's layer."""
+    reasons: Mapping[NodeId, str]
+    """Why a node that one might expect here keeps its precision."""
+
+    @cached_property
+    def unit_of(self) -> Mapping[NodeId, NodeId]:
+        return {node.id: unit for unit, nodes in self.units.items() for node in nodes}
+
+    def without(self, reasons: Mapping[NodeId, str]) -> "Scope":
+        units = {unit: nodes for unit, nodes in self.units.items() if unit not in reasons}
+        return Scope(units, self.leaders, {**self.reasons, **reasons})
+
+    def layers(self, among: Nodes) -> list[Nodes]:
+        found: dict[NodeId, set[NodeId]] = {}
+        for unit in self.units:
+            if unit in among:
+                found.setdefault(self.leaders[unit], set()).add(unit)
+        return list(map(frozenset, found.values()))
+
+
+def require_quantizable(model: Model) -> None:
+    model.require_onnx("quantize")
+    for node in model.nodes.values():
+        if _QUANTIZED_OPERATOR.search(node.op_type):
+            raise InputError(
+                f"{model.name} is already quantized (it has {node.op_type} nodes); "
+                "start from the float model"
+            )
+    if not model.required_inputs:
+        raise InputError(f"{model.name} has no inputs, so there is no error to measure")
+    if model.node_count > MAX_QUANTIZED_NODES:
+        raise InputError(f"quantize takes models of at most {MAX_QUANTIZED_NODES:,} nodes")
+
+
+def data_inputs(node: Node, model: Model) -> list[str]:
+    """The computed tensors that the node's 8-bit form reads as integers."""
+    if node.op == "Gather":
+        return []
+    names = node.inputs[:1] if node.op in KEEP_THE_GRID else node.inputs
+    return [name for name in names if name and name not in model.constants]
+
+
+def is_weighted_product(node: Node, model: Model) -> bool:
+    return node.op in PRODUCTS and node.input(1) in model.constants
+
+
+def int8_scope(model: Model, facts: Mapping[str, Fact]) -> Scope:
+    dag = Dag.of(model)
+    live = _fed_tensors(dag)
+    units: dict[NodeId, tuple[Node, ...]] = {}
+    leaders: dict[NodeId, NodeId] = {}
+    reasons: dict[NodeId, str] = {}
+    made_by: dict[str, NodeId] = {}  # For each tensor that comes as integers, its layer.
+    for node in model.graph.nodes:
+        if live.isdisjoint(node.inputs) or (node.op == "Gather" and not _has_table(node, model)):
+            continue
+        if node.op in HEAVY | ONLY_SMALLER:
+            if obstacle := _obstacle(node, model, facts, live):
+                reasons[node.id] = obstacle
+                continue
+            leaders[node.id] = node.id
+        elif _can_follow(node) and all(name in made_by for name in _followed(node)):
+            above = (made_by[name] for name in _followed(node))
+            leaders[node.id] = max(above, key=dag.position.__getitem__)
+        else:
+            continue
+        units[node.id] = (node, *_folded_activation(node, model, dag))
+        # A product hands on float, which costs nothing and is more exact.
+        if node.op not in PRODUCTS and node.op != "Gather":
+            made_by[units[node.id][-1].output] = leaders[node.id]
+    return Scope(_leading_to_heavy_nodes(units, dag), leaders, reasons)
+
+
+def _fed_tensors(dag: Dag) -> set[str]:
+    live = set(dag.inputs)
+    for node in dag.order:
+        if not live.isdisjoint(dag.reads[node]):
+            live.update(dag.writes[node])
+    return live
+
+
+def _has_table(gather: Node, model: Model) -> bool:
+    table = model.constants.get(gather.inputs[0])
+    return table is not None and table.rank >= 2 and table.size >= _SMALLEST_TABLE
+
+
+def _obstacle(node: Node, model: Model, facts: Mapping[str, Fact], live: set[str]) -> str | None:
+    dtype = facts[node.inputs[0]].dtype or facts[node.input(1) or node.output].dtype
+    if dtype != dtypes.FLOAT:
+        return f"it computes in {dtypes.type_name(dtype)}, not in float"
+    if node.op == "Gather" or (node.op == "MatMul" and live.issuperset(node.inputs)):
+        return None
+    if node.inputs[0] not in live:
+        return "its weights are its first input, and 8-bit kernels want them second"
+    for name in filter(None, node.inputs[1:]):
+        if name in model.graph.initializers and name not in model.constants:
+            return "its weights are also inputs of the model, which a caller may override"
+        if name not in model.constants:
+            return "its weights are computed, not stored"
+    weights = model.constants[node.inputs[1]]
+    if not weights.size or (node.op == "MatMul" and weights.rank != 2):
+        return "its weights are empty, or are not one matrix"
+    if node.op == "Gemm" and not _is_plain_gemm(node, model):
+        return "it scales or transposes its input, or its bias is not one value for each column"
+    return None
+
+
+def _is_plain_gemm(node: Node, model: Model) -> bool:
+    attribute = node.attributes.get
+    columns = model.constants[node.inputs[1]].shape[0 if attribute("transB") else 1]
+    has_plain_bias = not node.input(2) or model.constants[node.inputs[2]].shape == (columns,)
+    is_unscaled = attribute("alpha", 1) == attribute("beta", 1) == 1
+    return has_plain_bias and is_unscaled and not attribute("transA")
+
+
+def _can_follow(node: Node) -> bool:
+    if node.op == "Resize":
+        return bool(node.attributes.get("mode", "nearest") == "nearest")
+    return node.op in KEEP_THE_GRID | _NEED_A_GRID and len(node.outputs) == 1
+
+
+def _followed(node: Node) -> Iterable[str]:
+    return node.inputs[:1] if node.op in KEEP_THE_GRID else node.inputs
+
+
+def _folded_activation(node: Node, model: Model, dag: Dag) -> tuple[Node, ...]:
+    """Rounding to a grid clips, so a grid that ends at a Relu's or Clip's bounds does its work."""
+    readers = dag.readers.get(node.output, ())
+    if node.op not in _ABSORB_ACTIVATION or len(readers) != 1 or node.output in dag.outputs:
+        return ()
+    reader = model.nodes[readers[0]]
+    is_foldable = reader.op == "Relu" or (reader.op == "Clip" and _keeps_zero(reader, model))
+    return (reader,) if is_foldable else ()
+
+
+def _keeps_zero(clip: Node, model: Model) -> bool:
+    """Every grid holds zero, so it cannot stand in for a Clip that excludes it."""
+    bounds = [model.constants.get(clip.input(index)) for index in (1, 2)]
+    lowest, highest = (bound.numpy().item() if bound else None for bound in bounds)
+    return lowest is not None and highest is not None and lowest <= 0 < highest
+
+
+def _leading_to_heavy_nodes(
+    units: Mapping[NodeId, tuple[Node, ...]], dag: Dag
+) -> dict[NodeId, tuple[Node, ...]]:
+    useful: set[NodeId] = set()
+    for unit, nodes in reversed(list(units.items())):
+        readers = dag.readers.get(nodes[-1].output, ())
+        if nodes[0].op in HEAVY | ONLY_SMALLER or not useful.isdisjoint(readers):
+            useful.add(unit)
+    return {unit: nodes for unit, nodes in units.items() if unit in useful}

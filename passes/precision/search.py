@@ -1,0 +1,216 @@
+"""The whole search: the extremes, the best depth cut, the other schemes, then single layers.
+
+Which candidates are tried depends only on errors and on estimates, never on a measured time. So
+a search can be repeated, and a busy machine can at worst pick the wrong one of its finalists.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from graphwright.analysis.depth import measure_depths
+from graphwright.core.dag import Dag
+from graphwright.core.errors import CheckError
+from graphwright.core.model import NodeId
+from graphwright.core.steps import Step
+from graphwright.passes.precision.bench import Bench
+from graphwright.passes.precision.bisection import Bisection, Cut, Nodes, target_between, verdict
+from graphwright.passes.precision.candidates import Candidate, Candidates, OutOfEvaluationsError
+from graphwright.passes.precision.goal import DEFAULT_FLOAT16_ERROR, DEFAULT_RATIO, Goal
+from graphwright.passes.precision.menu import Menu, Scheme
+from graphwright.passes.precision.metrics import format_error
+from graphwright.passes.precision.ranking import (
+    MAX_SINGLE_TRIALS,
+    Sensitivity,
+    fill_the_gap,
+    lower_in_order,
+    measure_sensitivity,
+)
+
+_FINALISTS = 2
+"""So many by their first timing, and as many again by their estimate, are timed once more."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    target: float
+    candidates: tuple[Candidate, ...] = field(repr=False)
+    """The first is all at the high precision and the next all at the low, pins apart."""
+    best: Candidate
+    bisected: Candidate | None
+    """The result of depth bisection alone, if some cut meets the target."""
+    cut: Cut | None = field(repr=False)
+    cuts: tuple[Cut, ...] = field(repr=False)
+    depths: Mapping[NodeId, int] = field(repr=False)
+    """Of the nodes that a cut chooses for."""
+    sensitivities: tuple[Sensitivity, ...] = field(repr=False)
+    steps: tuple[Step, ...] = field(repr=False)
+    evaluations: int
+    bisection_evaluations: int
+    was_capped: bool
+
+
+class Search:
+    def __init__(
+        self, menu: Menu, bench: Bench, goal: Goal, pinned_high: Nodes, pinned_low: Nodes
+    ) -> None:
+        self._menu, self._goal = menu, goal
+        self._candidates = Candidates(menu, bench, pinned_low, goal.max_evaluations)
+        self._free = {s: frozenset(p) - pinned_high - pinned_low for s, p in menu.low.items()}
+        self._first = next(iter(menu.low))
+        self._steps: list[Step] = []
+        self._sensitivities: list[Sensitivity] = []
+        self._target = self._measure_extremes(bench.scale)
+        depths = measure_depths(Dag.of(menu.workshop.model))
+        # A node that only rearranges a weight has no depth, and goes with the very front.
+        self._depths = {u: depths.level.get(u, 1) for u in sorted(self._free[self._first])}
+        self._origin = "cut"
+        self._was_capped = False
+        self._bisection = Bisection(
+            self._depths,
+            depths.deepest + 1,
+            menu.savings,
+            lambda low: self._candidates.error(self._first, self._origin, low),
+            self._target,
+            self._steps,
+        )
+
+    def run(self) -> Outcome:
+        with self._within_the_cap():
+            self._bisection.run(self._goal.side)
+        cut, bisection_evaluations = self._bisection.best, self._candidates.evaluations
+        with self._within_the_cap():
+            if self._goal.search == "nodes":
+                self._go_beyond_depth(cut)
+            if self._goal.scan:
+                self._origin = "scan"
+                self._bisection.scan(self._candidates.evaluations_left)
+        if self._goal.search == "depth":
+            cut = self._bisection.best  # A scan may have found a dip that halving stepped over.
+        best, bisected = self._choose(cut)
+        return Outcome(
+            target=self._target,
+            candidates=self._candidates.all,
+            best=best,
+            bisected=bisected,
+            cut=cut,
+            cuts=tuple(self._bisection.cuts.values()),
+            depths=self._depths,
+            sensitivities=tuple(self._sensitivities),
+            steps=tuple(self._steps),
+            evaluations=self._candidates.evaluations,
+            bisection_evaluations=bisection_evaluations,
+            was_capped=self._was_capped,
+        )
+
+    @contextmanager
+    def _within_the_cap(self) -> Iterator[None]:
+        try:
+            yield
+        except OutOfEvaluationsError:
+            self._was_capped = True
+
+    def _measure_extremes(self, scale: float) -> float:
+        """Returns the target."""
+        goal = self._goal
+        high = self._candidates.get(self._first, "extreme", frozenset())
+        low = self._candidates.get(self._first, "extreme", self._free[self._first])
+        if goal.max_error is not None:
+            target, why = goal.max_error, "as asked"
+        elif goal.ratio is None and goal.low == "float16":
+            target, why = DEFAULT_FLOAT16_ERROR * scale, "the default for float16"
+        else:
+            ratio = DEFAULT_RATIO if goal.ratio is None else goal.ratio
+            for extreme, precision in ((high, goal.high), (low, goal.low)):
+                if math.isinf(extreme.error):
+                    cause = extreme.failure or "its outputs change shape, or are not finite"
+                    raise CheckError(
+                        f"a ratio needs the error of the model all in {precision}, which has none "
+                        f"({cause}); give a maximum error instead"
+                    )
+            target = target_between(high.error, low.error, ratio)
+            why = f"{ratio:.0%} of the way from the one to the other"
+        self._record(
+            "extreme", f"All in {goal.high}, the error is {format_error(high.error)}.", high
+        )
+        sentence = f"All in {goal.low}, the error is {format_error(low.error)}."
+        self._record("extreme", f"{sentence} The target is {target:.3g}, {why}.", low)
+        return target
+
+    def _go_beyond_depth(self, cut: Cut | None) -> None:
+        all_low = {}
+        for scheme, free in self._free.items():
+            all_low[scheme] = candidate = self._candidates.get(scheme, "scheme", free)
+            if scheme != self._first:
+                sentence = f"All in {scheme} 8-bit, {verdict(candidate.error, self._target)}."
+                self._record("scheme", sentence, candidate)
+        failing = [scheme for scheme, found in all_low.items() if found.error > self._target]
+        # Once a scheme passes whole, only the one that came closest has a chance against it.
+        if cut and failing:
+            self._search_layers(min(failing, key=lambda scheme: all_low[scheme].error), cut)
+
+    def _search_layers(self, scheme: Scheme, cut: Cut) -> None:
+        candidates, target, steps = self._candidates, self._target, self._steps
+        layers = self._menu.scope.layers(self._free[scheme])
+        reserve = 2 * len(layers).bit_length() + MAX_SINGLE_TRIALS
+        probes = max(candidates.evaluations_left - reserve, candidates.evaluations_left // 2)
+        if self._goal.scan and probes < len(layers):
+            probes //= 2
+        if len(layers) < 2:
+            return
+        if probes < 2:
+            raise OutOfEvaluationsError
+        probe = partial(candidates.probe, scheme)
+        ranked = measure_sensitivity(layers, self._menu.savings, probe, probes, steps)
+        self._sensitivities = ranked
+        error_of = partial(candidates.error, scheme, "rank")
+        found = [lower_in_order(frozenset(), ranked, error_of, target, steps)]
+        start = cut.low & self._free[scheme]
+        if not start <= found[0] and error_of(start) <= target:
+            found.append(lower_in_order(start, ranked, error_of, target, steps))
+        better = max(found, key=self._saving)
+        fill_the_gap(better, ranked, partial(candidates.error, scheme, "fill"), target, steps)
+
+    def _saving(self, low: Nodes) -> float:
+        return sum(self._menu.savings[unit] for unit in low)
+
+    def _choose(self, cut: Cut | None) -> tuple[Candidate, Candidate | None]:
+        """The best candidate, and that of the best cut."""
+        measured = self._candidates.all
+        passing = [candidate for candidate in measured if candidate.error <= self._target]
+        bisected = self._candidates.get(self._first, "cut", cut.low) if cut else None
+        # The model without any low node was there already: it is only the last resort.
+        contenders = [c for c in passing if c.low or c is bisected]
+        if self._goal.search == "depth":
+            contenders = [bisected] if bisected else []
+        contenders = contenders or [min(measured, key=lambda candidate: candidate.error)]
+        finalists = [
+            *sorted(contenders, key=self._price)[:_FINALISTS],
+            *sorted(contenders, key=lambda c: -self._saving(c.low))[:_FINALISTS],
+            *measured[:2],
+            *filter(None, [bisected]),
+        ]
+        self._candidates.race(candidate.number for candidate in finalists)
+        timed = self._candidates.all
+        best = min((timed[candidate.number] for candidate in contenders), key=self._price)
+        self._record("result", self._summary(best), best)
+        return best, timed[bisected.number] if bisected else None
+
+    def _price(self, candidate: Candidate) -> tuple[float, float]:
+        if self._goal.objective == "size":
+            return candidate.size, candidate.error
+        return candidate.latency, candidate.size
+
+    def _summary(self, best: Candidate) -> str:
+        if best.error > self._target:
+            return f"No candidate meets the target. The nearest is number {best.number}."
+        if self._goal.search == "depth":
+            return f"Candidate {best.number} is the cheapest measured cut that meets the target."
+        quality = "smallest" if self._goal.objective == "size" else "fastest"
+        return f"Candidate {best.number} is the {quality} of those that meet the target."
+
+    def _record(self, action: str, sentence: str, candidate: Candidate) -> None:
+        state = {"low": candidate.low, "error": candidate.error}
+        self._steps.append(Step(action, sentence, state=state))

@@ -1,0 +1,166 @@
+"""Joins pieces, each the low-precision form of one node, into a model.
+
+A piece reads and writes the same float tensors as the node that it replaces, so any choice of
+pieces is a valid model. Where two meet, one widens a tensor and the next narrows it again.
+Stitching removes that round trip. No weight is touched, so a candidate costs milliseconds.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from graphwright.core.dtypes import FLOAT, FLOAT16
+from graphwright.core.model import Model, Node, NodeId
+from graphwright.core.names import Namer
+from graphwright.core.order import reads
+from graphwright.core.tensor import Tensor
+
+_REQUANTIZED_AT_LOAD = frozenset({"Conv", "ConvTranspose", "Gemm"})
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    replaces: tuple[NodeId, ...]
+    nodes: tuple[Node, ...]
+    weights: Mapping[str, Tensor]
+
+
+class Workshop:
+    """Gives the parts of pieces their names and ids, so that pieces share what they both need."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.next_id = model.next_id
+        self._names = Namer(n for graph in model.graphs.values() for n in graph.defined_names())
+        self._weights: dict[bytes, tuple[str, Tensor]] = {}
+        self._nodes: dict[object, Node] = {}
+        self._guards: dict[str, Node] = {}
+
+    def adopt(
+        self, unit: tuple[Node, ...], nodes: Iterable[Node], weights: Mapping[str, Tensor]
+    ) -> Piece:
+        """Make a piece of draft nodes. One that has the id of the unit's first node keeps it."""
+        head, results = unit[0], {name for name in unit[-1].outputs if name}
+        renamed: dict[str, str] = {}
+        own_weights = {}
+        for name, tensor in weights.items():
+            if tensor.digest not in self._weights:
+                self._weights[tensor.digest] = self._names.fresh(name), tensor
+            renamed[name], shared = self._weights[tensor.digest]
+            own_weights[renamed[name]] = shared
+        adopted = []
+        for draft in nodes:
+            inputs = tuple(renamed.get(name, name) for name in draft.inputs)
+            is_head = draft.id == head.id
+            node = self._node(replace(draft, inputs=inputs), results, is_head)
+            renamed.update(zip(draft.outputs, node.outputs, strict=True))
+            adopted.append(node)
+        return Piece(tuple(node.id for node in unit), tuple(adopted), own_weights)
+
+    def _node(self, draft: Node, results: set[str], is_head: bool) -> Node:
+        is_shareable = not is_head and results.isdisjoint(draft.outputs)
+        key = (draft.op, draft.inputs, tuple(draft.attributes.items())) if is_shareable else None
+        if key in self._nodes:
+            return self._nodes[key]
+        outputs = tuple(n if n in results or not n else self._names.fresh(n) for n in draft.outputs)
+        node = replace(draft, outputs=outputs)
+        if not is_head:
+            node = replace(node, id=self._fresh_id(), name="")
+        if is_shareable:
+            self._nodes[key] = node
+        return node
+
+    def _fresh_id(self) -> NodeId:
+        self.next_id += 1
+        return self.next_id - 1
+
+    def place(self, pieces: Iterable[Piece]) -> Model:
+        """The model with the pieces in it, round trips and all."""
+        graph = self.model.graph
+        replacing = {node: piece for piece in pieces for node in piece.replaces}
+        nodes: dict[NodeId, Node] = {}
+        weights = dict(graph.initializers)
+        for node in graph.nodes:
+            if piece := replacing.get(node.id):
+                nodes.update({part.id: part for part in piece.nodes})
+                weights.update(piece.weights)
+            else:
+                nodes[node.id] = node
+        placed = graph.with_nodes(tuple(nodes.values()), initializers=weights)
+        return self.model.with_graph(placed, next_id=self.next_id)
+
+    def stitch(self, pieces: Iterable[Piece]) -> Model:
+        placed = self.place(pieces)
+        nodes = self._guarded(self._without_round_trips(placed.graph.nodes))
+        return _pruned(placed.changed(next_id=self.next_id), nodes)
+
+    def _without_round_trips(self, nodes: Iterable[Node]) -> list[Node]:
+        widened_by: dict[str, Node] = {}
+        alias: dict[str, str] = {}
+        kept = []
+        for node in nodes:
+            if not alias.keys().isdisjoint(node.inputs):
+                node = replace(node, inputs=tuple(alias.get(name, name) for name in node.inputs))
+            widening = widened_by.get(node.input(0))
+            is_ours = node.id >= self.model.next_id
+            if widening and is_ours and _undoes(node, widening):
+                alias[node.output] = widening.inputs[0]
+                continue
+            if widening and node.op in ("Shape", "Size"):
+                node = replace(node, inputs=widening.inputs[:1])
+            if is_ours and _widens(node):
+                widened_by[node.output] = node
+            kept.append(node)
+        return kept
+
+    def _guarded(self, nodes: list[Node]) -> list[Node]:
+        """Keep precise what was meant to stay so.
+
+        ONNX Runtime takes a float layer between a DequantizeLinear and a QuantizeLinear for one
+        whose weights somebody forgot, and quantizes them as it loads the model. A Sum of one
+        input, which changes nothing, breaks that pattern.
+        """
+        dequantized = {node.output for node in nodes if node.op == "DequantizeLinear"}
+        guarded: dict[NodeId, Node] = {}
+        for node in nodes:
+            is_float_layer = node.op in _REQUANTIZED_AT_LOAD and node.input(1) not in dequantized
+            if is_float_layer and node.inputs[0] in dequantized:
+                guard = self._guard(node.inputs[0])
+                guarded[guard.id] = guard
+                node = replace(node, inputs=(guard.output, *node.inputs[1:]))
+            guarded[node.id] = node
+        return list(guarded.values())
+
+    def _guard(self, name: str) -> Node:
+        if name not in self._guards:
+            output = self._names.fresh(f"{name}_float")
+            self._guards[name] = Node(self._fresh_id(), "Sum", (name,), (output,))
+        return self._guards[name]
+
+
+def _widens(node: Node) -> bool:
+    return node.op == "DequantizeLinear" or (node.op == "Cast" and node.attributes["to"] == FLOAT)
+
+
+def _undoes(narrowing: Node, widening: Node) -> bool:
+    if widening.op == "Cast":
+        return narrowing.op == "Cast" and narrowing.attributes["to"] == FLOAT16
+    # Equal scales and zero points have equal names.
+    return narrowing.op == "QuantizeLinear" and narrowing.inputs[1:] == widening.inputs[1:]
+
+
+def _pruned(model: Model, nodes: list[Node]) -> Model:
+    """Without the conversions and the float weights that nothing reads any more."""
+    graph = model.graph
+    needed = {port.name for port in (*graph.outputs, *graph.inputs)}
+    kept = []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(reads(node, model.graphs))
+            kept.append(node)
+    return model.with_graph(
+        graph.with_nodes(
+            tuple(reversed(kept)),
+            initializers={n: tensor for n, tensor in graph.initializers.items() if n in needed},
+            value_info={n: port for n, port in graph.value_info.items() if n in needed},
+        )
+    )
