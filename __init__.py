@@ -28,6 +28,7 @@ _HOMES = {
     "memory": "api.memory",
     "allocate": "api.allocate",
     "partition": "api.partition",
+    "run_split": "api.split",
     "training_step": "api.training_step",
     "recompute": "api.recompute",
     "open_session": "api.recompute",

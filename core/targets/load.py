@@ -59,22 +59,26 @@ def load_target(source: TargetSource, in_model: Collection[str] = ()) -> Target:
 
 def listed_target(listed: OperatorList, in_model: Collection[str], *, supported: bool) -> Target:
     """A device that has the listed operators, or all but those, and no other limit."""
-    if isinstance(listed, os.PathLike) or (isinstance(listed, str) and _is_path(listed)):
-        path = Path(os.fspath(listed).removeprefix("@"))
-        with _blaming(str(path)):
-            operators = parse_operator_list(_text_of(path), in_model, supported=supported)
-    else:
-        names = split_names(listed) if isinstance(listed, str) else listed
-        operators = resolve_operators(names, in_model)
+    operators = read_operators(listed, in_model, supported=supported)
     return Target("the device", operators, lists_unsupported=not supported)
 
 
-def parse_operator_list(text: str, in_model: Collection[str], *, supported: bool) -> frozenset[str]:
+def read_operators(
+    listed: OperatorList, in_model: Collection[str], *, supported: bool = True
+) -> frozenset[str]:
     """Letter case is forgiven in a file, which may be a vendor's and not the user's to correct."""
-    names = names_in_file(text, supported=supported)
-    if not names:
-        raise InputError("it lists no operator")
-    return resolve_operators(names, in_model, any_case=True)
+    if isinstance(listed, os.PathLike) or (isinstance(listed, str) and _is_path(listed)):
+        path = Path(os.fspath(listed).removeprefix("@"))
+        with _blaming(str(path)):
+            names = names_in_file(_text_of(path), supported=supported)
+            if not names:
+                raise InputError("it lists no operator")
+            return resolve_operators(names, in_model, any_case=True)
+    if isinstance(listed, str):
+        # A plain graph's label may hold a space.
+        items = (item.strip() for item in listed.split(","))
+        listed = [n for item in items for n in ([item] if item in in_model else split_names(item))]
+    return resolve_operators(listed, in_model)
 
 
 def _text_of(path: Path) -> str:

@@ -1,0 +1,1 @@
+"""Groups of nodes that can each become one node without closing a cycle."""

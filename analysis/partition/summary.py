@@ -1,0 +1,171 @@
+"""A partition with its figures: what fusing would save, or what a device would cost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.regions import find_regions
+from graphwright.analysis.partition.scope import Group
+from graphwright.analysis.partition.support import Culprit, Support, find_support, rank_culprits
+from graphwright.analysis.partition.traffic import (
+    TensorBytes,
+    boundaries_of,
+    crossing_tensors,
+    known_bytes,
+    saved_bytes,
+    touched_by,
+)
+from graphwright.core.model import MAIN, GraphId, Model, NodeId
+from graphwright.core.run.sizes import Sizes
+from graphwright.core.targets import Rejection, Target
+
+
+@dataclass(frozen=True)
+class GroupSummary:
+    graph: GraphId
+    index: int
+    """Among the groups of its graph."""
+    nodes: Group
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    input_bytes: int
+    """Without the weights."""
+    output_bytes: int
+    saved_bytes: int
+    """Of memory traffic, if the group ran as one kernel."""
+
+
+@dataclass(frozen=True)
+class FusionSummary:
+    """A prediction for a back end that makes one kernel of each group. A body counts once."""
+
+    kernels_before: int
+    kernels_after: int
+    traffic_bytes: int
+    """What the nodes read and write when each runs apart."""
+    saved_bytes: int
+    unsized: tuple[str, ...]
+    """Tensors that the figures leave out, since their size is unknown."""
+
+
+@dataclass(frozen=True)
+class SizeOffer:
+    """What fixing the dynamic axes would do."""
+
+    dims: Mapping[str, int]
+    admitted: frozenset[NodeId]
+    regions: int
+
+
+@dataclass(frozen=True)
+class DeviceSummary:
+    """A prediction for the target. Figures are of the main graph."""
+
+    target: Target
+    rejections: Mapping[NodeId, Rejection]
+    """In bodies too."""
+    proof: tuple[NodeId, ...]
+    """A path that enters the device once for each region, so that no fewer will do."""
+    culprits: tuple[Culprit, ...]
+    crossing: Mapping[str, int | None]
+    """The tensors that pass between the CPU and the device, with their bytes."""
+    offer: SizeOffer | None
+
+    @property
+    def crossing_bytes(self) -> int:
+        return known_bytes(self.crossing, self.crossing)
+
+    @property
+    def unsized(self) -> tuple[str, ...]:
+        return tuple(name for name, size in self.crossing.items() if size is None)
+
+
+def summarize_groups(
+    model: Model, layouts: Mapping[GraphId, Layout], tensor_bytes: TensorBytes
+) -> tuple[GroupSummary, ...]:
+    summaries = []
+    for graph, layout in layouts.items():
+        dag, fed = layout.dag, set(layout.dag.inputs)
+        for index, boundary in enumerate(boundaries_of(dag, layout.groups)):
+            group = layout.groups[index]
+            inputs = tuple(name for name in boundary.inputs if not _is_made_up(model, name))
+            varying = (name for name in inputs if name in fed or name in dag.producer)
+            summaries.append(
+                GroupSummary(
+                    graph,
+                    index,
+                    group,
+                    inputs,
+                    boundary.outputs,
+                    input_bytes=known_bytes(varying, tensor_bytes),
+                    output_bytes=known_bytes(boundary.outputs, tensor_bytes),
+                    saved_bytes=saved_bytes(dag, group, boundary, tensor_bytes),
+                )
+            )
+    return tuple(summaries)
+
+
+def _is_made_up(model: Model, name: str) -> bool:
+    """The sources of a plain graph read an input that its file does not have."""
+    return model.is_plain and name == model.graph.inputs[0].name
+
+
+def summarize_fusion(
+    layouts: Mapping[GraphId, Layout], groups: tuple[GroupSummary, ...], tensor_bytes: TensorBytes
+) -> FusionSummary:
+    dags = [layout.dag for layout in layouts.values()]
+    touched = [name for dag in dags for name in touched_by(dag, dag.order)]
+    kernels = sum(map(len, dags))
+    return FusionSummary(
+        kernels_before=kernels,
+        kernels_after=kernels - sum(len(group.nodes) - 1 for group in groups),
+        traffic_bytes=known_bytes(touched, tensor_bytes),
+        saved_bytes=sum(group.saved_bytes for group in groups),
+        unsized=tuple(dict.fromkeys(name for name in touched if tensor_bytes.get(name) is None)),
+    )
+
+
+def summarize_device(
+    model: Model,
+    target: Target,
+    support: Support,
+    layouts: Mapping[GraphId, Layout],
+    sizes: Sizes,
+    given: Sizes,
+    tensor_bytes: TensorBytes,
+) -> DeviceSummary:
+    main = layouts[MAIN]
+    rejections = {
+        node: support.rejections[node]
+        for layout in layouts.values()
+        for node in layout.dag.order
+        if node in support.rejections
+    }
+    crossing = (n for n in crossing_tensors(main.dag, rejections) if not _is_made_up(model, n))
+    return DeviceSummary(
+        target,
+        rejections,
+        main.proof,
+        rank_culprits(main.dag, support, len(main.groups)),
+        {name: tensor_bytes.get(name) for name in crossing},
+        _offer(model, target, main, rejections, sizes, given),
+    )
+
+
+def _offer(
+    model: Model,
+    target: Target,
+    main: Layout,
+    rejections: Mapping[NodeId, Rejection],
+    sizes: Sizes,
+    given: Sizes,
+) -> SizeOffer | None:
+    """It is tried, not guessed: a fixed size may make a shape static, or a Reshape's constant."""
+    dims = {name: size for name, size in sizes.symbols.items() if name not in given.symbols}
+    if not dims or not any(r.kind in ("shape", "constant") for r in rejections.values()):
+        return None
+    still_rejected = find_support(model, target, sizes).rejections
+    admitted = frozenset(rejections.keys() - still_rejected.keys())
+    if not admitted:
+        return None
+    return SizeOffer(dims, admitted, len(find_regions(main.dag, still_rejected).groups))

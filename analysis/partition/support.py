@@ -1,0 +1,129 @@
+"""Which nodes a target turns down, and which operators are to blame for its regions."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from graphwright.analysis.partition.regions import count_regions
+from graphwright.analysis.partition.scope import graphs_within
+from graphwright.core import operators
+from graphwright.core.dag import Dag
+from graphwright.core.model import GraphId, Model, Node, NodeId
+from graphwright.core.run.sizes import Sizes
+from graphwright.core.shapes.fact import Fact
+from graphwright.core.shapes.infer import Inference, input_dims
+from graphwright.core.targets import Rejection, Target
+
+MAX_RANKED = 256
+"""Only a plain graph has more operators than this. The commonest are ranked."""
+_INSIDE = "for a node inside it, "
+
+
+@dataclass(frozen=True)
+class Support:
+    rejections: Mapping[NodeId, Rejection]
+    """In bodies and functions too."""
+    blamed: Mapping[NodeId, frozenset[str]]
+    """The operators that keep a node off the device: its own, or those of nodes inside it."""
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """An operator of which the target rejects some nodes."""
+
+    op: str
+    nodes: tuple[NodeId, ...]
+    """Of the main graph."""
+    why: Rejection
+    """An example of the commonest kind."""
+    regions_saved: int
+    """If the device took them all. Below zero, they would make regions of their own."""
+
+
+def find_support(model: Model, target: Target, given: Sizes) -> Support:
+    """Axes that are not `given` stay dynamic. A node is rejected along with any node inside it."""
+    rejections = _own_rejections(model, target, given)
+    blamed = {node: frozenset([model.nodes[node].op]) for node in rejections}
+    holders = _holders(model, target)
+    pending = list(rejections)
+    for inner in pending:  # The list grows as we go.
+        for holder in holders.get(model.nodes[inner].graph, ()):
+            if holder not in rejections:
+                cause = rejections[inner]
+                sentence = cause.sentence.removeprefix(_INSIDE)
+                rejections[holder] = replace(cause, sentence=_INSIDE + sentence)
+            if not blamed[inner] <= (so_far := blamed.get(holder, frozenset())):
+                blamed[holder] = so_far | blamed[inner]
+                pending.append(holder)
+    return Support(rejections, blamed)
+
+
+def _own_rejections(model: Model, target: Target, given: Sizes) -> dict[NodeId, Rejection]:
+    # A local function that the target does not mention is as good as the nodes in it.
+    nodes = [
+        node
+        for node in model.nodes.values()
+        if (model.is_plain or node.op != "Constant")
+        and (node.op in target.operators or not model.function_called_by(node))
+    ]
+    if model.is_plain or not target.needs_shapes:
+        by_operator = {op: target.operator_rejection(op) for op in {node.op for node in nodes}}
+        found = {node.id: by_operator[node.op] for node in nodes}
+    else:
+        inference = Inference(_with_sizes(model, given), given.shapes, believe_declared=True)
+        folded = _folded(model, inference.facts)
+        found = {node.id: target.rejection(inference.call(node), folded) for node in nodes}
+    return {node: rejection for node, rejection in found.items() if rejection}
+
+
+def _with_sizes(model: Model, given: Sizes) -> Model:
+    """Fixes the axes that are given, also in an input whose other axes stay dynamic."""
+    inputs = []
+    for port, dims in zip(model.graph.inputs, input_dims(model).values(), strict=False):
+        shape = tuple(given.symbols.get(d, d) if isinstance(d, str) else d for d in dims or ())
+        inputs.append(port.with_shape(shape) if shape else port)
+    return model.with_graph(replace(model.graph, inputs=tuple(inputs)))
+
+
+def _folded(model: Model, facts: Mapping[str, Fact]) -> set[str]:
+    """What a runtime computes once, when it loads the model, and then holds as a constant."""
+    folded = {"", *model.constants}
+    folded.update(name for name, fact in facts.items() if fact.ints is not None)
+    for graph in graphs_within(model, lambda _: True):
+        for node in model.graphs[graph].nodes:
+            if folded.issuperset(node.inputs) and _is_foldable(node):
+                folded.update(node.outputs)
+    return folded
+
+
+def _is_foldable(node: Node) -> bool:
+    return node.is_standard and node.op not in operators.RANDOM and not node.bodies
+
+
+def _holders(model: Model, target: Target) -> dict[GraphId, list[NodeId]]:
+    """The nodes that run each graph. A function that the target names is a kernel of its own."""
+    holders = {body: [owner.id] for body, owner in model.owners.items()}
+    for node in model.nodes.values() if model.functions else ():
+        function = model.function_called_by(node)
+        if function and node.op not in target.operators:
+            holders.setdefault(function.id, []).append(node.id)
+    return holders
+
+
+def rank_culprits(dag: Dag, support: Support, regions: int) -> tuple[Culprit, ...]:
+    """The operators whose support would save the most regions come first."""
+    nodes_of: dict[str, list[NodeId]] = {}
+    for node in dag.order:
+        for op in support.blamed.get(node, ()):
+            nodes_of.setdefault(op, []).append(node)
+    ops = sorted(nodes_of, key=lambda op: (-len(nodes_of[op]), op))[:MAX_RANKED]
+    if not ops:
+        return ()
+    admissions = [[n for n in nodes_of[op] if len(support.blamed[n]) == 1] for op in ops]
+    culprits = []
+    for op, after in zip(ops, count_regions(dag, support.rejections, admissions), strict=True):
+        rejections = [support.rejections[node] for node in nodes_of[op]]
+        kinds = Counter(rejection.kind for rejection in rejections)
+        why = max(rejections, key=lambda rejection: kinds[rejection.kind])
+        culprits.append(Culprit(op, tuple(nodes_of[op]), why, regions - after))
+    return tuple(sorted(culprits, key=lambda culprit: -culprit.regions_saved))

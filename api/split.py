@@ -1,0 +1,111 @@
+"""Writes a model as a chain of pieces, and runs such a chain."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from graphwright.analysis.partition.layout import Layout
+from graphwright.api.writing import write_verified
+from graphwright.core.errors import InputError
+from graphwright.core.io.manifest import MANIFEST_NAME, Entry, Manifest
+from graphwright.core.io.save import ExternalData, save
+from graphwright.core.io.staging import staged
+from graphwright.core.model import Model
+from graphwright.core.progress import report_progress
+from graphwright.core.run.chain import Chain, compare_chain
+from graphwright.core.run.inputs import InputSet, read_inputs
+from graphwright.core.run.seeds import random_nodes, seeded
+from graphwright.core.run.verdict import Verification
+from graphwright.passes.partition.split import split_model
+
+
+def run_split(folder: str | os.PathLike[str], inputs: InputSet) -> dict[str, Any]:
+    """Run the pieces that `partition(..., split=folder)` wrote, and return the model's outputs.
+
+    `inputs` maps each input's name to an array, or is an `.npz` file. Every piece runs on the CPU.
+    """
+    path = Path(folder).expanduser()
+    with Chain(path if path.is_file() else path / MANIFEST_NAME) as chain:
+        (trial,) = read_inputs(chain.interface(), [inputs])
+        return chain.run(trial.feed)
+
+
+@contextmanager
+def drafted_split(
+    model: Model,
+    layout: Layout,
+    folder: str | os.PathLike[str],
+    *,
+    external_data: ExternalData = "auto",
+    **checking: Any,
+) -> Iterator[Verification]:
+    """Draft and verify the pieces, and move them into `folder` if the block succeeds.
+
+    `checking` is as for `write_verified`. Pieces of an earlier split in that folder are removed.
+    """
+    manifest_path = Path(folder).expanduser() / MANIFEST_NAME
+    earlier = _earlier_files(manifest_path)
+    with staged(manifest_path) as draft:
+        _write_pieces(model, layout, draft, external_data)
+        written = {path.name for path in draft.parent.iterdir()}
+        for name in written | earlier:
+            _refuse_to_replace_source(model, manifest_path.with_name(name))
+
+        def compare(*_models: Model, exact: bool, **sizes: Any) -> Verification:
+            return _compare(model, layout, draft, sizes)
+
+        yield write_verified(model, model, None, compare=compare, **checking)
+    for name in earlier - written:
+        with suppress(OSError):  # The manifest no longer lists it, so it is only clutter.
+            manifest_path.with_name(name).unlink()
+
+
+def _earlier_files(manifest_path: Path) -> set[str]:
+    if manifest_path.parent.is_file():
+        raise InputError(f"cannot split into {manifest_path.parent}: it is a file, not a folder")
+    if not manifest_path.exists():
+        return set()
+    try:
+        pieces = Manifest.read(manifest_path).pieces
+    except InputError as error:
+        raise InputError(
+            f"{manifest_path} exists and is not ours to replace; split into another folder"
+        ) from error
+    return {piece.file + suffix for piece in pieces for suffix in ("", ".data")}
+
+
+def _refuse_to_replace_source(model: Model, path: Path) -> None:
+    if path.exists() and any(path.samefile(file.path) for file in model.files):
+        raise InputError(f"the split would replace {path.name}, its own source; use another folder")
+
+
+def _write_pieces(model: Model, layout: Layout, manifest_path: Path, data: ExternalData) -> None:
+    pieces = split_model(model, layout)
+    digits = max(2, len(str(len(pieces) - 1)))
+    entries = []
+    for index, piece in enumerate(pieces):
+        report_progress("Writing the pieces", index, len(pieces))
+        role = "cpu" if piece.group is None else f"{layout.noun}{piece.group}"
+        file = f"{index:0{digits}}_{role}.onnx"
+        save(piece.model, manifest_path.with_name(file), external_data=data)
+        entries.append(Entry(file, piece.group, *_interface(piece.model)))
+    manifest = Manifest(*_interface(model), tuple(entries))
+    manifest_path.write_text(manifest.to_text(), encoding="utf-8")
+
+
+def _interface(model: Model) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    graph = model.graph
+    return tuple(port.name for port in graph.inputs), tuple(port.name for port in graph.outputs)
+
+
+def _compare(model: Model, layout: Layout, draft: Path, sizes: dict[str, Any]) -> Verification:
+    if not random_nodes(model):
+        return compare_chain(model, draft, **sizes)
+    # Noise can be compared only under equal seeds, which the user's files must not be given.
+    with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
+        twin, manifest_path = seeded(model), Path(folder, MANIFEST_NAME)
+        _write_pieces(twin, layout, manifest_path, "auto")
+        return compare_chain(twin, manifest_path, **sizes)

@@ -1,0 +1,181 @@
+"""`graphwright partition`."""
+
+import shlex
+from typing import Any
+
+import click
+
+from graphwright.analysis.partition.scope import labels_of
+from graphwright.analysis.partition.summary import DeviceSummary, FusionSummary
+from graphwright.api.partition import export, partition
+from graphwright.api.partition_result import PartitionResult
+from graphwright.cli.options import (
+    json_option,
+    output_option,
+    size_options,
+    target_option,
+    write_options,
+)
+from graphwright.cli.output import print_json, print_table, say, showing_progress
+from graphwright.cli.verdict import print_verification
+from graphwright.core.model import MAIN
+from graphwright.core.units import counted, format_bytes
+from graphwright.views.partition.words import (
+    contents,
+    group_name,
+    headline,
+    nodes_on_device,
+    offer_sentence,
+    proof_line,
+    reasons_line,
+)
+
+_SHOWN = 12
+_WRITING = ("verify", "require_verified", "external_data", "dims", "shapes", "inputs")
+
+
+def _operators_option(name: str, meaning: str) -> Any:
+    help_text = f"{meaning}, as Add,Relu or a file that lists them."
+    return click.option(
+        f"--{name}",
+        multiple=True,
+        metavar="OPS",
+        help=help_text,
+        callback=lambda _context, _option, lists: ",".join(lists) if lists else None,
+    )
+
+
+@click.command("partition")
+@click.argument("model")
+@target_option
+@_operators_option("supported", "The operators that the device has")
+@_operators_option("unsupported", "The operators that it lacks")
+@_operators_option("fusable", "The operators that fuse, if not the pointwise ones")
+@click.option(
+    "--forward-output",
+    "forward_outputs",
+    multiple=True,
+    metavar="TENSOR",
+    help="Where a training graph's forward pass ends. No group spans that cut.",
+)
+@click.option("--max-size", type=int, metavar="N", help="The most nodes in a fusion group.")
+@click.option("--max-inputs", type=int, metavar="N", help="The most tensors that one may read.")
+@click.option(
+    "--explain",
+    nargs=2,
+    metavar="NODE NODE",
+    help="Say why two neighbours, given by index or name, are apart.",
+)
+@output_option(required=False)
+@click.option("--split", metavar="DIR", help="Write a model for each piece, and a manifest.")
+@size_options
+@write_options
+@json_option
+def command(
+    model: str,
+    output: str | None,
+    split: str | None,
+    explain: tuple[str, str] | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Find the groups that would fuse or, given a device, the fewest regions that it can run.
+
+    With -o, each group becomes a local function.
+    """
+    with showing_progress():
+        found = partition(model, **options)
+        explanation = found.explain(*explain) if explain else None
+        found = export(found, output, split, **{key: options[key] for key in _WRITING})
+    if as_json:
+        extra = {"explanation": found.explanation_json(explanation)} if explanation else {}
+        print_json(found.to_json() | extra)
+        return
+    if explanation:
+        say(explanation.sentence)
+        label = labels_of(found.original)
+        for source, target in explanation.path:
+            say(f"  {label(source)} -> {label(target)}")
+    else:
+        _print_report(found)
+    for path, verification in ((output, found.verification), (split, found.split_verification)):
+        if verification is not None:
+            say(f"\nWrote {path}")
+            print_verification(verification)
+
+
+def _print_report(found: PartitionResult) -> None:
+    say(
+        f"{found.original.name}: {headline(found.layouts, found.device.target.name if found.device else None)}"
+    )
+    if found.fusion:
+        _print_fusion(found.fusion)
+    if found.device:
+        _print_device(found, found.device)
+    if found.sizes.symbols:
+        say(f"  bytes at  {found.sizes.describe()}")
+    figures = found.fusion or found.device
+    if figures and figures.unsized:
+        say(f"  left out  {len(figures.unsized):,} tensors of unknown size; --inputs may size them")
+    if found.device and found.device.offer:
+        offer = found.device.offer
+        flags = " ".join(f"--dim {shlex.quote(f'{k}={v}')}" for k, v in offer.dims.items())
+        say(f"\nAdd {flags}: {offer_sentence(offer)}")
+    _print_groups(found)
+    # While a dynamic axis keeps everything off the device, no operator is to blame.
+    if found.device and (found.groups or not found.device.offer):
+        _print_culprits(found.device)
+
+
+def _print_fusion(fusion: FusionSummary) -> None:
+    saved, traffic = format_bytes(fusion.saved_bytes), format_bytes(fusion.traffic_bytes)
+    say(f"  kernels   {fusion.kernels_before:,} -> {fusion.kernels_after:,}")
+    say(f"  traffic   {saved} saved, of {traffic}")
+    say("  Both are predictions for a back end that fuses. ONNX Runtime inlines the groups again.")
+
+
+def _print_device(found: PartitionResult, device: DeviceSummary) -> None:
+    target = device.target
+    say(f"  nodes     {nodes_on_device(found.layouts[MAIN])} on the device")
+    if device.rejections:
+        say(f"  rejected  {reasons_line(device.rejections.values())}")
+    tensors = counted(len(device.crossing), "tensor")
+    say(f"  crossing  {format_bytes(device.crossing_bytes)} in {tensors}")
+    if len(found.groups) > 1:
+        say(f"  no fewer  one path leaves the device {counted(len(found.groups) - 1, 'time')}:")
+        say(f"            {proof_line(found.original, found.layouts[MAIN])}")
+    if target.source:
+        say(f"  A prediction, from {target.source} {target.version}".rstrip())
+
+
+def _print_groups(found: PartitionResult) -> None:
+    largest = sorted(found.summaries, key=lambda summary: -len(summary.nodes))[:_SHOWN]
+    if not largest:
+        return
+    say()
+    print_table(
+        [found.layouts[MAIN].noun.title(), "Nodes", "Bytes in", "Bytes out", "Operators"],
+        [
+            (
+                group_name(found.original, summary),
+                len(summary.nodes),
+                format_bytes(summary.input_bytes),
+                format_bytes(summary.output_bytes),
+                contents(found.original, summary.nodes),
+            )
+            for summary in sorted(largest, key=lambda summary: (summary.graph, summary.index))
+        ],
+    )
+    if len(largest) < len(found.summaries):
+        say(f"These are the {len(largest)} largest; --json lists all of them.")
+
+
+def _print_culprits(device: DeviceSummary) -> None:
+    if not device.culprits:
+        return
+    shown = device.culprits[:_SHOWN]
+    rows = [(each.op, each.regions_saved, len(each.nodes), each.why.sentence) for each in shown]
+    say()
+    print_table(["If it had", "Regions saved", "Nodes", "Commonest reason"], rows)
+    if len(rows) < len(device.culprits):
+        say(f"These are the first {len(rows)} operators; --json lists every rejected node.")

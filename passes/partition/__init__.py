@@ -1,0 +1,1 @@
+"""Exports a partition: as local functions in one model, or as a model for each piece."""

@@ -1,0 +1,1 @@
+"""A partition in words and pictures."""

@@ -1,0 +1,72 @@
+"""The phrases that the command and the page share."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+
+from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.scope import labels_of
+from graphwright.analysis.partition.summary import GroupSummary, SizeOffer
+from graphwright.core.model import MAIN, GraphId, Model, NodeId
+from graphwright.core.targets import Rejection
+from graphwright.core.units import counted
+
+REASONS = {
+    "operator": "Operator",
+    "type": "Type",
+    "rank": "Rank",
+    "attribute": "Attribute",
+    "constant": "Input not constant",
+    "shape": "Dynamic shape",
+}
+_MOST_GAPS = 4
+
+
+def headline(layouts: Mapping[GraphId, Layout], device: str | None) -> str:
+    """As "13 regions on NNAPI, and 2 in bodies"."""
+    count = len(layouts[MAIN].groups)
+    main = f"{counted(count, 'region')} on {device}" if device else counted(count, "fusion group")
+    inner = sum(len(layout.groups) for layout in layouts.values()) - count
+    return f"{main}, and {inner:,} in bodies" if inner else main
+
+
+def nodes_on_device(layout: Layout) -> str:
+    return f"{len(layout.group_of):,} of {len(layout.dag):,}"
+
+
+def group_name(model: Model, summary: GroupSummary) -> str:
+    """Its number, and for one in a body where that is."""
+    if summary.graph == MAIN:
+        return str(summary.index)
+    owner = model.owners[summary.graph]
+    body = next(name for name, graph in owner.bodies.items() if graph == summary.graph)
+    return f"{summary.index} in {body} of {labels_of(model)(owner.id)}"
+
+
+def contents(model: Model, nodes: Iterable[NodeId], most: int = 5) -> str:
+    """As "3 Add, 2 Mul, Relu"."""
+    counts = Counter(model.nodes[node].op_type for node in nodes)
+    words = [op if count == 1 else f"{count:,} {op}" for op, count in counts.most_common(most)]
+    return ", ".join([*words, "…"] if len(counts) > most else words)
+
+
+def proof_line(model: Model, layout: Layout) -> str:
+    """As "region 0 -> Softmax -> region 1"."""
+    stops = [
+        f"({contents(model, run, 2)})" if region is None else f"region {region}"
+        for region, run in groupby(layout.proof, layout.group_of.get)
+    ]
+    if len(stops) > 2 * _MOST_GAPS + 1:
+        stops[2 * _MOST_GAPS - 1 : -1] = ["…"]
+    return " -> ".join(stops)
+
+
+def offer_sentence(offer: SizeOffer) -> str:
+    admitted = counted(len(offer.admitted), "more node")
+    return f"the device would take {admitted}, in {counted(offer.regions, 'region')} in all."
+
+
+def reasons_line(rejections: Iterable[Rejection]) -> str:
+    """As "dynamic shape 120, operator 4"."""
+    counts = Counter(REASONS[rejection.kind].lower() for rejection in rejections)
+    return ", ".join(f"{reason} {count:,}" for reason, count in counts.most_common())
