@@ -5,8 +5,7 @@ from typing import Any
 from onnx import AttributeProto, TypeProto, helper
 
 from graphwright.core import dtypes
-from graphwright.core.model import Body, DeclaredShape, Model, Port, RawAttribute
-from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.model import Body, DeclaredShape, Port, RawAttribute
 from graphwright.core.tensor import Tensor
 from graphwright.core.units import format_count
 
@@ -18,11 +17,6 @@ def describe_type(dtype: int, shape: DeclaredShape | None) -> str:
     """As "float[batch,3,?]"."""
     dims = ",".join("?" if dim is None else str(dim) for dim in shape or ())
     return dtypes.type_name(dtype) + ("" if shape is None else f"[{dims}]")
-
-
-def describe_types(model: Model) -> dict[str, str]:
-    """Every tensor's type, with its symbolic shape."""
-    return {name: fact.describe() for name, fact in infer_shapes(model).items()}
 
 
 def describe_flops(counted: int, uncounted_nodes: int) -> str:

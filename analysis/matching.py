@@ -119,6 +119,13 @@ def _by_weights(vertex: Vertex) -> Hashable:
     return vertex.content if telling else None
 
 
+def _by_weight_shape(vertex: Vertex) -> Hashable:
+    """Folding into a weight changes its values and may add a bias, but keeps its shape."""
+    weights = (source for source in vertex.sources if isinstance(source, Tensor))
+    largest = max(weights, key=lambda weight: weight.size, default=None)
+    return vertex.form, largest and largest.shape
+
+
 def _by_surroundings(vertex: Vertex) -> Hashable:
     producers = (producer.form for producer, _ in vertex.producers())
     return vertex.content, *producers, None, *sorted(reader.form for reader, _ in vertex.readers)
@@ -135,9 +142,11 @@ _AMONG_NEIGHBOURS: tuple[Key, ...] = (
     lambda v: v.below,
     lambda v: v.content,
     lambda v: (v.form, *sorted(reader.form for reader, _ in v.readers)),
+    _by_weight_shape,
     lambda v: v.form,
     lambda v: v.kind,
 )
+_ACROSS_GAPS: tuple[Key, ...] = (_by_weights, _by_weight_shape, lambda v: v.form)
 
 
 def _groups(
@@ -202,10 +211,22 @@ class _Matcher:
         while self._to_bridge:
             a, b = self._to_bridge.popleft()
             for step in (lambda v: v.readers, Vertex.producers):
-                ours = _unpaired_beyond(a, step)
-                theirs = _unpaired_beyond(b, step) if ours else []
-                for key in (lambda v: v.content, lambda v: v.form) if theirs else ():
-                    self._pair_twins(ours, theirs, key)
+                # Each new pair blocks the way, so what lies beyond it waits for that pair's turn.
+                for _ in range(_GAP_NODES):
+                    ours = _unpaired_beyond(a, step)
+                    nearest = ours and _nearest_alike(ours, _unpaired_beyond(b, step))
+                    if not nearest:
+                        break
+                    self._pair(*nearest)
+                    self._spread()
+
+
+def _nearest_alike(ours: list[Vertex], theirs: list[Vertex]) -> tuple[Vertex, Vertex] | None:
+    distance = {vertex: place for side in (ours, theirs) for place, vertex in enumerate(side)}
+    for key in _ACROSS_GAPS:
+        if pairs := [(first[0], second[0]) for first, second in _groups(ours, theirs, key)]:
+            return min(pairs, key=lambda pair: distance[pair[0]] + distance[pair[1]])
+    return None
 
 
 def _unpaired_beyond(

@@ -66,6 +66,21 @@ def test_a_removed_node_leaves_its_neighbours_matched():
     assert (found.added, found.changed) == ((), {})
 
 
+def test_like_blocks_stay_in_order_when_each_loses_a_node():
+    def network(middle):
+        blocks = [
+            f"p{i} = Mul(t{i}, w)  q{i} = {middle}(p{i})  r{i} = Relu(q{i})  s{i} = Neg(r{i})"
+            f"  u{i} = {middle}(s{i})  v{i} = Relu(u{i})  t{i + 1} = Add(v{i}, t{i})"
+            for i in range(8)
+        ]
+        return small(f"t0 = Abs(x)  {'  '.join(blocks)}  y = Abs(t8)")
+
+    first, second = network("Identity"), network("Exp")
+    found = difference(first, second)
+    assert all(first.nodes[a].output == second.nodes[b].output for a, b in found.pairs.items())
+    assert (len(found.removed), len(found.added), found.changed) == (16, 16, {})
+
+
 def test_a_change_inside_a_body():
     text = """g (float[2] x, bool c) => (float[2] y) {
         y = If(c) <then_branch = t () => (float[2] p) { p = Neg(x) },
