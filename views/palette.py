@@ -90,7 +90,8 @@ _OPERATORS = {
         GatherND GridSample NonZero OneHot Pad Reshape Resize ReverseSequence Scatter
         ScatterElements ScatterND Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze
         Upsample""",
-    "Shape and constant": "Cast CastLike Constant ConstantOfShape EyeLike Identity Range Shape Size",
+    "Shape and constant": """Cast CastLike Constant ConstantOfShape EyeLike Identity Range Shape
+        Size""",
     "Quantization": "DequantizeLinear DynamicQuantizeLinear QuantizeLinear",
     "Control flow": "If Loop Scan SequenceMap",
 }

@@ -6,6 +6,7 @@ A rerun sends only what the browser lacks, so a click costs the same on a graph 
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from secrets import token_hex
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -79,7 +80,7 @@ def graph_canvas(
     *,
     key: str,
     overlay: Overlay | None = None,
-    selected: Iterable[NodeId] = (),
+    selected: Iterable[NodeId] | None = None,
     tensor: str | None = None,
     focus: Iterable[NodeId] = (),
     facts: Facts | None = None,
@@ -94,12 +95,12 @@ def graph_canvas(
     `stepping`, each run may bring another model, so of a large one only the part around `focus`
     is drawn. Pass the same `model` and `facts` objects for as long as they do not change.
     """
-    link: _Link = st.session_state.setdefault(f"{key}-link", _Link())
     if key not in st.session_state:  # The widget is new to the page, so its browser half is too.
-        link.forget_browser()
+        st.session_state[f"{key}-link"] = _Link()
+    link: _Link = st.session_state[f"{key}-link"]
     link.navigation = navigation or link.navigation
     overlay = overlay or Overlay()
-    link.follow(model, Selection(tuple(selected), tensor), tuple(focus))
+    link.follow(model, Selection(tuple(selected or ()), tensor), tuple(focus))
     view = link.navigation.view(model, overlay, stepping=stepping)
     is_large = stepping and link.navigation.is_large(model)
     if is_large and facts is None:
@@ -109,6 +110,8 @@ def graph_canvas(
         link.receive_click(model, st.session_state[key]["select"])
         if on_select:
             on_select(link.selection)
+        if on_select and selected is not None:  # The page has the last word.
+            link.given = link.selection
 
     with collection_paused():
         message = link.message(_scene(model, view, facts), overlay)
@@ -144,19 +147,21 @@ class _Link:
     focus: tuple[NodeId, ...] = ()
     """What the page passed last time. Only a change of these moves the view."""
     goal: Selection = Selection()
-    goal_number: int = 0
+    goal_id: str = ""
     click: float | None = None
     scene_id: str = ""
     overlay: Overlay | None = None
-    paint_id: int = 0
+    paint_id: str = ""
 
     def forget_browser(self) -> None:
         self.scene_id = ""
 
     def follow(self, model: Model, given: Selection, focus: tuple[NodeId, ...]) -> None:
         if given != self.given and given != self.selection:
+            is_same_place = set(given.nodes) == set(self.selection.nodes) and not given.tensor
             self.selection = given
-            self._aim_at(model, given)
+            if not is_same_place:
+                self._aim_at(model, given)
         if focus != self.focus and focus:
             self._aim_at(model, Selection(focus))
         self.given, self.focus = given, focus
@@ -171,7 +176,7 @@ class _Link:
     def _aim_at(self, model: Model, goal: Selection) -> None:
         self.navigation.go_to(model, goal.nodes, goal.tensor)
         self.goal = goal
-        self.goal_number += 1
+        self.goal_id = token_hex(4)
 
     def message(self, scene: Scene, overlay: Overlay) -> dict[str, Any]:
         message: dict[str, Any] = {}
@@ -179,12 +184,12 @@ class _Link:
             message["scene"] = scene.to_json()
         if message or overlay != self.overlay:
             message["paint"] = paint_scene(scene, overlay).to_json()
-            self.paint_id += 1
+            self.paint_id = token_hex(4)
         self.scene_id, self.overlay = scene.id, overlay
         return message | {
             "sceneId": scene.id,
             "paintId": self.paint_id,
             "selection": vars(self.selection),
-            "goal": {**vars(self.goal), "number": self.goal_number},
+            "goal": {**vars(self.goal), "id": self.goal_id},
             "click": self.click,
         }

@@ -64,6 +64,8 @@ class Wire:
     source: int
     targets: list[int]
     label: str = ""
+    details: str = ""
+    """What hovering shows, if it is more than the label."""
     is_light: bool = False
     """It only carries a shape, so it is drawn faint and keeps out of the data's way."""
 

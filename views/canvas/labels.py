@@ -6,18 +6,19 @@ from functools import lru_cache
 from graphwright.core import dtypes
 from graphwright.core.io.plain import DEFAULT_OP
 from graphwright.core.model import Body, Model, Node, RawAttribute
-from graphwright.core.operators import schema_of
-from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, Shape
+from graphwright.core.operators import COMMUTATIVE, schema_of
+from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, Shape, Values
 from graphwright.core.tensor import Tensor
 from graphwright.core.units import format_bytes
-from graphwright.views.canvas.boxes import Box, Line
+from graphwright.views.canvas.boxes import Box, Line, Wire
 from graphwright.views.text import visible
 
 Facts = Mapping[str, Fact]
 
 TITLE_LIMIT = 32
-_DIM_LIMIT = 16
-_LABEL_LIMIT = 44
+_DIM_LIMITS = (24, 12, 9, 6, 3)
+_LABEL_LIMIT = 38
+_DETAILS_LIMIT = 300
 _VALUE_LIMIT = 18
 _MOST_VALUES = 6
 _MOST_LINES = 6
@@ -39,7 +40,9 @@ class Labeller:
         else:
             box = Box("node", visible(node.op_type, TITLE_LIMIT), node.label, (node.id,), node.op)
             lines = [self._weight_line(node, name) for name in weights]
-            if len(lines) == 1 and lines[0].value.startswith("= "):
+            # "Sub 1" reads as x - 1, so it must not stand for 1 - x.
+            reads_well = node.op in COMMUTATIVE or node.input(0) not in weights
+            if len(lines) == 1 and lines[0].value.startswith("= ") and reads_well:
                 box.aside = lines.pop().value.removeprefix("= ")
             if len(lines) > _MOST_LINES:
                 lines[_MOST_LINES - 1 :] = [Line(f"{len(lines) - _MOST_LINES + 1} more", "")]
@@ -48,35 +51,27 @@ class Labeller:
             box.details = "\n".join(map(_attribute_text, node.attributes.items()))
         return box
 
-    def wire_label(self, tensor: str) -> str:
+    def wire(self, tensor: str, source: int) -> Wire:
+        """With no readers yet."""
         fact = self._facts.get(tensor, NOTHING_KNOWN)
         if self._model.is_plain:
-            return format_bytes(fact.size) if fact.size and fact.size > 1 else ""
-        return _type_text(fact.dtype, fact.shape)
+            size = format_bytes(fact.size) if fact.size and fact.size > 1 else ""
+            return Wire(tensor, source, [], size)
+        return Wire(tensor, source, [], *_wire_words(fact.dtype, fact.shape, fact.values))
 
-    def carries_shape(self, tensor: str) -> bool:
-        fact = self._facts.get(tensor, NOTHING_KNOWN)
-        if fact.dtype != dtypes.INT64 or fact.shape is None:
-            return fact.values is not None
-        return len(fact.shape) <= 1 and fact.size is not None
-
-    def value_text(self, name: str) -> str:
-        """A short constant's value, as "= 0.5"; or else its shape."""
-        tensor = self._stored.get(name)
-        if tensor is None:
-            return self.wire_label(name)
+    def _value_text(self, name: str) -> str:
+        """A short constant's value, as "= 0.5"; or else its type."""
+        known = self._stored.get(name) or self._facts.get(name, NOTHING_KNOWN)
         # A value that a caller can override is only a default.
-        if name in self._model.constants and (values := _values_text(tensor)):
+        if name in self._model.constants and (values := _values_text(self._stored[name])):
             return f"= {values}"
-        if tensor.dtype == dtypes.FLOAT and tensor.shape:
-            return _shape_text(tensor.shape)
-        return _type_text(tensor.dtype, tensor.shape)
+        return _type_text(known.dtype, known.shape)
 
     def _weight_line(self, node: Node, name: str) -> Line:
         label = ""
         if node.is_standard and name in node.inputs:
             label = _input_name(node.op, self._model.opset, node.inputs.index(name))
-        return Line(label or visible(name, _VALUE_LIMIT), self.value_text(name), name)
+        return Line(label or visible(name, _VALUE_LIMIT), self._value_text(name), name)
 
     def _doors(self, node: Node) -> Iterator[Line]:
         graphs = node.bodies if node.attributes else {}
@@ -103,17 +98,33 @@ def _input_name(op: str, opset: int, index: int) -> str:
 
 
 @lru_cache(maxsize=4096)
+def _wire_words(dtype: int, shape: Shape | None, values: Values | None) -> tuple[str, str, bool]:
+    """The label, the details, and whether the tensor is only a shape or a part of one."""
+    label, details = _type_text(dtype, shape), Fact(dtype, shape).describe()
+    if values is not None:
+        listed = ", ".join("?" if value is None else str(value) for value in values)
+        details += f" = [{listed}]" if shape else f" = {listed}"
+    is_short = shape is not None and len(shape) <= 1 and all(isinstance(d, int) for d in shape)
+    is_shape = values is not None or (dtype == dtypes.INT64 and is_short)
+    return label, "" if details in (label, "?") else visible(details, _DETAILS_LIMIT), is_shape
+
+
+@lru_cache(maxsize=4096)
 def _type_text(dtype: int, shape: Shape | None) -> str:
-    """As "float batch×3×224×224"."""
+    """As "float[batch,3,224,224]". Long symbols are cut short, so that every axis shows."""
     name = dtypes.type_name(dtype) if dtype else ""
     if shape is None:
         return name
-    return visible(f"{name} {_shape_text(shape) or 'scalar'}".strip(), _LABEL_LIMIT)
+    for limit in _DIM_LIMITS:
+        dims = (str(dim) if isinstance(dim, int) else _cut_short(str(dim), limit) for dim in shape)
+        text = f"{name}[{','.join(dims)}]"
+        if len(text) <= _LABEL_LIMIT:
+            break
+    return visible(text, _LABEL_LIMIT + 8)
 
 
-def _shape_text(shape: Shape) -> str:
-    dims = [visible(str(dim), _DIM_LIMIT) for dim in shape]
-    return "×".join(f"({dim})" if dims[1:] and {*dim} & {*"+-"} else dim for dim in dims)
+def _cut_short(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
 def _values_text(tensor: Tensor) -> str:

@@ -57,6 +57,7 @@ class Paint:
     kinds: dict[str, Color] = field(default_factory=dict)
     """The legend's colours; or else `ramp` names the two ends of a scale."""
     ramp: tuple[str, str] | None = None
+    is_by_operator: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """A colour is an index into `colors`, which gives its shades for the two themes."""
@@ -70,6 +71,7 @@ class Paint:
 
         return {
             "title": self.title,
+            "isByOperator": self.is_by_operator,
             "fills": list(map(index, self.fills)),
             "notes": self.notes,
             "dimmed": self.dimmed,
@@ -92,6 +94,7 @@ def paint_scene(scene: Scene, overlay: Overlay | None = None) -> Paint:
     overlay = overlay or Overlay()
     boxes, box_of = scene.wiring.boxes, scene.wiring.box_of
     paint = Paint(visible(overlay.title, _LEGEND_LIMIT), bands=overlay.bands)
+    paint.is_by_operator = overlay.colors is None
     if isinstance(overlay.colors, Numbers):
         _paint_numbers(paint, boxes, overlay.colors)
     else:

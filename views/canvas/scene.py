@@ -28,6 +28,8 @@ class Scene:
     elsewhere: list[tuple[NodeId, str, str, int | None]]
     """What a search can find without a box of its own: id, operator, name, and the box it is in."""
     is_plain: bool
+    family: str
+    """Equal for the versions of one model, in which a node's id means the same."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def to_json(self) -> dict[str, Any]:
@@ -35,6 +37,7 @@ class Scene:
         boxes, wires, layout = self.wiring.boxes, self.wiring.wires, self.layout
         return {
             "id": self.id,
+            "family": self.family,
             "trail": self.trail,
             "level": self.view.folding.level,
             "scopeDepth": 0 if self.view.by_depth else self.wiring.scope_depth,
@@ -64,6 +67,7 @@ class Scene:
                 "tensor": [wire.tensor for wire in wires],
                 "source": [wire.source for wire in wires],
                 "label": _tabled(wire.label for wire in wires),
+                "details": _tabled(wire.details for wire in wires),
                 "labelX": layout.label_xs,
                 "isLight": [int(wire.is_light) for wire in wires],
             },
@@ -72,7 +76,7 @@ class Scene:
                 "source": [edge.source for edge in layout.edges],
                 "target": [edge.target for edge in layout.edges],
                 "startX": [edge.start_x for edge in layout.edges],
-                "laneX": [edge.lane_x for edge in layout.edges],
+                "lane": [edge.lane for edge in layout.edges],
                 "endX": [edge.end_x for edge in layout.edges],
             },
             "elsewhere": self.elsewhere,
@@ -94,6 +98,7 @@ def build_scene(model: Model, view: View, facts: Facts | None = None) -> Scene:
             _trail(model, view.graph),
             _elsewhere(model, view, wiring),
             model.is_plain,
+            f"{model.name} {hash(model.files[:1])}",
         )
 
 

@@ -9,12 +9,13 @@ from graphwright.core.model import Node, NodeId
 
 _TORCH_KEY = "pkg.torch.onnx.name_scopes"
 _DEEPEST = 12
+_NEARLY_ALL = 0.97
 
 
 def find_scopes(nodes: Iterable[Node]) -> dict[NodeId, tuple[str, ...]]:
     """For each node, the scopes that are worth folding, as ("encoder", "encoder/layer.0").
 
-    A scope is not worth it if it holds one node, or every node, or nothing but one inner scope.
+    A scope is not worth it if it holds one node, or nearly all, or nothing but one inner scope.
     """
     paths = {node.id: _path(node) for node in nodes}
     sizes = Counter[str]()
@@ -26,7 +27,7 @@ def find_scopes(nodes: Iterable[Node]) -> dict[NodeId, tuple[str, ...]]:
         path: tuple(
             scope
             for scope, inner in zip(scopes, [*scopes[1:], ""], strict=False)
-            if max(1, sizes[inner]) < sizes[scope] < len(paths)
+            if max(1, sizes[inner]) < sizes[scope] < _NEARLY_ALL * len(paths)
         )
         for path, scopes in nesting.items()
     }

@@ -23,6 +23,9 @@ from graphwright.views.palette import Color
 
 _ARROW = 6
 _STUB = 9
+_FAR = 480
+_CORNER = 40
+_TRACKS = 5
 _GROUP_MARGIN = 7
 _OVERHANG = 150
 
@@ -79,8 +82,7 @@ class SheetArtist:
     def _visible_edges(self, indices: Iterable[int]) -> list[Edge]:
         rows, found = self._layout.rows, []
         for edge in map(self._layout.edges.__getitem__, indices):
-            xs = (edge.start_x, edge.end_x, edge.end_x if edge.lane_x is None else edge.lane_x)
-            if self._reaches(rows[edge.source], rows[edge.target], min(xs), max(xs)):
+            if self._reaches(rows[edge.source], rows[edge.target], min(edge.xs), max(edge.xs)):
                 found.append(edge)
         return found
 
@@ -98,13 +100,13 @@ class SheetArtist:
         tops, bottoms, sheet = self._layout.row_tops, self._layout.row_bottoms, self._sheet
         borders = [(a + b) / 2 for a, b in zip([-24, *bottoms], tops, strict=False)]
         borders += [bottom + 12 for bottom in bottoms[-1:]]
-        for row, top in enumerate(tops):
+        for row in range(len(tops)):
             if self._reaches(row, row, sheet.left, sheet.left):
                 height = borders[row + 1] - borders[row]
                 ground = self._on(self._ground(row))
                 yield rectangle(sheet.left, borders[row], sheet.width, height, ground)
                 words = f"{row} {bands.notes.get(row, '')}"
-                yield text(words, sheet.left + 3, top + 12, self._on(palette.MUTED))
+                yield text(words, sheet.left + 3, borders[row] + 7, self._on(palette.MUTED))
         if bands.cut is not None and 0 <= bands.cut < len(tops):
             line = self._on(palette.ORANGE)
             yield rectangle(sheet.left, borders[bands.cut + 1] - 1, sheet.width, 2, line)
@@ -119,7 +121,7 @@ class SheetArtist:
         return 5 if self._boxes[box].nodes else HEADER_HEIGHT / 2
 
     def _outline(self, group: Stroke) -> Iterator[str]:
-        """The outline of a union of shapes: all of them large in the line's colour, then smaller."""
+        """Outlines a union of shapes: all of them large in the line's colour, then smaller."""
         boxes = self._visible_boxes(group.boxes)
         routes = "".join(map(self._route, self._visible_edges(group.edges)))
         for color, margin in ((group.color, _GROUP_MARGIN + 1.2), (palette.tint(group.color), 7)):
@@ -130,17 +132,14 @@ class SheetArtist:
     def _route(self, edge: Edge) -> str:
         layout = self._layout
         first, last = layout.rows[edge.source], layout.rows[edge.target]
-        leaves, arrives = layout.row_bottoms[first], layout.row_tops[last] - _ARROW + 1
-        start = f"M{edge.start_x} {layout.row_tops[first] + layout.heights[edge.source]}V{leaves}"
-        if edge.lane_x is not None:
-            lane_end = layout.row_bottoms[last - 1]
-            into_lane = _bend(edge.start_x, leaves, edge.lane_x, layout.row_tops[first + 1])
-            return (
-                f"{start}{into_lane}V{lane_end}{_bend(edge.lane_x, lane_end, edge.end_x, arrives)}"
-            )
-        if last > first + 1:
-            return f"{start}v{_STUB}M{edge.end_x} {arrives}v-{_STUB}"
-        return start + _bend(edge.start_x, leaves, edge.end_x, arrives)
+        x, arrives = edge.start_x, layout.row_tops[last] - _ARROW + 1
+        route = f"M{x} {layout.row_tops[first] + layout.heights[edge.source]}"
+        if last > first + 1 and not edge.lane:
+            return f"{route}V{layout.row_bottoms[first] + _STUB}M{edge.end_x} {arrives}v-{_STUB}"
+        for row, next_x in edge.lane:
+            route += _bend(x, layout.row_bottoms[row - 1], next_x, layout.row_tops[row], edge.wire)
+            x = next_x
+        return route + _bend(x, layout.row_bottoms[last - 1], edge.end_x, arrives, edge.wire)
 
     def _edges(self, edges: Iterable[Edge], color: Color, width: float) -> Iterator[str]:
         size = _ARROW + width - 1
@@ -231,6 +230,13 @@ class SheetArtist:
                 yield tag(group.label, left, top - 11, palette.text_on(fill), fill)
 
 
-def _bend(x1: int, y1: int, x2: int, y2: int) -> str:
-    pull = round((y2 - y1) * 0.7)
-    return f"V{y2}" if x1 == x2 else f"C{x1} {y1 + pull} {x2} {y2 - pull} {x2} {y2}"
+def _bend(x1: int, y1: int, x2: int, y2: int, wire: int) -> str:
+    """Straight down to y1, and then over to x2 by y2. Far ways of one wire share a level track."""
+    if x1 == x2:
+        return f"V{y2}"
+    if abs(x2 - x1) < _FAR:
+        pull = round((y2 - y1) * 0.7)
+        return f"V{y1}C{x1} {y1 + pull} {x2} {y2 - pull} {x2} {y2}"
+    level = round(y1 + (y2 - y1) * (0.2 + 0.15 * (wire % _TRACKS)))
+    corner = _CORNER if x2 > x1 else -_CORNER
+    return f"V{y1}Q{x1} {level} {x1 + corner} {level}H{x2 - corner}Q{x2} {level} {x2} {y2}"

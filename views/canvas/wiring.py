@@ -230,8 +230,7 @@ class _Builder:
         return Box("beyond", f"… {visible(title, TITLE_LIMIT)}", tensor, details=details)
 
     def _start_wire(self, name: str) -> None:
-        label, is_light = self._labeller.wire_label(name), self._labeller.carries_shape(name)
-        self._wires[name] = Wire(name, len(self._boxes), [], label, is_light)
+        self._wires[name] = self._labeller.wire(name, len(self._boxes))
 
     def _house_weight_makers(self) -> None:
         dag, box_of = self._dag, self._box_of

@@ -106,7 +106,7 @@ def _path_weights(count: int, wires: Sequence[Wire]) -> tuple[list[float], list[
 
 
 def _choose_lanes(rows: Sequence[int], wires: Sequence[Wire]) -> dict[int, int]:
-    """The last reader's row for each wire that gets a lane: the shortest, while the budget lasts."""
+    """The last reader's row for each wire that gets a lane. The shortest are served first."""
     lengths = []
     for index, wire in enumerate(wires):
         end = max(map(rows.__getitem__, wire.targets))

@@ -10,9 +10,10 @@ from math import inf
 
 from graphwright.views.canvas.layout.chains import Chains
 
-_WORK_BUDGET = 3_000_000
+_WORK_BUDGET = 1_500_000
 """Comparisons of two links, over all rounds."""
-_MOST_ROUNDS = 3
+_WORK_PER_CHAIN = 60
+_MOST_ROUNDS = 4
 
 
 def order_chains(chains: Chains) -> tuple[list[int], int]:
@@ -89,7 +90,9 @@ class _Sifter:
 
     def work_per_round(self) -> int:
         rows = zip(self._below, self._chains.in_row, strict=True)
-        return 1 + sum((3 * len(links) + 1) * (len(links) + len(row)) for links, row in rows)
+        return _WORK_PER_CHAIN * len(self._ends) + sum(
+            (3 * len(links) + 1) * (len(links) + len(row)) for links, row in rows
+        )
 
     def renumber(self) -> list[int]:
         """Spread the places out again, since halving a gap does not work for ever."""

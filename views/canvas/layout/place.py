@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from math import sqrt
 
 from graphwright.views.canvas.boxes import LABEL_HEIGHT, SMALL_SIZE, Box, Wire, text_width
-from graphwright.views.canvas.layout.chains import find_chains
-from graphwright.views.canvas.layout.columns import find_columns
+from graphwright.views.canvas.layout.chains import Chains, find_chains
+from graphwright.views.canvas.layout.columns import Columns, find_columns
 from graphwright.views.canvas.layout.order import order_chains
 from graphwright.views.canvas.layout.rows import earliest_rows, tidy_rows
 
 _SMALLEST_GAP = 16
-_LARGEST_GAP = 260
+_LARGEST_GAP = 64
 _PORT_SPACING = 13
 _MOST_LABELS = 3
 """A box that makes more tensors than this has no room to write their types below it."""
@@ -25,9 +25,14 @@ class Edge:
     source: int
     target: int
     start_x: int
-    lane_x: int | None
-    """None between neighbouring rows, and for a wire too long to be drawn in full."""
+    lane: Sequence[tuple[int, int]]
+    """Each row from which the lane has a new x, and that x. There is none between neighbouring
+    rows, nor for a wire that is too long to be drawn in full."""
     end_x: int
+
+    @property
+    def xs(self) -> list[int]:
+        return [self.start_x, *(x for _, x in self.lane), self.end_x]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,27 +68,48 @@ def lay_out(boxes: Sequence[Box], wires: Sequence[Wire], *, by_depth: bool = Fal
 
     chains = find_chains(rows, wires)
     columns = find_columns(chains, *order_chains(chains), rows, rooms)
-    xs = [columns[chain] for chain in chains.of_box]
-    lanes = {wire: columns[chain] for wire, chain in chains.of_lane.items()}
-    starts = [xs[wire.source] for wire in wires]
-    for box, outputs in made.items():
-        if len(outputs) > 1:
-            outputs.sort(key=lambda index: lanes.get(index, xs[wires[index].targets[0]]))
-            spacing = slots[box] or _PORT_SPACING
-            for number, index in enumerate(outputs):
-                starts[index] += spacing * (2 * number + 1 - len(outputs)) // 2
-
+    xs = [columns.at(chain, row).x for chain, row in zip(chains.of_box, rows, strict=True)]
     edges = []
-    for index, wire in enumerate(wires):
-        for target in wire.targets:
-            lane = lanes.get(index) if rows[target] > rows[wire.source] + 1 else None
-            edges.append(Edge(index, wire.source, target, starts[index], lane, xs[target]))
+    for box, outputs in made.items():
+        ways = [
+            [
+                _edge(index, box, target, rows, xs, chains, columns)
+                for target in wires[index].targets
+            ]
+            for index in outputs
+        ]
+        if len(ways) > 1:
+            _spread_departures(ways, slots[box] or _PORT_SPACING)
+        edges += (edge for way in ways for edge in way)
     _spread_arrivals(edges, widths)
     tall = [height + LABEL_HEIGHT * bool(slots.get(box)) for box, height in enumerate(heights)]
-    label_xs = [
-        x if slots[w.source] and w.label else None for x, w in zip(starts, wires, strict=True)
-    ]
+    label_xs: list[int | None] = [None] * len(wires)
+    for edge in edges:
+        if slots[edge.source] and wires[edge.wire].label:
+            label_xs[edge.wire] = edge.start_x
     return Layout(rows, xs, widths, heights, rooms, *_row_spans(rows, tall, edges), edges, label_xs)
+
+
+def _edge(
+    wire: int,
+    source: int,
+    target: int,
+    rows: Sequence[int],
+    xs: Sequence[int],
+    chains: Chains,
+    columns: Columns,
+) -> Edge:
+    first, last = rows[source] + 1, rows[target] - 1
+    has_lane = first <= last and wire in chains.of_lane
+    lane = columns.course(chains.of_lane[wire], first, last) if has_lane else ()
+    return Edge(wire, source, target, xs[source], lane, xs[target])
+
+
+def _spread_departures(ways: list[list[Edge]], spacing: int) -> None:
+    """Give each of a box's wires its own spot, in the order of where they are going."""
+    for number, edges in enumerate(sorted(ways, key=lambda edges: edges[0].xs[1])):
+        for edge in edges:
+            edge.start_x += spacing * (2 * number + 1 - len(ways)) // 2
 
 
 def _slot_width(outputs: Sequence[Wire]) -> int:
@@ -114,7 +140,7 @@ def _spread_arrivals(edges: Sequence[Edge], widths: Sequence[int]) -> None:
 
 
 def _approach(edge: Edge) -> int:
-    return edge.start_x if edge.lane_x is None else edge.lane_x
+    return edge.lane[-1][1] if edge.lane else edge.start_x
 
 
 def _row_spans(
@@ -126,11 +152,12 @@ def _row_spans(
         tallest[row] = max(tallest[row], height)
     reach = [0] * len(tallest)
     for edge in edges:
-        first, last = rows[edge.source], rows[edge.target] - 1
-        if edge.lane_x is not None:
-            reach[first] = max(reach[first], abs(edge.lane_x - edge.start_x))
-        if edge.lane_x is not None or first == last:
-            reach[last] = max(reach[last], abs(edge.end_x - _approach(edge)))
+        x, last = edge.start_x, rows[edge.target]
+        if edge.lane or rows[edge.source] == last - 1:
+            for row, next_x in (*edge.lane, (last, edge.end_x)):
+                if abs(next_x - x) > reach[row - 1]:
+                    reach[row - 1] = abs(next_x - x)
+                x = next_x
     tops, bottoms, y = [], [], 0
     for height, sideways in zip(tallest, reach, strict=True):
         tops.append(y)

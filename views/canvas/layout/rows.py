@@ -5,6 +5,9 @@ from heapq import nlargest
 
 from graphwright.views.canvas.boxes import Wire
 
+_SHORT_WAY = 12
+"""Data rises this far at any price, so that branches start side by side."""
+
 
 def earliest_rows(count: int, wires: Sequence[Wire]) -> list[int]:
     """Each box's longest distance from the top, which is its depth."""
@@ -25,6 +28,7 @@ def tidy_rows(count: int, wires: Sequence[Wire]) -> list[int]:
     """
     rows = earliest_rows(count, wires)
     made = [0] * count
+    makes_data = {wire.source for wire in wires if not wire.is_light}
     read: list[list[Wire]] = [[] for _ in range(count)]
     for wire in reversed(wires):
         above = min(map(rows.__getitem__, wire.targets)) - 1
@@ -41,6 +45,9 @@ def tidy_rows(count: int, wires: Sequence[Wire]) -> list[int]:
     for box, incoming in enumerate(read):
         highest = 1 + max((rows[wire.source] for wire in incoming), default=rows[box])
         if highest >= rows[box] or len(incoming) < made[box]:
+            continue
+        if box in makes_data and rows[box] - highest <= _SHORT_WAY:
+            rows[box] = highest
             continue
         # Rising lengthens each wire that it makes, and shortens those that it is last to read.
         needed_until = sorted(

@@ -29,7 +29,7 @@ class Sheet(NamedTuple):
 def whole_sheet(layout: Layout) -> Sheet:
     if not layout.rows:
         return Sheet(0, 0, 2 * MARGIN, 2 * MARGIN)
-    lanes = [edge.lane_x for edge in layout.edges if edge.lane_x is not None]
+    lanes = [x for edge in layout.edges for _, x in edge.lane]
     halves = list(zip(layout.xs, layout.rooms, strict=True))
     left = min(lanes + [x - room // 2 for x, room in halves]) - MARGIN
     right = max(lanes + [x + room // 2 for x, room in halves]) + MARGIN
@@ -84,17 +84,12 @@ def _row_extents(layout: Layout) -> tuple[list[int], list[int]]:
     points: list[list[int]] = [[] for _ in layout.row_tops]
     for row, x, room in zip(layout.rows, layout.xs, layout.rooms, strict=True):
         points[row] += (x - room // 2, x + room // 2)
-    # A wire's readers share its lane, which is walked only once.
-    walked: dict[int, int] = {}
-    for edge in layout.edges:
-        last = layout.rows[edge.target]
-        if edge.lane_x is not None:
-            first = walked.get(edge.wire, layout.rows[edge.source])
-            walked[edge.wire] = max(first, last)
-            for row_points in points[first:last]:
-                row_points.append(edge.lane_x)
-        elif layout.rows[edge.source] == last - 1:
-            points[last - 1].append(edge.end_x)
+    # A wire's readers share its lane, so the one that goes furthest speaks for them all.
+    by_length = sorted(layout.edges, key=lambda edge: layout.rows[edge.target])
+    for edge in {edge.wire: edge for edge in by_length if edge.lane}.values():
+        for (first, x), (stop, _) in pairwise([*edge.lane, (layout.rows[edge.target], 0)]):
+            for row_points in points[first - 1 : stop]:
+                row_points.append(x)
     return [min(row, default=0) for row in points], [max(row, default=0) for row in points]
 
 

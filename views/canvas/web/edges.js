@@ -1,35 +1,45 @@
-// The shapes of edges. views/canvas/svg.py draws the same ones.
+// The shapes of edges. views/canvas/svg_sheet.py draws the same ones.
 
 const ARROW_LENGTH = 6;
 const STUB_LENGTH = 9;
+const FAR = 480;
+const CORNER = 40;
+const TRACKS = 5;
 
-function bend(path, x1, y1, x2, y2) {
-  const pull = (y2 - y1) * 0.7;
-  if (x1 === x2) path.lineTo(x2, y2);
-  else path.bezierCurveTo(x1, y1 + pull, x2, y2 - pull, x2, y2);
+/** Straight down to y1, and then over to x2 by y2. Far ways of one wire share a level track. */
+function bend(path, x1, y1, x2, y2, wire) {
+  if (x1 === x2) return path.lineTo(x2, y2);
+  path.lineTo(x1, y1);
+  if (Math.abs(x2 - x1) < FAR) {
+    const pull = (y2 - y1) * 0.7;
+    return path.bezierCurveTo(x1, y1 + pull, x2, y2 - pull, x2, y2);
+  }
+  const level = y1 + (y2 - y1) * (0.2 + 0.15 * (wire.index % TRACKS));
+  const corner = Math.sign(x2 - x1) * CORNER;
+  path.quadraticCurveTo(x1, level, x1 + corner, level);
+  path.lineTo(x2 - corner, level);
+  path.quadraticCurveTo(x2, level, x2, y2);
 }
 
 /** An edge that is too long for a lane is only two stubs, unless it is wanted `inFull`. */
-export function traceEdge(path, edge, scene, inFull = false) {
-  const { source, target } = edge;
-  const [startX, endX] = [edge.startX + source.dx, edge.endX + target.dx];
-  const leaves = scene.rowBottoms[source.row] + source.dy;
+export function traceEdge(path, edge, { rowTops, rowBottoms }, inFull = false) {
+  const { source, target, lane, wire } = edge;
+  const endX = edge.endX + target.dx;
+  const leaves = rowBottoms[source.row] + source.dy;
   const arrives = target.top + target.dy - ARROW_LENGTH + 1;
-  path.moveTo(startX, source.bottom + source.dy);
-  path.lineTo(startX, leaves);
+  let x = edge.startX + source.dx;
+  path.moveTo(x, source.bottom + source.dy);
   if (edge.isCut && !inFull) {
-    path.lineTo(startX, leaves + STUB_LENGTH);
+    path.lineTo(x, leaves + STUB_LENGTH);
     path.moveTo(endX, arrives - STUB_LENGTH);
-    path.lineTo(endX, arrives);
-  } else if (edge.laneX === null) {
-    bend(path, startX, leaves, endX, arrives);
-  } else {
-    const laneX = edge.laneX + (source.dx + target.dx) / 2;
-    const laneEnd = scene.rowBottoms[target.row - 1] + target.dy;
-    bend(path, startX, leaves, laneX, scene.rowTops[source.row + 1] + source.dy);
-    path.lineTo(laneX, laneEnd);
-    bend(path, laneX, laneEnd, endX, arrives);
+    return path.lineTo(endX, arrives);
   }
+  for (const [row, laneX] of lane) {
+    const nextX = laneX + (source.dx + target.dx) / 2;
+    bend(path, x, rowBottoms[row - 1] + source.dy, nextX, rowTops[row] + source.dy, wire);
+    x = nextX;
+  }
+  bend(path, x, lane.length ? rowBottoms[target.row - 1] + target.dy : leaves, endX, arrives, wire);
 }
 
 function traceArrowhead(path, x, y, angle, size) {

@@ -3,11 +3,12 @@
 import { element, fillWith, textButton } from "./dom.js";
 
 const MOST_ENTRIES = 12;
+const ROOMY_WIDTH = 1000;
 
 export class Legend {
   constructor(viewer) {
     this.viewer = viewer;
-    this.root = element("details", { className: "legend panel", open: true });
+    this.root = element("details", { className: "legend panel" });
   }
 
   show() {
@@ -20,13 +21,16 @@ export class Legend {
     });
     // Many groups speak for themselves: each carries its label.
     const groups = paint.groups.length > 6 ? [] : paint.groups;
-    const entries = [
-      ...this.entries(scene.isPlain && !paint.title && kinds.length === 1 ? [] : kinds),
-      ...this.entries(groups.map(({ label, color, boxes }) => ["outline", label, color, () => boxes])),
-      ...this.entries(marks),
-    ];
-    const summary = element("summary", {}, paint.title || "Legend");
-    const body = element("div", {}, paint.ramp && this.ramp(paint.ramp), ...entries);
+    const outlines = groups.map(({ label, color, boxes }) => ["outline", label, color, () => boxes]);
+    const strokes = [...this.entries(outlines), ...this.entries(marks)];
+    // The operators' colours are the same everywhere, so they make way for what a page adds.
+    const isUsual = paint.isByOperator && !strokes.length;
+    const showsKinds = isUsual ? kinds.length > 1 : !paint.isByOperator;
+    const ramp = paint.ramp && this.ramp(paint.ramp);
+    const body = element("div", {}, ramp, ...this.entries(showsKinds ? kinds : []), ...strokes);
+    const title = isUsual ? "Operators" : paint.title || "Legend";
+    const summary = element("summary", { onclick: () => (this.wantsOpen = !this.root.open) }, title);
+    this.root.open = this.wantsOpen ?? (!isUsual || this.viewer.root.clientWidth > ROOMY_WIDTH);
     fillWith(this.root, ...(body.childElementCount ? [summary, body] : []));
   }
 

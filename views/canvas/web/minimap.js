@@ -74,6 +74,6 @@ export class Minimap {
     Object.assign(this.root.style, { width: `${camera.width}px`, height: `${camera.height}px` });
     const context = blankContext(this.picture, camera.width, camera.height);
     const plain = { ...paint, bands: null, groups: [] };
-    render(context, camera, plain, NO_EMPHASIS);
+    render(context, camera, plain, { ...NO_EMPHASIS, isMap: true });
   }
 }

@@ -11,11 +11,13 @@ export class Paint {
       arrows: of.arrows.map((ends) => ends.map((index) => scene.boxes[index])),
     });
     this.title = data.title;
+    this.isByOperator = data.isByOperator;
     this.notes = data.notes;
     this.bands = data.bands;
     this.fills = data.fills.map((index) => colors[index]);
     this.dimmed = new Set(data.dimmed.map((index) => scene.boxes[index]));
     this.groups = data.groups.map(stroke);
+    this.tints = new Map(this.groups.flatMap(({ boxes, color }) => boxes.map((box) => [box, color.tint])));
     this.marks = data.marks.map(stroke);
     this.kinds = data.kinds.map(([label, index]) => ({ label, color: colors[index] }));
     this.ramp = data.ramp && { ends: data.ramp.ends, colors: data.ramp.colors.map((i) => colors[i]) };

@@ -6,6 +6,7 @@ import { overlaps } from "./scene.js";
 
 const FADED = 0.2;
 const GROUP_MARGIN = 7;
+const LANDMARK_PIXELS = 260;
 export const NO_EMPHASIS = { selected: [], found: [], litEdges: [], hovered: null, tensor: null, kept: null };
 
 /** `emphasis` says what the reader has picked out; `kept`, if set, is all that does not fade. */
@@ -23,24 +24,29 @@ export function render(context, camera, paint, emphasis) {
       context.beginPath();
       context.rect(sheet.left, sheet.top, sheet.width, sheet.height);
       context.clip();
+      context.fillStyle = paint.theme.surface;
+      context.strokeStyle = paint.theme.border;
+      context.lineWidth = 1 / zoom;
+      context.fill();
+      if (!emphasis.isMap) context.stroke();
     }
     // Labels and glides reach a little beyond a box.
     const area = { left: part.left - 150, right: part.right + 150, top: part.top - 40, bottom: part.bottom + 40 };
     drawSheet({ context, scene, zoom, paint, part, area, ...emphasis });
     context.restore();
   }
+  if (zoom < TITLE_ZOOM && !emphasis.isMap) drawLandmarks(context, camera, paint);
 }
 
 function drawSheet(frame) {
   const { scene, paint, area, kept } = frame;
-  const tints = new Map();
   frame.isFaded = (box) => (kept ? !kept.has(box) : paint.dimmed.has(box));
-  frame.groundOf = (box) => tints.get(box) ?? bandColor(paint, box.row);
+  frame.groundOf = (box) => paint.tints.get(box) ?? bandColor(paint, box.row);
   frame.inView = (things) => things.filter((thing) => overlaps(thing, area));
   frame.pixels = (layout, screen) => Math.max(layout, screen / frame.zoom);
   const boxes = scene.boxesIn(area);
   if (paint.bands) drawBands(frame);
-  for (const group of paint.groups) drawGroup(frame, group, tints);
+  for (const group of paint.groups) drawGroup(frame, group);
   drawEdges(frame);
   drawRings(frame);
   for (const box of boxes) {
@@ -48,6 +54,19 @@ function drawSheet(frame) {
     drawBox(frame, box);
   }
   if (frame.zoom >= DETAIL_ZOOM) drawWords(frame, boxes);
+}
+
+/** From far away no box can be read, so the scopes say where one is. */
+function drawLandmarks(context, camera, { theme }) {
+  const written = [];
+  for (const { label, box } of camera.scene.landmarks(LANDMARK_PIXELS / camera.zoom)) {
+    const { x, y } = camera.toScreen({ x: box.x, y: box.top });
+    const room = { left: x - 3 * label.length - 8, right: x + 3 * label.length + 8, top: y - 10, bottom: y + 10 };
+    const isOnScreen = overlaps(room, { left: 0, top: 0, right: camera.width, bottom: camera.height });
+    if (!isOnScreen || written.some((other) => overlaps(other, room))) continue;
+    written.push(room);
+    drawTag({ context }, label, x, y, theme.text, theme.surface, { border: theme.border, height: 15 });
+  }
 }
 
 function bandColor({ bands, theme, accent }, row) {
@@ -59,7 +78,7 @@ function drawBands({ context, scene, paint, part, zoom, pixels }) {
   const { rowTops, rowBottoms } = scene;
   const { bands, theme } = paint;
   const border = (row) => ((rowBottoms[row - 1] ?? -24) + (rowTops[row] ?? rowBottoms.at(-1) + 24)) / 2;
-  context.font = `${11 / zoom}px ${FONT}`;
+  context.font = `${10 / zoom}px ${FONT}`;
   context.textAlign = "left";
   let written = -Infinity;
   const numbers = [];
@@ -75,7 +94,7 @@ function drawBands({ context, scene, paint, part, zoom, pixels }) {
   context.fillStyle = theme.muted;
   for (const row of numbers) {
     const note = zoom >= TITLE_ZOOM ? bands.notes[row] : undefined;
-    context.fillText(note ? `${row}   ${note}` : row, part.left + 10 / zoom, rowTops[row] + pixels(12, 6));
+    context.fillText(note ? `${row}   ${note}` : row, part.left + 10 / zoom, border(row) + 9 / zoom);
   }
   if (bands.cut === null) return;
   context.fillStyle = theme.found;
@@ -83,7 +102,7 @@ function drawBands({ context, scene, paint, part, zoom, pixels }) {
 }
 
 /** The outline of a union of shapes: all of them large in the line's colour, then smaller. */
-function drawGroup(frame, group, tints) {
+function drawGroup(frame, group) {
   const { context, pixels } = frame;
   const [boxes, edges] = [frame.inView(group.boxes), frame.inView(group.edges)];
   const margin = pixels(GROUP_MARGIN, 1.5);

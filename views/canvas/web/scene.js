@@ -54,6 +54,7 @@ export class Scene {
     this.boxOfNode = new Map();
     this.wireOfTensor = new Map();
     for (const box of this.boxes) this.addBox(box);
+    this.nodeCount = this.boxOfNode.size;
     for (const wire of this.wires) {
       wire.source = this.boxes[wire.source];
       wire.source.wires.push(wire);
@@ -87,9 +88,10 @@ export class Scene {
     edge.wire.edges.push(edge);
     edge.source.outgoing.push(edge);
     edge.target.incoming.push(edge);
-    edge.isCut = edge.laneX === null && edge.target.row > edge.source.row + 1;
-    edge.left = Math.min(edge.startX, edge.laneX ?? edge.endX, edge.endX);
-    edge.right = Math.max(edge.startX, edge.laneX ?? edge.endX, edge.endX);
+    edge.isCut = !edge.lane.length && edge.target.row > edge.source.row + 1;
+    const xs = [edge.startX, edge.endX, ...edge.lane.map(([, x]) => x)];
+    edge.left = Math.min(...xs);
+    edge.right = Math.max(...xs);
     edge.top = edge.source.bottom;
     edge.bottom = edge.target.top;
   }
@@ -118,6 +120,33 @@ export class Scene {
   lineAt(box, y) {
     const line = box.lines[Math.floor((y - box.top - HEADER_HEIGHT - 2) / LINE_HEIGHT)];
     return line && { label: line[0], value: line[1], tensor: line[2], graph: line[3] };
+  }
+
+  /** Each scope's first box, its extent, and the scope around it. */
+  get scopeSpans() {
+    if (this.spans) return this.spans;
+    const spans = new Map();
+    for (const box of this.boxes) {
+      box.scopes.forEach((scope, depth) => {
+        if (!spans.has(scope)) spans.set(scope, { scope, box, bottom: 0, outer: spans.get(box.scopes[depth - 1]) });
+        const span = spans.get(scope);
+        if (box.top < span.box.top) span.box = box;
+        span.bottom = Math.max(span.bottom, box.bottom);
+        if (span.outer) span.outer.hasInner = true;
+      });
+    }
+    return (this.spans = [...spans.values()].sort((a, b) => a.box.top - b.box.top));
+  }
+
+  /** The largest scopes that are no taller than `height`, but not much shorter, from the top. */
+  landmarks(height) {
+    const tall = (span) => span.bottom - span.box.top;
+    const fits = (span) => (tall(span) <= height || !span.hasInner) && tall(span) > height / 8;
+    const chosen = this.scopeSpans.filter((span) => fits(span) && (!span.outer || tall(span.outer) > height));
+    return chosen.map(({ scope, box }) => {
+      const ending = scope.split("/").slice(-2).join("/");
+      return { label: ending.length > 24 ? `…${ending.slice(-23)}` : ending, box };
+    });
   }
 
   /** The boxes, and all that they depend on or all that depends on them. */

@@ -49,11 +49,11 @@ class AppHost {
     if (click && click.number !== message.click && performance.now() - click.at < LOST_CLICK_MS) return;
     this.click = null;
     if (JSON.stringify(message.selection) !== JSON.stringify(viewer.selection)) viewer.setSelection(message.selection);
-    if (message.goal.number !== this.goalNumber) {
+    if (message.goal.id !== this.goalId) {
       const { nodes, tensor } = message.goal;
       viewer.reveal([...viewer.scene.boxesOf(nodes), ...viewer.scene.boxesOfTensor(tensor)]);
     }
-    this.goalNumber = message.goal.number;
+    this.goalId = message.goal.id;
     viewer.root.dataset.answers = Number(viewer.root.dataset.answers ?? 0) + 1;
   }
 

@@ -6,10 +6,11 @@ const LONGEST_NAME = 300;
 const KIND_NAMES = { input: "Input", output: "Output", scope: "Scope", group: "Group", beyond: "Tensor" };
 
 function describe({ box, line, wire }, paint) {
-  if (wire) return ["Tensor", wire.tensor, `${wire.label}\n${counted(wire.edges.length, "reader")}`.trim()];
+  if (wire) return ["Tensor", wire.tensor, `${wire.details || wire.label}\n${counted(wire.edges.length, "reader")}`.trim()];
   if (line?.tensor) return ["Weight", line.tensor, line.value];
   if (line && line.graph !== null) return [line.label, "", "Click to enter"];
-  const type = box.nodes.length ? "" : (box.wires[0] ?? box.incoming[0]?.wire)?.label;
+  const carried = box.nodes.length ? null : (box.wires[0] ?? box.incoming[0]?.wire);
+  const type = carried && (carried.details || carried.label);
   const details = [paint.notes[box.index], type, box.details].filter(Boolean).join("\n");
   return [KIND_NAMES[box.kind] ?? box.title, box.name === box.title && box.kind === "node" ? "" : box.name, details];
 }

@@ -67,13 +67,14 @@ export class Viewer {
     this.scene = camera.scene = new Scene(data);
     this.paint = this.pivot = this.morph = null;
     this.target = {};
-    if (this.isPlaced && camera.isWrapped && before.graph === this.scene.graph) {
+    this.isPlaced &&= before.family === this.scene.family && before.graph === this.scene.graph;
+    if (this.isPlaced && camera.isWrapped) {
       this.showOverview();
     } else if (this.isPlaced) {
       this.morph = new Morph(before, this.scene, camera, pivot);
+      this.isPlaced = this.morph.isAnchored;
       const fits = camera.fitting(camera.page).zoom >= 0.75 * READABLE_ZOOM;
-      this.isPlaced = this.morph.isAnchored && before.graph === this.scene.graph;
-      if (this.isPlaced && fits) camera.glideTo(camera.opening());
+      if (fits) camera.glideTo(camera.opening());
     }
     this.search.refresh();
   }
@@ -242,7 +243,7 @@ export class Viewer {
     Object.assign(this.root.dataset, {
       ready: true,
       scene: scene.id,
-      nodes: scene.boxes.reduce((sum, box) => sum + box.nodes.length, 0),
+      nodes: scene.nodeCount,
       selected: this.selection.nodes.slice(0, 100).join(),
     });
   }
