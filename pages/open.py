@@ -13,11 +13,12 @@ from graphwright.pages.shared.header import page_header, version_chooser
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.opening import open_requested, sample_gallery
 from graphwright.pages.shared.sources import offer_sources
-from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.text import counted, escape
 from graphwright.pages.shared.visitors import workspace
 from graphwright.pages.shared.workspace import Workspace
 
 _CHOOSING = "open.choosing"
+_TABS = ("Worth doing", "Interface", "Operators", "Versions")
 _WELCOME = (
     "**Graphwright** is a glass-box optimizer for ONNX models. Every analysis is drawn on the "
     "graph, every change can be stepped through, and every result is run against its original."
@@ -64,7 +65,9 @@ def _show_model(space: Workspace) -> None:
         _show_picture(space)
     with side:
         figures = st.container()
-        worth_doing, interface, operators = st.tabs(["Worth doing", "Interface", "Operators"])
+        worth_doing, interface, operators, versions = st.tabs(_TABS)
+        with versions:
+            _show_versions(space)
         with figures:
             summary = run_job("Counting", info, space.model, **space.sizes)
             if summary:
@@ -128,3 +131,20 @@ def _show_operators(space: Workspace, summary: Info) -> None:
         hide_index=True,
         column_config={"Nodes": st.column_config.ProgressColumn(format="%d", max_value=most)},
     )
+
+
+def _show_versions(space: Workspace) -> None:
+    for version in space.versions:
+        origin = f"from {version.parent.name}" if version.parent else version.file_name
+        about = escape(f"{counted(version.model.node_count, 'node')}, {origin}")
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(f"**{escape(version.name)}**&ensp;:gray[{about}]", width="stretch")
+            if version.parent:
+                st.button(
+                    "Remove",
+                    key=f"remove-{version.name}",
+                    size="small",
+                    help="The versions that were made from it go too.",
+                    on_click=space.remove_version,
+                    args=(version,),
+                )

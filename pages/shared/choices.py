@@ -9,7 +9,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from graphwright.core.targets import load_target, preset_paths
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape, shortened
-from graphwright.pages.shared.uploads import save_uploads, uploader
+from graphwright.pages.shared.uploads import removable, save_uploads, uploader
 from graphwright.pages.shared.workspace import Workspace
 
 _MOST_INPUT_FILES = 8
@@ -45,16 +45,7 @@ def sizes_popover(space: Workspace) -> None:
             type="npz",
             accept_multiple_files=True,
         )
-        for index, path in enumerate(space.inputs):
-            st.button(
-                escape(path.name),
-                key=f"remove-inputs-{index}",
-                icon=":material/close:",
-                type="tertiary",
-                help="Stop using these inputs",
-                on_click=_remove_inputs,
-                args=(space, path),
-            )
+        removable(space.inputs, key="inputs", on_remove=partial(_remove_inputs, space))
 
 
 def _set_dim(space: Workspace, name: str, size: int | None) -> None:
@@ -95,6 +86,7 @@ def target_popover(space: Workspace) -> None:
             key="target-file",
             on_upload=partial(_add_target, space),
             type="toml",
+            max_upload_size=1,
         )
 
 

@@ -45,5 +45,6 @@ def command_box(
 
 
 def show_commands(lines: Iterable[str]) -> None:
-    st.caption("The same from a terminal")
-    st.code("\n".join(lines), language="bash", wrap_lines=True)
+    with st.container(gap="xxsmall"):
+        st.caption("The same from a terminal")
+        st.code("\n".join(lines), language="bash", wrap_lines=True)

@@ -10,6 +10,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.core.errors import InputError
 from graphwright.pages.shared.safety import upload_limit_bytes
+from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.unpacking import place_for
 
 
@@ -35,6 +36,20 @@ def uploader(
             empty_uploader(key)
 
     st.file_uploader(label, key=uploader_key(key), on_change=receive, **options)
+
+
+def removable(paths: Sequence[Path], *, key: str, on_remove: Callable[[Path], object]) -> None:
+    """The files that an `uploader` has taken in, each as a button that lets go of it."""
+    for index, path in enumerate(paths):
+        st.button(
+            escape(path.name),
+            key=f"remove-{key}-{index}",
+            icon=":material/close:",
+            type="tertiary",
+            help="Stop using this file",
+            on_click=on_remove,
+            args=(path,),
+        )
 
 
 def uploader_key(key: str) -> str:

@@ -1,0 +1,88 @@
+"""Optimize: what changed, step by step, and why? What nearly matched?"""
+
+import streamlit as st
+
+from graphwright.api.optimize import Optimized, optimize
+from graphwright.core.io.save import file_bytes
+from graphwright.core.units import format_bytes
+from graphwright.pages.optimize_parts.choices import choices_of, starting_point
+from graphwright.pages.optimize_parts.keeping import keep_requested_step, offer_to_keep
+from graphwright.pages.optimize_parts.options import options_popover, rules_popover
+from graphwright.pages.optimize_parts.replay import go_to_step, replay
+from graphwright.pages.shared.advice import Advice
+from graphwright.pages.shared.charts import is_dark, show_chart
+from graphwright.pages.shared.header import start_page
+from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.text import counted, escape
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.views.rewrite import facts_of_steps, node_count_chart
+
+
+def show() -> None:
+    space = start_page("optimize", sizes=True, target=True)
+    space.model.require_onnx("optimize")
+    bar = st.container(key="optimize-bar", horizontal=True, vertical_alignment="center", wrap=False)
+    with bar:
+        figures = st.container(
+            horizontal=True, vertical_alignment="center", wrap=False, gap="medium"
+        )
+        actions = st.container(horizontal=True, vertical_alignment="center", width="content")
+    with figures:
+        result = _optimized(space)
+        if result:
+            _show_figures(space, result)
+    with actions:
+        rules_popover(space, result)
+        options_popover(space)
+    if result is None:
+        return
+    # It is always there, so that what follows keeps its place and the canvas its viewport.
+    with st.container(key="optimize-checks"):
+        facts = run_job("Inferring shapes", facts_of_steps, result.history.original, result.model)
+        verification = offer_to_keep(space, result, actions)
+        keep_requested_step(space)
+        for warning in result.warnings:
+            st.warning(escape(warning), icon=":material/warning:")
+    replay(space, result, verification, facts or {})
+
+
+def _optimized(space: Workspace) -> Optimized | None:
+    """Verifying is a second job, so that the steps can be seen meanwhile, and if it fails."""
+    model = starting_point(space).model
+    options = choices_of(space).keywords(space)
+    return run_job("Optimizing", optimize, model, verify=False, heavy=is_large(model), **options)
+
+
+def _show_figures(space: Workspace, result: Optimized) -> None:
+    st.metric("Nodes", _node_counts(result), width="content")
+    sizes = result.bytes_before, space.cached(file_bytes, result.model)
+    st.metric("Size", " → ".join(map(format_bytes, sizes)), width="content")
+    if result.history.steps:
+        show_chart(
+            space.cached(node_count_chart, result.history, dark=is_dark()),
+            key="optimize-chart",
+            height=56,
+            on_click=lambda point: go_to_step(space, result, point["x"]),
+        )
+
+
+def _node_counts(result: Optimized) -> str:
+    return f"{result.nodes_before:,} → {result.nodes_after:,}"
+
+
+def advice(space: Workspace) -> list[Advice]:
+    if space.model.is_plain or starting_point(space) is not space.version:
+        return []
+    result = _optimized(space)
+    if result is None:
+        return []
+    if not result.history.steps:
+        text = "No rule applies to this model as it is."
+    else:
+        saved = result.bytes_before - space.cached(file_bytes, result.model)
+        smaller = f", and save {format_bytes(saved)}" if saved > result.bytes_before / 100 else ""
+        text = f"The rules take {counted(len(result.history), 'step')}{smaller}."
+    unlocks = [miss.unlock for miss in result.near_misses if miss.unlock]
+    if opsets := [int(u.value or 0) for u in unlocks if u.option == "opset"]:
+        text += f" Opset {max(opsets)} would unlock more."
+    return [Advice(f"{_node_counts(result)} nodes", text)]

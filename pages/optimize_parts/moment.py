@@ -1,0 +1,40 @@
+"""The step that is on screen, which every panel looks at."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from graphwright.api.optimize import Optimized
+from graphwright.core.model import Model
+from graphwright.core.shapes.fact import Fact
+from graphwright.pages.shared.memo import Memo
+from graphwright.pages.shared.stepper import Playhead
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.rewrite.history import Rewrite
+
+STEPPER = "optimize"
+_MODELS_REMEMBERED = 4
+
+
+@dataclass(frozen=True)
+class Moment:
+    space: Workspace
+    result: Optimized
+    head: Playhead
+    facts: Mapping[str, Fact]
+
+    @property
+    def step(self) -> Rewrite | None:
+        return self.result.history.steps[self.head.done - 1] if self.head.done else None
+
+    @property
+    def model(self) -> Model:
+        """The model after the step."""
+        return self.model_at(self.head.done)
+
+    def model_at(self, number: int) -> Model:
+        """The last few are remembered: one step's after is the next one's before."""
+        history = self.result.history
+        recent: Memo[Model] = self.space.settings.setdefault(
+            "optimize.models", Memo(_MODELS_REMEMBERED)
+        )
+        return recent.get((history, number), lambda: history.model_at(number))

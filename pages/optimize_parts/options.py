@@ -1,0 +1,113 @@
+"""The two popovers that choose the rules, and what they may do."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from graphwright.api.optimize import Optimized
+from graphwright.api.rules import rules
+from graphwright.pages.optimize_parts.choices import (
+    choices_of,
+    choose,
+    is_optional,
+    set_member,
+    starting_point,
+)
+from graphwright.pages.shared import safety
+from graphwright.pages.shared.settings import linked
+from graphwright.pages.shared.uploads import removable, save_uploads, uploader
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.rewrite.raising import highest_opset
+
+_WIDTH = 400
+_RULE_LISTS = ("skip", "enable", "only")
+
+
+def rules_popover(space: Workspace, result: Optimized | None) -> None:
+    choices = choices_of(space)
+    known = list(filter(is_optional, result.rules.values())) if result else rules()
+    sets = [rule.set for rule in known if rule.is_default]
+    on = [*sets, *(rule.name for rule in known if rule.is_default)]
+    off = [rule.name for rule in known if not rule.is_default]
+    changes = len(choices.skip + choices.enable + choices.only + choices.rule_files)
+    with _popover("Rules", changes, ":material/rule:"):
+        _pick(space, "skip", "Switch off", on, "Rules, or sets of rules")
+        _pick(space, "enable", "Switch on", off, "Rules that are off by default")
+        _pick(space, "only", "Run only", on + off, "Every rule")
+        if not safety.is_classroom():
+            uploader(
+                "Your own rules, as Python files. They run on this machine.",
+                key="rules-file",
+                on_upload=partial(add_rule_files, space),
+                type="py",
+                accept_multiple_files=True,
+            )
+            removable(choices.rule_files, key="rules", on_remove=partial(_drop_rule_file, space))
+
+
+def add_rule_files(space: Workspace, files: list[UploadedFile]) -> None:
+    """A file takes the place of an earlier one of its name, which is how a rule is edited."""
+    safety.require_owner("load Python rules")
+    paths = [*choices_of(space).rule_files, *save_uploads(files, space.new_subfolder())]
+    choose(space, rule_files=tuple({path.name: path for path in paths}.values()))
+
+
+def _drop_rule_file(space: Workspace, path: Path) -> None:
+    set_member(space, "rule_files", path, False)
+    built_in = {name for rule in rules() for name in (rule.name, rule.set)}
+    for field in _RULE_LISTS:
+        for name in set(getattr(choices_of(space), field)) - built_in:
+            set_member(space, field, name, False)
+
+
+def options_popover(space: Workspace) -> None:
+    choices, model = choices_of(space), starting_point(space).model
+    highest, _ = space.cached(highest_opset, model)
+    switches = (choices.opset, choices.fixes_axes, choices.allows_growth)
+    changes = sum(map(bool, switches)) + len(choices.keep + choices.boundary)
+    with _popover("Options", changes, ":material/tune:"):
+        st.selectbox(
+            "Opset",
+            range(model.opset + 1, max(highest, choices.opset or 0) + 1),
+            index=None,
+            placeholder=f"{model.opset}, as it is",
+            help="A newer one has operators to fuse into, such as LayerNormalization from 17.",
+            **_tied(space, "opset"),
+        )
+        st.toggle(
+            "Fix the dynamic axes that have a size",
+            help="Give them one under Sizes, above. The result then accepts no other.",
+            disabled=not space.symbols(model),
+            **_tied(space, "fixes_axes"),
+        )
+        st.toggle("Let the file grow", **_tied(space, "allows_growth"))
+        hint = "Click a node or an edge, or type a name"
+        _pick(space, "keep", "Tensors to keep under their names", [], hint)
+        _pick(space, "boundary", "Boundaries: nothing above them changes", [], hint)
+
+
+def _popover(title: str, changes: int, icon: str) -> DeltaGenerator:
+    label = f"{title} ({changes})" if changes else title
+    return st.popover(label, icon=icon, key=f"optimize-{title.lower()}").container(width=_WIDTH)
+
+
+def _pick(space: Workspace, field: str, label: str, options: list[str], hint: str) -> None:
+    """With no options, any name may be typed."""
+    chosen = list(getattr(choices_of(space), field))
+    st.multiselect(
+        label,
+        list(dict.fromkeys([*options, *chosen])),
+        placeholder=hint,
+        accept_new_options=not options,
+        select_all=False,
+        **linked(f"optimize-{field}", chosen, lambda new: choose(space, **{field: tuple(new)})),
+    )
+
+
+def _tied(space: Workspace, field: str) -> dict[str, Any]:
+    value = getattr(choices_of(space), field)
+    return linked(f"optimize-{field}", value, lambda new: choose(space, **{field: new}))

@@ -1,0 +1,133 @@
+"""What is said beside the canvas: the step, the rules that fired, and the verification."""
+
+from collections import Counter
+
+import streamlit as st
+
+from graphwright.core.run.verify import Verification
+from graphwright.pages.optimize_parts.choices import (
+    choices_of,
+    is_optional,
+    starting_point,
+    switch_off,
+)
+from graphwright.pages.optimize_parts.keeping import request_step
+from graphwright.pages.optimize_parts.moment import Moment
+from graphwright.pages.shared.charts import is_dark
+from graphwright.pages.shared.commands import command_box, input_flags
+from graphwright.pages.shared.text import counted, escape
+from graphwright.passes.rewrite.history import Rewrite
+from graphwright.views.rewrite import step_close_up
+
+_ACCURACY = {
+    "exact": ":green-badge[exact]",
+    "rounding": ":blue-badge[up to rounding]",
+    "approximate": ":orange-badge[approximate]",
+}
+
+
+def show_step(moment: Moment) -> None:
+    step = moment.step
+    if step is None:
+        st.info(
+            "This is the model as it came. Press → for the first change."
+            if moment.head.steps
+            else "No rule applies to this model as it is. The near misses may say what would help."
+        )
+        return
+    rule = moment.result.rules[step.rule]
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        st.markdown(f"**{escape(step.rule)}**&ensp;{_ACCURACY[rule.accuracy]}", width="stretch")
+        _step_actions(moment, step, is_rule=is_optional(rule))
+    st.markdown(escape(step.why))
+    _show_close_up(moment, step)
+    reasons = rule.explanation.partition("\n\n")[2]
+    st.container(key="optimize-explanation").markdown(f"**{rule.summary}** {reasons}")
+
+
+def _step_actions(moment: Moment, step: Rewrite, *, is_rule: bool) -> None:
+    stops = moment.head.stops[step.rule]
+    st.button(
+        f"Next of {len(stops):,}",
+        key="optimize-next-of-rule",
+        icon=":material/skip_next:",
+        size="small",
+        disabled=len(stops) == 1,
+        on_click=moment.head.next_of,
+        args=(step.rule,),
+    )
+    off = ":material/block:"
+    if st.button("Switch off", key="optimize-off", icon=off, size="small", disabled=not is_rule):
+        switch_off(moment.space, step.rule)
+        st.rerun()
+    if st.button("Keep this step", key="optimize-keep-step", icon=":material/flag:", size="small"):
+        request_step(moment.space, moment.head.done)
+        st.rerun()
+
+
+def _show_close_up(moment: Moment, step: Rewrite) -> None:
+    before = moment.model_at(moment.head.done - 1)
+    sides = step_close_up(step, before, moment.model, moment.facts, dark=is_dark())
+    if not (sides.before or sides.after):
+        return
+    columns = st.container(key="optimize-close-up").columns(2, border=True, gap="xsmall")
+    for column, title, source in zip(
+        columns, ("Before", "After"), (sides.before, sides.after), strict=True
+    ):
+        column.caption(title if source else f"{title}: nothing")
+        if source:
+            column.graphviz_chart(source, alt=f"{title} the step")
+    if sides.left_out:
+        st.caption(f"Not drawn: {counted(sides.left_out, 'more node')} of this step.")
+
+
+def show_fired_rules(moment: Moment) -> None:
+    history, rules = moment.result.history, moment.result.rules
+    names = list(history.counts)
+    saved: Counter[str] = Counter()
+    for step in history.steps:
+        saved[step.rule] -= step.node_change
+
+    def jump() -> None:
+        for row in st.session_state["optimize-fired"]["selection"]["rows"]:
+            moment.head.next_of(names[row])
+
+    st.caption("Pick a rule to jump to its next step.")
+    st.dataframe(
+        {
+            "Rule": names,
+            "Steps": list(history.counts.values()),
+            "Nodes saved": [saved[name] for name in names],
+            "What it does": [rules[name].summary for name in names],
+        },
+        key="optimize-fired",
+        on_select=jump,
+        selection_mode="single-row",
+        hide_index=True,
+    )
+
+
+def show_verification(verification: Verification | None) -> None:
+    if verification is None:
+        st.info("There is no verified result to show.")
+        return
+    (st.success if verification.equal else st.warning)(escape(verification.summary))
+    if verification.outputs:
+        errors = [
+            {"Output": output.name, "Largest error": output.absolute, "Relative": output.relative}
+            for output in verification.outputs
+        ]
+        tiny = st.column_config.NumberColumn(format="%.1e")
+        formats = {"Largest error": tiny, "Relative": tiny}
+        st.dataframe(errors, hide_index=True, column_config=formats)
+    if verification.trials:
+        st.caption(escape(f"Inputs: {'; '.join(verification.trials)}"))
+    for note in (*verification.interface, *verification.notes):
+        st.caption(escape(note))
+
+
+def show_command(moment: Moment) -> None:
+    space = moment.space
+    flags = [*choices_of(space).flags(space), *input_flags(space)]
+    start = starting_point(space)
+    command_box(space, "optimize", "-o", "optimized.onnx", *flags, version=start)

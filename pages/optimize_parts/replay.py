@@ -1,0 +1,74 @@
+"""The stepper, the canvas that follows it, and the panels beside them."""
+
+from collections.abc import Mapping
+
+import streamlit as st
+
+from graphwright.api.optimize import Optimized
+from graphwright.core.run.verify import Verification
+from graphwright.core.shapes.fact import Fact
+from graphwright.pages.optimize_parts import panels
+from graphwright.pages.optimize_parts.choices import Choices, choices_of
+from graphwright.pages.optimize_parts.moment import STEPPER, Moment
+from graphwright.pages.optimize_parts.near_misses import show_near_misses
+from graphwright.pages.optimize_parts.selection import show_selection
+from graphwright.pages.shared.canvas import workspace_canvas
+from graphwright.pages.shared.settings import setting
+from graphwright.pages.shared.stepper import playhead, stepper
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.views import palette
+from graphwright.views.canvas.overlay import Mark, Overlay
+from graphwright.views.rewrite import step_marks
+
+
+def go_to_step(space: Workspace, result: Optimized, number: int) -> None:
+    playhead(space, result.history.played, key=STEPPER).go_to(number)
+
+
+@st.fragment
+def replay(
+    space: Workspace,
+    result: Optimized,
+    verification: Verification | None,
+    facts: Mapping[str, Fact],
+) -> None:
+    steps = result.history.played
+    stepper(space, steps, key=STEPPER, start=1, noun="rule", sentence=False)
+    moment = Moment(space, result, playhead(space, steps, key=STEPPER), facts)
+    picture, side = st.columns([5, 4])
+    with picture:
+        marks, focus = step_marks(moment.step, moment.model) if moment.step else ([], [])
+        selection = workspace_canvas(
+            space,
+            key="optimize-canvas",
+            model=moment.model,
+            overlay=Overlay(marks=[*marks, *_protection_marks(choices_of(space))]),
+            focus=focus,
+            facts=facts,
+            stepping=True,
+        )
+    with side:
+        with st.container(key="optimize-selection"):
+            show_selection(moment, selection)
+        names = ["Step", "Rules that fired", "Near misses", "Result"]
+        step, fired, missed, outcome = st.tabs(names, **setting(space, "optimize.tab", names[0]))
+        # Only the open tab is drawn, which keeps a step quick.
+        if step.open:
+            with step:
+                panels.show_step(moment)
+        if fired.open:
+            with fired:
+                panels.show_fired_rules(moment)
+        if missed.open:
+            with missed:
+                show_near_misses(moment)
+        if outcome.open:
+            with outcome:
+                panels.show_verification(verification)
+        panels.show_command(moment)
+
+
+def _protection_marks(choices: Choices) -> list[Mark]:
+    kept = Mark("Kept", palette.BLUE, tensors=choices.keep)
+    boundary = Mark("Boundary", palette.VIOLET, tensors=choices.boundary)
+    return [mark for mark in (kept, boundary) if mark.tensors]

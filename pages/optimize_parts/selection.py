@@ -1,0 +1,75 @@
+"""What was clicked on the canvas: the steps that made it, and the choice to protect it."""
+
+import streamlit as st
+
+from graphwright.core.model import Model, Node
+from graphwright.pages.optimize_parts.choices import choices_of, set_member
+from graphwright.pages.optimize_parts.moment import Moment
+from graphwright.pages.shared.canvas import Selection
+from graphwright.pages.shared.text import escape, shortened
+
+_STEPS_SHOWN = 8
+
+
+def show_selection(moment: Moment, selection: Selection) -> None:
+    nodes = [moment.model.nodes[node] for node in selection.nodes if node in moment.model.nodes]
+    node = nodes[0] if len(nodes) == 1 else None
+    tensor = selection.tensor or (next(filter(None, node.outputs), None) if node else None)
+    if not (node or tensor):
+        return
+    with st.container(border=True, gap="xsmall"):
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            kind, name = (node.op_type, node.label) if node else ("Tensor", tensor or "")
+            st.markdown(f"**{escape(kind)}**&ensp;{escape(shortened(name, 36))}", width="stretch")
+            if tensor in moment.space.cached(_tensor_names, moment.result.history.original):
+                _protect(moment, tensor, "keep", "Keep", "survives under its name")
+                _protect(
+                    moment, tensor, "boundary", "Boundary", "and all above it stay as they are"
+                )
+        if node:
+            _show_story(moment, node)
+
+
+def _tensor_names(model: Model) -> frozenset[str]:
+    return frozenset(name for graph in model.graphs.values() for name in graph.defined_names())
+
+
+def _protect(moment: Moment, tensor: str, field: str, label: str, effect: str) -> None:
+    is_on = tensor in getattr(choices_of(moment.space), field)
+    if st.button(
+        label,
+        key=f"optimize-protect-{field}",
+        icon=":material/check_box:" if is_on else ":material/check_box_outline_blank:",
+        size="small",
+        help=f"{escape(shortened(tensor))} {effect}.",
+    ):
+        set_member(moment.space, field, tensor, not is_on)
+        st.rerun()
+
+
+def _show_story(moment: Moment, node: Node) -> None:
+    history = moment.result.history
+    made = history.steps_that_made(node.id)
+    numbered = enumerate(history.steps, start=1)
+    ended = [n for n, step in numbered if any(old.id == node.id for old in step.removed)]
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        earlier = f" {len(made) - _STEPS_SHOWN:,} steps and" if made[_STEPS_SHOWN:] else ""
+        st.caption(f"Made by{earlier}" if made else "From the original.", width="content")
+        _step_buttons(moment, made[-_STEPS_SHOWN:])
+        st.caption("Removed by" if ended else "It stays to the end.", width="content")
+        _step_buttons(moment, ended)
+    for miss in moment.result.near_misses:
+        if miss.node == node.id:
+            st.caption(f"**{escape(miss.rule)}** declined: {escape(miss.reason)}")
+
+
+def _step_buttons(moment: Moment, numbers: list[int]) -> None:
+    for number in numbers:
+        st.button(
+            f"step {number:,}",
+            key=f"optimize-story-{number}",
+            size="small",
+            help=escape(moment.result.history.steps[number - 1].rule),
+            on_click=moment.head.go_to,
+            args=(number,),
+        )
