@@ -1,0 +1,1 @@
+"""Which nodes run side by side, and who waits for whom."""

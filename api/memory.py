@@ -1,0 +1,249 @@
+"""`graphwright.memory`."""
+
+import json
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from graphwright.analysis.memory.check import check_plan
+from graphwright.analysis.memory.effort import Effort
+from graphwright.analysis.memory.plan import MemoryPlan, Slot
+from graphwright.analysis.memory.planner import DEFAULT_WORK, plan_memory
+from graphwright.analysis.streams.assign import require_within_limits, stored_weights
+from graphwright.analysis.streams.schedule import Schedule
+from graphwright.analysis.violations import require_none
+from graphwright.api.scheduling import Workload
+from graphwright.core.collector import collection_paused
+from graphwright.core.errors import InputError, unknown_name
+from graphwright.core.io.load import Source, load
+from graphwright.core.io.staging import write_file
+from graphwright.core.model import Address, NodeId
+from graphwright.core.progress import report_progress
+from graphwright.core.run.inputs import Inputs
+from graphwright.core.run.sizes import Sizes
+from graphwright.core.steps import Recorder, Step
+from graphwright.views.memory_files import PlanEntry, plan_csv, plan_header
+
+DEFAULT_ALIGNMENT = 64
+"""A cache line. A plain graph's sizes are left as they are."""
+EXPORT_SUFFIXES = (".json", ".csv", ".h")
+_LARGEST_ALIGNMENT = 1 << 30
+_FILE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class MemoryResult:
+    """The plan holds for these sizes, under every interleaving that the streams allow."""
+
+    name: str
+    plan: MemoryPlan
+    tensors: Mapping[str, PlanEntry] = field(repr=False)
+    """Of the main graph."""
+    body_tensors: Mapping[str, PlanEntry] = field(repr=False)
+    """Each lies within the workspace of the node that holds its body."""
+    sizes: Sizes
+    caveats: tuple[str, ...]
+    """What the plan does not cover, in sentences."""
+    steps: Sequence[Step] = field(repr=False)
+    addresses: Mapping[NodeId, Address] = field(repr=False)
+
+    @property
+    def arena_bytes(self) -> int:
+        return self.plan.arena
+
+    @property
+    def lower_bound_bytes(self) -> int:
+        return self.plan.lower_bound
+
+    @property
+    def baseline_bytes(self) -> int:
+        """The best of SOMAS's heuristics."""
+        return min(self.plan.baseline.values())
+
+    @property
+    def is_optimal(self) -> bool:
+        """Whether the bound is met, so that these streams and aliases allow no smaller arena."""
+        return self.arena_bytes == self.lower_bound_bytes
+
+    @property
+    def streams(self) -> list[list[Address]]:
+        return [[self.addresses[node] for node in stream] for stream in self.plan.schedule.streams]
+
+    @cached_property
+    def unplanned(self) -> Mapping[str, str]:
+        return _unplanned(self.plan)
+
+    def to_json(self) -> dict[str, object]:
+        plan, at = self.plan, self.addresses
+        workspaces = {at[node]: plan.slots[name] for node, name in plan.workspaces.items()}
+        return {
+            "streams": self.streams,
+            "syncs": [[at[node] for node in sync] for sync in plan.schedule.syncs],
+            "arena_bytes": self.arena_bytes,
+            "lower_bound_bytes": self.lower_bound_bytes,
+            "upper_bound_bytes": plan.upper_bound,
+            "baseline_bytes": self.baseline_bytes,
+            "optimal": self.is_optimal,
+            "method": plan.method,
+            "alignment": plan.alignment,
+            "tensors": {name: entry.to_json() for name, entry in self.tensors.items()},
+            "workspaces": [
+                {"node": node, "offset": slot.offset, "size": slot.size}
+                for node, slot in workspaces.items()
+            ],
+            "body_tensors": {name: entry.to_json() for name, entry in self.body_tensors.items()},
+            "weight_views": {
+                name: weight
+                for _, each in plan.nested_plans()
+                for name, weight in each.weight_views.items()
+            },
+            "unplanned": dict(self.unplanned),
+            "caveats": list(self.caveats),
+            "sizes": self.sizes.to_json(),
+        }
+
+    def export(self, suffix: str) -> str:
+        """The plan as the text of a ".json", ".csv" or ".h" file."""
+        _require_exportable(suffix)
+        if suffix.lower() == ".json":
+            return json.dumps({"format": _FILE_FORMAT, **self.to_json()}, indent=1) + "\n"
+        entries = {**self.tensors, **self.body_tensors}
+        if suffix.lower() == ".csv":
+            return plan_csv(entries, self.unplanned)
+        sizes = [f"Sizes: {self.sizes.describe()}."] if self.sizes.symbols else []
+        return plan_header(self.name, self.plan, entries, self.addresses, [*sizes, *self.caveats])
+
+
+def memory(
+    model: Source,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    streams: int | None = 1,
+    alias: bool = True,
+    alignment: int | None = None,
+    lifelong: Collection[str] = (),
+    measured: bool = False,
+    seconds: float | None = None,
+    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    inputs: Inputs = (),
+    record_steps: bool = False,
+) -> MemoryResult:
+    """Give every intermediate tensor an offset in one arena. `output` ends in .json, .csv or .h.
+
+    `streams` and `measured` are as for `graphwright.streams`; None means as many as can be used.
+    Without `alias`, no tensor lies on the bytes of its own inputs. `lifelong` tensors share with
+    nothing. The search does a fixed amount of work, unless it is given `seconds`.
+    """
+    effort = Effort(DEFAULT_WORK, seconds)
+    if output is not None:
+        _require_exportable(Path(output).suffix)
+    if alignment is not None and alignment not in range(1, _LARGEST_ALIGNMENT + 1):
+        raise InputError(f"the alignment must be from 1 to 2^30 bytes, not {alignment!r}")
+    opened = load(model)
+    require_within_limits(opened, streams)
+    work = Workload(opened, dims, shapes, inputs, measured)
+    lifelong = [lifelong] if isinstance(lifelong, str) else lifelong
+    steps: Recorder = [] if record_steps else None
+    with collection_paused():
+        _require_intermediates(work, lifelong)
+        plan = checked_plan(
+            work, work.schedule(streams), alias, alignment, lifelong, effort=effort, steps=steps
+        )
+        scratch = set(plan.workspaces.values())
+        main = _entries(work, plan, (item for item in plan.slots.items() if item[0] not in scratch))
+        inner = _entries(work, plan, plan.body_slots())
+        result = MemoryResult(
+            opened.name,
+            plan,
+            main,
+            inner,
+            work.sizes,
+            _caveats(work, plan, [*main.values(), *inner.values()]),
+            tuple(steps or ()),
+            {node: opened.address(node) for node in plan.schedule.order},
+        )
+    if output is not None:
+        if any(Path(output).expanduser().resolve() == file.path.resolve() for file in opened.files):
+            raise InputError(f"cannot write the plan to {output}: that is the model")
+        write_file(output, result.export(Path(output).suffix))
+    return result
+
+
+def checked_plan(
+    work: Workload,
+    schedule: Schedule,
+    alias: bool = True,
+    alignment: int | None = None,
+    lifelong: Collection[str] = (),
+    *,
+    effort: Effort | None = None,
+    steps: Recorder = None,
+) -> MemoryPlan:
+    plan = plan_memory(
+        work.model,
+        schedule,
+        work.tensors,
+        alignment=alignment or (1 if work.model.is_plain else DEFAULT_ALIGNMENT),
+        alias=alias,
+        lifelong=lifelong,
+        effort=effort,
+        steps=steps,
+    )
+    report_progress("Checking the plan")
+    require_none(check_plan(work.model, work.tensors, plan), "the memory plan")
+    return plan
+
+
+def _require_exportable(suffix: str) -> None:
+    if suffix.lower() not in EXPORT_SUFFIXES:
+        raise InputError(f"a plan is written as .json, .csv or .h, and not as {suffix!r}")
+
+
+def _require_intermediates(work: Workload, names: Iterable[str]) -> None:
+    weights = stored_weights(work.model)
+    made = {name for name, node in work.dag.producer.items() if node not in weights}
+    for name in names:
+        if name not in made:
+            raise unknown_name("intermediate tensor in the main graph", name, made)
+
+
+def _entries(
+    work: Workload, plan: MemoryPlan, slots: Iterable[tuple[str, Slot]]
+) -> dict[str, PlanEntry]:
+    return {
+        name: PlanEntry(
+            slot.offset,
+            slot.size,
+            work.tensors[name].bytes or 0,
+            measured=work.tensors[name].origin == "measured",
+            lifelong=name in plan.lifelong,
+            alias=slot.alias,
+        )
+        for name, slot in slots
+    }
+
+
+def _unplanned(plan: MemoryPlan) -> dict[str, str]:
+    return {name: why for _, each in plan.nested_plans() for name, why in each.unplanned.items()}
+
+
+def _caveats(work: Workload, plan: MemoryPlan, entries: Sequence[PlanEntry]) -> tuple[str, ...]:
+    model, found = work.model, []
+    if unplanned := _unplanned(plan):
+        name, why = next(iter(unplanned.items()))
+        found.append(
+            f"Not in the arena: {len(unplanned):,} of the tensors, such as {name!r} ({why})."
+        )
+    if measured := [entry for entry in entries if entry.measured]:
+        empty = sum(not entry.bytes for entry in measured)
+        found.append(
+            f"Measured in one run on {'your' if work.inputs else 'generated'} inputs: "
+            f"{len(measured):,} of the sizes{f', {empty:,} of them empty' if empty else ''}. "
+            "Other inputs of the same shape may need more."
+        )
+    if any(map(model.function_called_by, model.nodes.values())):
+        found.append("Tensors inside local functions are not in the arena.")
+    return tuple(found)

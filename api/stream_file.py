@@ -1,0 +1,139 @@
+"""Writes ONNX Runtime's stream partition file, with a model whose nodes it can name."""
+
+import json
+import os
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from graphwright.analysis.streams.assign import stored_weights
+from graphwright.analysis.streams.schedule import Schedule
+from graphwright.api.scheduling import Workload
+from graphwright.api.writing import write_verified
+from graphwright.core.errors import InputError
+from graphwright.core.io.load import TEXT_SUFFIX
+from graphwright.core.io.save import ExternalData
+from graphwright.core.io.staging import staged
+from graphwright.core.model import Model
+from graphwright.core.names import Namer
+from graphwright.core.run.inputs import Inputs
+from graphwright.core.run.reference import Reference
+from graphwright.core.run.seeds import seeded
+from graphwright.core.run.session import RunError, Session
+from graphwright.core.run.sizes import Dims, given_sizes
+from graphwright.core.run.trials import find_runs, supplied_trials
+from graphwright.core.run.verdict import Verification
+
+SUFFIX = ".streams.json"
+
+
+@dataclass(frozen=True)
+class StreamFile:
+    model: Model
+    """The same model, in which every node of the main graph has a name of its own."""
+    text: str
+    verification: Verification
+    """Of that model, run on those streams."""
+    path: Path | None = None
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "partition_file": str(self.path),
+            "verified": self.verification.equal,
+            "verification": self.verification.to_json(),
+        }
+
+
+def make_stream_file(
+    model: Model, schedule: Schedule, *, dims: Dims = None, inputs: Inputs = ()
+) -> StreamFile:
+    """Verified, and not yet written anywhere."""
+    return write_stream_file(Workload(model, dims, None, inputs), schedule, None)
+
+
+def write_stream_file(
+    work: Workload,
+    schedule: Schedule,
+    output: str | os.PathLike[str] | None,
+    verify: bool = True,
+    require_verified: bool = False,
+    external_data: ExternalData = "auto",
+) -> StreamFile:
+    work.model.require_onnx("write a partition file for")
+    if output is not None and Path(output).suffix.lower() in (TEXT_SUFFIX, ".json"):
+        raise InputError(
+            f"the output is a model for ONNX Runtime: name it NAME.onnx, and NAME{SUFFIX} "
+            "is written beside it"
+        )
+    named = _with_node_names(work.model)
+    with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
+        text = _partition(named, schedule, Path(folder, "own.json"))
+        path = None if output is None else Path(output).expanduser().with_suffix(SUFFIX)
+        with staged(path or Path(folder, "unkept.json")) as draft:
+            draft.write_text(text, encoding="utf-8")
+            verification = write_verified(
+                work.model,
+                named,
+                output,
+                verify=verify,
+                require_verified=require_verified,
+                external_data=external_data,
+                compare=lambda _, candidate, **__: _compare(work, candidate, draft),
+            )
+    return StreamFile(named, text, verification, path)
+
+
+def _with_node_names(model: Model) -> Model:
+    """The first node of each name keeps it."""
+    namer, seen = Namer(node.name for node in model.nodes.values()), {""}
+    nodes = []
+    for node in model.graph.nodes:
+        name = namer.fresh(f"{node.op_type}_{len(nodes)}") if node.name in seen else node.name
+        seen.add(name)
+        nodes.append(replace(node, name=name))
+    return model.with_graph(replace(model.graph, nodes=tuple(nodes)))
+
+
+def _partition(model: Model, schedule: Schedule, scratch: Path) -> str:
+    """Nodes that the runtime makes itself, for functions and casts, go on the first stream."""
+    stream_of = {model.nodes[node].name: index for node, index in schedule.stream_of.items()}
+    streams: dict[int, list[str]] = {}
+    position = {name: place for place, name in enumerate(stream_of)}
+    for name in sorted(_names_at_run_time(model, scratch), key=lambda n: position.get(n, -1)):
+        streams.setdefault(stream_of.get(name, 0), []).append(name)
+    listed = [streams[index] for index in sorted(streams)]
+    partition = {
+        "type": "DeviceBasedPartitioner",
+        "streams": listed,
+        "devices": ["0"] * len(listed),
+    }
+    return json.dumps(partition, indent=1) + "\n"
+
+
+def _names_at_run_time(model: Model, scratch: Path) -> list[str]:
+    """Given a partition file that does not exist, ONNX Runtime writes its own there."""
+    try:
+        with Session(model, stream_file=scratch):
+            own = json.loads(scratch.read_text(encoding="utf-8"))
+    except RunError:  # It needs an operator library that we lack. Verifying will say so.
+        weights = stored_weights(model)
+        return [node.name for node in model.graph.nodes if node.id not in weights]
+    return [name for stream in own.get("streams", ()) for name in stream]
+
+
+def _compare(work: Workload, candidate: Model, stream_file: Path) -> Verification:
+    """The original runs in sequence, and the candidate on its streams."""
+    given = given_sizes(work.model, work.dims, work.shapes)
+    supplied = supplied_trials(work.model, given, work.inputs)
+    baseline, streamed = seeded(work.model), seeded(candidate)
+
+    def start(model: Model) -> Session:
+        return Session(model, stream_file=stream_file if model is streamed else None)
+
+    try:
+        with start(baseline) as session:
+            runs = find_runs(session, work.model, given, supplied).accepted
+        found = Reference(baseline, runs, start, exact=False).judge(streamed)
+    except RunError as error:
+        return Verification("not verified", f"the original cannot be run: {error}")
+    return replace(found, trials=tuple(run.trial.label for run in runs))

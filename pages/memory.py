@@ -1,0 +1,144 @@
+"""Memory: how small can the arena be, and who shares bytes with whom?"""
+
+from dataclasses import replace
+from typing import Any
+
+import streamlit as st
+
+from graphwright.analysis.memory.plan import describe_gap
+from graphwright.api.memory import DEFAULT_ALIGNMENT, MemoryResult, memory
+from graphwright.core.units import format_bytes
+from graphwright.pages.memory_parts.panels import PANELS, Shown, remember_click
+from graphwright.pages.shared.advice import Advice
+from graphwright.pages.shared.canvas import workspace_canvas
+from graphwright.pages.shared.commands import command_box, repeated, size_flags
+from graphwright.pages.shared.figures import show_figures
+from graphwright.pages.shared.header import start_page
+from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.scheduling import choose_streams, stream_flags
+from graphwright.pages.shared.settings import linked, setting
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.views.streams import stream_colors
+
+_ALIGNMENTS = (1, 4, 8, 16, 32, 64, 128, 256, 512, 4096)
+_LIFELONG = "memory.lifelong"
+
+
+def show() -> None:
+    space = start_page("memory", sizes=True)
+    picture, side = st.columns([2, 3])
+    shown = Shown()
+    with side:
+        with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
+            options = choose_streams(space, "memory", 1) | _choose_options(space)
+        found = _plan(space, options)
+        if found:
+            shown = _show_plan(space, found)
+            command_box(space, "memory", *_flags(space, options), *shown.flags)
+    overlay = shown.overlay
+    if found and len(found.plan.schedule.streams) > 1:
+        overlay = replace(overlay, colors=stream_colors(found.plan.schedule))
+    with picture:
+        workspace_canvas(
+            space,
+            key="memory-canvas",
+            overlay=overlay,
+            focus=shown.focus,
+            on_select=lambda selection: remember_click(space, found, selection),
+        )
+
+
+def advice(space: Workspace) -> list[Advice]:
+    found = _plan(space, _default_options(space))
+    if not found or not found.arena_bytes:
+        return []
+    which = (
+        "the intermediate tensors of known size" if found.unplanned else "every intermediate tensor"
+    )
+    return [
+        Advice(
+            f"{format_bytes(found.arena_bytes)} of arena",
+            f"It would hold {which}, {format_bytes(sum(t.size for t in found.tensors.values()))} "
+            "in all, in a runtime that takes a static plan.",
+        )
+    ]
+
+
+def _default_options(space: Workspace) -> dict[str, Any]:
+    alignment = 1 if space.model.is_plain else DEFAULT_ALIGNMENT
+    return {"streams": 1, "measured": False, "alias": True, "alignment": alignment, "lifelong": []}
+
+
+def _plan(space: Workspace, options: dict[str, Any]) -> MemoryResult | None:
+    model = space.model
+    heavy = options["measured"] or is_large(model)
+    return run_job(
+        "Planning memory", memory, model, heavy=heavy, record_steps=True, **options, **space.sizes
+    )
+
+
+def _choose_options(space: Workspace) -> dict[str, Any]:
+    model = space.model
+    alias = model.is_plain or st.toggle(
+        "Aliases",
+        help="Views, results written in place, and Concat and Split without a copy.",
+        **setting(space, "memory.alias", True),
+    )
+    names = [
+        name
+        for node in model.graph.nodes
+        for name in node.outputs
+        if name and (model.is_plain or node.op != "Constant")
+    ]
+    # Another version of the model may lack some of them.
+    kept = [name for name in space.settings.get(_LIFELONG, ()) if name in names]
+    with st.popover("More", icon=":material/tune:"):
+        alignment = st.selectbox(
+            "Alignment in bytes",
+            _ALIGNMENTS,
+            **setting(space, "memory.alignment", _default_options(space)["alignment"]),
+        )
+        lifelong = st.multiselect(
+            "Lifelong tensors, which share with nothing",
+            names,
+            **linked(_LIFELONG, kept, lambda chosen: space.settings.update({_LIFELONG: chosen})),
+        )
+    return {"alias": alias, "alignment": alignment, "lifelong": lifelong}
+
+
+def _flags(space: Workspace, options: dict[str, Any]) -> list[object]:
+    flags = stream_flags(options) + ["--no-alias"] * (not options["alias"])
+    if options["alignment"] != _default_options(space)["alignment"]:
+        flags += ["--alignment", options["alignment"]]
+    return [*flags, *repeated("--lifelong", options["lifelong"]), *size_flags(space)]
+
+
+def _show_plan(space: Workspace, found: MemoryResult) -> Shown:
+    gap = describe_gap(found.arena_bytes, found.lower_bound_bytes)
+    show_figures(
+        {
+            f"Arena, {gap}": format_bytes(found.arena_bytes),
+            "Lower bound": format_bytes(found.lower_bound_bytes),
+            "SOMAS baseline": format_bytes(found.baseline_bytes),
+            "Without reuse": format_bytes(found.plan.upper_bound),
+        }
+    )
+    shown = Shown()
+    if found.plan.buffers:
+        view = st.segmented_control(
+            "View",
+            PANELS,
+            required=True,
+            label_visibility="collapsed",
+            width="stretch",
+            **setting(space, "memory.view", "Arena"),
+        )
+        shown = PANELS[view or "Arena"](space, found)
+    else:
+        st.info("No tensor of this model needs room in an arena.")
+    for caveat in found.caveats:
+        st.caption(f":orange[:material/warning:] {escape(caveat)}")
+    if found.sizes.symbols:
+        st.caption(f"The plan holds for {escape(found.sizes.describe())}.")
+    return shown
