@@ -5,6 +5,7 @@ to try: a wrong guess costs a rejected input, and never a wrong verdict.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -105,6 +106,7 @@ def study_axes(model: Model, facts: Mapping[str, Fact]) -> Axes:
     inner = {dim for dim, _, axis in places if axis and "batch" not in dim.lower()}
     outside_cache = {dim for dim, name, _ in places if not _CACHE.search(name)}
     cache = {dim for dim in inner - outside_cache if "encoder" not in dim.lower()}
+    caches = _caches(model, facts)
     units = _units(model, facts)
     image = {dim for dim, name, _ in places if len(shapes[name]) >= 4 and dim in units}
     units |= {dim: min(units[dim], _MOST_IMAGE_UNIT) for dim in image}
@@ -115,12 +117,13 @@ def study_axes(model: Model, facts: Mapping[str, Fact]) -> Axes:
         *_decoder_masks(shapes, cache),
         *((name, dim) for name in names if (dim := _formula(name, names)) is not None),
         *(pair for node in model.nodes.values() for pair in _demands(node, facts)),
+        *_leftover_masks(shapes, caches),
     ]
     relations = _without_cycles(proposals, dict.fromkeys(names, 1))
     return Axes(
         names,
         frozenset(set(names) - inner - units.keys()),
-        frozenset((cache | _joined_inputs(model, facts, relations)) - relations.keys()),
+        frozenset(cache.union(caches) - relations.keys()),
         units,
         frozenset(image),
         relations,
@@ -212,21 +215,32 @@ def _without_cycles(proposals: list[tuple[str, Dim]], ones: Mapping[str, int]) -
     return relations
 
 
-def _joined_inputs(
-    model: Model, facts: Mapping[str, Fact], relations: Mapping[str, Dim]
-) -> set[str]:
-    """A cache under any name: an input that is extended along an axis which a total includes."""
+def _caches(model: Model, facts: Mapping[str, Fact]) -> dict[str, Dim]:
+    """Under any name, a cache is an input that grows and is returned: its axis and new length."""
     inputs = {port.name for port in model.graph.inputs}
-    parts = {
-        name for dim in relations.values() if not _lone_symbol(dim) for name in symbols_of(dim)
-    }
-    found = set()
+    returned = [facts.get(port.name, NOTHING_KNOWN).shape for port in model.graph.outputs]
+    found = {}
     for node in model.nodes.values():
-        if node.op == "Concat" and node.input(0) in inputs:
-            shape, axis = facts.get(node.input(0), NOTHING_KNOWN).shape, node.attributes.get("axis")
-            if shape and isinstance(axis, int):
-                found.add(_lone_symbol(shape[axis % len(shape)]))
-    return parts.intersection(found)
+        axis = node.attributes.get("axis")
+        if node.op == "Concat" and node.input(0) in inputs and isinstance(axis, int):
+            before = facts[node.input(0)].shape or ()
+            after = facts.get(node.output, NOTHING_KNOWN).shape or ()
+            is_cache = len(before) == len(after) >= 3 and after in returned
+            if is_cache and (name := _lone_symbol(before[axis % len(before)])):
+                found[name] = after[axis % len(after)]
+    return found
+
+
+def _leftover_masks(
+    shapes: Mapping[str, tuple[int | str, ...]], caches: Mapping[str, Dim]
+) -> Iterator[tuple[str, Dim]]:
+    """Beside a cache, a matrix whose length nothing else shares is likely to be the mask."""
+    uses = Counter(dim for dims in shapes.values() for dim in dims)
+    for total in list(caches.values())[:1]:
+        for *batch, length in shapes.values():
+            is_lone = len(batch) == 1 and uses[length] == 1
+            if is_lone and isinstance(length, str) and "encoder" not in length:
+                yield length, total
 
 
 def _units(model: Model, facts: Mapping[str, Fact]) -> dict[str, int]:

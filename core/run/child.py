@@ -68,11 +68,6 @@ class Child:
     def is_running(self) -> bool:
         return self._process is not None and self._process.popen.poll() is None
 
-    def start(self) -> None:
-        """Let the process start up while the caller does something else. Calling is enough too."""
-        with self._one_call:
-            self._running()
-
     def call(
         self,
         function: Callable[Arguments, Result],

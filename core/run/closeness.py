@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.core.dtypes import Array
+from graphwright.core.errors import one_line
 from graphwright.core.run.trials import arrays_in
 
 _TOLERANCES = {"float16": (1e-2, 2e-3), "float32": (1e-4, 1e-5), "float64": (1e-9, 1e-10)}
@@ -36,6 +37,8 @@ class Gap:
     tolerance: tuple[float, float] = (0.0, 0.0)
     detail: str = ""
     """The worst difference, in words."""
+    is_reshaped: bool = False
+    """Whether the shapes or types differ, so that no elements could be compared."""
 
     @property
     def is_rounding(self) -> bool:
@@ -52,7 +55,8 @@ def peak_of(values: Iterable[Any]) -> float:
 def measure_gap(want: Any, got: Any, peak: float = 0.0) -> Gap:
     """Takes tensors, sequences, maps and optionals. NaN equals NaN, and -0 equals 0."""
     if (expected := _outline(want)) != (found := _outline(got)):
-        return Gap(math.inf, math.inf, math.inf, 1, detail=f"{expected} became {found}")
+        detail = f"{one_line(expected, 100)} became {one_line(found, 100)}"
+        return Gap(math.inf, math.inf, math.inf, 1, detail=detail, is_reshaped=True)
     pairs = zip(arrays_in(want), arrays_in(got), strict=True)
     gaps = [_array_gap(a, b, peak) for a, b in pairs]
     if len(gaps) <= 1:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from onnx import ValueInfoProto
+from onnx import TensorProto, ValueInfoProto
 
 from graphwright.core import dtypes
 from graphwright.core.model import Model, Node, Port
@@ -36,9 +36,9 @@ def concrete_shapes(
 ) -> dict[str, ConcreteTensor]:
     """The model runs only if inference leaves a tensor of the main graph open, and `run` allows."""
     if model.is_plain:
-        ports = (*model.graph.inputs, *model.graph.value_info.values(), *model.graph.outputs)
-        counts = {port.name: int(sum(map(int, filter(None, port.shape or ())))) for port in ports}
-        return {n: _known(ports[0].dtype, (count,), "inferred") for n, count in counts.items()}
+        written = {node.output: node.attributes["bytes"] for node in model.graph.nodes}
+        counts = {port.name: 0 for port in model.graph.inputs} | written
+        return {name: _known(TensorProto.UINT8, [n], "inferred") for name, n in counts.items()}
     in_main = set(model.graph.defined_names())
     tensors = {}
     for name, fact in infer_shapes(model, sizes.shapes).items():

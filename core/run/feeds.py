@@ -71,7 +71,7 @@ class Guess:
     length: int | None = None
     window: int | None = None
     tied: bool = False
-    """Whether all length axes are equal, and all windowed ones too."""
+    """Whether all length axes are simply equal, and all windowed ones too."""
     total: tuple[str, str, str] | None = None
     """An axis that is the sum of a cache and of one more."""
     rank: int = 2
@@ -181,6 +181,9 @@ class FeedMaker:
         if plan.alternating and len(axes.names) > 1:
             batches = lengths = cycle(plan.alternating)
             axes = replace(axes, relations={})
+        elif guess.tied and not guess.total:
+            fixed = {name: dim for name, dim in axes.relations.items() if isinstance(dim, int)}
+            axes = replace(axes, relations=fixed, cache=frozenset())
         sizes = {}
         for name in axes.names:
             if name in axes.cache:

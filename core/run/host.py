@@ -10,6 +10,10 @@ from typing import Any
 from graphwright.core.errors import GraphwrightError, one_line
 
 _PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:")
+_FAILED_NODE = re.compile(
+    r"Non-zero status code returned while running (\S+) node\. "
+    r"Name:('.*?') Status Message:"
+)
 _SOURCE_LOCATION = re.compile(r"\S+\.(?:cc|h|cpp):\d+ (?:[^()]*::[^()]*\(.*?\)(?: const)? )?")
 
 _sessions: dict[str, Any] = {}
@@ -95,4 +99,5 @@ def as_run_error() -> Iterator[None]:
         yield
     except Exception as error:  # ONNX Runtime's exceptions have no base class of their own.
         message = _SOURCE_LOCATION.sub("", _PREAMBLE.sub("", one_line(error, 2000)))
+        message = _FAILED_NODE.sub(r"in the \1 node \2:", message).replace(" node '':", " node:")
         raise RunError(one_line(message)) from None

@@ -1,6 +1,5 @@
 """The original's answers, against which any number of candidates can be judged."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -39,7 +38,11 @@ class _CandidateError(Exception):
 
 
 class Reference:
-    """Only one model is in memory at a time, and the original is run again only if need be."""
+    """Only one model is in memory at a time, and the original is run again only if need be.
+
+    A random generator runs on from one call to the next, so a model that has one always gets the
+    whole series of inputs. Once a shape differs, two such series are out of step, and they end.
+    """
 
     def __init__(
         self, model: Model, runs: Sequence[Run], start: Callable[[Model], Session], *, exact: bool
@@ -51,15 +54,11 @@ class Reference:
         self._is_random = bool(random_nodes(model))
         names = [port.name for port in model.graph.outputs]
         self._peaks = {name: peak_of(run.outputs[name] for run in runs) for name in names}
-        self._expected: dict[Run, Feed] = {}
         self._movements: dict[Run, dict[Nudge, Gaps]] = {run: {} for run in runs}
 
     def judge(self, candidate: Model) -> Verification:
         try:
-            gaps = self._measure(candidate, {run: run.outputs for run in self._runs})
-            if self._is_random and (suspects := self._suspects(gaps)):
-                # A generator runs on from one call to the next, so two sessions can drift apart.
-                gaps |= self._measure(candidate, self._expected_afresh(suspects), afresh=True)
+            gaps = self._measure(candidate)
         except _CandidateError as error:
             trial = error.run.trial if error.run else None
             return Verification("different", error.reason, counterexample=trial)
@@ -77,9 +76,7 @@ class Reference:
             if self._suspects(clearest):
                 return
 
-    def _measure(
-        self, candidate: Model, expected: Mapping[Run, Feed], *, afresh: bool = False
-    ) -> dict[Run, Gaps]:
+    def _measure(self, candidate: Model) -> dict[Run, Gaps]:
         taken = {port.name for port in candidate.graph.inputs}
         try:
             session = self._start(candidate)
@@ -87,17 +84,19 @@ class Reference:
             raise _CandidateError(f"ONNX Runtime loads only the original: {error}") from error
         gaps = {}
         with session:
-            for done, (run, wanted) in enumerate(expected.items()):
-                report_progress("Comparing the models", done, len(expected))
+            for done, run in enumerate(self._runs):
+                report_progress("Comparing the models", done, len(self._runs))
                 feed = {name: value for name, value in run.trial.feed.items() if name in taken}
                 try:
-                    outputs = _run(session, feed, afresh=afresh and done > 0)
+                    outputs = session.run(feed)
                 except RunError as error:
                     reason = f"only the original runs on {run.trial.label}: {error}"
                     raise _CandidateError(reason, run) from error
-                gaps[run] = self._gaps(wanted, outputs)
-                if not any(gap.worst == math.inf for gap in gaps[run].values()):
+                gaps[run] = self._gaps(run.outputs, outputs)
+                if not _is_reshaped(gaps[run]):
                     self._require_true_declarations(candidate, run, outputs)
+                elif self._is_random:
+                    break
         return gaps
 
     def _require_true_declarations(self, candidate: Model, run: Run, outputs: Feed) -> None:
@@ -116,28 +115,20 @@ class Reference:
             return {name: replace(gap, tolerance=(0.0, 0.0)) for name, gap in gaps.items()}
         return gaps
 
-    def _expected_afresh(self, runs: list[Run]) -> dict[Run, Feed]:
-        missing = {run: run.trial.feed for run in runs if run not in self._expected}
-        if missing:
-            self._expected.update(self._answers(self._model, missing))
-        return {run: self._expected[run] for run in runs if run in self._expected}
-
     def _move(self, nudge: Nudge, suspects: list[Run]) -> None:
-        """Record how far the nudge moves the original on these inputs."""
-        missing = [run for run in suspects if nudge not in self._movements[run]]
-        if missing:
-            report_progress("Measuring how far rounding moves the original")
-            feeds = {run: nudge.of_feed(run.trial.feed) for run in missing}
-            for run, outputs in self._answers(nudge.of_model(self._model), feeds):
-                wanted = self._expected.get(run, run.outputs)
-                self._movements[run][nudge] = self._gaps(wanted, outputs)
-
-    def _answers(self, model: Model, feeds: Mapping[Run, Feed]) -> Iterator[tuple[Run, Feed]]:
-        """A run that fails is left out: what was not measured excuses nothing."""
-        with suppress(RunError), self._start(model) as session:
-            for done, (run, feed) in enumerate(feeds.items()):
-                with suppress(RunError):
-                    yield run, _run(session, feed, afresh=self._is_random and done > 0)
+        """Record how far the nudge moves the original. What fails to run excuses nothing."""
+        if all(nudge in self._movements[run] for run in suspects):
+            return
+        report_progress("Measuring how far rounding moves the original")
+        runs = self._runs if self._is_random else suspects
+        for run in runs:
+            self._movements[run][nudge] = {}
+        with suppress(RunError), self._start(nudge.of_model(self._model)) as session:
+            for run in runs:
+                moved = self._gaps(run.outputs, session.run(nudge.of_feed(run.trial.feed)))
+                self._movements[run][nudge] = moved
+                if self._is_random and _is_reshaped(moved):
+                    break
 
     def _suspects(self, gaps: Mapping[Run, Gaps]) -> list[Run]:
         """The runs with a difference that nothing explains so far, the largest first."""
@@ -188,10 +179,8 @@ class Reference:
         return any(0 not in (facts[name].shape or ()) for name in self._peaks)
 
 
-def _run(session: Session, feed: Feed, *, afresh: bool) -> Feed:
-    if afresh:
-        session.reload()
-    return session.run(feed)
+def _is_reshaped(gaps: Gaps) -> bool:
+    return any(gap.is_reshaped for gap in gaps.values())
 
 
 def _summarize(name: str, findings: list[_Finding]) -> OutputError:

@@ -19,8 +19,8 @@ from graphwright.core.model import Model, Node, NodeId
 
 _MOST_PAIRINGS = 12
 _MOST_PERMUTATIONS = 5040
-_SEED_STEP = 7919
-"""ONNX Runtime's generator gives nearly the same first numbers for neighbouring seeds."""
+_SEED_MODULUS = 16_777_213
+"""The largest prime that a float32 can count up to, which is how a seed is stored."""
 
 
 def random_nodes(model: Model) -> list[Node]:
@@ -92,7 +92,8 @@ def _with_seeds(model: Model, numbers: Mapping[NodeId, int]) -> Model:
     def with_seed(node: Node) -> Node:
         if node.id not in numbers:
             return node
-        seed = _SEED_STEP * (numbers[node.id] + 1)
+        # Scattered, since ONNX Runtime's generator makes related numbers from related seeds.
+        seed = pow(48271, numbers[node.id] + 2, _SEED_MODULUS)
         typed = seed if node.op == "Dropout" else float(seed)
         return replace(node, attributes={**node.attributes, "seed": typed})
 

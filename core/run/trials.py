@@ -12,6 +12,7 @@ from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.core.run.feeds import PLANS, FeedMaker, Guess, Plan
 from graphwright.core.run.inputs import Feed, Inputs, Trial, read_inputs
+from graphwright.core.run.seeds import random_nodes
 from graphwright.core.run.session import RunError, Session, TooSlowError
 from graphwright.core.run.sizes import Dims, Shapes, Sizes, given_sizes, require_agreement
 
@@ -57,7 +58,13 @@ def find_runs(
 ) -> Runs:
     """Raises RunError if no generated inputs are accepted; InputError if real ones are not."""
     if not supplied:
-        return _Search(session, FeedMaker(model, given)).run(count)
+        search = _Search(session, FeedMaker(model, given))
+        found = search.run(count)
+        if search.was_interrupted and count > 1 and random_nodes(model):
+            # A rejected feed may have drawn noise, which a second model would never draw.
+            session.reload()
+            found.accepted = [Run(r.trial, session.run(r.trial.feed)) for r in found.accepted]
+        return found
     runs = Runs()
     for done, trial in enumerate(supplied):
         report_progress("Running the model", done, len(supplied))
@@ -93,6 +100,8 @@ class _Search:
         self._runs = Runs()
         self._accepted: set[Hashable] = set()
         self._rejected: dict[Hashable, str] = {}
+        self.was_interrupted = False
+        """Whether a rejected feed came before an accepted one."""
         self._bytes = 0
         self._deadline = time.monotonic() + _BUDGET_SECONDS
 
@@ -147,6 +156,7 @@ class _Search:
                 self._rejected[identity] = str(error)
                 continue
             self._accepted.add(identity)
+            self.was_interrupted = bool(self._rejected)
             self._runs.accepted.append(Run(trial, outputs))
             self._bytes += sum(
                 a.nbytes for a in arrays_in([*trial.feed.values(), *outputs.values()])

@@ -9,17 +9,19 @@ from pathlib import Path
 
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
-from graphwright.core.run.inputs import Inputs
+from graphwright.core.run.inputs import Inputs, Trial
 from graphwright.core.run.interface import interface_changes
 from graphwright.core.run.reference import Reference
 from graphwright.core.run.seeds import random_nodes, seeded, seeded_like, with_own_draws
 from graphwright.core.run.session import TIME_LIMIT, RunError, Session
-from graphwright.core.run.sizes import Dims, Shapes, given_sizes
-from graphwright.core.run.trials import Runs, find_runs, supplied_trials
+from graphwright.core.run.sizes import Dims, Shapes, Sizes, given_sizes
+from graphwright.core.run.trials import Runs, arrays_in, find_runs, supplied_trials
 from graphwright.core.run.verdict import Verification
 
 __all__ = ["Verification", "compare_models", "first_failing"]
 
+_DRAWS = 4
+"""A mismatch may show only under some of the noise that a model can draw."""
 _CANDIDATE_PATIENCE = 2
 """A model that only just met the time limit must not make its equal look endless."""
 
@@ -45,32 +47,57 @@ def compare_models(
     supplied = supplied_trials(original, given, inputs)
     interface = tuple(interface_changes(original, candidate, given))
     start = partial(Session, time_limit=time_limit, in_process=in_process)
-    patient = partial(start, time_limit=time_limit * _CANDIDATE_PATIENCE)
     report_progress("Running the model")
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         original = with_own_draws(original, Path(folder, "original.onnx"))
         baseline = seeded(original)
-        runs, obstacle, loads = Runs(), "", False
         try:
-            with start(baseline) as session:
-                loads = True
-                runs = find_runs(session, original, given, supplied)
+            session = start(baseline)
         except RunError as error:
-            obstacle = f"ONNX Runtime cannot {'run' if loads else 'load'} the original: {error}"
-        found = Verification("not verified", obstacle)
-        if loads:
+            found = Verification("not verified", f"ONNX Runtime cannot load the original: {error}")
+        else:
+            runs, obstacle = _run_original(session, original, given, supplied)
+            if not supplied:
+                runs = _without_refused_empty_batch(runs, original, candidate)
+            patient = partial(start, time_limit=time_limit * _CANDIDATE_PATIENCE)
             reference = Reference(baseline, runs.accepted, patient, exact=exact)
-            judged = _judge(reference, original, candidate, Path(folder))
+            found = _judge(reference, original, candidate, Path(folder))
             # Without a single run, the candidate can still be found not to load.
-            found = judged if not obstacle or judged.status == "different" else found
-    notes = [*found.notes, *runs.notes]
-    if runs.accepted and random_nodes(original):
-        notes.append("matching random operators were given equal seeds")
-    trials = tuple(run.trial.label for run in runs.accepted)
-    found = replace(found, trials=trials, notes=tuple(notes), exact=exact, given=given)
+            if obstacle and found.status != "different":
+                found = Verification("not verified", obstacle)
+            trials = tuple(run.trial.label for run in runs.accepted)
+            found = replace(found, trials=trials, notes=(*found.notes, *runs.notes))
     if interface:
         found = replace(found, status="different", reason=interface[0], interface=interface)
-    return found
+    return replace(found, exact=exact, given=given)
+
+
+def _run_original(
+    session: Session, original: Model, given: Sizes, supplied: list[Trial]
+) -> tuple[Runs, str]:
+    """Its runs, or else why there are none. The session is closed, to free its memory."""
+    with session:
+        try:
+            runs = find_runs(session, original, given, supplied)
+        except RunError as error:
+            return Runs(), f"ONNX Runtime cannot run the original: {error}"
+    if random_nodes(original):
+        runs.notes.append("matching random operators were given equal seeds")
+    return runs, ""
+
+
+def _without_refused_empty_batch(runs: Runs, original: Model, candidate: Model) -> Runs:
+    """ONNX Runtime's Attention refuses a batch of 0. That is reported, but it is no wrong value."""
+    had, has = (any(n.op == "Attention" for n in m.nodes.values()) for m in (original, candidate))
+    if had or not has or len(runs.accepted) < 2:
+        return runs
+    *others, last = runs.accepted  # The empty batch is tried last.
+    if not any(array.shape[:1] == (0,) for array in arrays_in(list(last.trial.feed.values()))):
+        return runs
+    note = (
+        "a batch of 0 was left out: the original runs on one, but the Attention operator does not"
+    )
+    return Runs(others, [*runs.notes, note])
 
 
 def first_failing(
@@ -88,8 +115,9 @@ def first_failing(
         inlined = with_own_draws(original, Path(folder, "original.onnx"))
         baseline, runs = seeded(inlined), []
         if trial := verification.counterexample:
+            trials = [trial] * (_DRAWS if random_nodes(inlined) else 1)
             with Session(baseline) as session:
-                runs = find_runs(session, inlined, verification.given, [trial]).accepted
+                runs = find_runs(session, inlined, verification.given, trials).accepted
         reference = Reference(baseline, runs, Session, exact=verification.exact)
 
         def fails(step: int) -> bool:

@@ -8,7 +8,7 @@ def decoder(*, total="total", past="past", cache="past_key", mask="attention_mas
     keys = "Compress<axis=1>(present, every)" if opaque else "Identity(present)"
     return model_from(f"""
         g (float[batch,new,4] input, float[batch,{past},4] {cache}, float[batch,"{total}"] {mask})
-          => (float[?,?,?] y) <int64[1] one = {{1}}> {{
+          => (float[?,?,?] y, float[?,?,?] present) <int64[1] one = {{1}}> {{
             present = Concat<axis=1>({cache}, input)
             count = Shape<start=1, end=2>(present)
             every = ConstantOfShape<value = bool[1] {{1}}>(count)

@@ -101,6 +101,16 @@ def test_mistakes_are_caught(mistake):
     json.dumps(pickle.loads(pickle.dumps(found)).to_json(), allow_nan=False)
 
 
+def test_fused_attention_passes_with_a_note_about_the_empty_batch():
+    head = "g (float[n,1,t,4] x) => (float[?,?,?,?] y)"
+    body = "k = Transpose<perm=[0,1,3,2]>(x)  s = MatMul(x, k)  p = Softmax(s)  y = MatMul(p, x)"
+    spelt_out = model_from(f"{head} {{ {body} }}", opset=23)
+    found = compare(spelt_out, model_from(f"{head} {{ y = Attention<scale=1.0>(x, x, x) }}", 23))
+    assert found.equal
+    assert "a batch of 0 was left out" in found.notes[-1]
+    assert not compare(spelt_out, model_from(f"{head} {{ y = Attention(x, x, x) }}", 23))
+
+
 def test_exact_allows_no_rounding():
     assert not compare(*THIRD, exact=True)
     assert compare(THIRD[0], THIRD[0], exact=True).summary.startswith("verified: identical")
@@ -183,6 +193,13 @@ TWO_DRAWS = small("a = RandomNormalLike(x)  b = RandomNormalLike(x)  y = Div(a, 
 )
 def test_noise_is_compared_by_value(body, is_equal):
     assert compare(TWO_DRAWS, small(body)).equal == is_equal
+
+
+def test_a_rare_draw_is_not_missed():
+    constants, signature = "float[1] p = {0.5}", "(float[1] x) => (float[1] y)"
+    for chosen in ("coin = Identity(b)", "n = Neg(b)  coin = Sum(n, p, p)"):
+        noisy = small(f"b = Bernoulli(p)  {chosen}  y = Add(x, coin)", constants, signature)
+        assert not compare(noisy, small("y = Identity(x)", "", signature))
 
 
 def test_each_call_of_a_function_draws_its_own_noise():
