@@ -1,0 +1,134 @@
+"""Explore: what is this node, and where do time and memory go?"""
+
+from functools import partial
+
+import streamlit as st
+
+from graphwright.api.profile import ProfileResult, profile
+from graphwright.core.run.sizes import describe_symbols
+from graphwright.core.units import format_count
+from graphwright.pages.explore_parts.cutting import cut_button, show_cut
+from graphwright.pages.explore_parts.inspector import inspect_selection
+from graphwright.pages.explore_parts.measures import (
+    MEASURES,
+    PLAIN_MEASURES,
+    TIME,
+    overlay_of,
+    show_table,
+)
+from graphwright.pages.shared.advice import Advice
+from graphwright.pages.shared.canvas import workspace_canvas
+from graphwright.pages.shared.commands import command_box, size_flags
+from graphwright.pages.shared.downloads import file_stem
+from graphwright.pages.shared.header import start_page
+from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.settings import setting
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.views.canvas.export import render
+from graphwright.views.canvas.overlay import Overlay
+
+_BY_OPERATOR = "Operator"
+_TIMED_FOR = "explore.timed"
+_TIMED = "Times are medians from ONNX Runtime's profiler on this CPU, with no node fused."
+_FORMATS = {"svg": "SVG", "png": "PNG", "dot": "DOT, for Graphviz", "html": "Interactive HTML"}
+
+
+def show() -> None:
+    _explore(start_page("explore", sizes=True))
+
+
+def advice(space: Workspace) -> list[Advice]:
+    found = None if space.model.is_plain else _count(space)
+    if not found or not found.costs.flops:
+        return []
+    op, totals = next(iter(found.by_operator().items()))
+    flops = totals.flops or 0
+    return [
+        Advice(
+            f"{op} does {flops / found.costs.flops:.0%} of the arithmetic",
+            f"That is {format_count(flops)} FLOPs. Explore can measure where the time goes.",
+        )
+    ]
+
+
+def _count(space: Workspace) -> ProfileResult | None:
+    return run_job("Counting for each node", profile, space.model, measure=False, **space.sizes)
+
+
+def _time(space: Workspace, *, is_asked: bool) -> ProfileResult | None:
+    """Once measured, times stay in the tables, until the version or the sizes change."""
+    model, sizes = space.model, space.sizes
+    if not is_asked and space.settings.get(_TIMED_FOR) != (model, sizes):
+        return None
+    timed = run_job("Timing each node", profile, model, heavy=is_large(model), **sizes)
+    space.settings[_TIMED_FOR] = timed and (model, sizes)
+    return timed
+
+
+@st.fragment
+def _explore(space: Workspace) -> None:
+    model = space.model
+    measures = PLAIN_MEASURES if model.is_plain else MEASURES
+    picture, side = st.columns([3, 2])
+    toolbar = picture.container(horizontal=True, wrap=False)
+    chosen = toolbar.segmented_control(
+        "Colour by",
+        [_BY_OPERATOR, *measures],
+        required=True,
+        label_visibility="collapsed",
+        **setting(space, "explore.measure", _BY_OPERATOR),
+    )
+    side = side.container(height="stretch")
+    with side.container(key="explore-status"):
+        show_cut(space)
+        found = _count(space)
+        found = (found and _time(space, is_asked=chosen == TIME)) or found
+    measure = measures.get(chosen or "")
+    overlay = space.cached(overlay_of, measure, found) if measure and found else None
+    with toolbar:
+        st.space("stretch")
+        cut_button(space)
+        _offer_picture(space, overlay)
+    with picture:
+        workspace_canvas(space, key="explore-canvas", overlay=overlay)
+    with side:
+        inspector, nodes, operators = st.tabs(
+            ["Inspector", "Nodes", "Operators"],
+            key="explore-tabs",
+            on_change="rerun",
+            height="stretch",
+        )
+        if inspector.open:
+            with inspector.container(key="inspector"):
+                inspect_selection(space, found)
+        elif found:
+            with nodes if nodes.open else operators:
+                show_table(space, found, measures, measure, by_operator=not nodes.open)
+                _say_how_counted(space, found)
+
+
+def _say_how_counted(space: Workspace, found: ProfileResult) -> None:
+    if space.model.is_plain:
+        st.caption("These are the graph's own figures. Measuring time needs an ONNX model.")
+    else:
+        sizes = describe_symbols(found.sizes.symbols)
+        notes = [f"At {sizes}." if sizes else "", "A multiply-add counts as two FLOPs."]
+        notes.append(_TIMED if found.times else "Choose Time to measure it.")
+        st.caption(escape(" ".join(notes)))
+    command_box(space, "profile", *([] if found.times else ["--no-measure"]), *size_flags(space))
+
+
+def _offer_picture(space: Workspace, overlay: Overlay | None) -> None:
+    stem = file_stem(space)
+    with st.popover("Save the picture", icon=":material/image:", key="explore-picture"):
+        for suffix, label in _FORMATS.items():
+            st.download_button(
+                label,
+                partial(render, space.model, suffix, overlay),
+                f"{stem}.{suffix}",
+                on_click="ignore",
+                icon=":material/download:",
+                width="stretch",
+            )
+        command_box(space, "draw", "-o", f"{stem}.svg")

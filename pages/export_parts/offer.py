@@ -1,0 +1,75 @@
+"""Offers the chosen version for download, as no better than it was found to be."""
+
+from collections.abc import Mapping
+
+import streamlit as st
+
+from graphwright.api.download import sample_files
+from graphwright.core.run.verdict import Status, Verification
+from graphwright.pages.export_parts.pairing import Pair, verification_of
+from graphwright.pages.shared.downloads import file_stem, model_download
+from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.settings import setting
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.workspace import Version, Workspace
+
+
+def _standard_of(version: Version) -> Pair:
+    """The version, and the earliest ancestor whose results it is meant to reproduce."""
+    changes = [ancestor for ancestor in version.lineage if ancestor.note or not ancestor.parent]
+    return Pair(changes[-1], version)
+
+
+def _judge(space: Workspace, compared: Mapping[Pair, Verification | None]) -> Status:
+    """Whatever two models are on screen, the download is held to its own standard."""
+    standard = _standard_of(space.version)
+    if not standard.is_single:
+        if standard in compared:
+            found = compared[standard]
+        else:
+            found = verification_of(space, standard, "Verifying the download")
+        if found is None:
+            return "not verified"
+        if not found.equal:
+            return found.status
+    inherited = standard.before.lineage[1:]
+    return "equal" if all(step.note or step.verification for step in inherited) else "not verified"
+
+
+def offer_model(space: Workspace, compared: Mapping[Pair, Verification | None]) -> None:
+    """`compared` is what the page has already asked for."""
+    version, model = space.version, space.model
+    standard, status = _standard_of(version), _judge(space, compared)
+    if status == "different":
+        reference = escape(standard.before.name)
+        st.error(
+            f"**{escape(version.name)}** does not compute what **{reference}** does, so it is "
+            "not offered for download.",
+            icon=":material/block:",
+        )
+        return
+    companions = None
+    wants_samples = space.settings.get("export.samples", False)
+    if wants_samples:
+        companions = run_job(
+            "Making sample inputs",
+            sample_files,
+            standard.before.model,
+            heavy=is_large(model),
+            **standard.sizes(space),
+        )
+    model_download(
+        space,
+        model,
+        file_stem(space),
+        label="Download the model" + ("" if status == "equal" else " (not verified)"),
+        companions=companions,
+        type="primary" if status == "equal" else "secondary",
+        disabled=wants_samples and companions is None,
+    )
+    st.checkbox(
+        "With test data",
+        help="Sample inputs, and the outputs that the version "
+        f"**{escape(standard.before.name)}** gives for them, as two .npz files.",
+        **setting(space, "export.samples", False),
+    )
