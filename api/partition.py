@@ -1,9 +1,12 @@
 """Fusion groups and device regions."""
 
 import os
+import tempfile
+import zipfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from graphwright.analysis.partition.fusion import find_groups
@@ -60,7 +63,7 @@ def partition(
 
     A device is a `target`, or the operators that it has (`supported`) or lacks (`unsupported`).
     Without one, `fusable` replaces the pointwise operators, `forward_outputs` marks the end of
-    a training graph's forward pass, and the caps limit each group.
+    the forward pass (by default a training step's loss), and the caps limit each group.
 
     `output` gets the model with each group as a local function. The folder `split` gets a model
     for each piece and a manifest, for `run_split`. Both are run against the original first.
@@ -162,6 +165,19 @@ def wrapped_model(found: PartitionResult, **sizes: Any) -> tuple[Model, Verifica
     """The model that `-o` would write, verified but kept in memory."""
     wrapped = wrap_groups(found.original, found.layouts)
     return wrapped, write_verified(found.original, wrapped, None, **sizes)
+
+
+def zipped_split(found: PartitionResult, parent: Path, **sizes: Any) -> tuple[Path, Verification]:
+    """What `--split` would write, as one zip file in a new folder under `parent`."""
+    archive = Path(tempfile.mkdtemp(dir=parent), "pieces.zip")
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        verification = export(found, split=folder, **sizes).split_verification
+        # Weights hardly compress, so the members are only stored.
+        with zipfile.ZipFile(archive, "w") as members:
+            for path in sorted(Path(folder).iterdir()):
+                members.write(path, path.name)
+    assert verification is not None
+    return archive, verification
 
 
 def partition_steps(found: PartitionResult) -> list[Step]:

@@ -56,7 +56,7 @@ def _operators_option(name: str, meaning: str) -> Any:
     "forward_outputs",
     multiple=True,
     metavar="TENSOR",
-    help="Where a training graph's forward pass ends. No group spans that cut.",
+    help="Where the forward pass ends, if not at a training step's loss. No group spans that cut.",
 )
 @click.option("--max-size", type=int, metavar="N", help="The most nodes in a fusion group.")
 @click.option("--max-inputs", type=int, metavar="N", help="The most tensors that one may read.")
@@ -105,9 +105,8 @@ def command(
 
 
 def _print_report(found: PartitionResult) -> None:
-    say(
-        f"{found.original.name}: {headline(found.layouts, found.device.target.name if found.device else None)}"
-    )
+    device_name = found.device.target.name if found.device else None
+    say(f"{found.original.name}: {headline(found.layouts, device_name)}")
     if found.fusion:
         _print_fusion(found.fusion)
     if found.device:

@@ -33,6 +33,7 @@ _REPORT_EVERY = 5000
 class _Part:
     """A vertex of the graph of groups: a group, or a node that is in none."""
 
+    member: NodeId
     excluded: Intervals
     is_forward: bool
     inputs: frozenset[str]
@@ -97,7 +98,7 @@ class _Grouping:
         self._add(node, kind, list(producers))
 
         if kind is Kind.OPAQUE:
-            self._record("exclude", node, "is opaque, so it excludes its producers' groups")
+            self._record("exclude", node, "is opaque: nothing after it may join a group before it")
             return
         if kind is Kind.COMPATIBLE:
             for source in self._by_preference(node, list(producers)):
@@ -112,7 +113,7 @@ class _Grouping:
 
     def _add(self, node: NodeId, kind: Kind, sources: list[Vertex]) -> None:
         inputs = frozenset(self._dag.reads[node] if self._problem.max_inputs else ())
-        part = _Part(EMPTY, node in self._problem.forward, inputs)
+        part = _Part(node, EMPTY, node in self._problem.forward, inputs)
         for source in sources:
             part.exclude(self._parts[source].excluded)
             if kind is not Kind.COMPATIBLE:
@@ -146,16 +147,21 @@ class _Grouping:
             own.exclude(group.ids)
             self._refuse(node, producer, broken)
         elif detour := self._quotient.try_merge(source, target):
-            for vertex in (*detour, target):
-                if vertex in self._parts:
-                    self._parts[vertex].exclude(group.ids)
-            self._record("spread", node, f"learns that group {group.number} reaches it by a detour")
+            self._spread(group, node, detour)
             self._refuse(node, producer, "which is now in its excluded set")
         else:
             del self._parts[source], self._parts[target]
             self._parts[self._quotient.find(source)] = group
             group.inputs = inputs
             self._absorb(group, own, node, producer)
+
+    def _spread(self, group: _Part, node: NodeId, detour: list[Vertex]) -> None:
+        on_the_way = [self._parts[vertex] for vertex in detour if vertex in self._parts]
+        for part in (*on_the_way, self._part_of(node)):
+            part.exclude(group.ids)
+        sentence = f"is reached from group {group.number} by a detour, so the exclusion spreads"
+        members = (part.member for part in on_the_way)
+        self._record("spread", node, sentence, *members, spread=group.ids)
 
     def _inputs_together(self, *vertices: Vertex) -> frozenset[str]:
         if not self._problem.max_inputs:
@@ -200,6 +206,6 @@ class _Grouping:
         if self._steps is None:
             return
         part = self._part_of(node)
-        state |= {"group": part.number, "ids": part.ids, "excluded": part.excluded}
+        state |= {"group": part.number, "excluded": part.excluded}
         sentence = f"{self._label(node)} {predicate}."
         self._steps.append(Step(action, sentence, (node, *others), state=state))

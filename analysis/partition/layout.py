@@ -17,7 +17,7 @@ from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.core.targets import Rejection
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layout:
     """The groups of one graph, with what it takes to explain them."""
 
@@ -49,12 +49,21 @@ def fusion_problems(
         if cap is not None and cap < 1:
             raise InputError(f"the cap on a group's {what} must be at least 1, not {cap}")
     problems = {}
+    forward_outputs = forward_outputs or _loss_of_training_step(model)
     for graph in graphs_within(model, lambda _: True):
         dag = computing_dag(model, graph)
         kinds = {node: kind_of(model, model.nodes[node], fusable) for node in dag.order}
         forward = _forward_pass(dag, forward_outputs if graph == MAIN else ())
         problems[graph] = FusionProblem(dag, kinds, forward, max_size, max_inputs)
     return problems
+
+
+def _loss_of_training_step(model: Model) -> list[str]:
+    """A training step returns its loss, and then a gradient for each weight."""
+    names = [port.name for port in model.graph.outputs]
+    is_step = len(names) > 1 and all(name.endswith(".grad") for name in names[1:])
+    computed = (name for node in model.graph.nodes for name in node.outputs if node.inputs)
+    return names[:1] if is_step and names[0] in computed else []
 
 
 def _forward_pass(dag: Dag, outputs: Sequence[str]) -> frozenset[NodeId]:

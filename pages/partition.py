@@ -1,0 +1,136 @@
+"""Partition: what fuses, or fits my accelerator, and what splits it?"""
+
+import streamlit as st
+
+from graphwright.analysis.partition.summary import SizeOffer
+from graphwright.api.partition import partition
+from graphwright.api.partition_result import PartitionResult
+from graphwright.core.model import MAIN
+from graphwright.core.run.sizes import describe_symbols
+from graphwright.core.units import counted, format_bytes
+from graphwright.pages.partition_parts import views
+from graphwright.pages.partition_parts.export import show_export
+from graphwright.pages.partition_parts.question import Question, ask
+from graphwright.pages.shared.advice import Advice
+from graphwright.pages.shared.canvas import workspace_canvas
+from graphwright.pages.shared.commands import command_box, size_flags
+from graphwright.pages.shared.figures import show_figures
+from graphwright.pages.shared.header import start_page
+from graphwright.pages.shared.jobs import run_job
+from graphwright.pages.shared.settings import linked
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.views.partition.words import headline, nodes_on_device, offer_sentence
+
+_VIEWS = {
+    "Groups": views.groups_view,
+    "Blame": views.blame_view,
+    "Why apart": views.apart_view,
+    "Diagram": views.diagram_view,
+    "Steps": views.steps_view,
+}
+
+
+def show() -> None:
+    space = start_page("partition", sizes=True, target=True)
+    question = ask(space)
+    if question is None:
+        st.info("Choose a preset, or upload a target of your own under **Target**, above.")
+    elif found := _partitioned(space, question):
+        _show_offer(space, found.device.offer if found.device else None)
+        _show_partition(space, found, question)
+
+
+def advice(space: Workspace) -> list[Advice]:
+    source = space.target_source
+    found = _partitioned(space, Question({"target": source} if source else {}))
+    if found and found.device:
+        text = f"It is predicted to take {nodes_on_device(found.layouts[MAIN])} nodes."
+        worst = found.device.culprits[0] if found.device.culprits else None
+        if worst and worst.regions_saved > 0:
+            text += f" With {worst.op} it would need {worst.regions_saved:,} fewer regions."
+        return [Advice(headline(found.layouts, found.device.target.name), text)]
+    if found and found.fusion and found.summaries:
+        fusion = found.fusion
+        return [
+            Advice(
+                f"{fusion.kernels_before:,} → {counted(fusion.kernels_after, 'kernel')}",
+                f"A fusing back end is predicted to save {format_bytes(fusion.saved_bytes)} "
+                f"of memory traffic, in {counted(len(found.summaries), 'group')}.",
+            )
+        ]
+    return []
+
+
+def _partitioned(space: Workspace, question: Question) -> PartitionResult | None:
+    return run_job("Partitioning", partition, space.model, **question.options, **space.sizes)
+
+
+def _show_offer(space: Workspace, offer: SizeOffer | None) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", key="partition-offer"):
+        if offer:
+            flags = " ".join(f"--dim {name}={size}" for name, size in offer.dims.items())
+            st.warning(escape(f"With {flags}, {offer_sentence(offer)}"))
+            label = escape(f"Set {describe_symbols(offer.dims)}")
+            st.button(label, type="primary", on_click=space.dims.update, args=(offer.dims,))
+
+
+@st.fragment
+def _show_partition(space: Workspace, found: PartitionResult, question: Question) -> None:
+    names = [name for name in (*_VIEWS, "Export") if name != "Blame" or found.device]
+    remembered = space.settings.get("partition.view")
+    flags = [*question.flags, *size_flags(space)]
+    left, side = st.columns([3, 2])
+    above = left.container(key="partition-controls")
+    with side:
+        _show_figures(found)
+        view = st.segmented_control(
+            "View",
+            names,
+            required=True,
+            label_visibility="collapsed",
+            width="stretch",
+            **linked(
+                "partition.view",
+                remembered if remembered in names else names[0],
+                lambda name: space.settings.update({"partition.view": name}),
+            ),
+        )
+        if view in _VIEWS:
+            picture = _VIEWS[view](space, found, above)
+        else:
+            picture = views.Picture(
+                views.outlines(space, found), (), show_export(space, found, flags)
+            )
+        command_box(space, "partition", *flags, *picture.flags)
+    if overlay := picture.overlay:
+        with left:
+            workspace_canvas(space, key="partition-canvas", overlay=overlay, focus=picture.focus)
+
+
+def _show_figures(found: PartitionResult) -> None:
+    basis = "A prediction"
+    if fusion := found.fusion:
+        show_figures(
+            {
+                "Groups": f"{len(found.summaries):,}",
+                "Kernels": f"{fusion.kernels_before:,} → {fusion.kernels_after:,}",
+                "Traffic saved": format_bytes(fusion.saved_bytes),
+            }
+        )
+        basis += " for a back end that fuses"
+    if device := found.device:
+        show_figures(
+            {
+                "Regions": f"{len(found.groups):,}",
+                "Nodes on the device": nodes_on_device(found.layouts[MAIN]),
+                "Bytes that cross": format_bytes(device.crossing_bytes),
+            }
+        )
+        basis += f" for {device.target.name}"
+    if found.sizes.symbols:
+        basis += f", with bytes at {describe_symbols(found.sizes.symbols)}"
+    figures = found.fusion or found.device
+    if figures and figures.unsized:
+        basis += f". It leaves out {counted(len(figures.unsized), 'tensor')} of unknown size"
+    st.caption(escape(f"{basis}."))

@@ -1,0 +1,85 @@
+"""Wraps or splits the model, once asked to, and hands the result over."""
+
+import streamlit as st
+
+from graphwright.api.partition import wrapped_model, zipped_split
+from graphwright.api.partition_result import PartitionResult
+from graphwright.core.model import MAIN
+from graphwright.core.run.verdict import Verification
+from graphwright.pages.shared.downloads import model_download
+from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.workspace import Workspace
+
+
+def show_export(space: Workspace, found: PartitionResult, flags: list[str]) -> tuple[str, ...]:
+    """`flags` reproduce the partition. Returns those to add for what has been exported."""
+    if space.model.is_plain:
+        st.info("A plain graph cannot be run or written. Open an ONNX model to export its groups.")
+        return ()
+    noun, added = found.layouts[MAIN].noun, []
+    with st.container(border=True):
+        st.caption(
+            f"**One model**, with each {noun} as a local function. It shows the structure, "
+            "but is no faster in ONNX Runtime, which inlines the functions."
+        )
+        if _is_asked(space, found, "Wrap and verify"):
+            _wrap(space, found, flags)
+            added += ["-o", "partitioned.onnx"]
+    with st.container(border=True):
+        st.caption(
+            f"**A model for each {noun}** and for the CPU's work between them, with a manifest "
+            "of their running order. `graphwright.run_split` runs the chain."
+        )
+        if _is_asked(space, found, "Split and verify"):
+            _split(space, found)
+            added += ["--split", "pieces"]
+    return tuple(added)
+
+
+def _is_asked(space: Workspace, found: PartitionResult, label: str) -> bool:
+    """A press holds for this partition alone, and through a reload."""
+    key = f"partition.{label}"
+    if space.settings.get(key) is found:
+        return True
+    st.button(label, on_click=space.settings.update, args=({key: found},))
+    return False
+
+
+def _wrap(space: Workspace, found: PartitionResult, flags: list[str]) -> None:
+    made = run_job("Wrapping", wrapped_model, found, heavy=is_large(space.model), **space.sizes)
+    if made is None:
+        return
+    model, verification = made
+    _show_verdict(verification)
+    with st.container(horizontal=True):
+        model_download(space, model, "partitioned", label="Download the model")
+        st.button(
+            "Keep as a version",
+            on_click=lambda: space.add_version(
+                "partitioned", model, ["partition", *flags], verification=verification
+            ),
+        )
+
+
+def _split(space: Workspace, found: PartitionResult) -> None:
+    heavy = is_large(space.model)
+    made = run_job("Splitting", zipped_split, found, space.folder, heavy=heavy, **space.sizes)
+    if made is None:
+        return
+    archive, verification = made
+    _show_verdict(verification)
+    st.download_button(
+        "Download the pieces",
+        archive.read_bytes,
+        archive.name,
+        mime="application/zip",
+        on_click="ignore",
+        icon=":material/download:",
+    )
+
+
+def _show_verdict(verification: Verification) -> None:
+    summary = verification.summary
+    show = st.success if verification.equal else st.warning
+    show(escape(summary[0].upper() + summary[1:]))

@@ -1,0 +1,134 @@
+"""The controls that say what to partition for."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from graphwright.core.model import Model
+from graphwright.core.targets import preset_paths
+from graphwright.core.targets.load import read_operators
+from graphwright.pages.shared.commands import repeated, target_flags
+from graphwright.pages.shared.settings import linked, setting
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.uploads import save_uploads, uploader
+from graphwright.pages.shared.workspace import Workspace
+
+_LACKING = "partition.lacking"
+_MOST_TICKS = 200
+
+
+@dataclass(frozen=True)
+class Question:
+    """The same choices, as keywords of the library and as flags of the command."""
+
+    options: Mapping[str, Any] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
+
+
+def ask(space: Workspace) -> Question | None:
+    """Draws one row of controls. None means that a choice is still to be made."""
+    modes = {"Fusion": _fusion, "Target": _target, "My operators": _operators}
+    with st.container(horizontal=True, vertical_alignment="center"):
+        mode = st.segmented_control(
+            "Partition for",
+            modes,
+            required=True,
+            label_visibility="collapsed",
+            **setting(space, "partition.mode", "Target" if space.target_source else "Fusion"),
+        )
+        return modes[mode or "Fusion"](space)
+
+
+def _fusion(space: Workspace) -> Question:
+    with st.popover("Limits", icon=":material/tune:", key="partition-limits"):
+        options: dict[str, Any] = {
+            "max_size": _cap(space, "Most nodes in a group", "max_size"),
+            "max_inputs": _cap(space, "Most inputs of a group", "max_inputs"),
+        }
+        outputs = [port.name for port in space.model.graph.outputs]
+        kept = [name for name in space.settings.get("partition.forward", ()) if name in outputs]
+        forward = st.multiselect(
+            "Outputs of the forward pass",
+            outputs,
+            placeholder="A training step's loss, or none",
+            help="No group spans the cut between the forward and the backward pass.",
+            **linked("partition.forward", kept, partial(_remember, space, "partition.forward")),
+        )
+    caps = {name: cap for name, cap in options.items() if cap is not None}
+    flags = [
+        word for name, cap in caps.items() for word in (f"--{name.replace('_', '-')}", str(cap))
+    ]
+    flags += repeated("--forward-output", forward)
+    st.caption("What a back end that fuses pointwise operators would make one kernel of.")
+    return Question(caps | ({"forward_outputs": forward} if forward else {}), tuple(flags))
+
+
+def _cap(space: Workspace, label: str, name: str) -> int | None:
+    remembered = setting(space, f"partition.{name}", None)
+    cap: int | None = st.number_input(label, 1, value=None, placeholder="no limit", **remembered)
+    return cap
+
+
+def _remember(space: Workspace, key: str, value: object) -> None:
+    space.settings[key] = value
+
+
+def _target(space: Workspace) -> Question | None:
+    source = space.target_source
+    st.pills(
+        "Preset",
+        list(preset_paths()),
+        label_visibility="collapsed",
+        **linked(
+            "partition-preset",
+            source if isinstance(source, str) else None,
+            lambda name: setattr(space, "target_source", name),
+        ),
+    )
+    return Question({"target": source}, tuple(target_flags(space))) if source else None
+
+
+def _operators(space: Workspace) -> Question:
+    counts = space.cached(_operator_counts, space.model)
+    lacking = sorted(op for op in space.settings.get(_LACKING, ()) if op in counts)
+    offered = sorted(op for op, _ in counts.most_common(_MOST_TICKS))
+
+    def tick(ticked: list[str]) -> None:
+        space.settings[_LACKING] = set(lacking).union(offered).difference(ticked)
+
+    with st.popover("Tick the operators", icon=":material/checklist:", key="partition-operators"):
+        st.pills(
+            "The device has these. Click one to take it away.",
+            offered,
+            selection_mode="multi",
+            format_func=lambda op: f"{escape(op)} :gray[{counts[op]:,}]",
+            **linked("partition-ticks", [op for op in offered if op not in lacking], tick),
+        )
+        with st.container(horizontal=True):
+            st.button("All", on_click=_remember, args=(space, _LACKING, set()))
+            st.button("None", on_click=_remember, args=(space, _LACKING, set(counts)))
+        uploader(
+            "Or a list of the supported operators, as text or CSV",
+            key="partition-list",
+            on_upload=partial(_read_list, space),
+        )
+    names = ", ".join(lacking[:8]) + (f" and {len(lacking) - 8} more" if lacking[8:] else "")
+    st.caption(escape(f"The device lacks {names}." if lacking else "The device has them all."))
+    return Question({"unsupported": tuple(lacking)}, ("--unsupported", ",".join(lacking)))
+
+
+def _operator_counts(model: Model) -> Counter[str]:
+    nodes = model.nodes.values()
+    return Counter(node.op for node in nodes if model.is_plain or node.op != "Constant")
+
+
+def _read_list(space: Workspace, files: list[UploadedFile]) -> None:
+    (path,) = save_uploads(files, space.new_subfolder())
+    used = {node.op for node in space.model.nodes.values()}
+    calls = {key.op for key in space.model.functions}  # These are as good as the nodes in them.
+    space.settings[_LACKING] = used - calls - read_operators(path, used)

@@ -1,0 +1,70 @@
+"""What a partition lays over the canvas."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import pairwise
+
+from graphwright.analysis.partition.explain import Explanation
+from graphwright.analysis.partition.kinds import Kind
+from graphwright.analysis.partition.layout import Layout
+from graphwright.core.model import MAIN, GraphId, NodeId
+from graphwright.views import palette
+from graphwright.views.canvas.overlay import Categories, Group, Mark, Overlay
+from graphwright.views.partition.words import REASONS
+
+_ON_DEVICE = "On the device"
+_KIND_COLORS = {
+    Kind.COMPATIBLE.capitalize(): palette.SLATE,
+    Kind.START_ONLY.capitalize(): palette.SAND,
+    Kind.OPAQUE.capitalize(): palette.GREY,
+}
+_REASON_COLORS = (
+    palette.RED,
+    palette.ORANGE,
+    palette.PINK,
+    palette.WINE,
+    palette.VIOLET,
+    palette.YELLOW,
+)
+
+
+def partition_overlay(layouts: Mapping[GraphId, Layout]) -> Overlay:
+    """Each group has an outline, and a node's colour says what it can be part of."""
+    groups = [
+        Group(f"{layout.noun.title()} {index}", nodes, palette.series_color(index))
+        for layout in layouts.values()
+        for index, nodes in enumerate(layout.groups)
+    ]
+    title = "Fusion groups" if layouts[MAIN].problem else "Regions, and why a node is left out"
+    return Overlay(title, _node_colors(layouts), groups)
+
+
+def _node_colors(layouts: Mapping[GraphId, Layout]) -> Categories:
+    kinds: dict[NodeId, str] = {}
+    for layout in layouts.values():
+        for node in layout.dag.order:
+            if layout.problem:
+                kinds[node] = layout.problem.kinds[node].capitalize()
+            else:
+                rejection = layout.rejections.get(node)
+                kinds[node] = REASONS[rejection.kind] if rejection else _ON_DEVICE
+    reasons = dict(zip(REASONS.values(), _REASON_COLORS, strict=True))
+    colors, used = {**_KIND_COLORS, _ON_DEVICE: palette.SLATE, **reasons}, set(kinds.values())
+    return Categories(kinds, {name: color for name, color in colors.items() if name in used})
+
+
+def with_proof(overlay: Overlay, proof: tuple[NodeId, ...]) -> Overlay:
+    mark = Mark("The path that forces these regions", palette.GREEN, edges=list(pairwise(proof)))
+    return replace(overlay, marks=[mark] if len(proof) > 1 else [])
+
+
+def with_explanation(overlay: Overlay, layout: Layout, explanation: Explanation) -> Overlay:
+    pair = explanation.producer, explanation.reader
+    marks = [Mark("The two neighbours", palette.ACCENT, nodes=pair, edges=[pair])]
+    if not explanation.path:
+        return replace(overlay, marks=marks)
+    # Where the path passes from one member of a group to another, the canvas draws dashes.
+    stops = [pair[0], *(node for edge in explanation.path for node in edge), pair[1]]
+    edges = [(source, target) for source, target in pairwise(stops) if source != target]
+    marks.append(Mark("The way round", palette.RED, edges=edges))
+    return replace(overlay, marks=marks, dimmed=set(layout.dag.order).difference(stops))
