@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from graphwright.core.model import GraphId, NodeId
 
-Kind = Literal["node", "input", "output", "scope", "group", "beyond"]
+Kind = Literal["node", "input", "output", "weight", "scope", "group", "beyond"]
 """A scope or a group stands for the nodes folded into it; "beyond" for nodes that are not drawn."""
 
 HEADER_HEIGHT = 24

@@ -8,6 +8,7 @@ from math import sqrt
 from typing import Any, Literal, get_args
 
 from graphwright.core.collector import collection_paused
+from graphwright.core.errors import InputError
 from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.views.canvas import web
@@ -25,6 +26,8 @@ from graphwright.views.text import visible
 Format = Literal["svg", "png", "dot", "html"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 
+MAX_PICTURE_NODES = 20_000
+"""In a PNG of more boxes than this, none could be made out."""
 _FOCUS_NODES = 40
 _MOST_PIXELS = 48_000_000
 _LONGEST_SIDE = 16_000
@@ -87,6 +90,10 @@ def to_png(
     import resvg_py
 
     scene = build_scene(model, _view(model, overlay, fold), facts)
+    if len(scene.wiring.boxes) > MAX_PICTURE_NODES:
+        raise InputError(
+            f"a PNG holds at most {MAX_PICTURE_NODES:,} nodes; fold scopes, or use .svg or .html"
+        )
     sheets = scene.sheets if wrap else [scene.whole]
     width, height = extent(sheets)
     zoom = min(2, sqrt(_MOST_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from graphwright.core import dtypes
 from graphwright.core.io.plain import DEFAULT_OP
-from graphwright.core.model import Body, Model, Node, RawAttribute
+from graphwright.core.model import DOMAIN_MARK, Body, Model, Node, RawAttribute
 from graphwright.core.operators import COMMUTATIVE, schema_of
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, Shape, Values
 from graphwright.core.tensor import Tensor
@@ -38,18 +38,25 @@ class Labeller:
             op = "" if node.op == DEFAULT_OP else visible(node.op, TITLE_LIMIT)
             box = Box("node", visible(node.name, TITLE_LIMIT), node.name, (node.id,), node.op, op)
         else:
-            box = Box("node", visible(node.op_type, TITLE_LIMIT), node.label, (node.id,), node.op)
-            lines = [self._weight_line(node, name) for name in weights]
-            # "Sub 1" reads as x - 1, so it must not stand for 1 - x.
-            reads_well = node.op in COMMUTATIVE or node.input(0) not in weights
-            if len(lines) == 1 and lines[0].value.startswith("= ") and reads_well:
-                box.aside = lines.pop().value.removeprefix("= ")
-            if len(lines) > _MOST_LINES:
-                lines[_MOST_LINES - 1 :] = [Line(f"{len(lines) - _MOST_LINES + 1} more", "")]
-            box.lines = (*lines, *self._doors(node))
+            box = Box("node", _title(node.op), node.label, (node.id,), node.op)
+            if weights:
+                self._add_weights(box, node, weights)
         if node.attributes:
             box.details = "\n".join(map(_attribute_text, node.attributes.items()))
+        if len(self._model.graphs) > 1:
+            box.lines += tuple(self._doors(node))
         return box
+
+    def _add_weights(self, box: Box, node: Node, weights: list[str]) -> None:
+        lines = [self._weight_line(node, name) for name in weights[:_MOST_LINES]]
+        if len(weights) > _MOST_LINES:
+            lines[-1] = Line(f"{len(weights) - _MOST_LINES + 1} more", "")
+        # "Sub 1" reads as x - 1, so it must not stand for 1 - x.
+        reads_well = node.op in COMMUTATIVE or node.input(0) not in weights
+        if len(lines) == 1 and lines[0].value.startswith("= ") and reads_well:
+            box.aside = lines[0].value.removeprefix("= ")
+        else:
+            box.lines = tuple(lines)
 
     def wire(self, tensor: str, source: int) -> Wire:
         """With no readers yet."""
@@ -84,6 +91,11 @@ class Labeller:
 
 def count_text(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@lru_cache(maxsize=1024)
+def _title(op: str) -> str:
+    return visible(op.rpartition(DOMAIN_MARK)[2], TITLE_LIMIT)
 
 
 @lru_cache(maxsize=1024)

@@ -15,7 +15,7 @@ class Categories:
 
     of: Mapping[NodeId, str]
     colors: Mapping[str, Color] = field(default_factory=dict)
-    """In the legend's order. Other kinds take `palette.series_color` in order of appearance."""
+    """In the legend's order. Other kinds take the free ones of `palette.SERIES` as they appear."""
 
 
 @dataclass(frozen=True)

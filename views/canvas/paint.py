@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import cycle
 from typing import Any
 
 from graphwright.core.model import NodeId
@@ -126,8 +127,12 @@ def _plain_fill(box: Box) -> Color:
 
 def _paint_categories(paint: Paint, boxes: Iterable[Box], categories: Categories) -> None:
     colors = dict(categories.colors)
+    free = cycle(
+        [color for color in palette.SERIES if color not in colors.values()] or palette.SERIES
+    )
     for kind in dict.fromkeys(categories.of.values()):
-        colors.setdefault(kind, palette.series_color(len(colors)))
+        if kind not in colors:
+            colors[kind] = next(free)
     for box in boxes:
         kinds = [categories.of[node] for node in box.nodes if node in categories.of]
         if len(kinds) > 1:

@@ -73,10 +73,10 @@ class Scene:
             },
             "edges": {
                 "wire": [edge.wire for edge in layout.edges],
-                "source": [edge.source for edge in layout.edges],
                 "target": [edge.target for edge in layout.edges],
                 "startX": [edge.start_x for edge in layout.edges],
                 "lane": [edge.lane for edge in layout.edges],
+                "sharedRows": [edge.shared_rows for edge in layout.edges],
                 "endX": [edge.end_x for edge in layout.edges],
             },
             "elsewhere": self.elsewhere,

@@ -21,8 +21,10 @@ def find_scopes(nodes: Iterable[Node]) -> dict[NodeId, tuple[str, ...]]:
     sizes = Counter[str]()
     nesting = {}
     for path, count in Counter(paths.values()).items():
-        nesting[path] = list(accumulate(path, "{}/{}".format))
-        sizes.update(dict.fromkeys(nesting[path], count))
+        parts = list(filter(None, path.split("/")))[:_DEEPEST]
+        nesting[path] = list(accumulate(parts, "{}/{}".format))
+        for scope in nesting[path]:
+            sizes[scope] += count
     useful = {
         path: tuple(
             scope
@@ -34,13 +36,11 @@ def find_scopes(nodes: Iterable[Node]) -> dict[NodeId, tuple[str, ...]]:
     return {node: useful[path] for node, path in paths.items()}
 
 
-def _path(node: Node) -> tuple[str, ...]:
+def _path(node: Node) -> str:
     """The last part of a name is the node's own."""
-    if _TORCH_KEY.encode() in node.extras and (listed := node.metadata.get(_TORCH_KEY)):
+    if node.extras and (listed := node.metadata.get(_TORCH_KEY)):
         # Such as ['', 'encoder', 'encoder.layer.0', 'add']: each module repeats its parent's name.
         modules = re.findall(r"'([^']*)'", listed)[:-1]
         pairs = zip(["", *modules], modules, strict=False)
-        parts = [module.removeprefix(f"{parent}.") for parent, module in pairs]
-    else:
-        parts = node.label.split("/")[:-1]
-    return tuple(filter(None, parts))[:_DEEPEST]
+        return "/".join(module.removeprefix(f"{parent}.") for parent, module in pairs)
+    return node.label.rpartition("/")[0]

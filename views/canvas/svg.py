@@ -5,7 +5,7 @@ from html import escape
 
 from graphwright.views import palette
 from graphwright.views.canvas.boxes import SMALL_SIZE, text_width
-from graphwright.views.canvas.layout.sheets import MARGIN, Sheet, extent
+from graphwright.views.canvas.layout.sheets import MARGIN, Sheet, contents, extent
 from graphwright.views.canvas.paint import Paint
 from graphwright.views.canvas.scene import Scene
 from graphwright.views.canvas.svg_shapes import FONT, rectangle, text
@@ -29,14 +29,14 @@ def draw_svg(scene: Scene, paint: Paint, sheets: Sequence[Sheet], dark: bool) ->
         rectangle(0, 0, width, height, palette.BACKGROUND.on(dark)),
         *legend,
     ]
-    for sheet in sheets:
+    for sheet, (boxes, edges) in zip(sheets, contents(scene.layout, sheets), strict=True):
         # An inner picture clips what lies outside it.
         x, y = sheet.x + (width - content_width) // 2, sheet.y + legend_height
         parts.append(
             f'<svg x="{x}" y="{y}" width="{sheet.width}" height="{sheet.height}" '
             f'viewBox="{sheet.left} {sheet.top} {sheet.width} {sheet.height}">'
         )
-        parts += SheetArtist(scene, paint, sheet, dark).draw()
+        parts += SheetArtist(scene, paint, sheet, dark).draw(boxes, edges)
         parts.append("</svg>")
     return "\n".join([*parts, "</svg>\n"])
 

@@ -27,7 +27,6 @@ _FAR = 480
 _CORNER = 40
 _TRACKS = 5
 _GROUP_MARGIN = 7
-_OVERHANG = 150
 
 
 class SheetArtist:
@@ -36,21 +35,23 @@ class SheetArtist:
         self._layout, self._paint, self._sheet, self._dark = scene.layout, paint, sheet, dark
         self._dimmed = set(paint.dimmed)
 
-    def draw(self) -> Iterator[str]:
+    def draw(self, boxes: set[int], edges: set[int]) -> Iterator[str]:
+        """Given the indices of what reaches onto the sheet."""
         paint = self._paint
         if paint.bands:
             yield from self._bands(paint.bands)
         for group in paint.groups:
-            yield from self._outline(group)
-        edges = self._visible_edges(range(len(self._layout.edges)))
-        yield from self._edges(filter(self._is_faint, edges), palette.FAINT_EDGE, 1)
-        yield from self._edges((e for e in edges if not self._is_faint(e)), palette.EDGE, 1.25)
-        yield from self._marks()
-        boxes = self._visible_boxes(range(len(self._boxes)))
-        for box in boxes:
+            if inside := [box for box in group.boxes if box in boxes]:
+                yield from self._outline(group, inside)
+        own = [self._layout.edges[index] for index in sorted(edges)]
+        for edge in sorted(own, key=self._is_faint, reverse=True):
+            color, width = (palette.FAINT_EDGE, 1) if self._is_faint(edge) else (palette.EDGE, 1.25)
+            yield self._edge(edge, color, width, edge.shared_rows)
+        yield from self._marks(boxes)
+        for box in sorted(boxes):
             yield titled(self._boxes[box].name, self._box(box), faded=box in self._dimmed)
-        yield from self._wire_labels(set(boxes))
-        yield from self._tags(set(boxes))
+        yield from self._wire_labels(boxes)
+        yield from self._tags(boxes)
 
     def _on(self, color: Color) -> str:
         return color.on(self._dark)
@@ -61,30 +62,15 @@ class SheetArtist:
         top = layout.row_tops[layout.rows[box]]
         return layout.xs[box] - width / 2, top, width, layout.heights[box]
 
-    def _reaches(self, first: int, last: int, left: float, right: float) -> bool:
-        """Whether anything in those rows, and between those x, lies on the sheet."""
-        sheet, layout = self._sheet, self._layout
+    def _reaches(self, first_row: int, last_row: int) -> bool:
+        top, bottom = self._sheet.top, self._sheet.top + self._sheet.height
         return (
-            layout.row_bottoms[last] >= sheet.top
-            and layout.row_tops[first] <= sheet.top + sheet.height
-            and right + _OVERHANG >= sheet.left
-            and left - _OVERHANG <= sheet.left + sheet.width
+            self._layout.row_bottoms[last_row] >= top and self._layout.row_tops[first_row] <= bottom
         )
 
-    def _visible_boxes(self, boxes: Iterable[int]) -> list[int]:
-        rows, xs, widths = self._layout.rows, self._layout.xs, self._layout.widths
-        return [
-            b
-            for b in boxes
-            if self._reaches(rows[b], rows[b], xs[b] - widths[b], xs[b] + widths[b])
-        ]
-
-    def _visible_edges(self, indices: Iterable[int]) -> list[Edge]:
-        rows, found = self._layout.rows, []
-        for edge in map(self._layout.edges.__getitem__, indices):
-            if self._reaches(rows[edge.source], rows[edge.target], min(edge.xs), max(edge.xs)):
-                found.append(edge)
-        return found
+    def _passing(self, indices: Iterable[int]) -> list[Edge]:
+        rows, edges = self._layout.rows, map(self._layout.edges.__getitem__, indices)
+        return [edge for edge in edges if self._reaches(rows[edge.source], rows[edge.target])]
 
     def _is_faint(self, edge: Edge) -> bool:
         ends = (edge.source, edge.target)
@@ -101,7 +87,7 @@ class SheetArtist:
         borders = [(a + b) / 2 for a, b in zip([-24, *bottoms], tops, strict=False)]
         borders += [bottom + 12 for bottom in bottoms[-1:]]
         for row in range(len(tops)):
-            if self._reaches(row, row, sheet.left, sheet.left):
+            if self._reaches(row, row):
                 height = borders[row + 1] - borders[row]
                 ground = self._on(self._ground(row))
                 yield rectangle(sheet.left, borders[row], sheet.width, height, ground)
@@ -120,41 +106,42 @@ class SheetArtist:
     def _radius(self, box: int) -> float:
         return 5 if self._boxes[box].nodes else HEADER_HEIGHT / 2
 
-    def _outline(self, group: Stroke) -> Iterator[str]:
+    def _outline(self, group: Stroke, boxes: list[int]) -> Iterator[str]:
         """Outlines a union of shapes: all of them large in the line's colour, then smaller."""
-        boxes = self._visible_boxes(group.boxes)
-        routes = "".join(map(self._route, self._visible_edges(group.edges)))
+        routes = "".join(map(self._route, self._passing(group.edges)))
         for color, margin in ((group.color, _GROUP_MARGIN + 1.2), (palette.tint(group.color), 7)):
             if routes:
                 yield path(routes, self._on(color), 2 * margin - 4)
             yield from (self._grown(box, margin, self._on(color)) for box in boxes)
 
-    def _route(self, edge: Edge) -> str:
+    def _route(self, edge: Edge, from_row: int = 0) -> str:
         layout = self._layout
         first, last = layout.rows[edge.source], layout.rows[edge.target]
         x, arrives = edge.start_x, layout.row_tops[last] - _ARROW + 1
         route = f"M{x} {layout.row_tops[first] + layout.heights[edge.source]}"
         if last > first + 1 and not edge.lane:
             return f"{route}V{layout.row_bottoms[first] + _STUB}M{edge.end_x} {arrives}v-{_STUB}"
-        for row, next_x in edge.lane:
+        if from_row:
+            x = [lane_x for row, lane_x in edge.lane if row <= from_row][-1]
+            route = f"M{x} {layout.row_bottoms[from_row]}"
+        for row, next_x in (bend for bend in edge.lane if bend[0] > from_row):
             route += _bend(x, layout.row_bottoms[row - 1], next_x, layout.row_tops[row], edge.wire)
             x = next_x
         return route + _bend(x, layout.row_bottoms[last - 1], edge.end_x, arrives, edge.wire)
 
-    def _edges(self, edges: Iterable[Edge], color: Color, width: float) -> Iterator[str]:
-        size = _ARROW + width - 1
-        for edge in edges:
-            tip = f"M{edge.end_x} {self._frame(edge.target)[1]}"
-            yield path(self._route(edge), self._on(color), width)
-            yield solid(f"{tip}l{0.55 * size:.1f} -{size}h-{1.1 * size:.1f}z", self._on(color))
+    def _edge(self, edge: Edge, color: Color, width: float, from_row: int = 0) -> str:
+        size, tip = _ARROW + width - 1, f"M{edge.end_x} {self._frame(edge.target)[1]}"
+        head = solid(f"{tip}l{0.55 * size:.1f} -{size}h-{1.1 * size:.1f}z", self._on(color))
+        return path(self._route(edge, from_row), self._on(color), width) + head
 
-    def _marks(self) -> Iterator[str]:
-        worn = Counter[int]()
+    def _marks(self, boxes: set[int]) -> Iterator[str]:
+        worn, rows = Counter[int](), self._layout.rows
         for mark in self._paint.marks:
-            yield from self._edges(self._visible_edges(mark.edges), mark.color, 2.75)
+            yield from (self._edge(edge, mark.color, 2.75) for edge in self._passing(mark.edges))
             for source, target in mark.arrows:
-                yield self._arrow(source, target, self._on(mark.color))
-            for box in self._visible_boxes(mark.boxes):
+                if self._reaches(*sorted((rows[source], rows[target]))):
+                    yield self._arrow(source, target, self._on(mark.color))
+            for box in filter(boxes.__contains__, mark.boxes):
                 worn[box] += 1
                 yield self._grown(box, 3.25 * worn[box], "none", self._on(mark.color))
 

@@ -60,13 +60,15 @@ class _Builder:
         self._inputs = frozenset(() if model.is_plain else self._dag.inputs)
         self._working = self._working_nodes()
         self._drawn = self._working if view.around is None else self._window(view.around)
+        writes = self._dag.writes
+        self._wired = self._inputs.union(*map(writes.__getitem__, self._working))
         self._scopes = find_scopes(model.nodes[node] for node in self._drawn)
 
     def build(self) -> Wiring:
         dag, is_whole = self._dag, len(self._drawn) == len(self._working)
         for name in dag.inputs:
             if is_whole and name in self._inputs:
-                self._add_source(name)
+                self._wire_of(name)
         for box in self._inner_boxes():
             self._add(box)
         for name in dict.fromkeys(() if self._model.is_plain else dag.outputs):
@@ -148,7 +150,7 @@ class _Builder:
         return folds
 
     def _node_box(self, node: NodeId) -> Box:
-        weights = [name for name in self._dag.reads[node] if not self._is_wired(name)]
+        weights = [name for name in self._dag.reads[node] if name not in self._wired]
         box = self._labeller.node_box(self._model.nodes[node], weights)
         box.scopes = self._scopes[node]
         return box
@@ -177,42 +179,37 @@ class _Builder:
             scopes=outer,
         )
 
-    def _is_wired(self, name: str) -> bool:
-        return self._dag.producer.get(name) in self._working or name in self._inputs
-
     def _add(self, box: Box) -> None:
-        dag, inside = self._dag, set(box.nodes)
-        read = dict.fromkeys(
-            name
-            for node in box.nodes
-            for name in dag.reads[node]
-            if self._is_wired(name) and dag.producer.get(name) not in inside
-        )
-        for name in read:
-            if name not in self._wires:
-                self._add_source(name)
+        dag = self._dag
+        read: Iterable[str] = dag.reads[box.nodes[0]]
+        if len(box.nodes) > 1:
+            inner = {name for node in box.nodes for name in dag.writes[node]}
+            every = (name for node in box.nodes for name in dag.reads[node])
+            read = dict.fromkeys(name for name in every if name not in inner)
+        wires = [self._wire_of(name) for name in read if name in self._wired]
         index = len(self._boxes)
-        for name in read:
-            self._wires[name].targets.append(index)
+        for wire in wires:
+            wire.targets.append(index)
         for node in box.nodes:
             self._box_of[node] = index
             for name in dag.writes[node]:
-                self._start_wire(name)
+                self._wires[name] = self._labeller.wire(name, index)
         self._boxes.append(box)
 
-    def _add_source(self, name: str) -> None:
-        """A box for a tensor that no drawn node makes."""
-        self._start_wire(name)
-        maker = self._dag.producer.get(name)
-        if maker is not None and maker in self._working:
-            self._boxes.append(self._beyond(name, [maker]))
-        else:
-            self._boxes.append(Box("input", visible(name, TITLE_LIMIT), name))
+    def _wire_of(self, name: str) -> Wire:
+        """A tensor that no drawn node makes first gets a box of its own."""
+        if name not in self._wires:
+            self._wires[name] = self._labeller.wire(name, len(self._boxes))
+            maker = self._dag.producer.get(name)
+            if maker is not None and maker in self._working:
+                self._boxes.append(self._beyond(name, [maker]))
+            else:
+                kind: Kind = "input" if name in self._inputs else "weight"
+                self._boxes.append(Box(kind, visible(name, TITLE_LIMIT), name))
+        return self._wires[name]
 
     def _add_sink(self, name: str, box: Box) -> None:
-        if name not in self._wires:
-            self._add_source(name)
-        self._wires[name].targets.append(len(self._boxes))
+        self._wire_of(name).targets.append(len(self._boxes))
         self._boxes.append(box)
 
     def _add_loose_ends(self) -> None:
@@ -228,9 +225,6 @@ class _Builder:
         title = count_text(len(nodes), "reader") if len(nodes) > 1 else first.op_type
         details = "The graph goes on from here."
         return Box("beyond", f"… {visible(title, TITLE_LIMIT)}", tensor, details=details)
-
-    def _start_wire(self, name: str) -> None:
-        self._wires[name] = self._labeller.wire(name, len(self._boxes))
 
     def _house_weight_makers(self) -> None:
         dag, box_of = self._dag, self._box_of

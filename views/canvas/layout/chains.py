@@ -43,7 +43,7 @@ def find_chains(rows: Sequence[int], wires: Sequence[Wire]) -> Chains:
     above, below = _path_weights(len(rows), wires)
     lane_ends = _choose_lanes(rows, wires)
     lanes: dict[int, int] = {}
-    joints: dict[Link, float] = {}
+    joints: dict[tuple[int, int, int], float] = {}
     for index, wire in enumerate(wires):
         source, row = wire.source, rows[wire.source]
         reach = 0.0 if wire.is_light else above[source]
@@ -55,12 +55,12 @@ def find_chains(rows: Sequence[int], wires: Sequence[Wire]) -> Chains:
         for target in wire.targets:
             weight = reach + below[target]
             if rows[target] == row + 1:
-                joints[Link(row, source, target)] = weight
+                joints[row, source, target] = weight
             elif index in lanes:
-                joints[Link(rows[target] - 1, lane, target)] = weight
+                joints[rows[target] - 1, lane, target] = weight
                 far_weight = max(far_weight, weight)
         if index in lanes:
-            joints[Link(row, source, lane)] = far_weight
+            joints[row, source, lane] = far_weight
 
     follows: dict[int, int] = {}
     followed: set[int] = set()
@@ -98,10 +98,12 @@ def _path_weights(count: int, wires: Sequence[Wire]) -> tuple[list[float], list[
     for wire in wires:
         weight = _LIGHT_WEIGHT if wire.is_light else above[wire.source] + 1
         for target in wire.targets:
-            above[target] = max(above[target], weight)
+            if weight > above[target]:
+                above[target] = weight
     for wire in reversed(wires):
         weight = max(map(below.__getitem__, wire.targets)) + (_LIGHT_WEIGHT if wire.is_light else 1)
-        below[wire.source] = max(below[wire.source], weight)
+        if weight > below[wire.source]:
+            below[wire.source] = weight
     return above, below
 
 

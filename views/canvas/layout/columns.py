@@ -10,6 +10,8 @@ from graphwright.views.canvas.layout.chains import Chains
 _LANE_ROOM = 6
 _BOX_MARGIN = 9
 _RELAXING_ROUNDS = 2
+_MOST_RELAXED = 20_000
+"""With more boxes than this, the time is not worth the polish."""
 _BEND_ROWS = 16
 """Chains bend only at multiples of this, so that neighbours bend together."""
 _WORTH_A_BEND = 360
@@ -35,6 +37,9 @@ class Columns:
             return parts[0]
         return parts[bisect_right(parts, row, key=lambda part: part.top) - 1]
 
+    def x_at(self, chain: int, row: int) -> int:
+        return self.at(chain, row).x
+
     def course(self, chain: int, first: int, last: int) -> list[tuple[int, int]]:
         """Between two rows: each row from which the chain has a new x, and that x."""
         parts = (part for part in self.stretches[chain] if part.bottom >= first)
@@ -57,7 +62,8 @@ def find_columns(
         taken[chains.tops[spine] : chains.bottoms[spine] + 1] = rooms[spine]
         for chain in side:
             columns.stretches[chain] = _pack(chains.tops[chain], rooms[chain], taken, sign)
-    _relax(chains, columns, order, spine, rooms)
+    if len(rows) <= _MOST_RELAXED:
+        _relax(chains, columns, order, spine, rooms)
     return columns
 
 

@@ -1,8 +1,11 @@
 """Turns boxes and wires into pixels."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from math import sqrt
+from operator import add
 
 from graphwright.views.canvas.boxes import LABEL_HEIGHT, SMALL_SIZE, Box, Wire, text_width
 from graphwright.views.canvas.layout.chains import Chains, find_chains
@@ -29,6 +32,8 @@ class Edge:
     """Each row from which the lane has a new x, and that x. There is none between neighbouring
     rows, nor for a wire that is too long to be drawn in full."""
     end_x: int
+    shared_rows: int = 0
+    """Down to this row, the way is that of an earlier reader too, so it need not be drawn again."""
 
     @property
     def xs(self) -> list[int]:
@@ -56,53 +61,67 @@ def lay_out(boxes: Sequence[Box], wires: Sequence[Wire], *, by_depth: bool = Fal
         return Layout([], [], [], [], [], [], [], [], [])
     rows = (earliest_rows if by_depth else tidy_rows)(len(boxes), wires)
     widths, heights = map(list, zip(*(box.size for box in boxes), strict=True))
-    made: dict[int, list[int]] = {}
-    for index, wire in enumerate(wires):
-        made.setdefault(wire.source, []).append(index)
-    rooms, slots = list(widths), {}
-    for box, outputs in made.items():
-        slots[box] = _slot_width([wires[index] for index in outputs])
+    slots = _slot_widths(len(boxes), wires)
+    rooms = list(map(max, widths, slots))
+    forks = _wires_of_forks(wires)
+    for box, outputs in forks.items():
+        slots[box] *= len(outputs) <= _MOST_LABELS
         spacing = slots[box] or _PORT_SPACING
         widths[box] = max(widths[box], spacing * (len(outputs) - 1) + 2 * _PORT_SPACING)
         rooms[box] = max(widths[box], slots[box] * len(outputs))
 
     chains = find_chains(rows, wires)
     columns = find_columns(chains, *order_chains(chains), rows, rooms)
-    xs = [columns.at(chain, row).x for chain, row in zip(chains.of_box, rows, strict=True)]
-    edges = []
-    for box, outputs in made.items():
-        ways = [
-            [
-                _edge(index, box, target, rows, xs, chains, columns)
-                for target in wires[index].targets
-            ]
-            for index in outputs
-        ]
-        if len(ways) > 1:
-            _spread_departures(ways, slots[box] or _PORT_SPACING)
-        edges += (edge for way in ways for edge in way)
+    xs = list(map(columns.x_at, chains.of_box, rows))
+    ways = _find_ways(wires, rows, xs, chains, columns)
+    for box, outputs in forks.items():
+        _spread_departures([ways[wire] for wire in outputs], slots[box] or _PORT_SPACING)
+    edges = [edge for way in ways for edge in way]
     _spread_arrivals(edges, widths)
-    tall = [height + LABEL_HEIGHT * bool(slots.get(box)) for box, height in enumerate(heights)]
-    label_xs: list[int | None] = [None] * len(wires)
-    for edge in edges:
-        if slots[edge.source] and wires[edge.wire].label:
-            label_xs[edge.wire] = edge.start_x
+    label_xs = [
+        way[0].start_x if wire.label and slots[wire.source] else None
+        for wire, way in zip(wires, ways, strict=True)
+    ]
+    tall = [h + LABEL_HEIGHT if slot else h for h, slot in zip(heights, slots, strict=True)]
     return Layout(rows, xs, widths, heights, rooms, *_row_spans(rows, tall, edges), edges, label_xs)
 
 
-def _edge(
-    wire: int,
-    source: int,
-    target: int,
-    rows: Sequence[int],
-    xs: Sequence[int],
-    chains: Chains,
-    columns: Columns,
-) -> Edge:
-    first, last = rows[source] + 1, rows[target] - 1
-    has_lane = first <= last and wire in chains.of_lane
-    lane = columns.course(chains.of_lane[wire], first, last) if has_lane else ()
-    return Edge(wire, source, target, xs[source], lane, xs[target])
+def _slot_widths(count: int, wires: Sequence[Wire]) -> list[int]:
+    """The room that each label below a box needs."""
+    slots = [0] * count
+    for wire in wires:
+        if wire.label and (width := text_width(wire.label, SMALL_SIZE) + 4) > slots[wire.source]:
+            slots[wire.source] = width
+    return slots
+
+
+def _wires_of_forks(wires: Sequence[Wire]) -> dict[int, list[int]]:
+    """For each box that makes several wires, their indices."""
+    forks: dict[int, list[int]] = {}
+    for index, (wire, following) in enumerate(pairwise(wires)):
+        if wire.source == following.source:
+            forks.setdefault(wire.source, [index]).append(index + 1)
+    return forks
+
+
+def _find_ways(
+    wires: Sequence[Wire], rows: Sequence[int], xs: Sequence[int], chains: Chains, columns: Columns
+) -> list[list[Edge]]:
+    """The edges of each wire, the shortest first."""
+    ways = []
+    for index, wire in enumerate(wires):
+        source = wire.source
+        if index not in chains.of_lane:
+            ways.append([Edge(index, source, t, xs[source], (), xs[t]) for t in wire.targets])
+            continue
+        way, first, shared = [], rows[source] + 1, 0
+        for target in sorted(wire.targets, key=rows.__getitem__):
+            last = rows[target] - 1
+            lane = columns.course(chains.of_lane[index], first, last) if first <= last else ()
+            way.append(Edge(index, source, target, xs[source], lane, xs[target], shared))
+            shared = last if lane else 0
+        ways.append(way)
+    return ways
 
 
 def _spread_departures(ways: list[list[Edge]], spacing: int) -> None:
@@ -112,25 +131,18 @@ def _spread_departures(ways: list[list[Edge]], spacing: int) -> None:
             edge.start_x += spacing * (2 * number + 1 - len(ways)) // 2
 
 
-def _slot_width(outputs: Sequence[Wire]) -> int:
-    """The room for each label below one box, or 0 if it gets none."""
-    if len(outputs) > _MOST_LABELS:
-        return 0
-    return max(text_width(wire.label, SMALL_SIZE) + 4 if wire.label else 0 for wire in outputs)
-
-
 def _spread_arrivals(edges: Sequence[Edge], widths: Sequence[int]) -> None:
     """Give each arrow its own spot on a box. One that comes straight down keeps the middle."""
-    arriving: dict[int, list[Edge]] = {}
+    arriving: list[list[Edge]] = [[] for _ in widths]
     for edge in edges:
-        arriving.setdefault(edge.target, []).append(edge)
-    for box, arrivals in arriving.items():
-        if len(arrivals) == 1:
+        arriving[edge.target].append(edge)
+    for box, arrivals in enumerate(arriving):
+        if len(arrivals) < 2:
             continue
         middle = arrivals[0].end_x
         arrivals.sort(key=_approach)
-        from_left = sum(_approach(edge) < middle for edge in arrivals)
-        is_straight = from_left < len(arrivals) and _approach(arrivals[from_left]) == middle
+        approaches = list(map(_approach, arrivals))
+        from_left, is_straight = bisect_left(approaches, middle), middle in approaches
         centre = from_left if is_straight else (len(arrivals) - 1) / 2
         spacing = min(
             _PORT_SPACING, (widths[box] / 2 - 8) / max(centre, len(arrivals) - 1 - centre)
@@ -149,18 +161,16 @@ def _row_spans(
     """The top and the bottom of each row. A gap grows with how far its links go sideways."""
     tallest = [0] * (max(rows) + 1)
     for row, height in zip(rows, heights, strict=True):
-        tallest[row] = max(tallest[row], height)
+        if height > tallest[row]:
+            tallest[row] = height
     reach = [0] * len(tallest)
     for edge in edges:
         x, last = edge.start_x, rows[edge.target]
-        if edge.lane or rows[edge.source] == last - 1:
+        if edge.lane or (x != edge.end_x and rows[edge.source] == last - 1):
             for row, next_x in (*edge.lane, (last, edge.end_x)):
                 if abs(next_x - x) > reach[row - 1]:
                     reach[row - 1] = abs(next_x - x)
                 x = next_x
-    tops, bottoms, y = [], [], 0
-    for height, sideways in zip(tallest, reach, strict=True):
-        tops.append(y)
-        bottoms.append(y + height)
-        y += height + min(_LARGEST_GAP, _SMALLEST_GAP + round(1.3 * sqrt(sideways)))
-    return tops, bottoms
+    gaps = {far: min(_LARGEST_GAP, _SMALLEST_GAP + round(1.3 * sqrt(far))) for far in set(reach)}
+    tops = [0, *accumulate(map(add, tallest, map(gaps.__getitem__, reach)))][:-1]
+    return tops, list(map(add, tops, tallest))

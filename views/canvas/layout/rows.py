@@ -1,7 +1,6 @@
 """A row for each box, such that every wire runs downwards."""
 
 from collections.abc import Sequence
-from heapq import nlargest
 
 from graphwright.views.canvas.boxes import Wire
 
@@ -38,13 +37,16 @@ def tidy_rows(count: int, wires: Sequence[Wire]) -> list[int]:
             read[target].append(wire)
 
     last_two = {
-        wire.tensor: nlargest(2, wire.targets, key=rows.__getitem__)
+        wire.tensor: sorted(wire.targets, key=rows.__getitem__)[-2:]
         for wire in wires
         if len(wire.targets) > 1
     }
     for box, incoming in enumerate(read):
-        highest = 1 + max((rows[wire.source] for wire in incoming), default=rows[box])
-        if highest >= rows[box] or len(incoming) < made[box]:
+        highest = 0
+        for wire in incoming:
+            if rows[wire.source] >= highest:
+                highest = rows[wire.source] + 1
+        if not 0 < highest < rows[box] or len(incoming) < made[box]:
             continue
         if box in makes_data and rows[box] - highest <= _SHORT_WAY:
             rows[box] = highest

@@ -4,11 +4,13 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
 from math import sqrt
+from operator import add, sub
 from typing import NamedTuple
 
 from graphwright.views.canvas.layout.place import Layout
 
 MARGIN = 24
+_FAR = 1 << 60
 _ASPECT = 1.9
 """The overview's width over its height, about that of a canvas on a wide screen."""
 _SHORT = 1400
@@ -30,9 +32,9 @@ def whole_sheet(layout: Layout) -> Sheet:
     if not layout.rows:
         return Sheet(0, 0, 2 * MARGIN, 2 * MARGIN)
     lanes = [x for edge in layout.edges for _, x in edge.lane]
-    halves = list(zip(layout.xs, layout.rooms, strict=True))
-    left = min(lanes + [x - room // 2 for x, room in halves]) - MARGIN
-    right = max(lanes + [x + room // 2 for x, room in halves]) + MARGIN
+    halves = [room // 2 for room in layout.rooms]
+    left = min([*lanes, *map(sub, layout.xs, halves)]) - MARGIN
+    right = max([*lanes, *map(add, layout.xs, halves)]) + MARGIN
     return Sheet(left, -MARGIN, right - left, layout.row_bottoms[-1] + 2 * MARGIN)
 
 
@@ -81,16 +83,42 @@ def _border(layout: Layout, row: int, whole: Sheet) -> int:
 
 def _row_extents(layout: Layout) -> tuple[list[int], list[int]]:
     """How far each row reaches to the left and to the right, with the lanes that pass it."""
-    points: list[list[int]] = [[] for _ in layout.row_tops]
+    lefts, rights = [_FAR] * len(layout.row_tops), [-_FAR] * len(layout.row_tops)
     for row, x, room in zip(layout.rows, layout.xs, layout.rooms, strict=True):
-        points[row] += (x - room // 2, x + room // 2)
-    # A wire's readers share its lane, so the one that goes furthest speaks for them all.
-    by_length = sorted(layout.edges, key=lambda edge: layout.rows[edge.target])
-    for edge in {edge.wire: edge for edge in by_length if edge.lane}.values():
+        if x - room // 2 < lefts[row]:
+            lefts[row] = x - room // 2
+        if x + room // 2 > rights[row]:
+            rights[row] = x + room // 2
+    for edge in filter(lambda edge: edge.lane, layout.edges):
         for (first, x), (stop, _) in pairwise([*edge.lane, (layout.rows[edge.target], 0)]):
-            for row_points in points[first - 1 : stop]:
-                row_points.append(x)
-    return [min(row, default=0) for row in points], [max(row, default=0) for row in points]
+            for row in range(max(first - 1, edge.shared_rows), stop):
+                if x < lefts[row]:
+                    lefts[row] = x
+                if x > rights[row]:
+                    rights[row] = x
+    return lefts, rights
+
+
+def contents(layout: Layout, sheets: Sequence[Sheet]) -> list[tuple[set[int], set[int]]]:
+    """The boxes and the edges that reach onto each sheet."""
+    found: list[tuple[set[int], set[int]]] = [(set(), set()) for _ in sheets]
+    are_strips = sheets[-1].y > 0
+    starts = [sheet.left if are_strips else sheet.top for sheet in sheets[1:]]
+
+    def reached(first_row: int, last_row: int, xs: Sequence[int]) -> range:
+        low, high = layout.row_tops[first_row], layout.row_bottoms[last_row]
+        if are_strips:
+            low, high = min(xs), max(xs)
+        return range(bisect_left(starts, low), bisect_left(starts, high) + 1)
+
+    for box, (row, x, room) in enumerate(zip(layout.rows, layout.xs, layout.rooms, strict=True)):
+        for sheet in reached(row, row, (x - room, x + room)):
+            found[sheet][0].add(box)
+    for index, edge in enumerate(layout.edges):
+        first = edge.shared_rows or layout.rows[edge.source]
+        for sheet in reached(first, layout.rows[edge.target], edge.xs):
+            found[sheet][1].add(index)
+    return found
 
 
 def extent(sheets: Sequence[Sheet]) -> tuple[int, int]:

@@ -21,23 +21,28 @@ function bend(path, x1, y1, x2, y2, wire) {
   path.quadraticCurveTo(x2, level, x2, y2);
 }
 
-/** An edge that is too long for a lane is only two stubs, unless it is wanted `inFull`. */
+/**
+ * Unless it is wanted `inFull`, an edge leaves out what it shares with an earlier reader's, and
+ * one that is too long for a lane is only two stubs.
+ */
 export function traceEdge(path, edge, { rowTops, rowBottoms }, inFull = false) {
   const { source, target, lane, wire } = edge;
+  const fromRow = inFull ? 0 : edge.sharedRows;
+  const laneShift = (source.dx + target.dx) / 2;
   const endX = edge.endX + target.dx;
   const leaves = rowBottoms[source.row] + source.dy;
   const arrives = target.top + target.dy - ARROW_LENGTH + 1;
-  let x = edge.startX + source.dx;
-  path.moveTo(x, source.bottom + source.dy);
+  let x = fromRow ? lane.findLast(([row]) => row <= fromRow)[1] + laneShift : edge.startX + source.dx;
+  path.moveTo(x, (fromRow ? rowBottoms[fromRow] : source.bottom) + source.dy);
   if (edge.isCut && !inFull) {
     path.lineTo(x, leaves + STUB_LENGTH);
     path.moveTo(endX, arrives - STUB_LENGTH);
     return path.lineTo(endX, arrives);
   }
   for (const [row, laneX] of lane) {
-    const nextX = laneX + (source.dx + target.dx) / 2;
-    bend(path, x, rowBottoms[row - 1] + source.dy, nextX, rowTops[row] + source.dy, wire);
-    x = nextX;
+    if (row <= fromRow) continue;
+    bend(path, x, rowBottoms[row - 1] + source.dy, laneX + laneShift, rowTops[row] + source.dy, wire);
+    x = laneX + laneShift;
   }
   bend(path, x, lane.length ? rowBottoms[target.row - 1] + target.dy : leaves, endX, arrives, wire);
 }

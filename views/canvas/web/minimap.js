@@ -6,6 +6,8 @@ import { NO_EMPHASIS, render } from "./render.js";
 
 const MAP_SHARE = 0.2;
 const MOST_MAP_DOTS = 500;
+const DRAWN_AT_ONCE = 1000;
+const REDRAW_PAUSE_MS = 350;
 
 export class Minimap {
   constructor(viewer) {
@@ -32,7 +34,11 @@ export class Minimap {
     const isAllInView = main.zoom <= main.fitting(main.page).zoom * 1.15;
     this.root.hidden = isAllInView || main.width < 420;
     if (this.root.hidden) return;
-    if (this.paint !== paint || this.mainWidth !== main.width) this.redrawPicture(main, paint);
+    const isStale = this.paint !== paint || this.mainWidth !== main.width;
+    if (isStale && main.scene.boxes.length <= DRAWN_AT_ONCE) this.redrawPicture(main, paint);
+    else if (isStale) this.redrawSoon();
+    this.root.hidden = camera.scene !== main.scene;
+    if (this.root.hidden) return;
     const context = blankContext(this.root, camera.width, camera.height);
     context.drawImage(this.picture, 0, 0, camera.width, camera.height);
     for (const [boxes, color] of [[emphasis.found, paint.theme.found], [emphasis.selected, paint.theme.accent]]) {
@@ -59,6 +65,16 @@ export class Minimap {
     const [width, height] = [right - left, bottom - top].map((side) => Math.max(3, side * this.camera.zoom));
     context.fillRect(x, y, width, height);
     context.strokeRect(x, y, width, height);
+  }
+
+  /** A large graph's map takes a while, and must not hold up the picture or a run of steps. */
+  redrawSoon() {
+    const { viewer } = this;
+    this.timer ??= setTimeout(() => {
+      this.timer = null;
+      if (viewer.paint) this.redrawPicture(viewer.camera, viewer.paint);
+      viewer.invalidate();
+    }, REDRAW_PAUSE_MS);
   }
 
   redrawPicture(main, paint) {

@@ -2,7 +2,7 @@
 
 import { DETAIL_ZOOM, FONT, TITLE_ZOOM, drawBox, drawTag, drawWireLabel, traceBox } from "./boxes.js";
 import { strokeArrow, strokeEdges } from "./edges.js";
-import { overlaps } from "./scene.js";
+import { overlaps, overlapsInFull } from "./scene.js";
 
 const FADED = 0.2;
 const GROUP_MARGIN = 7;
@@ -32,19 +32,21 @@ export function render(context, camera, paint, emphasis) {
     }
     // Labels and glides reach a little beyond a box.
     const area = { left: part.left - 150, right: part.right + 150, top: part.top - 40, bottom: part.bottom + 40 };
-    drawSheet({ context, scene, zoom, paint, part, area, ...emphasis });
+    const content = camera.isWrapped ? scene.contentOf(sheet) : scene;
+    drawSheet({ context, scene, content, zoom, paint, part, area, ...emphasis });
     context.restore();
   }
   if (zoom < TITLE_ZOOM && !emphasis.isMap) drawLandmarks(context, camera, paint);
 }
 
 function drawSheet(frame) {
-  const { scene, paint, area, kept } = frame;
+  const { content, paint, area, kept } = frame;
   frame.isFaded = (box) => (kept ? !kept.has(box) : paint.dimmed.has(box));
   frame.groundOf = (box) => paint.tints.get(box) ?? bandColor(paint, box.row);
   frame.inView = (things) => things.filter((thing) => overlaps(thing, area));
+  frame.passing = (edges) => edges.filter((edge) => overlapsInFull(edge, area));
   frame.pixels = (layout, screen) => Math.max(layout, screen / frame.zoom);
-  const boxes = scene.boxesIn(area);
+  const boxes = frame.inView(content.boxes);
   if (paint.bands) drawBands(frame);
   for (const group of paint.groups) drawGroup(frame, group);
   drawEdges(frame);
@@ -104,10 +106,10 @@ function drawBands({ context, scene, paint, part, zoom, pixels }) {
 /** The outline of a union of shapes: all of them large in the line's colour, then smaller. */
 function drawGroup(frame, group) {
   const { context, pixels } = frame;
-  const [boxes, edges] = [frame.inView(group.boxes), frame.inView(group.edges)];
+  const [boxes, edges] = [frame.inView(group.boxes), frame.passing(group.edges)];
   const margin = pixels(GROUP_MARGIN, 1.5);
   for (const [color, extra] of [[group.color.fill, pixels(1.2, 0.8)], [group.color.tint, 0]]) {
-    strokeEdges(frame, edges, color, 2 * (margin + extra) - 4, { headless: true });
+    strokeEdges(frame, edges, color, 2 * (margin + extra) - 4, { headless: true, inFull: true });
     for (const box of boxes) {
       traceBox(context, box, margin + extra);
       context.fill();
@@ -116,12 +118,14 @@ function drawGroup(frame, group) {
 }
 
 function drawEdges(frame) {
-  const { context, scene, paint, area, isFaded, pixels, zoom } = frame;
+  const { context, content, paint, isFaded, pixels, zoom } = frame;
   const batches = { data: [], shape: [], faded: [] };
-  for (const edge of scene.edgesIn(area)) {
+  for (const edge of frame.inView(content.edges)) {
     const isTiny = (edge.bottom - edge.top + edge.right - edge.left) * zoom < 2;
     if (isTiny) continue;
-    const faded = isFaded(edge.source) || isFaded(edge.target);
+    // Later readers' ways run along this one.
+    const leadsOn = () => edge.lane.length && edge.wire.edges.some(({ target }) => target.row > edge.target.row && !isFaded(target));
+    const faded = isFaded(edge.source) || (isFaded(edge.target) && !leadsOn());
     batches[faded ? "faded" : edge.wire.isLight ? "shape" : "data"].push(edge);
   }
   context.globalAlpha = 2 * FADED;
@@ -130,10 +134,10 @@ function drawEdges(frame) {
   strokeEdges(frame, batches.shape, paint.theme.faintEdge, pixels(1, 0.5));
   strokeEdges(frame, batches.data, paint.theme.edge, pixels(1.25, 0.6));
   for (const { edges, arrows, color } of paint.marks) {
-    strokeEdges(frame, frame.inView(edges), color.fill, pixels(2.75, 1.5), { inFull: true });
+    strokeEdges(frame, frame.passing(edges), color.fill, pixels(2.75, 1.5), { inFull: true });
     for (const [source, target] of arrows) strokeArrow(frame, source, target, color.fill, pixels(1.75, 1));
   }
-  strokeEdges(frame, frame.inView(frame.litEdges), paint.theme.accent, pixels(2.25, 1.5), { inFull: true });
+  strokeEdges(frame, frame.passing(frame.litEdges), paint.theme.accent, pixels(2.25, 1.5), { inFull: true });
 }
 
 /** Each ring lies outside those that a box already has. */

@@ -6,16 +6,57 @@ export const LINE_HEIGHT = 15;
 export const LABEL_HEIGHT = 17;
 export const PADDING = 9;
 
-/** Turns columns into one object for each row. */
-function records(columns) {
-  const lists = Object.entries(columns).map(([name, column]) => [
-    name,
-    column.table ? column.indices.map((index) => column.table[index]) : column,
-  ]);
-  return lists[0][1].map((_, index) => {
-    const record = { index };
-    for (const [name, list] of lists) record[name] = list[index];
-    return record;
+/** A column of few distinct values comes as a table, and an index into it for each row. */
+function expanded({ table, indices }) {
+  return indices.map((index) => table[index]);
+}
+
+function unpackBoxes(columns, rowTops) {
+  const [kinds, titles, asides, details, scopes] = ["kind", "title", "aside", "details", "scopes"].map((name) =>
+    expanded(columns[name]),
+  );
+  return columns.row.map((row, index) => {
+    const [x, width, height] = [columns.x[index], columns.width[index], columns.height[index]];
+    return {
+      index, row, x, width, height,
+      left: x - width / 2, right: x + width / 2, top: rowTops[row], bottom: rowTops[row] + height,
+      kind: kinds[index], title: titles[index], aside: asides[index], details: details[index],
+      scopes: scopes[index], name: columns.name[index], nodes: columns.nodes[index], lines: columns.lines[index],
+      // How far it is from its place, and how visible, while one scene turns into the next.
+      dx: 0, dy: 0, opacity: 1,
+      incoming: [], outgoing: [], wires: [],
+    };
+  });
+}
+
+function unpackWires(columns, boxes) {
+  const [labels, details] = [expanded(columns.label), expanded(columns.details)];
+  return columns.tensor.map((tensor, index) => {
+    const wire = {
+      index, tensor, source: boxes[columns.source[index]], edges: [],
+      label: labels[index], details: details[index], labelX: columns.labelX[index], isLight: columns.isLight[index],
+    };
+    wire.source.wires.push(wire);
+    return wire;
+  });
+}
+
+function unpackEdges(columns, boxes, wires, rowBottoms) {
+  return columns.lane.map((lane, index) => {
+    const [wire, target] = [wires[columns.wire[index]], boxes[columns.target[index]]];
+    const [startX, endX, sharedRows] = [columns.startX[index], columns.endX[index], columns.sharedRows[index]];
+    const { source } = wire;
+    const xs = lane.map(([, x]) => x);
+    const edge = {
+      wire, source, target, startX, endX, lane, sharedRows,
+      isCut: !lane.length && target.row > source.row + 1,
+      left: Math.min(startX, endX, ...xs), right: Math.max(startX, endX, ...xs),
+      top: sharedRows ? rowBottoms[sharedRows] : source.bottom, bottom: target.top,
+    };
+    wire.edges.push(edge);
+    source.outgoing.push(edge);
+    target.incoming.push(edge);
+    return edge;
   });
 }
 
@@ -25,6 +66,11 @@ function sheetFrom([left, top, width, height, x, y]) {
 
 export function overlaps(a, b) {
   return a.left <= b.right && a.right >= b.left && a.top <= b.bottom && a.bottom >= b.top;
+}
+
+/** An edge's own bounds leave out what it shares with others. */
+export function overlapsInFull(edge, area) {
+  return edge.left <= area.right && edge.right >= area.left && edge.source.top <= area.bottom && edge.bottom >= area.top;
 }
 
 export function boundsOf(boxes) {
@@ -48,52 +94,43 @@ export class Scene {
     this.graph = data.trail.at(-1)[0];
     this.whole = sheetFrom(data.whole);
     this.sheets = data.sheets.map(sheetFrom);
-    this.boxes = records(data.boxes);
-    this.wires = records(data.wires);
-    this.edges = records(data.edges);
+    this.boxes = unpackBoxes(data.boxes, data.rowTops);
+    this.wires = unpackWires(data.wires, this.boxes);
+    this.edges = unpackEdges(data.edges, this.boxes, this.wires, data.rowBottoms);
     this.boxOfNode = new Map();
-    this.wireOfTensor = new Map();
-    for (const box of this.boxes) this.addBox(box);
-    this.nodeCount = this.boxOfNode.size;
-    for (const wire of this.wires) {
-      wire.source = this.boxes[wire.source];
-      wire.source.wires.push(wire);
-      wire.edges = [];
-      this.wireOfTensor.set(wire.tensor, wire);
+    for (const box of this.boxes) {
+      for (const node of box.nodes) this.boxOfNode.set(node, box);
     }
-    for (const edge of this.edges) this.addEdge(edge);
+    this.nodeCount = this.boxOfNode.size;
     for (const [node, , , box] of this.elsewhere) {
       if (box !== null) this.boxOfNode.set(node, this.boxes[box]);
     }
   }
 
-  addBox(box) {
-    box.left = box.x - box.width / 2;
-    box.right = box.x + box.width / 2;
-    box.top = this.rowTops[box.row];
-    box.bottom = box.top + box.height;
-    // How far it is from its place, and how visible, while one scene turns into the next.
-    box.dx = box.dy = 0;
-    box.opacity = 1;
-    box.incoming = [];
-    box.outgoing = [];
-    box.wires = [];
-    for (const node of box.nodes) this.boxOfNode.set(node, box);
+  wireOf(tensor) {
+    return tensor === null ? undefined : this.wires.find((wire) => wire.tensor === tensor);
   }
 
-  addEdge(edge) {
-    edge.wire = this.wires[edge.wire];
-    edge.source = this.boxes[edge.source];
-    edge.target = this.boxes[edge.target];
-    edge.wire.edges.push(edge);
-    edge.source.outgoing.push(edge);
-    edge.target.incoming.push(edge);
-    edge.isCut = !edge.lane.length && edge.target.row > edge.source.row + 1;
-    const xs = [edge.startX, edge.endX, ...edge.lane.map(([, x]) => x)];
-    edge.left = Math.min(...xs);
-    edge.right = Math.max(...xs);
-    edge.top = edge.source.bottom;
-    edge.bottom = edge.target.top;
+  /** The boxes and edges that reach onto one of the overview's sheets. */
+  contentOf(sheet) {
+    if (sheet.content) return sheet.content;
+    const { sheets } = this;
+    const [start, end] = sheets.at(-1).y > 0 ? ["left", "right"] : ["top", "bottom"];
+    const pitch = (sheets.at(-1)[start] - sheets[0][start]) / (sheets.length - 1) || Infinity;
+    const indexAt = (place) => {
+      let index = Math.max(0, Math.min(sheets.length - 1, Math.floor((place - sheets[0][start]) / pitch)));
+      while (index > 0 && sheets[index][start] > place) index--;
+      while (sheets[index + 1]?.[start] <= place) index++;
+      return index;
+    };
+    for (const each of sheets) each.content = { boxes: [], edges: [] };
+    for (const kind of ["boxes", "edges"]) {
+      for (const thing of this[kind]) {
+        const last = indexAt(thing[end]);
+        for (let index = indexAt(thing[start]); index <= last; index++) sheets[index].content[kind].push(thing);
+      }
+    }
+    return sheet.content;
   }
 
   boxesOf(nodes) {
@@ -104,7 +141,7 @@ export class Scene {
   boxesOfTensor(tensor) {
     if (tensor === null) return [];
     const ports = this.boxes.filter((box) => !box.nodes.length && box.name === tensor);
-    const wire = this.wireOfTensor.get(tensor);
+    const wire = this.wireOf(tensor);
     if (ports.length || wire) return ports.length ? ports : [wire.source];
     return this.boxes.filter((box) => box.lines.some((line) => line[2] === tensor));
   }

@@ -3,7 +3,7 @@
 import { clamp, counted, element, fillWith } from "./dom.js";
 
 const LONGEST_NAME = 300;
-const KIND_NAMES = { input: "Input", output: "Output", scope: "Scope", group: "Group", beyond: "Tensor" };
+const KIND_NAMES = { input: "Input", output: "Output", weight: "Weight", scope: "Scope", group: "Group", beyond: "Tensor" };
 
 function describe({ box, line, wire }, paint) {
   if (wire) return ["Tensor", wire.tensor, `${wire.details || wire.label}\n${counted(wire.edges.length, "reader")}`.trim()];

@@ -186,7 +186,7 @@ export class Viewer {
   pointOf(subject) {
     const { scene, camera } = this;
     const [box] = typeof subject === "string" ? scene.boxesOfTensor(subject) : scene.boxesOf([subject]);
-    const wire = box.nodes.length ? scene.wireOfTensor.get(subject) : null;
+    const wire = box.nodes.length ? scene.wireOf(subject) : null;
     camera.jumpTo(camera.glide?.to ?? camera);
     if (!camera.shows(box)) camera.jumpTo(camera.showing([box]));
     this.invalidate();
@@ -215,7 +215,7 @@ export class Viewer {
     if (!this.paint) return;
     const { selected, tensor } = this.emphasis;
     const { box, wire } = this.target;
-    const wires = [wire, this.scene.wireOfTensor.get(tensor)].filter(Boolean);
+    const wires = [wire, this.scene.wireOf(tensor)].filter(Boolean);
     const boxes = box ? [...selected, box] : selected;
     const around = boxes.flatMap(({ incoming, outgoing }) => incoming.concat(outgoing));
     const litEdges = [...new Set(around.concat(wires.flatMap(({ edges }) => edges)))];
