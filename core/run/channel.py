@@ -4,7 +4,9 @@ Only our own two processes write to these pipes, so no pickle of a user's is eve
 """
 
 import pickle
-from typing import IO
+from typing import IO, Any
+
+from graphwright.core.collector import collection_paused
 
 PROGRESS, RESULT, ERROR, FAULT = "progress", "result", "error", "fault"
 """Kinds of reply. An error is one that users are meant to see; a fault is any other exception."""
@@ -13,7 +15,13 @@ _LENGTH_BYTES = 8
 
 
 def pack(message: object) -> bytes:
-    return pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    with collection_paused():
+        return pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+
+
+def unpack(packed: bytes) -> Any:
+    with collection_paused():
+        return pickle.loads(packed)
 
 
 def send(stream: IO[bytes], packed: bytes) -> None:

@@ -8,7 +8,6 @@ must pickle. Its progress reports reach the listener of the thread that called.
 """
 
 import os
-import pickle
 import shutil
 import signal
 import subprocess
@@ -164,7 +163,7 @@ class _Process:
                 packed = channel.receive(self.popen.stdout)
             except (EOFError, OSError, ValueError):
                 return None
-            kind, content = pickle.loads(packed)
+            kind, content = channel.unpack(packed)
             if kind != channel.PROGRESS:
                 return kind, content
             report_progress(content.stage, content.done, content.total)

@@ -32,6 +32,7 @@ class Recipe:
     optimized: bool
     threads: int
     profile_prefix: str = ""
+    stream_file: str = ""
 
 
 def load(recipe: Recipe) -> float:
@@ -46,6 +47,9 @@ def load(recipe: Recipe) -> float:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if not recipe.optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if recipe.stream_file:
+        options.add_session_config_entry("session.node_partition_config_file", recipe.stream_file)
+        options.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
     if recipe.profile_prefix:
         options.enable_profiling = True
         options.profile_file_prefix = recipe.profile_prefix

@@ -39,6 +39,7 @@ class Session:
 
     `threads=0` leaves their number to ONNX Runtime. `in_process` does without the child, and so
     without its protection: it is for tests that run thousands of tiny models.
+    `stream_file` assigns the nodes to streams, which then run in parallel.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Session:
         time_limit: float = TIME_LIMIT,
         in_process: bool = False,
         profiled: bool = False,
+        stream_file: Path | None = None,
     ) -> None:
         model.require_onnx("run")
         model.require_unchanged_files()
@@ -63,6 +65,7 @@ class Session:
                 optimized,
                 threads or int(in_process),
                 str(folder / "profile") if profiled else "",
+                str(stream_file.absolute()) if stream_file else "",
             )
             if not in_process:
                 self._child = _warm_child()

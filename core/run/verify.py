@@ -68,6 +68,8 @@ def compare_models(
             trials = tuple(run.trial.label for run in runs.accepted)
             found = replace(found, trials=trials, notes=(*found.notes, *runs.notes))
     if interface:
+        # A run that failed only because of the interface shows nothing more.
+        found = found if found.outputs else Verification("different")
         found = replace(found, status="different", reason=interface[0], interface=interface)
     return replace(found, exact=exact, given=given)
 

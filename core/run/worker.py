@@ -1,7 +1,6 @@
 """The program that `core.run.child` starts. It imports little, so that it starts quickly."""
 
 import os
-import pickle
 import shutil
 import signal
 import sys
@@ -60,12 +59,12 @@ def _read_requests(requests: IO[bytes], waiting: SimpleQueue[bytes], folder: Pat
 def _answer(request: bytes) -> bytes:
     try:
         try:
-            function, arguments, keywords, scratch = pickle.loads(request)
+            function, arguments, keywords, scratch = channel.unpack(request)
             with spilling_to(scratch) if scratch else nullcontext():
                 return channel.pack((channel.RESULT, function(*arguments, **keywords)))
         except GraphwrightError as error:
             packed = channel.pack((channel.ERROR, error))
-            pickle.loads(packed)  # An exception can pickle and yet fail to come back.
+            channel.unpack(packed)  # An exception can pickle and yet fail to come back.
             return packed
     except Exception as error:
         summary = f"{type(error).__name__}: {one_line(error)}"
