@@ -76,7 +76,9 @@ def _show_close_up(moment: Moment, step: Rewrite) -> None:
     ):
         column.caption(title if source else f"{title}: nothing")
         if source:
-            column.graphviz_chart(source, alt=f"{title} the step")
+            # Under one name, the browser would spend longer on morphing edges than on the rest.
+            named = source.replace("digraph", f"digraph step_{moment.head.done}", 1)
+            column.graphviz_chart(named, alt=f"{title} the step")
     if sides.left_out:
         st.caption(f"Not drawn: {counted(sides.left_out, 'more node')} of this step.")
 

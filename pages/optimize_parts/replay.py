@@ -50,7 +50,7 @@ def replay(
     with side:
         with st.container(key="optimize-selection"):
             show_selection(moment, selection)
-        names = ["Step", "Rules that fired", "Near misses", "Result"]
+        names = ["Step", "Rules that fired", "Near misses", "Verification"]
         step, fired, missed, outcome = st.tabs(names, **setting(space, "optimize.tab", names[0]))
         # Only the open tab is drawn, which keeps a step quick.
         if step.open:

@@ -18,6 +18,6 @@ def setting(space: Workspace, key: str, default: Any) -> dict[str, Any]:
 
 def linked(key: str, value: Any, on_change: Callable[[Any], object]) -> dict[str, Any]:
     """Keywords for a widget that shows `value`, and tells `on_change` when the user alters it."""
-    if key not in st.session_state or st.session_state[key] != value:
-        st.session_state[key] = value
+    # On every run, since a widget in a closed popover hears only the run before it opens.
+    st.session_state[key] = value
     return {"key": key, "on_change": lambda: on_change(st.session_state[key])}
