@@ -9,7 +9,7 @@ from graphwright.core.model import DOMAIN_MARK, Body, Model, Node, RawAttribute
 from graphwright.core.operators import COMMUTATIVE, schema_of
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, Shape, Values
 from graphwright.core.tensor import Tensor
-from graphwright.core.units import format_bytes
+from graphwright.core.units import counted, format_bytes
 from graphwright.views.canvas.boxes import Box, Line, Wire
 from graphwright.views.text import visible
 
@@ -85,12 +85,8 @@ class Labeller:
         if function := self._model.function_called_by(node):
             graphs["function"] = function.id
         for name, graph in graphs.items():
-            size = count_text(len(self._model.graphs[graph].nodes), "node")
+            size = counted(len(self._model.graphs[graph].nodes), "node")
             yield Line(visible(name, _VALUE_LIMIT), f"{size} ›", graph=graph)
-
-
-def count_text(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @lru_cache(maxsize=1024)

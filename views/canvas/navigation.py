@@ -8,7 +8,9 @@ from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.views.canvas.folding import Folding
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.canvas.scopes import find_scopes
-from graphwright.views.canvas.wiring import WINDOW_NODES, View
+from graphwright.views.canvas.wiring import View
+
+_LARGE_NODES = 300
 
 
 @dataclass
@@ -45,14 +47,17 @@ class Navigation:
     def go_to(self, model: Model, nodes: Sequence[NodeId], tensor: str | None = None) -> None:
         """Enter the graph that holds the nodes, and unfold whatever hides a single one."""
         present = [model.nodes[node] for node in nodes if node in model.nodes]
+        if tensor and not present:
+            touching = (
+                n for n in model.nodes.values() if tensor in n.outputs or tensor in n.inputs
+            )
+            present = list(touching)
         if not present:
-            homes = (g.id for g in model.graphs.values() if tensor and tensor in g.defined_names())
-            self.graph = next(homes, self.graph)
             return
         self.centre = tuple(node.id for node in present)
         if all(node.graph != self.graph for node in present):
             self.graph = present[0].graph
-        if len(present) == 1:
+        if len(present) == 1 and nodes:
             (node,) = present
             self.folded_groups = {group for group in self.folded_groups if node.id not in group}
             if self.folding != Folding():
@@ -74,4 +79,4 @@ class Navigation:
 
     def is_large(self, model: Model) -> bool:
         """Whether the graph is too large to be laid out anew at each step."""
-        return sum(node.op != "Constant" for node in model.graphs[self.graph].nodes) > WINDOW_NODES
+        return sum(node.op != "Constant" for node in model.graphs[self.graph].nodes) > _LARGE_NODES

@@ -8,7 +8,7 @@ from graphwright.views.canvas.boxes import SMALL_SIZE, text_width
 from graphwright.views.canvas.layout.sheets import MARGIN, Sheet, contents, extent
 from graphwright.views.canvas.paint import Paint
 from graphwright.views.canvas.scene import Scene
-from graphwright.views.canvas.svg_shapes import FONT, rectangle, text
+from graphwright.views.canvas.svg_shapes import FONT, path, rectangle, text
 from graphwright.views.canvas.svg_sheet import SheetArtist
 
 _LEGEND_LINE = 20
@@ -38,6 +38,11 @@ def draw_svg(scene: Scene, paint: Paint, sheets: Sequence[Sheet], dark: bool) ->
         )
         parts += SheetArtist(scene, paint, sheet, dark).draw(boxes, edges)
         parts.append("</svg>")
+        if sheet.x or sheet.y:
+            rule = (
+                f"M{x - MARGIN // 2} {y}V{height}" if sheet.x else f"M0 {y - MARGIN // 2}H{width}"
+            )
+            parts.append(path(rule, palette.BORDER.on(dark), 1))
     return "\n".join([*parts, "</svg>\n"])
 
 

@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 from graphwright.analysis.depth import measure_depths
 from graphwright.core.dag import Dag
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
-from graphwright.core.units import format_count
+from graphwright.core.units import counted, format_count
 from graphwright.views import palette
 from graphwright.views.canvas.boxes import Box, Kind, Line, Wire
 from graphwright.views.canvas.folding import Folding, acyclic_parts
-from graphwright.views.canvas.labels import TITLE_LIMIT, Facts, Labeller, count_text
+from graphwright.views.canvas.labels import TITLE_LIMIT, Facts, Labeller
 from graphwright.views.canvas.scopes import find_scopes
 from graphwright.views.text import visible
 
-WINDOW_NODES = 250
 _Fold = tuple[Kind, str, int]
 """A scope or a group, its name, and a number that tells groups of one name apart."""
 
@@ -28,7 +27,7 @@ class View:
     """Each node sits in the row of its depth. One that has no depth counts as a weight."""
     around: tuple[NodeId, ...] | None = None
     """If given, only the nodes nearest to these are drawn."""
-    reach: int = WINDOW_NODES
+    reach: int = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +171,7 @@ class _Builder:
             name,
             tuple(part),
             palette.most_telling(ops),
-            lines=(Line(count_text(len(part), "node"), size),),
+            lines=(Line(counted(len(part), "node"), size),),
             details="\n".join(
                 f"{n:,} × {visible(op, TITLE_LIMIT)}" for op, n in ops.most_common(6)
             ),
@@ -222,8 +221,8 @@ class _Builder:
 
     def _beyond(self, tensor: str, nodes: Collection[NodeId]) -> Box:
         first = self._model.nodes[next(iter(nodes))]
-        title = count_text(len(nodes), "reader") if len(nodes) > 1 else first.op_type
-        details = "The graph goes on from here."
+        title = counted(len(nodes), "reader") if len(nodes) > 1 else first.op_type
+        details = "The graph goes on from here. Click to follow it."
         return Box("beyond", f"… {visible(title, TITLE_LIMIT)}", tensor, details=details)
 
     def _house_weight_makers(self) -> None:

@@ -151,5 +151,5 @@ def test_a_rerun_sends_only_what_has_changed():
     assert parts(sent()) == [set(), set()]
     assert parts(sent(title="b")) == [{"paint"}, set()]
     _, stepped = sent(focus=[399])
-    assert stepped["scene"]["leftOut"] == 150
+    assert stepped["scene"]["leftOut"] == 250
     assert [399] in stepped["scene"]["boxes"]["nodes"]

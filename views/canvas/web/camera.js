@@ -86,7 +86,7 @@ export class Camera {
     if (all.zoom >= LEGIBLE_ZOOM + 0.1 || !this.scene.boxes.length) return all;
     const first = this.scene.boxes.filter((box) => box.top < this.height / READABLE_ZOOM);
     const { left, right } = boundsOf(first);
-    const zoom = clamp((this.width - 120) / (right - left), LEGIBLE_ZOOM + 0.1, READABLE_ZOOM);
+    const zoom = clamp((this.width - 80) / (right - left), LEGIBLE_ZOOM + 0.2, READABLE_ZOOM);
     const tops = first.filter((box) => !box.row).map((box) => box.x).sort((a, b) => a - b);
     const x = (right - left) * zoom < this.width ? (left + right) / 2 : tops[tops.length >> 1];
     return { x, y: (this.height / 2 - TOOLBAR_ROOM - 12) / zoom, zoom };

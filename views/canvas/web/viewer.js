@@ -110,7 +110,7 @@ export class Viewer {
   }
 
   selectBox(box) {
-    this.select(box.nodes, box.nodes.length ? null : box.name);
+    this.select(box.nodes, box.nodes.length ? null : box.name, { reveal: box.kind === "beyond" });
   }
 
   request(change) {
@@ -239,7 +239,7 @@ export class Viewer {
     render(blankContext(this.surface, camera.width, camera.height), camera, this.paint, this.emphasis);
     this.minimap.draw();
     this.toolbar.overview.ariaPressed = camera.isWrapped;
-    if (!camera.isWrapped && !scene.leftOut) lastViews.set(scene.id, { x: camera.x, y: camera.y, zoom: camera.zoom });
+    if (!camera.isWrapped && !scene.leftOut) lastViews.set(scene.id, { ...camera, scene: null });
     Object.assign(this.root.dataset, {
       ready: true,
       scene: scene.id,
@@ -252,7 +252,9 @@ export class Viewer {
     const { camera, scene, wanted } = this;
     if (!this.isPlaced) {
       camera.isWrapped = false;
-      camera.jumpTo(lastViews.get(scene.id) ?? camera.opening());
+      const last = lastViews.get(scene.id);
+      // The same row stays at the top of a canvas of another height.
+      camera.jumpTo(last ? { ...last, y: last.y + (camera.height - last.height) / 2 / last.zoom } : camera.opening());
     }
     const view = wanted?.scene === scene && camera.showing(wanted.boxes);
     if (view && this.isPlaced) camera.glideTo(view);
