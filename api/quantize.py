@@ -3,9 +3,11 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from graphwright.analysis.violations import Violation, require_none
+from graphwright.api.quantize_preparation import prepare
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.load import Source, load
 from graphwright.core.io.save import ExternalData, drafted, file_bytes
@@ -28,7 +30,7 @@ from graphwright.passes.precision.goal import (
     Reach,
     SideChoice,
 )
-from graphwright.passes.precision.lineage import Lineage, NodeName
+from graphwright.passes.precision.lineage import NodeName
 from graphwright.passes.precision.menu import Menu, MenuMaker
 from graphwright.passes.precision.metrics import Metric, format_error
 from graphwright.passes.precision.pins import pinned_nodes, pinned_units
@@ -94,7 +96,7 @@ def quantize(
     require_quantizable(original)
     device = None if target is None else load_target(target)
     samples = _samples(original, goal, data, generated_data, max_samples, dims, shapes)
-    prepared, lineage = _prepare(original, goal, optimize)
+    prepared, lineage = prepare(original, goal, device, should_optimize=optimize)
     named_high, named_low = pinned_nodes(lineage, pin_high), pinned_nodes(lineage, pin_low)
 
     bench = Bench(original, samples, metric, threads)
@@ -122,6 +124,9 @@ def quantize(
     )
     if output is not None and (result.met or candidate is not None):
         _write(chosen, bench, output, external_data)
+        if not all(file.is_unchanged() for file in original.files):
+            # The weights that the model referred to have just been replaced.
+            return replace(result, chosen=replace(chosen, model=load(output)))
     return result
 
 
@@ -145,18 +150,6 @@ def _samples(
         raise InputError("--generated-data, --dim and --shape are for use without --data")
     report_progress("Reading the data")
     return read_samples(model, data, limit)
-
-
-def _prepare(original: Model, goal: Goal, should_optimize: bool) -> tuple[Model, Lineage]:
-    """Folding comes first, since it changes both depths and ranges."""
-    opset = goal.minimum_opset if original.opset < goal.minimum_opset else None
-    if not should_optimize and opset is None:
-        return original, Lineage.of(original, original, ())
-    from graphwright.api.optimize import optimize
-
-    # No run of its own is needed: every candidate is run against the original.
-    done = optimize(original, opset=opset, verify=False)
-    return done.model, Lineage.of(original, done.model, done.history.steps)
 
 
 def _numbered(outcome: Outcome, number: int) -> Candidate:

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from graphwright.sample_models.convolutional import branchy, residual_cnn
+from graphwright.sample_models.perceptron import sensitive_layer
 from graphwright.sample_models.transformer import transformer
 
-BUILDERS = (branchy, residual_cnn, transformer)
+BUILDERS = (branchy, residual_cnn, sensitive_layer, transformer)
 
 
 def main() -> None:

@@ -13,10 +13,6 @@ _NAMES = {"float": "float32", "int16": "int16", "int8": "8-bit", "float16": "flo
 _LEFT_ALONE = "left alone"
 
 
-def precision_name(precision: str) -> str:
-    return _NAMES[precision]
-
-
 def landmarks(result: QuantizeResult) -> dict[str, Candidate]:
     """The candidates that a result is best compared with, and the result itself."""
     goal, candidates = result.goal, result.candidates
@@ -67,13 +63,12 @@ def step_nodes(result: QuantizeResult, step: Step) -> list[int]:
         nodes = tuple(sorted(depths, key=lambda node: abs(depths[node] - depth))[:1])
     elif step.action == "rank":
         nodes = ()
-    return list(result.lineage.back(dict.fromkeys(result.members(frozenset(nodes)))))
+    return result.originals(nodes)
 
 
 def sensitivity_overlay(result: QuantizeResult) -> Overlay:
     layers = result.outcome.sensitivities
-    errors = {node: layer.error for layer in layers for node in result.members(layer.nodes)}
-    measured = result.lineage.back(errors)
+    measured = {node: layer.error for layer in layers for node in result.originals(layer.nodes)}
     finite = {node: error for node, error in measured.items() if math.isfinite(error)}
     broken = [Mark("breaks the model", palette.RED, measured.keys() - finite.keys())]
     return Overlay(

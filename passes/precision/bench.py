@@ -10,6 +10,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from statistics import fmean
 
+import numpy as np
+
 from graphwright.core.dtypes import Array
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
@@ -21,8 +23,6 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.data import Samples
 from graphwright.passes.precision.metrics import Metric, sample_error
 
-PROBE_SAMPLES = 3
-"""A ranking needs only rough figures."""
 _ROUNDING = 1e-5
 _RACE_ROUNDS = 7
 _TIMED_SECONDS = 0.03
@@ -35,6 +35,8 @@ class Measurement:
     held_out_error: float | None
     latency: float
     """Seconds for the first sample: the least of several runs, since noise only ever adds."""
+    telling_samples: tuple[int, ...] = ()
+    """The two with the largest error and the middling one. Outliers often hurt only a few."""
     failure: str = ""
     """Why ONNX Runtime could not run the candidate."""
 
@@ -51,7 +53,7 @@ class Bench:
                     report_progress("Running the original", done, len(samples.feeds))
                     self._expected[place] = list(map(Tensor.of, _outputs(session, feed)))
                 self.original_latency = self._time(session)
-                against_itself = self._error(session, samples.split.searched[:1], "l2")
+                (against_itself,) = self._errors(session, samples.split.searched[:1], "l2").values()
         except RunError as error:
             raise InputError(f"{original.name} does not run on the data: {error}") from error
         if not any(tensor.size for tensors in self._expected.values() for tensor in tensors):
@@ -68,25 +70,28 @@ class Bench:
         if self._metric != "mae":
             return 1.0
         outputs = [tensor.numpy() for tensor in self._expected[self._samples.split.searched[0]]]
-        return sample_error("mae", outputs, [0 * output for output in outputs])
+        return sample_error("mae", outputs, [np.where(np.isfinite(o), 0, o) for o in outputs])
 
     def measure(self, model: Model) -> Measurement:
         split = self._samples.split
         try:
             with self._session(model) as session:
-                error = self._error(session, split.searched, self._metric)
-                held_out = self._error(session, split.held_out, self._metric)
-                return Measurement(error, held_out if split.held_out else None, self._time(session))
+                errors = self._errors(session, split.searched, self._metric)
+                held_out = self._errors(session, split.held_out, self._metric)
+                latency = self._time(session)
         except RunError as failure:
-            return Measurement(math.inf, None, math.inf, str(failure))
+            return Measurement(math.inf, None, math.inf, split.searched[:1], str(failure))
+        worst_first = sorted(errors, key=lambda place: -errors[place])
+        telling = tuple({*worst_first[:2], worst_first[len(errors) // 2]})
+        held_out_error = fmean(held_out.values()) if held_out else None
+        return Measurement(fmean(errors.values()), held_out_error, latency, telling)
 
-    def probe(self, model: Model) -> float:
+    def probe(self, model: Model, places: Iterable[int]) -> float:
         """A rough error. One layer seldom changes a top-1 answer, so that metric gives way."""
-        searched = self._samples.split.searched
-        places = searched[:: max(1, len(searched) // PROBE_SAMPLES)][:PROBE_SAMPLES]
+        metric: Metric = "mae" if self._metric == "mae" else "l2"
         try:
             with self._session(model) as session:
-                return self._error(session, places, "mae" if self._metric == "mae" else "l2")
+                return fmean(self._errors(session, places, metric).values())
         except RunError:
             return math.inf
 
@@ -115,14 +120,14 @@ class Bench:
         count = min(_MOST_TIMED_RUNS, int(_TIMED_SECONDS / max(first, 1e-9)))
         return min([first, *session.time_runs(self._timed_feed, count)]) if count else first
 
-    def _error(self, session: Session, places: Iterable[int], metric: Metric) -> float:
-        errors = []
+    def _errors(self, session: Session, places: Iterable[int], metric: Metric) -> dict[int, float]:
+        errors = {}
         for place in places:
             expected = [tensor.numpy() for tensor in self._expected[place]]
             actual = _outputs(session, self._samples.feeds[place])
             is_comparable = len(actual) == len(expected)
-            errors.append(sample_error(metric, expected, actual) if is_comparable else math.inf)
-        return fmean(errors) if errors else 0.0
+            errors[place] = sample_error(metric, expected, actual) if is_comparable else math.inf
+        return errors
 
 
 def _outputs(session: Session, feed: Feed) -> list[Array]:

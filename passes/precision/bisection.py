@@ -103,10 +103,8 @@ class Bisection:
         assert self.best
         rival = self._dearest_below(second, self._cost(self.best.low))
         bounds = sorted((self._passing[second], self._failing[second]))
-        if bounds[0] < rival < bounds[1]:
-            why = f"Only a {second} cut no dearer than this one could beat the {first}. "
-            self._probe(second, rival, why)
-        if self._cost(self._low_side(second, self._passing[second])) < self._cost(self.best.low):
+        why = f"Only a {second} cut no dearer than this one could beat the best so far. "
+        if bounds[0] < rival < bounds[1] and self._probe(second, rival, why).error <= self._target:
             self._halve(second)
 
     def _halve(self, side: Side) -> None:

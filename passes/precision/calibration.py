@@ -10,16 +10,15 @@ import numpy as np
 from onnx import ModelProto, ValueInfoProto
 
 from graphwright.core import dtypes
+from graphwright.core.builder import Builder
 from graphwright.core.dtypes import Array
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.io.save import save
-from graphwright.core.model import Model, Node, Port
-from graphwright.core.names import Namer
+from graphwright.core.model import Model, Port
 from graphwright.core.progress import report_progress
 from graphwright.core.run.child import Child
 from graphwright.core.run.inputs import Feed
 from graphwright.core.run.session import TIME_LIMIT
-from graphwright.core.tensor import Tensor
 
 _STAGE = "Measuring the range of each tensor"
 
@@ -61,18 +60,16 @@ def calibrate(model: Model, channels: Mapping[str, int], feeds: Sequence[Feed]) 
 
 def _with_views(model: Model, channels: Mapping[str, int]) -> tuple[Model, dict[str, str]]:
     """The calibrator keeps the channels of axis 1, so it is shown each tensor as a matrix."""
-    graph = model.graph
-    namer = Namer(name for each in model.graphs.values() for name in each.defined_names())
-    nodes, weights, declared, views = list(graph.nodes), dict(graph.initializers), {}, {}
-    for number, (name, width) in enumerate(channels.items()):
-        view, shape = namer.fresh(f"view{number}"), namer.fresh(f"view{number}_shape")
-        nodes.append(Node(model.next_id + number, "Reshape", (name, shape), (view,)))
-        weights[shape] = Tensor.of([-1, width], dtypes.INT64)
+    builder = Builder(model)
+    builder.nodes.extend(model.graph.nodes)
+    views, declared = {}, {}
+    for name, width in channels.items():
+        view = views[name] = builder.add(
+            "Reshape", "view", name, builder.constant("to", [-1, width])
+        )
         declared[view] = Port.of(view, dtypes.FLOAT, (None, width))
-        views[name] = view
-    watched = graph.with_nodes(tuple(nodes), initializers=weights, value_info=declared)
-    header = {"next_id": model.next_id + len(views), "ir_version": max(model.ir_version, 4)}
-    return model.with_graph(watched, **header), views
+    # The calibrator adds constants, which IR version 3 would want listed as inputs.
+    return builder.model(value_info=declared).changed(ir_version=max(model.ir_version, 4)), views
 
 
 def _collect(path: Path, views: list[str], feeds: Sequence[Feed]) -> dict[str, Range]:

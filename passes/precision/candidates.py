@@ -31,6 +31,7 @@ class Candidate:
     failure: str
     """Why ONNX Runtime could not run it. Its error and latency are then infinite."""
     model: Model = field(repr=False)
+    telling_samples: tuple[int, ...] = field(repr=False)
 
 
 class OutOfEvaluationsError(Exception):
@@ -71,17 +72,18 @@ class Candidates:
                 size=file_bytes(model),
                 failure=found.failure,
                 model=model,
+                telling_samples=found.telling_samples,
             )
         return self._measured[key]
 
     def error(self, scheme: Scheme, origin: str, low: Nodes) -> float:
         return self.get(scheme, origin, low).error
 
-    def probe(self, scheme: Scheme, low: Nodes) -> float:
-        """The rough error with only these nodes lowered. It is no candidate."""
+    def probe(self, whole: Candidate, low: Nodes) -> float:
+        """The rough error with only some of a candidate's nodes lowered. It is no candidate."""
         self._spend()
-        pieces = (self._menu.low[scheme][unit] for unit in low)
-        return self._bench.probe(self._menu.workshop.stitch(pieces))
+        pieces = (self._menu.low[whole.scheme][unit] for unit in low)
+        return self._bench.probe(self._menu.workshop.stitch(pieces), whole.telling_samples)
 
     def race(self, numbers: Iterable[int]) -> None:
         """Time some again, in turns. A latency can only fall, so no other overtakes the winner."""

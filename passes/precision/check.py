@@ -9,7 +9,7 @@ from graphwright.core import dtypes
 from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.infer import infer_shapes
 
-_NARROW = frozenset({dtypes.FLOAT16, TensorProto.INT8, TensorProto.INT16})
+_NARROW = frozenset({dtypes.FLOAT16, TensorProto.UINT8, TensorProto.INT16})
 
 
 def check_split(

@@ -26,7 +26,7 @@ from graphwright.core.run.sizes import Dims, Shapes, choose_sizes, given_sizes
 Arrays = Mapping[str, Array]
 Location = str | os.PathLike[str]
 Data = Location | Array | Arrays | Sequence[Arrays | Location]
-"""A file or folder, stacked arrays as a file would hold them, or a mapping or file for each sample."""
+"""A file, a folder, stacked arrays, or else a mapping or a file for each sample."""
 Item = TypeVar("Item")
 
 HELD_OUT_EVERY = 4
@@ -247,7 +247,7 @@ def _batched(port: Port, array: Array) -> Array:
 
 
 def _checked(model: Model, arrays: Arrays) -> Feed:
-    """Stricter than elsewhere: raw pixels in place of floats would calibrate every range wrongly."""
+    """Stricter than elsewhere: raw pixels in place of floats would spoil every range."""
     feed = checked_feed(model, arrays)
     for name, array in arrays.items():
         wanted = np.asarray(feed[name]).dtype

@@ -1,4 +1,4 @@
-"""The integer forms of a node. ONNX Runtime's quantizers make each, from a model of that node alone.
+"""The integer forms of a node, which ONNX Runtime's quantizers make from that node alone.
 
 Quantizing the whole model for every candidate would take seconds each time. Alone, a node is
 quantized once for the whole search, one weight is in memory at a time, and a weight that two
@@ -134,7 +134,7 @@ class IntegerForms:
             mode=QuantizationMode.IntegerOps,
             static=False,
             weight_qType=QuantType.QInt16 if wide else QuantType.QInt8,
-            activation_qType=QuantType.QUInt8,
+            activation_qType=QuantType.QInt16 if wide else QuantType.QUInt8,
             tensors_range=None,
             nodes_to_quantize=[],
             nodes_to_exclude=[],

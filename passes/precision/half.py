@@ -84,7 +84,7 @@ def _float_places(
 
 
 def _data_tensors(model: Model, facts: Mapping[str, Fact]) -> set[str]:
-    """Floats that come of a float input or of weights. The others hold masks, sizes or positions."""
+    """Floats that come of a float input or of weights. Others hold masks, sizes or positions."""
     data = {port.name for port in model.required_inputs if port.dtype == dtypes.FLOAT}
     for node in model.graph.nodes:
         weights = (model.constants[name] for name in node.inputs if name in model.constants)

@@ -1,4 +1,4 @@
-"""Ties the nodes of the optimized model, which is searched, to those of the file that users name."""
+"""Ties the nodes of the optimized model, which is searched, to those of the user's file."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -32,11 +32,6 @@ class Lineage:
 
     def back(self, values: Mapping[NodeId, Value]) -> dict[NodeId, Value]:
         return {source: value for node, value in values.items() for source in self.sources[node]}
-
-    def indices(self, nodes: Iterable[NodeId]) -> list[int]:
-        """Where the originals of some nodes stand in the file."""
-        addresses = map(self.original.address, self.back(dict.fromkeys(nodes)))
-        return sorted(address for address in addresses if isinstance(address, int))
 
     def find(self, name: NodeName) -> Nodes:
         """The optimized nodes that a name in the original file stands for."""

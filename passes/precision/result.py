@@ -1,10 +1,10 @@
 """What `graphwright.quantize` returns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from graphwright.core.model import Model, NodeId
+from graphwright.core.model import Address, Model, NodeId
 from graphwright.passes.precision.bisection import Nodes, reversals
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.data import Split
@@ -77,9 +77,13 @@ class QuantizeResult:
         lowered = {n: self.goal.low for n, unit in self.scope.unit_of.items() if unit in low}
         return {**self.lineage.back(high), **self.lineage.back(lowered)}
 
-    def members(self, units: Nodes) -> list[NodeId]:
-        """The search's units, with the activations that are folded into them."""
-        return [node.id for unit in units for node in self.scope.units[unit]]
+    def originals(self, units: Iterable[NodeId]) -> list[NodeId]:
+        """The nodes of the given model that some of the search's stand for, in the file's order."""
+        members = (node.id for unit in units for node in self.scope.units[unit])
+        return sorted(self.lineage.back(dict.fromkeys(members)), key=self.lineage.original.address)
+
+    def _addresses(self, units: Nodes) -> list[Address]:
+        return list(map(self.lineage.original.address, self.originals(units)))
 
     @property
     def left_alone(self) -> dict[NodeId, str]:
@@ -122,7 +126,9 @@ class QuantizeResult:
                 "and the latency here says nothing of a GPU's."
             )
         elif goal.objective == "latency" and self.chosen.latency > self.original_latency:
-            notes.append("On this CPU the result is slower than the original.")
+            notes.append(
+                "On this CPU the result is slower than the original, as small models often are."
+            )
         if self.chosen.low and self.chosen.size > self.original_size:
             notes.append("The result is larger than the original: its weights are too few to pay.")
         if self.model.opset != original.opset:
@@ -132,7 +138,7 @@ class QuantizeResult:
         return notes
 
     def to_json(self) -> dict[str, object]:
-        outcome, indices = self.outcome, self.lineage.indices
+        outcome = self.outcome
         return {
             **self._candidate_json(self.chosen),
             "target": self.target,
@@ -164,7 +170,7 @@ class QuantizeResult:
                 ],
             },
             "sensitivity": [
-                {"nodes": indices(self.members(layer.nodes)), "error": _finite(layer.error)}
+                {"nodes": self._addresses(layer.nodes), "error": _finite(layer.error)}
                 for layer in outcome.sensitivities
             ],
             "left_alone": [
@@ -185,7 +191,7 @@ class QuantizeResult:
             "met": candidate.error <= self.target,
             "latency_seconds": _finite(candidate.latency),
             "bytes": candidate.size,
-            "low_nodes": self.lineage.indices(self.members(candidate.low)),
+            "low_nodes": self._addresses(candidate.low),
             "failure": candidate.failure or None,
         }
 

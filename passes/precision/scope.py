@@ -59,14 +59,31 @@ class Scope:
         return list(map(frozenset, found.values()))
 
 
+def quantized_operator(model: Model) -> str | None:
+    """One that shows that the model is quantized already."""
+    ops = dict.fromkeys(node.op_type for node in model.nodes.values())
+    return next(filter(_QUANTIZED_OPERATOR.search, ops), None)
+
+
+def layer_weight_bytes(model: Model) -> int:
+    """Of the float weights that could become integers."""
+    layers = (node for node in model.graph.nodes if node.op in HEAVY | ONLY_SMALLER)
+    weights = {model.constants.get(name) for node in layers for name in node.inputs[:2]}
+    return sum(tensor.nbytes for tensor in weights if tensor and tensor.dtype == dtypes.FLOAT)
+
+
+def has_computed_weights(model: Model) -> bool:
+    """Whether some layer's weights are made from constants, as by transposing a tied table."""
+    known = _fed_tensors(Dag.of(model)).union(model.constants, model.graph.initializers, [""])
+    return any(node.op in HEAVY and node.input(1) not in known for node in model.graph.nodes)
+
+
 def require_quantizable(model: Model) -> None:
     model.require_onnx("quantize")
-    for node in model.nodes.values():
-        if _QUANTIZED_OPERATOR.search(node.op_type):
-            raise InputError(
-                f"{model.name} is already quantized (it has {node.op_type} nodes); "
-                "start from the float model"
-            )
+    if op := quantized_operator(model):
+        raise InputError(
+            f"{model.name} is already quantized (it has {op} nodes); start from the float model"
+        )
     if not model.required_inputs:
         raise InputError(f"{model.name} has no inputs, so there is no error to measure")
     if model.node_count > MAX_QUANTIZED_NODES:

@@ -19,7 +19,7 @@ from graphwright.passes.precision.bench import Bench
 from graphwright.passes.precision.bisection import Bisection, Cut, Nodes, target_between, verdict
 from graphwright.passes.precision.candidates import Candidate, Candidates, OutOfEvaluationsError
 from graphwright.passes.precision.goal import DEFAULT_FLOAT16_ERROR, DEFAULT_RATIO, Goal
-from graphwright.passes.precision.menu import Menu, Scheme
+from graphwright.passes.precision.menu import Menu
 from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.ranking import (
     MAX_SINGLE_TRIALS,
@@ -146,13 +146,14 @@ class Search:
             if scheme != self._first:
                 sentence = f"All in {scheme} 8-bit, {verdict(candidate.error, self._target)}."
                 self._record("scheme", sentence, candidate)
-        failing = [scheme for scheme, found in all_low.items() if found.error > self._target]
+        failing = [candidate for candidate in all_low.values() if candidate.error > self._target]
         # Once a scheme passes whole, only the one that came closest has a chance against it.
         if cut and failing:
-            self._search_layers(min(failing, key=lambda scheme: all_low[scheme].error), cut)
+            self._search_layers(min(failing, key=lambda candidate: candidate.error), cut)
 
-    def _search_layers(self, scheme: Scheme, cut: Cut) -> None:
+    def _search_layers(self, all_low: Candidate, cut: Cut) -> None:
         candidates, target, steps = self._candidates, self._target, self._steps
+        scheme = all_low.scheme
         layers = self._menu.scope.layers(self._free[scheme])
         reserve = 2 * len(layers).bit_length() + MAX_SINGLE_TRIALS
         probes = max(candidates.evaluations_left - reserve, candidates.evaluations_left // 2)
@@ -162,7 +163,7 @@ class Search:
             return
         if probes < 2:
             raise OutOfEvaluationsError
-        probe = partial(candidates.probe, scheme)
+        probe = partial(candidates.probe, all_low)
         ranked = measure_sensitivity(layers, self._menu.savings, probe, probes, steps)
         self._sensitivities = ranked
         error_of = partial(candidates.error, scheme, "rank")

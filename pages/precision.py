@@ -1,0 +1,161 @@
+"""Precision: how much can be 8-bit within my error budget?"""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from graphwright.api.quantize import quantize
+from graphwright.core.model import MAIN
+from graphwright.core.units import counted, format_bytes
+from graphwright.pages.precision_parts.request import PINS, Request, ask, pins
+from graphwright.pages.precision_parts.results import Views
+from graphwright.pages.shared.advice import Advice
+from graphwright.pages.shared.canvas import workspace_canvas
+from graphwright.pages.shared.commands import command_box
+from graphwright.pages.shared.header import start_page
+from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.settings import setting
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.precision.metrics import format_error
+from graphwright.passes.precision.result import QuantizeResult
+from graphwright.passes.precision.scope import (
+    layer_weight_bytes,
+    quantized_operator,
+    require_quantizable,
+)
+from graphwright.views.canvas.overlay import Overlay
+
+_ASKED = "precision.asked"
+_WORTH_ADVISING_BYTES = 16 << 10
+
+
+def show() -> None:
+    space = start_page("precision", sizes=True, target=True)
+    if (parent := space.version.parent) and quantized_operator(space.model):
+        st.info("This version is already quantized.")
+        st.button(f"Go back to {escape(parent.name)}", on_click=space.choose, args=(parent,))
+        return
+    require_quantizable(space.model)
+    is_slow = is_large(space.model)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        request = ask(space)
+        asked = _confirmed(space, request) if is_slow else request
+        if "generated_data" in (asked or request).options:
+            st.badge("Generated inputs: a demonstration only", color="orange")
+    with st.container(key="precision-job"):
+        result = asked and run_job(
+            "Searching", quantize, asked.model, heavy=is_slow, **asked.options
+        )
+    _show_model(space, asked or request, result)
+
+
+def advice(space: Workspace) -> list[Advice]:
+    model = space.model
+    weights = 0 if model.is_plain or quantized_operator(model) else layer_weight_bytes(model)
+    if weights < _WORTH_ADVISING_BYTES:
+        return []
+    return [
+        Advice(
+            f"{format_bytes(weights)} of weights → {format_bytes(weights / 4)} in 8 bits",
+            "A prediction, for all layers. With sample data, a search measures error and speed.",
+        )
+    ]
+
+
+def _confirmed(space: Workspace, request: Request) -> Request | None:
+    """A search of a large model takes a minute, so it waits for the button."""
+    asked: Request | None = space.settings.get(_ASKED)
+    st.button(
+        "Search",
+        type="primary",
+        icon=":material/play_arrow:",
+        disabled=asked == request,
+        on_click=space.settings.update,
+        args=({_ASKED: request},),
+    )
+    return asked if asked and asked.model is space.model else None
+
+
+@st.fragment
+def _show_model(space: Workspace, request: Request, result: QuantizeResult | None) -> None:
+    picture, side = st.columns([3, 2])
+    above_canvas = picture.container(key="precision-controls")
+    overlay, focus, flags = Overlay(), list[int](), request.flags
+    with side:
+        if result:
+            views = Views(space, request, result, above_canvas)
+            overlay, focus = _show_result(space, views)
+            flags = views.flags
+        else:
+            _introduce()
+        command_box(space, "quantize", "-o", f"{space.model.name}.quantized.onnx", *flags)
+    with above_canvas:
+        _offer_pins(space, result)
+    with picture:
+        notes = {node: f"pinned {precision}" for node, precision in pins(space).items()}
+        overlay = replace(overlay, notes=notes)
+        workspace_canvas(space, key="precision-canvas", overlay=overlay, focus=focus)
+    if len(space.versions) != st.session_state.setdefault(
+        "precision-versions", len(space.versions)
+    ):
+        del st.session_state["precision-versions"]
+        st.rerun()  # The header lists the versions.
+
+
+def _introduce() -> None:
+    st.markdown(
+        "Integers are faster and smaller than floats, and less exact. The search runs the model "
+        "on your data, finds the layers that cannot bear them, and keeps the fastest mix whose "
+        "error meets your target.\n\n"
+        "A **ratio** of 0 asks for the error of the high precision, and 1 accepts that of the "
+        "low. Select nodes in the graph to pin them to either."
+    )
+
+
+def _show_result(space: Workspace, views: Views) -> tuple[Overlay, list[int]]:
+    result = views.result
+    shows = {
+        "Candidates": views.candidates,
+        "Search": views.search,
+        "Sensitivity": views.sensitivity,
+    }
+    view = st.segmented_control(
+        "View",
+        shows,
+        required=True,
+        label_visibility="collapsed",
+        width="stretch",
+        **setting(space, "precision.view", "Candidates"),
+    )
+    if not result.met:
+        least = format_error(result.error)
+        st.warning(f"The target of {result.target:.3g} is missed: the least error is {least}.")
+    picture = shows[view or "Candidates"]()
+    facts = [f"{result.samples.describe()}; latency {result.latency_label}.", *result.notes]
+    st.caption(escape(" ".join(facts)))
+    return picture
+
+
+def _offer_pins(space: Workspace, result: QuantizeResult | None) -> None:
+    nodes, pinned = space.model.nodes, pins(space)
+    selected = [node for node in space.selection if node in nodes and nodes[node].graph == MAIN]
+    if not selected and not pinned:
+        return
+    reason = result.left_alone.get(selected[0]) if result and len(selected) == 1 else None
+    changes = {
+        "Pin precise": {**pinned, **dict.fromkeys(selected, "high")},
+        "Pin low": {**pinned, **dict.fromkeys(selected, "low")},
+        "Unpin" if selected else "Unpin all": {
+            node: precision
+            for node, precision in pinned.items()
+            if selected and node not in selected
+        },
+    }
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        status = f"{counted(len(selected), 'node')} selected, {len(pinned):,} pinned"
+        st.caption(escape(f"Left alone: {reason}." if reason else status), width="stretch")
+        for label, changed in changes.items():
+            if st.button(label, disabled=changed == pinned):
+                space.settings[PINS] = changed
+                st.rerun()

@@ -1,0 +1,146 @@
+"""The page's controls, and the search that they ask for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import streamlit as st
+
+from graphwright.core.model import Model, NodeId
+from graphwright.pages.precision_parts.data import chosen_data, data_popover, shown_path
+from graphwright.pages.shared.commands import input_flags, repeated, size_flags, target_flags
+from graphwright.pages.shared.settings import setting
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.precision import goal
+from graphwright.passes.precision.metrics import METRIC_NAMES
+
+PINS = "precision.pins"
+
+_MIXES = {
+    "8-bit and float": {"low": "int8", "high": "float"},
+    "8-bit and int16": {"low": "int8", "high": "int16"},
+    "float16 and float": {"low": "float16", "high": "float"},
+}
+_SIDES = {"auto": "Whichever is cheaper", "front": "The front", "back": "The back"}
+_REACHES = {"nodes": "To single layers", "depth": "To the best depth cut"}
+_DEFAULTS = {
+    "low": "int8",
+    "high": "float",
+    "metric": "l2",
+    "objective": None,
+    "search": "nodes",
+    "side": "auto",
+    "max_evaluations": goal.DEFAULT_EVALUATIONS,
+    "max_samples": goal.DEFAULT_SAMPLES,
+}
+_NODES_TO_SCAN = 40
+
+
+@dataclass(frozen=True)
+class Request:
+    model: Model
+    options: Mapping[str, Any]
+    """The keywords of `graphwright.quantize`."""
+    flags: tuple[str, ...]
+    """The same for the command."""
+
+
+def ask(space: Workspace) -> Request:
+    """Draws the controls, side by side in the caller's row."""
+    data_popover(space)
+    mix = st.selectbox(
+        "Precisions",
+        _MIXES,
+        label_visibility="collapsed",
+        width=175,
+        **setting(space, "precision.mix", next(iter(_MIXES))),
+    )
+    is_half = _MIXES[mix]["low"] == "float16"
+    options = {**_MIXES[mix], **_budget(space, is_half), **_more_options(space, is_half)}
+    flags = [
+        word
+        for name, value in options.items()
+        if name not in _DEFAULTS or value != _DEFAULTS[name]
+        for word in _flag(name, value)
+    ]
+    source, source_flags = _source(space, is_half)
+    options.update(source, target=space.target_source)
+    return Request(space.model, options, (*source_flags, *flags, *target_flags(space)))
+
+
+def _flag(name: str, value: object) -> list[str]:
+    flag = f"--{name.replace('_', '-')}"
+    if isinstance(value, bool):
+        return [flag] if value else []
+    return repeated(flag, value if isinstance(value, tuple) else [value])
+
+
+def _source(space: Workspace, is_half: bool) -> tuple[dict[str, Any], list[str]]:
+    if data := chosen_data(space):
+        return {"data": data}, ["--data", shown_path(space, data)]
+    if space.inputs:
+        return {"data": tuple(space.inputs)}, input_flags(space)
+    options = {"generated_data": True, "dims": space.sizes["dims"]}
+    return options, [*([] if is_half else ["--generated-data"]), *size_flags(space)]
+
+
+def _budget(space: Workspace, is_half: bool) -> dict[str, float]:
+    kind = st.selectbox(
+        "Kind of target",
+        ["Ratio", "Maximum error"],
+        label_visibility="collapsed",
+        width=160,
+        **setting(space, f"precision.budget.{is_half}", "Maximum error" if is_half else "Ratio"),
+    )
+    shared = {"label_visibility": "collapsed", "width": 130, "min_value": 0.0, "format": "%g"}
+    if kind == "Ratio":
+        linked = setting(space, "precision.ratio", goal.DEFAULT_RATIO)
+        return {
+            "ratio": round(st.number_input(kind, max_value=1.0, step=0.1, **shared, **linked), 9)
+        }
+    linked = setting(space, "precision.max_error", goal.DEFAULT_FLOAT16_ERROR)
+    return {"max_error": round(st.number_input(kind, step=0.01, **shared, **linked), 12)}
+
+
+def _more_options(space: Workspace, is_half: bool) -> dict[str, Any]:
+    def choice(label: str, name: str, titles: Mapping[Any, str]) -> Any:
+        linked = setting(space, f"precision.{name}", _DEFAULTS[name])
+        return st.radio(label, titles, format_func=titles.__getitem__, horizontal=True, **linked)
+
+    def count(label: str, name: str, least: int) -> int:
+        linked = setting(space, f"precision.{name}", _DEFAULTS[name])
+        return int(st.number_input(label, min_value=least, max_value=100_000, step=8, **linked))
+
+    usual, other = ("size", "latency") if is_half else ("latency", "size")
+    with st.popover("Options", icon=":material/settings:", key="precision-options"):
+        wants_other = st.toggle(
+            f"Aim for the least {other}, not {usual}",
+            **setting(space, f"precision.objective.{is_half}", False),
+        )
+        options = {
+            "objective": other if wants_other else None,
+            "metric": choice("The error is", "metric", METRIC_NAMES),
+            "search": choice("How far to search", "search", _REACHES),
+            "side": choice("The precise side of a cut", "side", _SIDES),
+        }
+        is_small = space.model.node_count <= _NODES_TO_SCAN
+        options["scan"] = st.toggle(
+            "Also measure the other cuts, for the whole curve",
+            **setting(space, "precision.scan", is_small),
+        )
+        with st.container(horizontal=True):
+            options["max_evaluations"] = count("Most evaluations", "max_evaluations", 2)
+            options["max_samples"] = count("Most samples", "max_samples", 1)
+    return {**options, "pin_high": _pinned(space, "high"), "pin_low": _pinned(space, "low")}
+
+
+def _pinned(space: Workspace, precision: str) -> tuple[object, ...]:
+    """As places in the file, which every node has, unlike a name."""
+    model = space.model
+    return tuple(model.address(node) for node, kind in pins(space).items() if kind == precision)
+
+
+def pins(space: Workspace) -> dict[NodeId, str]:
+    """Those of the chosen version's main graph, each "high" or "low"."""
+    saved = space.settings.get(PINS, {})
+    return {node.id: saved[node.id] for node in space.model.graph.nodes if node.id in saved}

@@ -1,0 +1,188 @@
+import json
+import pickle
+
+import numpy as np
+import onnx
+import pytest
+
+from graphwright import CheckError, InputError, load, quantize, save
+from graphwright.core.targets import parse_target
+from graphwright.tests.models import model_from, ops
+from graphwright.tests.passes.precision.models import (
+    CONVOLUTIONS,
+    noise,
+    relative_error,
+    run_fused,
+    weighted,
+)
+
+SAMPLE = "sample:sensitive_layer"
+ROWS = noise(16, 24)
+IMAGES = noise(8, 4, 8, 8)
+STATIC_ONLY = parse_target('format = 1\nunsupported = ["MatMulInteger"]', "fixed")
+
+
+def precisions(result):
+    nodes = result.lineage.original.nodes
+    return {nodes[node].label: kind for node, kind in result.precisions().items()}
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    path = tmp_path_factory.mktemp("quantized") / "out.onnx"
+    return quantize(SAMPLE, path, data=ROWS, ratio=0.3, objective="size"), path
+
+
+def test_the_reloaded_file_has_both_reported_errors(written):
+    result, path = written
+    onnx.checker.check_model(path, full_check=True)
+    original = load(SAMPLE)
+
+    def error(places):
+        feeds = [{"x": ROWS[place : place + 1]} for place in places]
+        return np.mean([relative_error(run_fused(original, f), run_fused(path, f)) for f in feeds])
+
+    assert result.met
+    assert error(result.samples.searched) == pytest.approx(result.error, rel=1e-3)
+    assert error(result.samples.held_out) == pytest.approx(result.held_out_error, rel=1e-3)
+    assert path.stat().st_size == result.chosen.size
+
+
+def test_single_layers_beat_the_best_cut(written):
+    result, _ = written
+    assert [name for name, kind in precisions(result).items() if kind == "float"] == ["layer3"]
+    assert result.chosen.size < result.outcome.bisected.size
+    assert {candidate.scheme for candidate in result.candidates} == {"static", "dynamic", "rowwise"}
+
+
+def test_a_result_is_plain_data(written):
+    report = json.loads(json.dumps(pickle.loads(pickle.dumps(written[0])).to_json()))
+    assert report["low_nodes"] == [0, 2, 6, 8]
+    assert report["sensitivity"][-1]["nodes"] == [4]
+
+
+def test_a_candidate_can_be_asked_for_again_by_its_number(written):
+    again = quantize(SAMPLE, data=ROWS, ratio=0.3, objective="size", candidate=4)
+    assert again.error == written[0].candidates[4].error
+
+
+def test_the_result_is_the_fastest_that_passes_and_so_no_slower_than_the_cut():
+    result = quantize(weighted(CONVOLUTIONS), data=IMAGES, ratio=0.8)
+    passing = [c for c in result.candidates if c.low and c.error <= result.target]
+    assert result.chosen.latency <= min(c.latency for c in [*passing, result.outcome.bisected])
+
+
+def test_as_in_one_int16_mae_and_the_front():
+    result = quantize(SAMPLE, data=ROWS, high="int16", metric="mae", search="depth", side="front")
+    assert list(precisions(result).values()) == ["int16"] * 3 + ["int8"] * 2
+    assert "The opset was raised from 17 to 21." in result.notes
+    assert 0 < result.candidates[0].error < result.candidates[1].error / 50
+
+
+def test_pins_hold_through_the_folding_of_batch_normalization():
+    model = load("sample:residual_cnn")
+    norm = next(node for node in model.graph.nodes if node.op == "BatchNormalization")
+    result = quantize(model, generated_data=True, ratio=1, pin_high=[norm.name], max_samples=2)
+    kinds = result.precisions()
+    assert kinds[norm.id] == kinds[model.graph.nodes[0].id] == "float"
+    assert list(kinds.values()).count("int8") > 20
+
+
+def test_a_missed_target_writes_nothing(tmp_path):
+    result = quantize(SAMPLE, tmp_path / "out.onnx", data=ROWS, max_error=1e-3, pin_low=["layer3"])
+    assert not result.met
+    assert result.error == min(candidate.error for candidate in result.candidates)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_cap_ends_the_search_with_a_measured_candidate():
+    result = quantize(SAMPLE, data=ROWS, max_evaluations=3)
+    assert (result.outcome.evaluations, result.met) == (3, True)
+    assert any("cap of 3" in note for note in result.notes)
+
+
+def test_a_target_rules_out_what_the_device_cannot_run():
+    result = quantize(SAMPLE, data=ROWS, ratio=1, target=STATIC_ONLY)
+    assert result.ruled_out == dict.fromkeys(["dynamic", "rowwise"], "fixed has no MatMulInteger")
+    assert {candidate.scheme for candidate in result.candidates} == {"static"}
+    with pytest.raises(CheckError, match=r"no int8 candidate .* float16 may suit"):
+        quantize(SAMPLE, data=ROWS, target="webgpu")
+
+
+def test_float16_needs_no_data_and_bears_padding():
+    result = quantize("sample:transformer", low="float16", target="webgpu")
+    assert result.met
+    assert result.model.graph.inputs == load("sample:transformer").graph.inputs
+    feed = {
+        "input_ids": np.array([[5, 9, 0]] * 2),
+        "attention_mask": np.array([[1, 1, 0], [0] * 3]),
+    }
+    assert np.isfinite(run_fused(result.model, feed)).all()
+    assert any("mask" in why for why in result.left_alone.values())
+
+
+@pytest.mark.parametrize(("high", "opset"), [("float", 13), ("int16", 21)])
+def test_a_tied_table_becomes_8_bit_at_an_old_opset_and_in_place(high, opset, tmp_path):
+    model = weighted(
+        """g (int64[N] ids) => (float[N, 64] y) <float[64,16] table = ?>
+        { e = Gather(table, ids)  t = Transpose(table)  y = MatMul(e, t) }""",
+        opset=11,
+    )
+    path = tmp_path / "model.onnx"
+    save(model, path)
+    result = quantize(path, path, data=np.arange(8), objective="size", ratio=1, high=high)
+    assert result.model.opset == opset
+    assert result.candidates[0].error < 1e-3
+    assert {t.nbytes for t in result.model.tensors() if t.rank == 2} == {64 * 16}
+    assert np.isfinite(run_fused(result.model, {"ids": np.arange(3)})).all()
+
+
+def test_a_body_stays_float_and_reads_a_dequantized_tensor():
+    model = weighted(
+        """g (float[1,4,8] x, bool go) => (float[1,4,8] y) <float[4,4,1] w = ?> {
+            c = Conv(x, w)
+            y = If(go) <then_branch = a () => (float[1,4,8] t) { t = Conv(c, w) },
+                        else_branch = b () => (float[1,4,8] e) { e = Neg(c) }> }"""
+    )
+    result = quantize(model, data={"x": noise(4, 4, 8), "go": np.array(True)}, ratio=1)
+    assert 0 < result.error < 0.05
+    assert "QuantizeLinear" in ops(result.model)
+
+
+def test_a_quantized_model_is_refused(written):
+    with pytest.raises(InputError, match="already quantized"):
+        quantize(written[1], data=ROWS)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"data": None}, "needs samples"),
+        ({"ratio": 1.5}, "between 0 and 1"),
+        ({"ratio": float("nan")}, "between 0 and 1"),
+        ({"ratio": 0.5, "max_error": 0.1}, "not both"),
+        ({"metric": "psnr"}, "l2 or mae or top1"),
+        ({"low": "float16", "high": "int16"}, "only with float"),
+        ({"max_evaluations": 1}, "at least 2"),
+        ({"pin_high": ["Layer33"]}, "did you mean 'layer3'"),
+        ({"pin_high": [10]}, "from 0 to 9"),
+        ({"pin_low": ["tanh5"]}, "cannot pin"),
+        ({"pin_low": ["layer1"], "pin_high": ["MatMul"]}, "both ways"),
+    ],
+)
+def test_a_wrong_option_names_its_cause(options, cause):
+    with pytest.raises(InputError, match=cause):
+        quantize(SAMPLE, **{"data": ROWS, **options})
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("y = Relu(x)", "no Conv, Gemm or MatMul"),
+        ("r = RandomNormalLike(x)  y = MatMul(x, r)", "other outputs each time"),
+    ],
+)
+def test_a_model_that_cannot_be_searched_says_why(body, cause):
+    model = model_from(f"g (float[4,4] x) => (float[4,4] y) {{ {body} }}")
+    with pytest.raises(InputError, match=cause):
+        quantize(model, data=noise(2, 4, 4))

@@ -1,0 +1,51 @@
+import numpy as np
+
+from graphwright.cli.main import run
+from graphwright.core.io.load import load
+from graphwright.tests.models import ops
+from graphwright.tests.passes.precision.models import noise
+
+SAMPLE = "sample:sensitive_layer"
+
+
+def press(page, label):
+    next(button for button in page.app.button if button.label == label).click()
+    return page.settle()
+
+
+def test_any_candidate_becomes_a_version_that_its_command_repeats(run_page, tmp_path, monkeypatch):
+    page = run_page("precision", SAMPLE)
+    for view in ("Search", "Sensitivity", "Candidates"):
+        page.space.settings["precision.view"] = view
+        assert not page.settle().app.error
+    page.app.selectbox("precision-picked").set_value(3)
+    press(page.settle(), "Keep as a version")
+    version = page.space.versions[1]
+    assert "generated samples" in version.note
+
+    monkeypatch.chdir(tmp_path)
+    assert run(list(version.command)) == 0
+    assert ops(load(version.file_name)) == ops(version.model)
+
+    page.space.choose(version)
+    assert "already quantized" in page.settle().app.info[0].value
+
+
+def test_uploaded_data_and_a_pin_reach_the_search(visit, tmp_path):
+    np.save(tmp_path / "rows.npy", noise(12, 24))
+    visitor = visit().open(SAMPLE).go("precision", wait=False)
+    visitor.page.get_by_role("button", name="Add data").click()
+    visitor.page.locator("[class*=st-key-precision-files] input").set_input_files(
+        tmp_path / "rows.npy"
+    )
+    visitor.page.get_by_text("12 samples, 3 held out").wait_for()
+    assert "Generated inputs" not in visitor.text
+    visitor.page.keyboard.press("Escape")
+
+    search = visitor.page.get_by_label("Search the graph")
+    search.fill("layer5")
+    search.press("Enter")
+    visitor.page.get_by_role("button", name="Pin precise").click()
+    visitor.page.get_by_text("--pin-high").wait_for()
+    assert "--data rows.npy" in visitor.text
+    assert "--pin-high 8" in visitor.text

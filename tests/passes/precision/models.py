@@ -1,0 +1,51 @@
+"""Small models with random weights, and samples for them."""
+
+import re
+
+import numpy as np
+import onnxruntime
+
+from graphwright.core.io.encode import encode
+from graphwright.tests.models import model_from
+
+
+def weighted(graph, opset=18):
+    """Like `model_from`, with `float[4,4] w = ?` standing for random values."""
+    random = np.random.default_rng(0)
+
+    def fill(match):
+        shape = [int(size) for size in match[1].split(",")]
+        values = ", ".join(f"{v:.4f}" for v in random.uniform(-0.4, 0.4, np.prod(shape)))
+        return f"float[{match[1]}] {match[2]} = {{{values}}}"
+
+    return model_from(re.sub(r"float\[([\d, ]+)\] (\w+) = \?", fill, graph), opset)
+
+
+def noise(*shape):
+    return np.random.default_rng(1).standard_normal(shape, np.float32)
+
+
+def run_fused(model, feed):
+    """With ONNX Runtime's default optimizations, from a Model or a file."""
+    source = encode(model).SerializeToString() if hasattr(model, "graph") else str(model)
+    return onnxruntime.InferenceSession(source).run(None, feed)[0]
+
+
+def relative_error(expected, actual):
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+CONVOLUTIONS = """
+g (float[N, 4, 8, 8] x) => (float[N, 8, 4, 4] y)
+<float[8,4,3,3] w1 = ?, float[8] b1 = ?, float[8,8,3,3] w2 = ?, float[8,8,1,1] w3 = ?>
+{
+    [first] c1 = Conv<pads = [1, 1, 1, 1]>(x, w1, b1)
+    r1 = Relu(c1)
+    p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(r1)
+    [second] c2 = Conv<pads = [1, 1, 1, 1]>(p, w2)
+    s = Add(c2, p)
+    r2 = Relu(s)
+    [third] c3 = Conv(r2, w3)
+    y = Sigmoid(c3)
+}
+"""
