@@ -25,6 +25,11 @@ def known(value: T | None, missing: str = "a shape or a constant that it needs i
     return value
 
 
+def require(condition: bool) -> None:
+    if not condition:
+        raise UnprovedError("a condition that it needs does not hold")
+
+
 def normalize_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise UnprovedError(f"axis {axis} does not exist in a tensor of rank {rank}")

@@ -191,10 +191,10 @@ def ceil_divide(dim: Dim, divisor: int) -> Dim:
     return floor_divide(dim + (divisor - 1), divisor)
 
 
-def minimum(a: Dim, b: Dim) -> Dim | None:
-    if at_least(a, b):
+def minimum(a: Dim, b: Dim, nonzero: Container[Atom] = ()) -> Dim | None:
+    if at_least(a, b, nonzero):
         return b
-    if at_least(b, a):
+    if at_least(b, a, nonzero):
         return a
     floors = lower_bound(a), lower_bound(b)
     if floors[0] is None or floors[1] is None:
@@ -203,8 +203,8 @@ def minimum(a: Dim, b: Dim) -> Dim | None:
     return _applied("min", [a - shift, b - shift]) + shift
 
 
-def maximum(a: Dim, b: Dim) -> Dim | None:
-    least = minimum(a, b)
+def maximum(a: Dim, b: Dim, nonzero: Container[Atom] = ()) -> Dim | None:
+    least = minimum(a, b, nonzero)
     return None if least is None else a + b - least
 
 

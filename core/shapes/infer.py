@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from graphwright.core import dtypes, operators
 from graphwright.core.collector import collection_paused
-from graphwright.core.limits import MAX_RANK
+from graphwright.core.limits import MAX_NESTING, MAX_RANK
 from graphwright.core.model import (
     MAIN,
     Graph,
@@ -32,6 +32,8 @@ _PLACEHOLDER_NAMES = frozenset({"?", "*", "-1", "none", "null", "unk", "unknown"
 """Some exporters give every dynamic axis one of these names, equal or not."""
 _MAX_WEIGHT = 1000
 """A longer expression becomes an unknown, which keeps the cost of a node bounded."""
+_MAX_CALLED_NODES = 200_000
+"""Functions that call each other can stand for exponentially many nodes."""
 _MALFORMED = (UnprovedError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
 """What a node with the wrong inputs or attributes raises. It then proves nothing."""
 
@@ -79,6 +81,9 @@ class Inference:
         self.graphs: Mapping[GraphId, Graph] = model.graphs
         self.opsets = {graph: model.opsets_of(graph) for graph in model.graphs}
         self._believe_declared = believe_declared
+        self._model = model
+        self._call_budget = _MAX_CALLED_NODES
+        self._calling: list[GraphId] = []
         self._variables = variables
         self._declared = {
             port.name: port
@@ -144,7 +149,7 @@ class Inference:
             self.facts.setdefault(name, self._settle(name, dtypes.UNKNOWN, None))
         for node in graph.nodes:
             for body in node.bodies.values() if node.attributes else ():
-                self._infer_graph(self.graphs[body])
+                self._infer_graph(self._model.graphs[body])
             self.facts.update(self.infer(node, proving=True))
 
     def _types_and_shapes(self, call: Call) -> dict[str, tuple[int, PartialShape | None]]:
@@ -152,8 +157,14 @@ class Inference:
         if node.op == "If":
             branches = (self.graphs[body].outputs for body in node.bodies.values())
             return dict(zip(node.outputs, map(self._either, *branches), strict=True))
+        if node.op == "Loop" and "body" in node.bodies:
+            # A carried value is the initial one after no turn, and the body's after any other.
+            initial, after = map(Port, node.inputs[2:]), self.graphs[node.bodies["body"]].outputs
+            return dict(zip(node.outputs, map(self._either, initial, after[1:]), strict=False))
         if node.attributes and (node.bodies or _has_reference(node)):
             return {}
+        if not node.is_standard and (function := self._model.function_called_by(node)):
+            return self._through(function, call)
         if node.op not in SHAPE_FUNCTIONS:
             return ask_onnx(call) if node.is_standard or node.domain == "ai.onnx.ml" else {}
         try:
@@ -164,6 +175,30 @@ class Inference:
         return {
             name: (_output_type(call, index), each[index] if index < len(each) else None)  # type: ignore[misc]
             for index, name in enumerate(node.outputs)
+        }
+
+    def _through(self, function: Graph, call: Call) -> dict[str, tuple[int, PartialShape | None]]:
+        """Infers the function for this one call, and then forgets what holds only for it."""
+        self._call_budget -= len(function.nodes)
+        if (
+            self._call_budget < 0
+            or function.id in self._calling
+            or len(self._calling) > MAX_NESTING
+        ):
+            return {}
+        given = {port.name: call.fact(index) for index, port in enumerate(function.inputs)}
+        outer, self.facts = self.facts, given
+        self._calling.append(function.id)
+        try:
+            self._infer_graph(_with_arguments(function, call.node))
+        finally:
+            self.facts = outer
+            self._calling.pop()
+        results = (given.get(port.name, NOTHING_KNOWN) for port in function.outputs)
+        # An unknown size is named after a tensor of the function, which every call shares.
+        return {
+            name: (fact.dtype, fact.shape and [None if is_unknown(d) else d for d in fact.shape])
+            for name, fact in zip(call.node.outputs, results, strict=False)
         }
 
     def _either(self, *ports: Port) -> tuple[int, PartialShape | None]:
@@ -190,6 +225,23 @@ class Inference:
                 for axis, dim in enumerate(shape)
             ),
         )
+
+
+def _with_arguments(function: Graph, caller: Node) -> Graph:
+    """With the attributes that the caller states, and without the inputs that it leaves out."""
+    absent = {port.name for index, port in enumerate(function.inputs) if not caller.input(index)}
+
+    def bound(node: Node) -> Node:
+        attributes = {
+            key: caller.attributes.get(value.refers_to, value)
+            if isinstance(value, RawAttribute)
+            else value
+            for key, value in node.attributes.items()
+        }
+        inputs = tuple("" if name in absent else name for name in node.inputs)
+        return replace(node, inputs=inputs, attributes=attributes)
+
+    return function.with_nodes(tuple(map(bound, function.nodes)))
 
 
 def _is_usable(dim: Dim) -> bool:

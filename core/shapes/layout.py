@@ -1,6 +1,7 @@
 """Shapes of the operators that move elements about."""
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, field
 
 from graphwright.core.shapes.call import (
     Call,
@@ -12,6 +13,7 @@ from graphwright.core.shapes.call import (
     shape_of,
 )
 from graphwright.core.shapes.dims import (
+    Atom,
     Dim,
     Expr,
     at_least,
@@ -94,7 +96,7 @@ def _reshape(call: Call) -> Inferred:
         copied = source[axis] if source is not None and axis < len(source) else None
         if size == 0 and zero_copies:
             shape.append(copied)
-        elif size is None or not at_least(size, 0):
+        elif size is None or not at_least(size, 0, call.nonzero):
             shape.append(None)
         elif isinstance(size, Expr) and zero_copies:
             inferring = any(other is None or not at_least(other, 0) for other in target)
@@ -185,10 +187,11 @@ class Cut:
     start: Dim | None
     end: Dim | None
     step: int
+    nonzero: Container[Atom] = field(default=(), compare=False)
 
     def bounds(self, length: Dim) -> tuple[Dim, Dim] | None:
         """For a forward cut, its start and end as positions within the axis."""
-        start, end = _position(self.start, length), _position(self.end, length)
+        start, end = self._position(self.start, length), self._position(self.end, length)
         return None if start is None or end is None or self.step < 0 else (start, end)
 
     def indices(self, length: int) -> range | None:
@@ -208,18 +211,18 @@ class Cut:
             return None
         start, end = bounds
         ordered = start == 0 or end == length
-        span = end - start if ordered else maximum(end - start, 0)
+        span = end - start if ordered else maximum(end - start, 0, self.nonzero)
         return None if span is None else ceil_divide(span, self.step)
 
-
-def _position(index: Dim | None, length: Dim) -> Dim | None:
-    if index is None:
-        return None
-    if isinstance(index, int) and isinstance(length, Expr) and abs(index) >= FAR:
-        return length if index > 0 else 0
-    if at_least(index, 0):
-        return minimum(index, length)
-    return maximum(length + index, 0) if at_least(-1, index) else None
+    def _position(self, index: Dim | None, length: Dim) -> Dim | None:
+        if index is None:
+            return None
+        if isinstance(index, int) and isinstance(length, Expr) and abs(index) >= FAR:
+            return length if index > 0 else 0
+        if at_least(index, 0, self.nonzero):
+            return minimum(index, length, self.nonzero)
+        is_from_end = at_least(-1, index, self.nonzero)
+        return maximum(length + index, 0, self.nonzero) if is_from_end else None
 
 
 def slice_cuts(call: Call) -> dict[int, Cut]:
@@ -228,7 +231,8 @@ def slice_cuts(call: Call) -> dict[int, Cut]:
     steps = call.ints("steps", 4) or [1] * len(starts)
     if 0 in steps or not len(starts) == len(ends) == len(axes) == len(steps):
         raise UnprovedError("the Slice is malformed")
-    return dict(zip(axes, map(Cut, starts, ends, steps), strict=True))
+    stated = zip(axes, starts, ends, steps, strict=True)
+    return {axis: Cut(start, end, step, call.nonzero) for axis, start, end, step in stated}
 
 
 @shape_of("Slice")

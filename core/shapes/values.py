@@ -82,6 +82,13 @@ def _elements(call: Call, shape: tuple[int, ...]) -> Array | None:
         return np.array(product(call.shape()), object)
     if op == "ConstantOfShape":
         return np.full(shape, int(known(call.attribute("value")).numpy().item()), object)
+    if (
+        op in ("Cast", "CastLike")
+        and (floats := call.fact(0).constant)
+        and floats.dtype in dtypes.FLOATS
+    ):
+        # Only 0 and 1 mean the same as a flag and as a number.
+        return _each(lambda v: int(v) if v in (0, 1) else None, floats.numpy().astype(object))
     if not any(call.fact(index).values for index in range(len(call.node.inputs))):
         return None
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from graphwright.core import dtypes
 from graphwright.core.model import GraphId, Node
+from graphwright.core.shapes.call import known
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.proposal import Decline, New, Output, Unlock
@@ -40,16 +41,33 @@ class Builder:
         return self._built[output.node].outputs[output.index]
 
     def _build_with_ancestors(self, last: New) -> None:
-        pending = [last]
+        ordered: dict[New, None] = {}
+        pending = [] if last in self._built else [last]
         while pending:
-            unbuilt = [new for new in _new_inputs(pending[-1]) if new not in self._built]
-            if unbuilt:
-                pending.extend(reversed(unbuilt))
-            elif (new := pending.pop()) not in self._built:
-                self._built[new] = self._build(new)
+            inputs = _new_inputs(pending[-1])
+            if unseen := [new for new in inputs if new not in self._built and new not in ordered]:
+                pending.extend(reversed(unseen))
+            else:
+                ordered[pending.pop()] = None
+        self._require_opset(ordered)
+        for new in ordered:
+            self._built[new] = self._build(new)
+
+    def _require_opset(self, nodes: Iterable[New]) -> None:
+        """A near miss names the opset that is enough for all of the nodes."""
+        needs = []
+        for new in nodes:
+            needed = first_opset_with(new.op, frozenset(new.settings), self._opset)
+            if needed is None:
+                raise Decline(f"no opset from {self._opset} on has such a {new.op}")
+            needs.append((needed, new.op))
+        needed, op = max(needs, default=(0, ""))
+        if needed > self._opset:
+            reason = f"it would be {op}, which needs opset {needed}; the model has {self._opset}"
+            raise Decline(reason, Unlock("opset", needed))
 
     def _build(self, new: New) -> Node:
-        signature = self._signature(new)
+        signature = known(signature_of(new.op, self._opset))
         values: list[object] = list(new.inputs)
         attributes = {}
         for key, setting in new.settings.items():
@@ -74,21 +92,6 @@ class Builder:
         self._check_types(node, signature)
         self._draft.add(node)
         return node
-
-    def _signature(self, new: New) -> Signature:
-        signature = signature_of(new.op, self._opset)
-        settings = frozenset(new.settings)
-        if signature and all(
-            k in signature.attributes or k in signature.input_names for k in settings
-        ):
-            return signature
-        needed = first_opset_with(new.op, settings, self._opset)
-        if needed is None:
-            raise Decline(f"no opset from {self._opset} on has such a {new.op}")
-        raise Decline(
-            f"it would be {new.op}, which needs opset {needed}; the model has {self._opset}",
-            Unlock("opset", needed),
-        )
 
     def _check_types(self, node: Node, signature: Signature) -> None:
         for index, name in enumerate(node.inputs):

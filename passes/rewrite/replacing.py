@@ -34,7 +34,7 @@ def draft_removal(draft: Draft, proposal: Remove) -> None:
 def draft_replacement(draft: Draft, proposal: Replace) -> None:
     editor, values = draft.editor, proposal.values
     for name in values:
-        _remove_producer(draft, name, proposal)
+        _remove_producer(draft, name)
     roots = list(draft.removed.values())
     builders: dict[int, Builder] = {}
     for name, value in values.items():
@@ -68,11 +68,12 @@ def draft_replacement(draft: Draft, proposal: Replace) -> None:
     if renames:
         draft.rename(_resolved(renames), also_producers=taken_over)
     draft.sweep(values)
+    _require_replaced_whole(draft, roots, proposal)
     _require_absorbed(draft, proposal)
     _pass_on_names(draft, roots)
 
 
-def _remove_producer(draft: Draft, name: str, proposal: Replace) -> None:
+def _remove_producer(draft: Draft, name: str) -> None:
     editor = draft.editor
     if name not in editor.homes:
         raise Decline(f"there is no tensor {name!r}")
@@ -81,12 +82,17 @@ def _remove_producer(draft: Draft, name: str, proposal: Replace) -> None:
         if name in editor.given or editor.is_pinned(name):
             raise Decline(f"{name} is part of the interface")
         return
-    if node.id in draft.removed:
-        return
-    for other in node.outputs:
-        if other and other not in proposal.values and editor.is_used(other):
-            raise Decline(f"its output {other} is needed too")
     draft.remove(node)
+
+
+def _require_replaced_whole(draft: Draft, roots: list[Node], proposal: Replace) -> None:
+    for name in (name for root in roots for name in root.outputs):
+        if (
+            name
+            and name not in proposal.values
+            and (draft.uses(name) or draft.editor.is_pinned(name))
+        ):
+            raise Decline(f"its output {name} is needed too")
 
 
 def _keeps_its_name(draft: Draft, name: str, tensor: Tensor) -> bool:

@@ -101,9 +101,9 @@ def _has_type(value: object, expected: tuple[type, bool] | None) -> bool:
 
 
 @cache
-def first_opset_with(op: str, settings: frozenset[str], after: int) -> int | None:
-    """The next opset in which the operator exists and takes all these attributes or inputs."""
-    for opset in range(after + 1, defs.onnx_opset_version() + 1):
+def first_opset_with(op: str, settings: frozenset[str], start: int) -> int | None:
+    """The first opset from `start` in which the operator takes all these attributes or inputs."""
+    for opset in range(start, defs.onnx_opset_version() + 1):
         signature = signature_of(op, opset)
         if signature and settings <= {*signature.attributes, *signature.input_names}:
             return opset

@@ -1,10 +1,11 @@
 """What a rule may ask of the graph. Nothing here changes it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from graphwright.core import dtypes
 from graphwright.core.model import MAIN, Graph, GraphId, Node
+from graphwright.core.order import running_order
 from graphwright.core.shapes.call import Call, known
 from graphwright.core.shapes.dims import Dim, at_least
 from graphwright.core.shapes.fact import Fact, Shape
@@ -12,6 +13,7 @@ from graphwright.core.targets import Target
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.budget import Budget
 from graphwright.passes.rewrite.editor import Editor
+from graphwright.passes.rewrite.proposal import Decline, Unlock
 from graphwright.passes.rewrite.validity import signature_of
 
 MAX_SIBLINGS = 256
@@ -56,6 +58,15 @@ class GraphView:
         """Whether exactly one node reads the tensor, and it is neither an output nor kept."""
         return self.use_count(name) == 1 and not self._editor.is_pinned(name)
 
+    def require_private(self, name: str) -> None:
+        """Declines before costly work, where a rewrite would repeat what others still need."""
+        protection = self._editor.protection
+        if name in protection.kept:
+            raise Decline(f"the middle tensor {name} is kept", Unlock("keep", name))
+        # A boundary is for the engine to defend, which records the rewrite as rolled back.
+        if not self.is_private(name) and name not in protection.boundary:
+            raise Decline(f"the middle tensor {name} is needed elsewhere")
+
     def use_count(self, name: str) -> int:
         """The nodes that read the tensor, in any graph, and one more if it is an output."""
         return len(self._editor.readers(name)) + self._editor.is_pinned(name)
@@ -68,6 +79,10 @@ class GraphView:
         """Whether both the opset and the target have it."""
         in_target = self.target is None or self.target.has_operator(op)
         return in_target and signature_of(op, self.opset) is not None
+
+    def in_running_order(self, nodes: Iterable[Node]) -> Sequence[Node]:
+        """For nodes without bodies."""
+        return running_order(nodes, {})
 
     def _is_open(self, node: Node) -> bool:
         return node.graph == self._graph and node.id not in self._editor.opaque

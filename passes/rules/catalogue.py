@@ -7,22 +7,43 @@ from graphwright.passes.rewrite.fixing import FIX_DIMENSIONS, UPDATE_DECLARATION
 from graphwright.passes.rewrite.raising import RAISE_OPSET
 from graphwright.passes.rewrite.rule import Example, Priority, Rule, RuleInfo
 from graphwright.passes.rules import (
+    activations,
+    arithmetic,
+    attention,
+    broadcasting,
+    casts,
     cleanup,
     constants,
     control_flow,
     functions,
+    layout,
     no_ops,
+    normalization,
+    products,
+    rotary,
+    scales,
     shape_arithmetic,
+    shape_sources,
+    siblings,
+    sinking,
+    slicing,
+    splitting,
     tied_weights,
+    weights,
 )
 
 FUNCTIONS = "functions"
 _SETS: dict[str, tuple[ModuleType, ...]] = {
-    "cleanup": (cleanup, no_ops),
-    "constants": (constants, tied_weights),
+    "cleanup": (cleanup, no_ops, casts),
+    "broadcasting": (broadcasting,),
+    "constants": (constants,),
     "control-flow": (control_flow,),
     FUNCTIONS: (functions,),
-    "shapes": (shape_arithmetic,),
+    "shapes": (shape_arithmetic, shape_sources),
+    "layout": (layout, slicing, sinking, splitting),
+    "fusion": (normalization, activations, attention, rotary),
+    "weights": (weights, products, scales, siblings, tied_weights),
+    "arithmetic": (arithmetic,),
 }
 
 BUILT_IN: tuple[Rule, ...] = tuple(

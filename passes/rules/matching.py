@@ -7,12 +7,16 @@ import numpy as np
 
 from graphwright.core import dtypes
 from graphwright.core.model import Node
-from graphwright.core.operators import COMMUTATIVE
+from graphwright.core.operators import BROADCASTING, COMMUTATIVE, COMPARISONS, RESHAPING, UNARY
 from graphwright.core.tensor import Tensor
+from graphwright.passes.rewrite.proposal import New, Value, rebuilt
 from graphwright.passes.rewrite.view import GraphView
 
-_DIGITS = {dtypes.FLOAT16: 1e-3, dtypes.FLOAT: 2e-6, dtypes.DOUBLE: 1e-7}
+_DIGITS = {dtypes.FLOAT16: 1e-3, dtypes.FLOAT: 5e-6, dtypes.DOUBLE: 1e-7}
 """How far a constant such as 1/6 may lie from its true value, having been typed or rounded."""
+_STEPS = COMPARISONS | {"Ceil", "Floor", "Mod", "Round", "Sign"}
+_CARRIERS = RESHAPING | {"Abs", "Add", "Cast", "Clip", "Div", "Max", "Min", "Mul", "Neg", "Sub"}
+_STEP_DISTANCE = 4
 
 
 def either_way(node: Node) -> Iterator[tuple[str, str]]:
@@ -62,8 +66,13 @@ def is_float(graph: GraphView, name: str) -> bool:
     return graph.dtype(name) in dtypes.FLOATS
 
 
-def is_close(value: float, wanted: float, dtype: int) -> bool:
-    return math.isclose(value, wanted, rel_tol=_DIGITS.get(dtype, 0))
+def can_fuse(graph: GraphView, name: str) -> bool:
+    """Runtimes have fused kernels for float and float16, and seldom for other types."""
+    return graph.dtype(name) in (dtypes.FLOAT, dtypes.FLOAT16)
+
+
+def is_close(value: float, wanted: float, dtype: int, roundings: int = 1) -> bool:
+    return math.isclose(value, wanted, rel_tol=roundings * _DIGITS.get(dtype, 0))
 
 
 def keeps_shape(graph: GraphView, node: Node, name: str) -> bool:
@@ -73,6 +82,20 @@ def keeps_shape(graph: GraphView, node: Node, name: str) -> bool:
         return True
     others = (graph.fact(other) for other in node.inputs if other != name)
     return all(fact.size == 1 and (fact.rank or 0) <= len(shape or ()) for fact in others)
+
+
+def feeds_a_step(graph: GraphView, name: str) -> bool:
+    """Whether the value is soon rounded or compared, where its last bit can decide everything."""
+    frontier = [name]
+    for _ in range(_STEP_DISTANCE):
+        readers = [node for tensor in frontier for node in graph.readers(tensor)]
+        if any(
+            node.op in _STEPS or (node.op == "Cast" and not is_float(graph, node.output))
+            for node in readers
+        ):
+            return True
+        frontier = [node.output for node in readers if node.op in _CARRIERS][:_STEP_DISTANCE]
+    return False
 
 
 def uniform_value(tensor: Tensor | None) -> float | None:
@@ -110,3 +133,17 @@ def clip_limits(graph: GraphView, node: Node) -> tuple[float, float] | None:
             return None
         limits.append(limit)
     return limits[0], limits[1]
+
+
+def pointwise_input(graph: GraphView, node: Node) -> str | None:
+    """For a node that maps each element of one tensor by itself, whatever its shape: that tensor."""
+    if node.op in UNARY or node.op == "Clip":
+        return node.inputs[0]
+    if node.op not in BROADCASTING:
+        return None
+    varying = {name for name in node.inputs if graph.fact(name).shape != ()}
+    return varying.pop() if len(varying) == 1 else None
+
+
+def on_other_input(node: Node, old: str, new: Value) -> New:
+    return rebuilt(node, *(new if name == old else name for name in node.inputs))

@@ -1,0 +1,132 @@
+"""Recognises nodes that scale and shift a tensor by constants, and rescales stored weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphwright.core import dtypes
+from graphwright.core.dtypes import Array
+from graphwright.core.model import Node
+from graphwright.core.shapes.call import known
+from graphwright.core.tensor import SPILL_BYTES, Tensor
+from graphwright.passes.rewrite.proposal import Decline
+from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.matching import either_way, is_float
+
+AFFINE_OPS = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
+_MAX_ENTRIES = 1 << 20
+_FLOAT16_LOSS = 5e-3
+
+
+@dataclass(frozen=True)
+class Affine:
+    """`source * scale + shift`, in float64 arrays that broadcast as the node's constants do."""
+
+    source: str
+    scale: Array
+    shift: Array
+
+    def along(self, axis: int, rank: int, length: int) -> tuple[Array, Array]:
+        """The scale and the shift as lists, if they vary along that axis alone."""
+        lists = []
+        for array in (self.scale, self.shift):
+            shape = (1,) * (rank - array.ndim) + array.shape
+            if array.ndim > rank or array.size != shape[axis] or array.size not in (1, length):
+                raise Decline("the constant does not vary along the channel axis alone")
+            lists.append(np.broadcast_to(array.reshape(-1), length))
+        return lists[0], lists[1]
+
+    @property
+    def scales(self) -> bool:
+        return bool(np.any(self.scale != 1))
+
+    @property
+    def shifts(self) -> bool:
+        return bool(np.any(self.shift != 0))
+
+
+def affine_of(graph: GraphView, node: Node | None) -> Affine | None:
+    if node is None or node.op not in AFFINE_OPS or not is_float(graph, node.outputs[0]):
+        return None
+    with np.errstate(all="ignore"):
+        found = (
+            _batch_norm(graph, node) if node.op == "BatchNormalization" else _binary(graph, node)
+        )
+    return (
+        found
+        if found and np.isfinite(found.scale).all() and np.isfinite(found.shift).all()
+        else None
+    )
+
+
+def _binary(graph: GraphView, node: Node) -> Affine | None:
+    one, zero = np.ones(()), np.zeros(())
+    if node.op == "Sub" and (minuend := small_constant(graph, node.inputs[0])) is not None:
+        return Affine(node.inputs[1], -one, minuend)
+    for source, other in either_way(node):
+        if (constant := small_constant(graph, other)) is not None:
+            if node.op in ("Add", "Sub"):
+                return Affine(source, one, constant if node.op == "Add" else -constant)
+            return Affine(source, constant if node.op == "Mul" else np.asarray(1 / constant), zero)
+    return None
+
+
+def _batch_norm(graph: GraphView, node: Node) -> Affine | None:
+    arrays = [small_constant(graph, name) for name in node.inputs[1:]]
+    statistics = [array for array in arrays if array is not None and array.ndim == 1]
+    is_training = node.attributes.get("training_mode") or len(node.outputs) > 1
+    if is_training or len(statistics) != len(arrays) or not node.attributes.get("spatial", 1):
+        return None
+    gain, bias, mean, variance = statistics
+    scale = gain / np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
+    shape = (-1,) + (1,) * (graph.rank(node.inputs[0]) - 2)
+    return Affine(node.inputs[0], scale.reshape(shape), (bias - mean * scale).reshape(shape))
+
+
+def small_constant(graph: GraphView, name: str) -> Array | None:
+    """A float constant of modest size, as float64."""
+    tensor = graph.constant(name)
+    if tensor is None or tensor.dtype not in dtypes.FLOATS or not 0 < tensor.size <= _MAX_ENTRIES:
+        return None
+    return tensor.numpy().astype(np.float64)
+
+
+def optional_bias(graph: GraphView, name: str) -> Array:
+    return known(small_constant(graph, name)) if name else np.zeros(())
+
+
+def stored(values: Array, dtype: int) -> Tensor:
+    return Tensor.of(_narrowed(np.asarray(values), dtype))
+
+
+def scaled_weight(graph: GraphView, name: str, factor: Array) -> Tensor | str:
+    """The constant times a factor that broadcasts to it, computed a few rows at a time."""
+    weight = known(graph.constant(name))
+    if np.all(factor == 1):
+        return name
+    if weight.dtype not in dtypes.FLOATS or not weight.size or not weight.rank:
+        raise Decline("the weight cannot be scaled")
+    if weight.nbytes > SPILL_BYTES and not graph.is_private(name):
+        raise Decline(f"the weight {name} is shared, and would be stored twice")
+    # float16 is multiplied in float32, so that it is rounded only once.
+    wide = np.float64 if weight.dtype == dtypes.DOUBLE else np.float32
+    with np.errstate(all="ignore"):
+        factors = np.broadcast_to(factor.astype(wide), weight.shape)
+        blocks = (
+            _narrowed(weight.rows(start, stop) * factors[start:stop], weight.dtype)
+            for start, stop in weight.row_blocks()
+        )
+        return Tensor.of_blocks(weight.dtype, weight.shape, blocks)
+
+
+def _narrowed(values: Array, dtype: int) -> Array:
+    with np.errstate(all="ignore"):
+        result = values.astype(dtypes.numpy_type(dtype), copy=False)
+    if not np.isfinite(result).all():
+        raise Decline(f"the new constant would overflow {dtypes.type_name(dtype)}")
+    if dtype == dtypes.FLOAT16 and values.size:
+        rows = values.reshape(len(values) if values.ndim > 1 else 1, -1)
+        error = np.abs(result.reshape(rows.shape) - rows).max(axis=1)
+        if np.any(error > _FLOAT16_LOSS * np.abs(rows).max(axis=1)):
+            raise Decline("the new constant would be too small for float16")
+    return result

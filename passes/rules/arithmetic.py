@@ -1,0 +1,284 @@
+"""Algebra on element-wise nodes."""
+
+import math
+
+import numpy as np
+
+from graphwright.core import dtypes
+from graphwright.core.model import Node
+from graphwright.core.shapes.call import known, require
+from graphwright.core.tensor import Tensor
+from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op
+from graphwright.passes.rewrite.rule import Example, Priority, rule
+from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.affine import Affine, affine_of, small_constant, stored
+from graphwright.passes.rules.evaluation import ELEMENTWISE, in_numpy
+from graphwright.passes.rules.matching import (
+    clip_limits,
+    either_way,
+    feeds_a_step,
+    is_float,
+    keeps_shape,
+    pointwise_input,
+    scalar_like,
+    with_constant,
+    with_scalar,
+)
+
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
+_LARGE = 1e3
+"""Beside a constant larger than this, a float loses digits that the model may mean to lose."""
+_MAX_CHAIN = 3
+
+
+@rule(
+    root=_ARITHMETIC,
+    priority=Priority.LOW,
+    accuracy="rounding",
+    example=Example(
+        inputs="float[N] x",
+        constants="float two = {2}, float three = {3}, float six = {6}, float nine = {9}",
+        before="a = Mul(x, two)  b = Add(a, three)  y = Mul(b, three)",
+        after="t = Mul(x, six)  y = Add(t, nine)",
+    ),
+)
+def gather_constants(node: Node, graph: GraphView) -> Proposal:
+    """A chain of scales and shifts by constants is at most one scale and one shift.
+
+    It is left alone where the order of rounding shows: with very large or very small constants,
+    in float16, and before a Floor, a comparison or a cast to an integer.
+    """
+    if not any(graph.producer(name, *_ARITHMETIC) for name in node.inputs):
+        return None
+    whole = known(affine_of(graph, node))
+    links = [whole]
+    while len(links) < _MAX_CHAIN and graph.is_private(whole.source):
+        if (inner := affine_of(graph, graph.producer(whole.source, *_ARITHMETIC))) is None:
+            break
+        links.append(inner)
+        whole = Affine(
+            inner.source, inner.scale * whole.scale, inner.shift * whole.scale + whole.shift
+        )
+        if len(links) > whole.scales + whole.shifts:
+            break
+    if len(links) <= max(1, whole.scales + whole.shifts):
+        return None
+    dtype = graph.dtype(node.output)
+    require(
+        max(whole.scale.size, whole.shift.size)
+        <= max(max(a.scale.size, a.shift.size) for a in links)
+    )
+    require(graph.shape(whole.source) == graph.shape(node.output))
+    if (
+        dtype == dtypes.FLOAT16
+        or not all(map(_is_modest, links))
+        or feeds_a_step(graph, node.output)
+    ):
+        return Decline("the order of rounding may matter here")
+    value: Value = whole.source
+    value = op.Mul(value, stored(whole.scale, dtype)) if whole.scales else value
+    value = op.Add(value, stored(whole.shift, dtype)) if whole.shifts else value
+    return Replace(node, by=value, only_if_smaller=True)
+
+
+def _is_modest(link: Affine) -> bool:
+    scale, shift = np.abs(link.scale), np.abs(link.shift)
+    # A tiny shift keeps a value away from 0, and would vanish in a sum with a larger one.
+    is_tiny = np.any((shift > 0) & (shift < 1 / _LARGE**2)) and shift.size == 1
+    return bool(
+        scale.max() < _LARGE**2
+        and scale.max() > 1 / _LARGE**2
+        and shift.max() < _LARGE
+        and not is_tiny
+    )
+
+
+@rule(
+    root=["Add", "Mul"],
+    example=Example(
+        inputs="int64[N] x",
+        constants="int64 two = {2}, int64 three = {3}, int64 five = {5}",
+        before="t = Add(x, two)  y = Add(t, three)",
+        after="y = Add(x, five)",
+    ),
+)
+def gather_integer_constants(node: Node, graph: GraphView) -> Proposal:
+    """Two integer additions, or multiplications, by constants are one. Division is not: it truncates."""
+    if graph.dtype(node.output) not in dtypes.INTEGERS:
+        return None
+    middle, second = known(with_constant(graph, node))
+    inner = known(graph.producer(middle, node.op))
+    source, first = known(with_constant(graph, inner))
+    require(
+        graph.is_private(middle) and 1 in (first.size, second.size) or first.shape == second.shape
+    )
+    both = known(in_numpy(graph.call(node), [first.numpy(), second.numpy()], first.dtype))[0]
+    return Replace(node, by=getattr(op, node.op)(source, both), only_if_smaller=True)
+
+
+@rule(
+    root="Mul",
+    priority=Priority.LOW,
+    accuracy="rounding",
+    example=Example(
+        inputs="float[N] a, float[N] b",
+        before="t = Reciprocal(b)  y = Mul(a, t)",
+        after="y = Div(a, b)",
+    ),
+)
+def multiply_by_reciprocal(node: Node, graph: GraphView) -> Proposal:
+    """Multiplying by one over a tensor is dividing by it."""
+    for numerator, name in either_way(node):
+        if (
+            (denominator := reciprocal_of(graph, name))
+            and graph.is_private(name)
+            and numerator != name
+        ):
+            require(not feeds_a_step(graph, node.output))
+            return Replace(node, by=op.Div(numerator, denominator))
+    return None
+
+
+def reciprocal_of(graph: GraphView, name: str) -> str | None:
+    node = graph.producer(name, "Reciprocal", "Div")
+    if node is None or not is_float(graph, name):
+        return None
+    is_one_over = node.op == "Reciprocal" or (
+        graph.scalar(node.inputs[0]) == 1 and keeps_shape(graph, node, node.inputs[1])
+    )
+    return node.inputs[-1] if is_one_over else None
+
+
+_HALVING = Example(
+    inputs="float[N] x",
+    constants="float two = {2}, float half = {0.5}",
+    before="y = Div(x, two)",
+    after="y = Mul(x, half)",
+)
+
+
+@rule(root="Div", priority=Priority.FINAL, example=_HALVING)
+def divide_by_power_of_two(node: Node, graph: GraphView) -> Proposal:
+    """Dividing a float by a power of two is multiplying by its reciprocal, to the last bit."""
+    divisor = known(small_constant(graph, node.inputs[1]))
+    fraction, exponent = np.frexp(np.abs(divisor))
+    is_exact = np.all(fraction == 0.5) and np.abs(exponent).max() < 14
+    return _by_reciprocal(node, graph) if is_exact else None
+
+
+@rule(
+    root="Div",
+    priority=Priority.FINAL,
+    accuracy="rounding",
+    off_because="it saves no node, and hides from runtimes the patterns that they fuse",
+    example=_HALVING,
+)
+def divide_to_multiply(node: Node, graph: GraphView) -> Proposal:
+    """Dividing a float by any constant is multiplying by its reciprocal, up to rounding."""
+    return None if feeds_a_step(graph, node.output) else _by_reciprocal(node, graph)
+
+
+def _by_reciprocal(node: Node, graph: GraphView) -> Proposal:
+    affine = known(affine_of(graph, node))
+    require(bool(np.all(affine.scale != 0)))
+    return Replace(node, by=op.Mul(affine.source, stored(affine.scale, graph.dtype(node.output))))
+
+
+@rule(
+    root=["Neg", "Not"],
+    example=Example(
+        inputs="float[N] x", before="a = Neg(x)  b = Neg(a)  y = Exp(b)", after="y = Exp(x)"
+    ),
+)
+def cancel_double_negation(node: Node, graph: GraphView) -> Proposal:
+    """Negating twice does nothing."""
+    inner = graph.producer(node.inputs[0], node.op)
+    return Replace(node, by=inner.inputs[0]) if inner else None
+
+
+@rule(
+    root=["Add", "Sub", "Where"],
+    priority=Priority.LOW,
+    example=Example(
+        inputs="float[N] a, float[N] b", before="t = Neg(b)  y = Add(a, t)", after="y = Sub(a, b)"
+    ),
+)
+def absorb_negation(node: Node, graph: GraphView) -> Proposal:
+    """Adding a negation is subtracting, and a Where on a negated condition swaps its operands."""
+    if node.op == "Where":
+        negation = known(graph.producer(node.inputs[0], "Not"))
+        return Replace(node, by=op.Where(negation.inputs[0], node.inputs[2], node.inputs[1]))
+    for kept, name in either_way(node):
+        if (negated := graph.producer(name, "Neg")) and graph.is_private(name):
+            opposite = op.Sub if node.op == "Add" else op.Add
+            return Replace(node, by=opposite(kept, negated.inputs[0]), only_if_smaller=True)
+    return None
+
+
+@rule(
+    root=["Clip", "Relu", "Max", "Min"],
+    example=Example(
+        inputs="float[N] x",
+        constants="float zero = {0}, float six = {6}",
+        before="t = Relu(x)  y = Min(t, six)",
+        after="y = Clip(x, zero, six)",
+    ),
+)
+def merge_clips(outer: Node, graph: GraphView) -> Proposal:
+    """Two of Clip, Relu, Max and Min with constant limits are one Clip.
+
+    Its limits are the first one's, clipped by the second. That is right for ranges that do not
+    overlap, too, where their intersection is not.
+    """
+    middle, low, high = _limited(graph, outer)
+    inner = known(graph.producer(middle, "Clip", "Relu", "Max", "Min"))
+    source, *limits = _limited(graph, inner)
+    require(graph.dtype(source) in (dtypes.FLOAT, dtypes.FLOAT16) and graph.is_private(middle))
+    least, most = (min(max(float(limit), low), high) for limit in limits)
+    if (least, most) == (0, math.inf):
+        return Replace(outer, by=op.Relu(source))
+    # Clip's own defaults are finite, so infinite limits are stated.
+    lower, upper = (scalar_like(graph, source, limit) for limit in (least, most))
+    return Replace(outer, by=op.Clip(source, min=lower, max=upper))
+
+
+def _limited(graph: GraphView, node: Node) -> tuple[str, float, float]:
+    if node.op in ("Clip", "Relu"):
+        source, (low, high) = node.inputs[0], known(clip_limits(graph, node))
+    else:
+        found = known(with_scalar(graph, node) or _scalar_first(graph, node))
+        source, low, high = (
+            (found[0], found[1], math.inf) if node.op == "Max" else (found[0], -math.inf, found[1])
+        )
+    require(low <= high)
+    return source, low, high
+
+
+def _scalar_first(graph: GraphView, node: Node) -> tuple[str, float] | None:
+    number = graph.scalar(node.inputs[0])
+    fits = len(node.inputs) == 2 and keeps_shape(graph, node, node.inputs[-1])
+    return (node.inputs[1], number) if number is not None and fits else None
+
+
+@rule(
+    root=[*ELEMENTWISE, "Cast"],
+    example=Example(
+        inputs="bool[N] c",
+        constants="float zero = {0}, float one = {1}, float big = {-10000}",
+        before="t = Where(c, zero, one)  y = Mul(t, big)",
+        after="y = Where(c, zero, big)",
+    ),
+)
+def fold_into_where(node: Node, graph: GraphView) -> Proposal:
+    """Arithmetic on a choice between two constants is done on the constants."""
+    choices = [where for name in node.inputs if (where := graph.producer(name, "Where"))]
+    if not choices or pointwise_input(graph, node) != choices[0].output:
+        return None
+    where, dtype = choices[0], graph.dtype(node.output)
+    require(graph.is_private(where.output) and dtype in (dtypes.FLOAT, dtypes.INT64))
+    branches = []
+    for branch in where.inputs[1:]:
+        tensors = [known(graph.constant(branch if n == where.output else n)) for n in node.inputs]
+        require(all(tensor.size == 1 and tensor.dtype in dtypes.NATIVE for tensor in tensors))
+        branches += known(in_numpy(graph.call(node), [t.numpy() for t in tensors], dtype))
+    return Replace(node, by=op.Where(where.inputs[0], *map(Tensor.of, branches)))

@@ -1,0 +1,261 @@
+"""Fuses scaled dot-product attention into the Attention operator, and lets it do its own layout."""
+
+import math
+from dataclasses import dataclass
+
+from graphwright.core import dtypes
+from graphwright.core.model import Node
+from graphwright.core.operators import RESHAPING
+from graphwright.core.shapes.call import known, require
+from graphwright.core.shapes.dims import broadcast
+from graphwright.core.shapes.fact import Shape
+from graphwright.core.shapes.layout import broadcast_shapes
+from graphwright.core.tensor import Tensor
+from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op, rebuilt
+from graphwright.passes.rewrite.rule import Example, Priority, rule
+from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.masks import has_no_full_row, value_range, with_same_meaning
+from graphwright.passes.rules.matching import can_fuse, either_way, scaling
+from graphwright.passes.rules.reshaping import reshaped_by_constant
+
+_HEADS_FIRST = (0, 2, 1, 3)
+_ABSORBING = -1e37
+"""Adding a score to a float this low leaves it as it is."""
+_MAX_MASKS = 3
+_FLOAT16_BIAS = -100
+
+
+@dataclass(frozen=True)
+class _Mask:
+    value: Value
+    shape: Shape
+    lowest: float
+
+
+@dataclass
+class _Scores:
+    """`scale * query @ keys + masks`, where the keys are already transposed."""
+
+    product: Node
+    scale: float
+    masks: list[_Mask]
+
+
+def _unscaled(graph: GraphView, name: str) -> tuple[str, float]:
+    factor = 1.0
+    while graph.is_private(name) and (scaled := scaling(graph, graph.producer(name))):
+        name, factor = scaled[0], factor * scaled[1]
+    return name, factor
+
+
+def _scores(graph: GraphView, name: str, masks_left: int = _MAX_MASKS) -> _Scores | None:
+    """Recursion is bounded by `masks_left`."""
+    source, scale = _unscaled(graph, name)
+    node = graph.producer(source, "MatMul", "Add", "Where")
+    if node is None or node.op == "MatMul":
+        return node and _Scores(node, scale, [])
+    if scale != 1 or not masks_left:
+        return None
+    for inner, other in (
+        either_way(node) if node.op == "Add" else (node.inputs[1:], node.inputs[:0:-1])
+    ):
+        if scores := _scores(graph, inner, masks_left - 1):
+            scores.masks.append(
+                _added(graph, other) if node.op == "Add" else _filled(graph, node, other)
+            )
+            return scores
+    return None
+
+
+def _added(graph: GraphView, name: str) -> _Mask:
+    lowest = 0 if has_no_full_row(graph, name) else value_range(graph, name)[0]
+    return _Mask(name, graph.shape(name), lowest)
+
+
+def _filled(graph: GraphView, where: Node, filler: str) -> _Mask:
+    """Replacing a score by a huge negative number is adding that number."""
+    fill = graph.scalar(filler)
+    if fill is None or not fill < _ABSORBING or graph.dtype(filler) != dtypes.FLOAT:
+        raise Decline("masked scores are replaced by a number that is not low enough to be added")
+    values = (Tensor.of(fill if name == filler else 0, dtypes.FLOAT) for name in where.inputs[1:])
+    return _Mask(op.Where(where.inputs[0], *values), graph.shape(where.inputs[0]), fill)
+
+
+def _weights(graph: GraphView, name: str) -> tuple[Node, bool]:
+    """The Softmax, and whether its NaNs are then turned to 0, as PyTorch does."""
+    guard = graph.producer(name, "Where")
+    if guard is None:
+        return known(graph.producer(name, "Softmax")), False
+    test = known(graph.producer(guard.inputs[0], "IsNaN"))
+    require(test.inputs[0] == guard.inputs[2] and graph.scalar(guard.inputs[1]) == 0)
+    require(graph.shape(name) == graph.shape(guard.inputs[2]))
+    return known(graph.producer(guard.inputs[2], "Softmax")), True
+
+
+@rule(
+    root="MatMul",
+    priority=Priority.MIDDLE,
+    accuracy="rounding",
+    example=Example(
+        inputs="float[B,2,S,4] q, float[B,2,T,4] k, float[B,2,T,4] v",
+        constants="float two = {2}",
+        before="""kt = Transpose<perm = [0, 1, 3, 2]>(k)  raw = MatMul(q, kt)  scores = Div(raw, two)
+            weights = Softmax<axis = -1>(scores)  y = MatMul(weights, v)""",
+        after="y = Attention<scale = 0.5>(q, k, v)",
+        opset=23,
+    ),
+)
+def fuse_attention(node: Node, graph: GraphView) -> Proposal:
+    """`softmax(scale * Q·Kᵀ + mask) · V` is Attention.
+
+    The mask is adjusted so that a fully masked row gives what it gave before. Scores are taken
+    to be finite. ONNX Runtime's kernel refuses an empty batch or sequence.
+    """
+    softmax, zeroes_nan = _weights(graph, node.inputs[0])
+    scores = known(_scores(graph, softmax.inputs[0]))
+    (query, query_scale), (keys, key_scale) = (_unscaled(graph, n) for n in scores.product.inputs)
+    value, scale = node.inputs[1], scores.scale * query_scale * key_scale
+    q, kt, v = map(graph.shape, (query, keys, value))
+    rank = len(q)
+    require(rank in (3, 4) and len(kt) == len(v) == rank and can_fuse(graph, value))
+    require(
+        graph.call(softmax).axis(-1 if graph.opset >= 13 else 1) == rank - 1
+        and 1e-30 < scale < 1e30
+    )
+    if q[0] != kt[0] or kt[:-2] != v[:-2] or kt[1:-2] not in (q[1:-2], (1,)):
+        return Decline("the queries, keys and values are not proved to share their batch and heads")
+    mask = _mask(graph, scores, query, keys, zeroes_nan=zeroes_nan)
+    heads = 1 if rank == 3 else None
+    fused = op.Attention(
+        query,
+        _untransposed(graph, keys),
+        value,
+        mask,
+        scale=scale,
+        q_num_heads=heads,
+        kv_num_heads=heads,
+    )
+    return Replace(node, by=fused, absorbing=[softmax, scores.product])
+
+
+def _untransposed(graph: GraphView, keys: str) -> Value:
+    rank = graph.rank(keys)
+    swap = [*range(rank - 2), rank - 1, rank - 2]
+    above = graph.producer(keys, "Transpose")
+    is_swapped = above and list(graph.call(above).permutation()) == swap
+    return above.inputs[0] if above and is_swapped else op.Transpose(keys, perm=swap)
+
+
+def _mask(
+    graph: GraphView, scores: _Scores, query: str, keys: str, *, zeroes_nan: bool
+) -> Value | None:
+    if not scores.masks:
+        return None
+    first, *others = scores.masks
+    value, shape, lowest = first.value, first.shape, first.lowest
+    for other in others:
+        value = op.Add(value, other.value)
+        shape = tuple(map(known, broadcast_shapes(shape, other.shape)))
+        lowest = -math.inf
+    wanted = graph.shape(scores.product.output)
+    # The last axis cannot stretch the scores, or they would no longer fit the values.
+    pairs = zip(shape[-2::-1], wanted[-2::-1], strict=False)
+    if not 0 < len(shape) <= len(wanted) or any(
+        broadcast(size, full) != full for size, full in pairs
+    ):
+        raise Decline("the mask is not proved to fit the scores without stretching them")
+    if graph.dtype(query) == dtypes.FLOAT16 and lowest < _FLOAT16_BIAS:
+        raise Decline("in float16, runtimes differ on a row that is masked throughout")
+    value = with_same_meaning(value, lowest, zeroes_nan=zeroes_nan)
+    if shape[-2:] != wanted[-2:]:  # Runtimes broadcast a mask over the batch and the heads only.
+        lengths = op.Concat(op.Shape(query, start=-2, end=-1), _key_count(graph, keys), axis=0)
+        value = op.Expand(value, lengths)
+    return op.Unsqueeze(value, axes=[1]) if len(shape) == len(wanted) == 3 else value
+
+
+def _key_count(graph: GraphView, keys: str) -> Value:
+    """Read from before the Transpose, which is about to go."""
+    above = graph.producer(keys, "Transpose")
+    axis = graph.call(above).permutation()[-1] if above else graph.rank(keys) - 1
+    return op.Shape(above.inputs[0] if above else keys, start=axis, end=axis + 1)
+
+
+def _is_plain(graph: GraphView, attention: Node) -> bool:
+    """With a head axis, and with no cache or further outputs."""
+    extras = (*attention.inputs[4:], *attention.outputs[1:])
+    return not any(extras) and graph.rank(attention.inputs[0]) == 4
+
+
+@rule(
+    root="Attention",
+    priority=Priority.MIDDLE,
+    example=Example(
+        inputs="float[1,4,3,2] q, float[1,2,3,2] kv",
+        constants="int64[1] axes = {2}, int64[5] twice = {1, 2, 2, 3, 2}, int64[4] all = {1, 4, 3, 2}",
+        before="""a = Unsqueeze(kv, axes)  b = Expand(a, twice)  c = Reshape(b, all)
+            y = Attention(q, c, c)""",
+        after="y = Attention(q, kv, kv)",
+        opset=23,
+    ),
+)
+def share_attention_heads(node: Node, graph: GraphView) -> Proposal:
+    """In grouped attention, keys and values need not be repeated for each query head."""
+    require(_is_plain(graph, node))
+    keys, values = (_unrepeated(graph, name) for name in node.inputs[1:3])
+    require(graph.shape(keys)[1] == graph.shape(values)[1])
+    return Replace(
+        node, by=rebuilt(node, node.inputs[0], keys, values, *node.inputs[3:], kv_num_heads=None)
+    )
+
+
+def _unrepeated(graph: GraphView, name: str) -> str:
+    merged = known(graph.producer(name, "Reshape"))
+    repeated = known(graph.producer(merged.inputs[0], "Expand", "Tile"))
+    source = known(graph.producer(repeated.inputs[0], *RESHAPING)).inputs[0]
+    require(graph.rank(source) == 4 and graph.rank(repeated.output) == 5)
+    (batch, heads, *rest), times = graph.shape(source), graph.shape(repeated.output)[2]
+    require(graph.shape(repeated.inputs[0]) == (batch, heads, 1, *rest))
+    require(graph.shape(repeated.output) == (batch, heads, times, *rest))
+    require(graph.shape(name) == (batch, heads * times, *rest))
+    return source
+
+
+@rule(
+    root="Attention",
+    priority=Priority.MIDDLE,
+    example=Example(
+        inputs="float[B,S,8] x",
+        constants="int64[4] heads = {0, 0, 2, 4}, int64[3] flat = {0, 0, 8}",
+        before="""r = Reshape(x, heads)  q = Transpose<perm = [0, 2, 1, 3]>(r)  a = Attention(q, q, q)
+            t = Transpose<perm = [0, 2, 1, 3]>(a)  y = Reshape(t, flat)""",
+        after="y = Attention<q_num_heads = 2, kv_num_heads = 2>(x, x, x)",
+        opset=23,
+    ),
+)
+def let_attention_split_heads(node: Node, graph: GraphView) -> Proposal:
+    """Attention can cut `[batch, length, width]` into heads itself, and join them again."""
+    require(_is_plain(graph, node))
+    back = known(graph.only_reader(node.output, "Transpose"))
+    require(graph.call(back).permutation() == _HEADS_FIRST)
+    operands = [_flat(graph, name) for name in node.inputs[:3]]
+    query_heads, key_heads = (graph.shape(name)[1] for name in node.inputs[:2])
+    require(isinstance(query_heads, int) and isinstance(key_heads, int))
+    fused = rebuilt(
+        node, *operands, *node.inputs[3:], q_num_heads=query_heads, kv_num_heads=key_heads
+    )
+    apart = graph.shape(back.output)
+    joined = (*apart[:2], apart[2] * apart[3])
+    last = graph.only_reader(back.output, *RESHAPING) or back
+    result = known(reshaped_by_constant(graph, fused, joined, graph.shape(last.output)))
+    return Replace(last, by=result, only_if_smaller=True)
+
+
+def _flat(graph: GraphView, name: str) -> Value:
+    turned = known(graph.producer(name, "Transpose"))
+    require(graph.call(turned).permutation() == _HEADS_FIRST)
+    apart = graph.shape(turned.inputs[0])
+    cut = graph.producer(turned.inputs[0], *RESHAPING)
+    source = cut.inputs[0] if cut else turned.inputs[0]
+    return known(
+        reshaped_by_constant(graph, source, graph.shape(source), (*apart[:2], apart[2] * apart[3]))
+    )

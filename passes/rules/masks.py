@@ -1,0 +1,83 @@
+"""Makes an additive attention mask fit for the Attention operator, with the same meaning.
+
+Runtimes take a row that is masked throughout, by the lowest float or by minus infinity, to mean
+"attend to nothing" and give zeros. A plain Softmax gives equal weights for the one and NaN for
+the other.
+"""
+
+import math
+import operator
+from itertools import product
+
+import numpy as np
+
+from graphwright.core import dtypes
+from graphwright.core.operators import RESHAPING
+from graphwright.core.tensor import Tensor
+from graphwright.passes.rewrite.proposal import Value, op
+from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.broadcasting import fill_of
+
+Range = tuple[float, float]
+
+LOWEST = float(np.finfo(np.float32).min)
+_ANY: Range = (-math.inf, math.inf)
+_SELECTING = RESHAPING | {"Expand", "Gather", "Identity", "Slice", "Split", "Tile", "Transpose"}
+_OPERATIONS = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
+_OPEN = -100
+"""A mask above this is a bias, and hides nothing."""
+_MAX_DEPTH = 10
+_MAX_READ_BYTES = 16 << 20
+
+
+def value_range(graph: GraphView, name: str, depth: int = _MAX_DEPTH) -> Range:
+    """Bounds on the tensor's elements. Recursion is bounded by `depth`."""
+    constant, dtype = graph.constant(name), graph.dtype(name)
+    if constant and dtype in dtypes.NATIVE and 0 < constant.nbytes <= _MAX_READ_BYTES:
+        values = constant.numpy()
+        return _ANY if np.isnan(values).any() else (float(values.min()), float(values.max()))
+    if dtype == dtypes.BOOL:
+        return 0, 1
+    if dtype in dtypes.INTEGERS:
+        limits = np.iinfo(dtypes.numpy_type(dtype))
+        return limits.min, limits.max
+    node = graph.producer(name) if depth else None
+    if node is None:
+        return _ANY
+
+    def of(index: int) -> Range:
+        return value_range(graph, node.inputs[index], depth - 1)
+
+    if node.op in _SELECTING or (node.op == "Cast" and dtype == dtypes.FLOAT):
+        corners = list(of(0))
+    elif node.op == "ConstantOfShape":
+        corners = [float(fill_of(node).numpy())]
+    elif node.op in ("Where", "Trilu"):
+        corners = [*of(1), *of(2)] if node.op == "Where" else [*of(0), 0]
+    elif node.op in _OPERATIONS:
+        corners = [_OPERATIONS[node.op](a, b) for a, b in product(of(0), of(1))]
+    else:
+        return _ANY
+    overflows = any(math.isnan(corner) or LOWEST > corner > -math.inf for corner in corners)
+    return _ANY if overflows else (min(corners), max(corners))
+
+
+def with_same_meaning(mask: Value, lowest: float, *, zeroes_nan: bool) -> Value:
+    """`lowest` bounds the mask's values. With `zeroes_nan`, the model turns NaN weights to 0."""
+    if lowest > LOWEST:
+        return mask
+    # The float next to the lowest masks just as well. Minus infinity stays as it is.
+    safe = op.Mul(mask, Tensor.of(np.nextafter(np.float32(1), np.float32(0))))
+    if lowest > -math.inf or zeroes_nan:
+        return safe
+    # The difference is NaN in a row that is all minus infinity, and 0 in any other.
+    top = op.ReduceMax(mask, axes=[-1])
+    return op.Add(safe, op.Sub(top, top))
+
+
+def has_no_full_row(graph: GraphView, name: str) -> bool:
+    """Whether it is a constant that leaves some position open in every row."""
+    constant = graph.constant(name)
+    if constant is None or not constant.rank or not 0 < constant.nbytes <= _MAX_READ_BYTES:
+        return False
+    return bool(np.all(constant.numpy().max(axis=-1) > _OPEN))

@@ -1,0 +1,109 @@
+"""Carries a single factor back through the layout nodes before it, to a weight that can hold it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from graphwright.core import dtypes
+from graphwright.core.dtypes import Array
+from graphwright.core.model import Node
+from graphwright.core.operators import RESHAPING
+from graphwright.core.shapes.call import UnprovedError, known, require
+from graphwright.core.shapes.layout import split_sizes
+from graphwright.passes.rewrite.proposal import New, Proposal, Replace, Value, op, rebuilt
+from graphwright.passes.rewrite.rule import Example, Priority, rule
+from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.affine import optional_bias, scaled_weight, stored
+from graphwright.passes.rules.matching import feeds_a_step, scaling, with_constant
+
+_MAX_DISTANCE = 8
+_MODEST = (1e-4, 1e4)
+"""A factor outside this range may be there to keep some value from overflowing."""
+
+
+@rule(
+    root=["Mul", "Div"],
+    priority=Priority.LOW,
+    accuracy="rounding",
+    example=Example(
+        inputs="float[S,2] x, float[S,3] k",
+        constants="float[2,2] w = {2, 4, 6, 8}, float two = {2}, float[2,2] halved = {1, 2, 3, 4}",
+        before="""q = MatMul(x, w)  t = Transpose<perm = [1, 0]>(q)
+            scores = MatMul(t, k)  y = Div(scores, two)""",
+        after="q = MatMul(x, halved)  t = Transpose<perm = [1, 0]>(q)  y = MatMul(t, k)",
+    ),
+)
+def carry_scale_to_weights(node: Node, graph: GraphView) -> Proposal:
+    """One factor commutes with layout nodes and with products, so a weight further up can hold it.
+
+    This is how the scale of attention scores ends up in the weights of the queries.
+    """
+    source, factor = known(scaling(graph, node))
+    if graph.dtype(source) == dtypes.FLOAT16 or not _MODEST[0] < abs(factor) < _MODEST[1]:
+        return None
+    if feeds_a_step(graph, node.output):
+        return None
+    carrier = _Carrier(graph)
+    result = carrier.scaled(source, np.asarray(factor), _MAX_DISTANCE)
+    return Replace(
+        [node.output, *carrier.others], by=[result, *carrier.others.values()], only_if_smaller=True
+    )
+
+
+@dataclass
+class _Carrier:
+    graph: GraphView
+    others: dict[str, Value] = field(default_factory=dict)
+    """The other pieces of a Split on the way, which keep their values."""
+
+    def scaled(self, name: str, factor: Array, distance: int) -> Value:
+        """`name * factor`, where the factor is one number or a list along the last axis."""
+        graph = self.graph
+        require(distance > 0 and graph.is_private(name))
+        node = known(graph.producer(name))
+        if node.op in ("MatMul", "Gemm", "Conv") and graph.constant(node.inputs[1]):
+            return self._in_weights(node, factor)
+        if node.op == "Add":
+            variable, bias = known(with_constant(graph, node))
+            require(graph.shape(variable) == graph.shape(name))
+            moved = self.scaled(variable, factor, distance - 1)
+            return op.Add(
+                moved, stored(optional_bias(graph, _other(node, variable)) * factor, bias.dtype)
+            )
+        require(not factor.ndim)
+        if node.op in RESHAPING or node.op == "Transpose":
+            return rebuilt(
+                node, self.scaled(node.inputs[0], factor, distance - 1), *node.inputs[1:]
+            )
+        if node.op == "Split":
+            return self._in_piece(node, name, factor, distance - 1)
+        if node.op == "Gather":
+            require(graph.constant(node.inputs[0]) is not None and graph.is_private(node.inputs[0]))
+            return rebuilt(node, scaled_weight(graph, node.inputs[0], factor), node.inputs[1])
+        require(node.op == "MatMul" and node.inputs[0] != node.inputs[1])
+        try:
+            return op.MatMul(self.scaled(node.inputs[0], factor, distance - 1), node.inputs[1])
+        except UnprovedError:
+            return op.MatMul(node.inputs[0], self.scaled(node.inputs[1], factor, distance - 1))
+
+    def _in_weights(self, node: Node, factor: Array) -> New:
+        graph = self.graph
+        require(not factor.ndim or (node.op == "MatMul" and graph.rank(node.inputs[1]) == 2))
+        require(node.inputs[0] != node.inputs[1])
+        bias = optional_bias(graph, node.input(2)) * factor
+        addend = stored(bias, graph.dtype(node.output)) if node.input(2) else None
+        return rebuilt(node, node.inputs[0], scaled_weight(graph, node.inputs[1], factor), addend)
+
+    def _in_piece(self, split: Node, piece: str, factor: Array, distance: int) -> Value:
+        call = self.graph.call(split)
+        sizes = [size for size in split_sizes(call) if isinstance(size, int)]
+        require(call.axis(0) == len(call.shape()) - 1 and len(sizes) == len(split.outputs))
+        factors = np.repeat([factor if name == piece else 1 for name in split.outputs], sizes)
+        pieces = rebuilt(split, self.scaled(split.inputs[0], factors, distance), *split.inputs[1:])
+        values = dict(zip(split.outputs, pieces.outputs, strict=True))
+        self.others.update({name: value for name, value in values.items() if name != piece})
+        return values[piece]
+
+
+def _other(node: Node, name: str) -> str:
+    return node.inputs[node.inputs[0] == name]
