@@ -3,9 +3,11 @@
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from graphwright.analysis.diff import Difference, check_difference, find_difference
 from graphwright.analysis.violations import require_none
+from graphwright.core.errors import InputError
 from graphwright.core.io.load import Source, load
 from graphwright.core.model import Address, Model, NodeId
 
@@ -40,6 +42,8 @@ def diff(a: Source, b: Source, *, report: str | os.PathLike[str] | None = None) 
 
     `report` is where to write all this as one HTML file, for which the two are also run.
     """
+    if report is not None and Path(report).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the report's name must end in .html, and {Path(report).name!r} does not")
     first, second = load(a), load(b)
     found = find_difference(first, second)
     require_none(check_difference(first, second, found), "the difference")

@@ -39,7 +39,7 @@ _Picture = tuple[Overlay, tuple[int, ...]]
 """What a view lays over the canvas, and the nodes that it looks at."""
 _COMPACT = st.column_config.NumberColumn(format="compact")
 _KIB = st.column_config.NumberColumn(format="%,.1f KiB")
-_CONTROLS_HEIGHT = 84
+_CONTROLS_HEIGHT = 80
 """The same in every view, so that the canvas below stays where it is."""
 
 
@@ -173,8 +173,8 @@ def _path(space: Workspace, found: DepthResult, controls: DeltaGenerator) -> _Pi
         }
     )
     controls.markdown(
-        "No number of processors finishes sooner than the **critical path**. **Slack** is how long a node "
-        "can wait without delaying the end."
+        "No number of processors finishes sooner than the **critical path**. "
+        "**Slack** is how long a node can wait without delaying the end."
         + ("" if model.is_plain else " Times are estimates from FLOPs and bytes, not measured.")
     )
     nodes, columns = space.cached(_path_table, model, found)

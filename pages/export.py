@@ -46,15 +46,16 @@ _BOXES = {
 
 
 def show() -> None:
-    space = start_page("export", sizes=True)
-    with st.container(key="export-reading"):
-        read_upload(space)
-    _export(space)
+    _export(start_page("export", sizes=True))
 
 
 @st.fragment
 def _export(space: Workspace) -> None:
     picture, side = st.columns([1.15, 1])
+    side = side.container(height="stretch")
+    status = side.container(key="export-status")
+    with status:
+        read_upload(space)
     with picture.container(horizontal=True, wrap=False):
         pair = choose_pair(space)
         shown, difference = pair.after, None
@@ -68,14 +69,14 @@ def _export(space: Workspace) -> None:
                 **setting(space, "export.side", "After"),
             )
             shown = pair.before if chosen == "Before" else pair.after
-    with side.container(height="stretch"):
-        with st.container(key="export-verdict"):
-            verification = _show_verdict(space, pair)
+    with status:
+        verification = _show_verdict(space, pair)
+    with side:
         with st.container(key="export-figures"):
             timings = _show_figures(space, pair, verification)
         with st.container(key="export-offer", horizontal=True, vertical_alignment="center"):
             if not space.model.is_plain:
-                offer_model(space, {pair: verification})
+                offer_model(space, pair, verification)
             _offer_report(space, pair, verification, timings)
         if not pair.is_single:
             changes, outputs, repeat = st.tabs(

@@ -75,7 +75,7 @@ def layer_chart(
             unselected={"marker": {"opacity": 1}},
         )
         figure.layout[f"yaxis{axis}"] = {
-            "domain": [bottom, top - 0.16 / len(series)],
+            "domain": [bottom, top - 0.24 / len(series)],
             "tickformat": "~s",
             "nticks": 3,
             "fixedrange": True,

@@ -47,7 +47,7 @@ def show_cut(space: Workspace) -> None:
     part, check = result.model, result.verification
     story = (
         f"{counted(part.node_count, 'node')}, {counted(len(part.required_inputs), 'input')} and "
-        f"{counted(len(part.graph.outputs), 'output')}. Against the whole model: {check.summary}"
+        f"{counted(len(part.graph.outputs), 'output')}. Run against the whole, it is {check.summary}."
     )
     (st.success if check.equal else st.warning)(escape(story))
     flags = [*repeated("--from", starts), *repeated("--to", ends), *size_flags(space)]
@@ -58,4 +58,5 @@ def show_cut(space: Workspace) -> None:
             note = f"a part; against the whole, {check.summary}" if check.equal else ""
             space.add_version("part", part, ["extract", *flags], note=note)
             st.rerun()
+        st.button("Close", type="tertiary", on_click=space.settings.pop, args=(_ASKED, None))
     command_box(space, "extract", "-o", f"{name}.onnx", *flags)

@@ -134,7 +134,7 @@ def _with_roles(names: Sequence[str], roles: Sequence[str]) -> list[tuple[str, s
 
 
 def _tensors(space: Workspace, listed: Sequence[tuple[str, str]]) -> None:
-    rows = [(role, name, _type_of(space, name)) for role, name in listed]
+    rows = [(role, _type_of(space, name), name) for role, name in listed]
     _table(rows, [], kind="facts tensors")
 
 

@@ -1,7 +1,5 @@
 """Offers the chosen version for download, as no better than it was found to be."""
 
-from collections.abc import Mapping
-
 import streamlit as st
 
 from graphwright.api.download import sample_files
@@ -20,13 +18,10 @@ def _standard_of(version: Version) -> Pair:
     return Pair(changes[-1], version)
 
 
-def _judge(space: Workspace, compared: Mapping[Pair, Verification | None]) -> Status:
+def _judge(space: Workspace, standard: Pair, shown: Pair, found: Verification | None) -> Status:
     """Whatever two models are on screen, the download is held to its own standard."""
-    standard = _standard_of(space.version)
     if not standard.is_single:
-        if standard in compared:
-            found = compared[standard]
-        else:
+        if standard != shown:
             found = verification_of(space, standard, "Verifying the download")
         if found is None:
             return "not verified"
@@ -36,10 +31,12 @@ def _judge(space: Workspace, compared: Mapping[Pair, Verification | None]) -> St
     return "equal" if all(step.note or step.verification for step in inherited) else "not verified"
 
 
-def offer_model(space: Workspace, compared: Mapping[Pair, Verification | None]) -> None:
-    """`compared` is what the page has already asked for."""
+def offer_model(space: Workspace, shown: Pair, found: Verification | None) -> None:
+    """`found` is the verification of the two that are on screen, once it is known."""
     version, model = space.version, space.model
-    standard, status = _standard_of(version), _judge(space, compared)
+    standard = _standard_of(version)
+    status = _judge(space, standard, shown, found)
+    which = "the model" if shown.after is version else f"the {escape(version.name)} model"
     if status == "different":
         reference = escape(standard.before.name)
         st.error(
@@ -62,7 +59,7 @@ def offer_model(space: Workspace, compared: Mapping[Pair, Verification | None]) 
         space,
         model,
         file_stem(space),
-        label="Download the model" + ("" if status == "equal" else " (not verified)"),
+        label=f"Download {which}" + ("" if status == "equal" else " (not verified)"),
         companions=companions,
         type="primary" if status == "equal" else "secondary",
         disabled=wants_samples and companions is None,

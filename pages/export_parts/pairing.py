@@ -8,7 +8,6 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from graphwright.core.errors import InputError
 from graphwright.core.run.verify import Verification, compare_models
 from graphwright.core.shapes.infer import input_dims
 from graphwright.pages.shared.jobs import is_large, run_job
@@ -42,7 +41,7 @@ class Pair:
 
     @property
     def fixed_dims(self) -> dict[str, int]:
-        """The axes that were fixed on request. In an upload, that is a difference like any other."""
+        """The axes that were fixed on request. In an upload, a fixed axis is a difference."""
         old, new = input_dims(self.before.model), input_dims(self.after.model)
         return {
             symbol: size
@@ -116,8 +115,7 @@ def read_upload(space: Workspace) -> None:
     if not (folder and paths):
         return
     if len(paths) > 1:
-        del space.settings[_UPLOAD_FOLDER]
-        raise InputError(f"the upload holds {len(paths)} models; send the one to compare with")
-    if model := run_job("Opening the other model", read_model, paths[0], folder):
+        st.error(f"The upload holds {len(paths)} models. Send only the one to compare with.")
+    elif model := run_job("Opening the other model", read_model, paths[0], folder):
         version = Version(f"the upload {paths[0].name}", model, f"./{paths[0].name}")
         space.settings.update({_UPLOADED: version, _OTHER: version.name, _UPLOAD_FOLDER: None})

@@ -75,6 +75,7 @@ def test_diff(ask):
     ("words", "cause"),
     [
         ("depth tasks.dot --cut 9", "between 0 and 2"),
+        ("diff m.onnxtxt other.onnxtxt --report m.onnxtxt", "must end in .html"),
         ("profile tasks.dot", "plain graph"),
         ("extract tasks.dot --to b -o x.onnx", "plain graph"),
         ("info m.onnxtxt --dim M=1", "no dimension named 'M'"),

@@ -1,0 +1,110 @@
+"""Explore, Depth and Export."""
+
+import zipfile
+
+import numpy as np
+import pytest
+
+import graphwright
+from graphwright.core.io.plain import parse_plain
+from graphwright.tests.models import model_from, run
+
+HOSTILE = "<img src=x onerror=alert(1)> **b** [l](//x) '中'"
+GRAPH = """g (float[N,9] x) => (float[N,9] y) <float[9] w = {1, 2, 3, 4, 5, 6, 7, 8, 9}> {
+    ["%s"] a = Mul(x, w)  b = Identity(a)  c = Relu(b)  y = %s(c, a) }"""
+MODEL = model_from(GRAPH % (HOSTILE, "Add"))
+WRONG = model_from(GRAPH % ("", "Sub"))
+TASKS = parse_plain("digraph { a -> {b c} -> d; b [cost=5] }", ".dot")
+
+
+def figures(page):
+    return {metric.label: metric.value for metric in page.app.metric}
+
+
+def downloads(page):
+    return [button.label for button in page.app.get("download_button")]
+
+
+def with_settings(page, settings):
+    page.space.settings.update(settings)
+    return page.settle()
+
+
+def test_the_inspector_and_the_cut(run_page):
+    page = run_page("explore", MODEL)
+    page.space.select([MODEL.graph.nodes[0].id])
+    assert figures(page.settle()) == {"FLOPs": "9", "Parameters": "9", "Writes": "36 B"}
+    assert page.app.get("plotly_chart")
+    assert "About Mul" in page.app.expander[0].label
+
+    next(button for button in page.app.button if button.label == "Cut out").click()
+    assert "verified" in page.settle().app.success[0].value
+    assert "--from x --to a" in page.app.code[-1].value
+
+
+@pytest.mark.parametrize("model", [MODEL, TASKS])
+def test_every_view_of_depth(run_page, model):
+    page = run_page("depth", model)
+    layers = "3" if model.is_plain else "4"
+    assert figures(page)["Layers"] == layers
+    page.app.slider[0].set_range(1, 2)
+    assert figures(page.settle())["Layers"] == "2"
+    path = figures(with_settings(page, {"depth.view": "Critical path"}))
+    assert path["On the path"] == f"{layers} nodes"
+    assert figures(with_settings(page, {"depth.view": "Cut"}))["Tensors that cross"] == "2"
+    assert not with_settings(page, {"depth.view": "Algorithm"}).app.error
+
+
+def test_a_plain_graph_is_explored_but_not_run(run_page):
+    page = run_page("explore", TASKS)
+    assert figures(with_settings(page, {"explore.measure": "Cost"}))["Cost"] == "8"
+    page = run_page("export", TASKS)
+    assert (figures(page), downloads(page)) == ({"Nodes": "4"}, [])
+
+
+def test_a_wrong_version_is_withheld_whatever_it_is_compared_with(run_page):
+    page = run_page("export", MODEL)
+    page.space.add_version("twin", WRONG.changed(), ["optimize"], choose=False)
+    page.space.add_version("wrong", WRONG, ["optimize"])
+    with_settings(page, {"export.other": "twin"})
+    assert "verified" in page.app.success[0].value
+    assert "not offered" in page.app.error[0].value
+    assert not downloads(page)
+
+
+def test_fixed_axes_and_intended_changes_are_no_mismatch(run_page):
+    page = run_page("export", MODEL)
+    fixed = graphwright.optimize(MODEL, dims={"N": 2}, verify=False).model
+    page.space.add_version("fixed", fixed, ["optimize", "--dim", "N=2"])
+    assert downloads(page.settle()) == ["Download the model"]
+    page.space.choose(page.space.versions[0])
+    page.space.add_version("rough", WRONG, ["quantize"], note="held to an error target")
+    assert "not meant to be equal" in page.settle().app.info[0].value
+    assert downloads(page) == ["Download the model"]
+
+
+def test_export_in_a_browser(visit, tmp_path):
+    graphwright.save(MODEL, tmp_path / "m.onnx")
+    graphwright.save(WRONG, tmp_path / "wrong.onnx")
+    visitor = visit().open(tmp_path / "m.onnx", then="export")
+    visitor.page.get_by_text("With test data").click()
+    with zipfile.ZipFile(visitor.settle().download("Download the model")) as archive:
+        archive.extractall(tmp_path / "got")
+    feed, expected = (np.load(tmp_path / f"got/{n}.npz") for n in ("inputs", "expected_outputs"))
+    (answer,) = run(graphwright.load(tmp_path / "got/m.onnx"), dict(feed))
+    assert np.array_equal(answer, expected["y"])
+
+    visitor.click("Compare with a file")
+    visitor.page.locator("[class*=st-key-second-model] input").set_input_files(
+        tmp_path / "wrong.onnx"
+    )
+    visitor.page.get_by_text("1 removed, 1 added").wait_for()
+    assert "different: in the output 'y'" in visitor.settle().errors[0]
+    visitor.page.keyboard.press("Escape")
+    report = visitor.click("Make a report").download("Download the report")
+
+    visitor.requests.clear()
+    visitor.page.goto(report.as_uri())
+    visitor.page.frame_locator("iframe").first.locator(".gw-canvas[data-ready=true]").wait_for()
+    assert visitor.page.locator(".verdict").inner_text().startswith("Different")
+    assert [url for url in visitor.requests if url.startswith("http")] == []
