@@ -223,7 +223,7 @@ def _caches(model: Model, facts: Mapping[str, Fact]) -> dict[str, Dim]:
     for node in model.nodes.values():
         axis = node.attributes.get("axis")
         if node.op == "Concat" and node.input(0) in inputs and isinstance(axis, int):
-            before = facts[node.input(0)].shape or ()
+            before = facts.get(node.input(0), NOTHING_KNOWN).shape or ()
             after = facts.get(node.output, NOTHING_KNOWN).shape or ()
             is_cache = len(before) == len(after) >= 3 and after in returned
             if is_cache and (name := _lone_symbol(before[axis % len(before)])):

@@ -1,7 +1,7 @@
 """What every rewrite must respect, whichever rule proposed it. Each guard raises a Decline."""
 
 from graphwright.core.model import Model, Node
-from graphwright.core.operators import RANDOM
+from graphwright.core.operators import RANDOM, RESHAPING
 from graphwright.core.targets import Target
 from graphwright.passes.rewrite.budget import Budget, node_bytes
 from graphwright.passes.rewrite.draft import Draft
@@ -9,6 +9,7 @@ from graphwright.passes.rewrite.editor import Editor
 from graphwright.passes.rewrite.proposal import Decline, Unlock
 from graphwright.passes.rewrite.protection import boundaries_above
 
+_ALWAYS_FOLDED = RESHAPING | {"Add", "Mul"}
 _NONE: frozenset[str] = frozenset()
 
 
@@ -63,11 +64,21 @@ def is_random(node: Node, editor: Editor) -> bool:
 def require_supported(draft: Draft, target: Target) -> None:
     """A node that the device rejects may only take the place of one of its own kind."""
     call = draft.editor.inference.call
+    folded: set[str] = set()
     for node in draft.added.values():
-        rejection = target.rejection(call(node, proving=False))
-        if rejection and not any(
-            old.op == node.op and target.rejection(call(old, proving=False))
-            for old in draft.removed.values()
+        is_constant = all(n in folded or draft.fact(n).constant for n in node.inputs if n)
+        if is_constant and node.op in _ALWAYS_FOLDED:
+            folded.update(node.outputs)  # It never reaches the device.
+            continue
+        rejection = target.rejection(call(node, proving=False), folded)
+        # A dynamic shape is no fault of the operator: it kept the old nodes off the device too.
+        if (
+            rejection
+            and rejection.kind != "shape"
+            and not any(
+                old.op == node.op and target.rejection(call(old, proving=False))
+                for old in draft.removed.values()
+            )
         ):
             reason = f"it would bring in a {node.op} that {target.name} cannot run"
             raise Decline(f"{reason}: {rejection.sentence}", Unlock("target"))

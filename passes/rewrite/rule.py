@@ -13,6 +13,7 @@ from graphwright.core.errors import InputError, one_line, unknown_name
 from graphwright.core.io.load import parse_text
 from graphwright.core.model import Model, Node
 from graphwright.core.operators import standard_operators
+from graphwright.core.targets import Target
 from graphwright.passes.rewrite.proposal import Decline, Proposal
 
 CUSTOM_SET = "custom"
@@ -54,6 +55,13 @@ class Example:
     opset: int = 18
     functions: str = ""
     """Local functions in the domain "local"."""
+    target_lacks: str = ""
+    """An operator, for a rule that needs a target without it."""
+
+    @property
+    def target(self) -> Target | None:
+        lacking = frozenset([self.target_lacks])
+        return Target("the target", lacking, lists_unsupported=True) if self.target_lacks else None
 
     def lines(self, side: str) -> list[str]:
         """A node on each line."""

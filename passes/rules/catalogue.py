@@ -15,6 +15,7 @@ from graphwright.passes.rules import (
     cleanup,
     constants,
     control_flow,
+    decomposition,
     functions,
     layout,
     no_ops,
@@ -44,6 +45,7 @@ _SETS: dict[str, tuple[ModuleType, ...]] = {
     "fusion": (normalization, activations, attention, rotary),
     "weights": (weights, products, scales, siblings, tied_weights),
     "arithmetic": (arithmetic,),
+    "target": (decomposition,),
 }
 
 BUILT_IN: tuple[Rule, ...] = tuple(

@@ -52,6 +52,7 @@ def _ancestors(graph: GraphView, node: Node) -> Iterator[Node]:
         before="""shape = Shape(x)  b = Gather(shape, zero)  s = Gather(shape, one)
             rows = Unsqueeze(s, axes)  columns = Unsqueeze(b, axes)  y = Concat<axis = 0>(rows, columns)""",
         after="shape = Shape(x)  y = Gather(shape, order)",
+        opset=13,
     ),
 )
 def read_sizes_directly(node: Node, graph: GraphView) -> Proposal:

@@ -35,7 +35,7 @@ class _Layer:
         constants="""float[2,1] wq = {1, 2}, float[2,1] wk = {3, 4}, float[2,1] wv = {5, 6},
             float[2,3] all = {1, 3, 5, 2, 4, 6}, int64[3] sizes = {1, 1, 1}""",
         before="q = MatMul(x, wq)  k = MatMul(x, wk)  v = MatMul(x, wv)",
-        after="t = MatMul(x, all)  q, k, v = Split<axis = -1>(t, sizes)",
+        after="t = MatMul(x, all)  q, k, v = Split<axis = 2>(t, sizes)",
         outputs="q, k, v",
     ),
 )

@@ -54,7 +54,7 @@ def structure(model):
             }
             form = (node.op, sorted(settings.items()), [forms.get(name) for name in node.inputs])
             forms.update({name: (*form, index) for index, name in enumerate(node.outputs)})
-    return [forms[port.name] for port in model.graph.outputs], model.node_count
+    return [forms[port.name] for port in model.graph.outputs], len(model.graph.nodes)
 
 
 def _constant(tensor):

@@ -3,7 +3,7 @@
 import pytest
 
 from graphwright.core.io.encode import encode
-from graphwright.passes.rewrite.run import rewrite
+from graphwright.passes.rewrite.run import Settings, rewrite
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.tests.passes.rewriting import assert_equivalent, assert_valid, structure
 
@@ -13,7 +13,7 @@ every_rule = pytest.mark.parametrize("rule", BUILT_IN, ids=lambda rule: rule.nam
 @every_rule
 def test_turns_before_into_after(rule):
     before = rule.example.model("before")
-    done = rewrite(before, [rule])
+    done = rewrite(before, [rule], Settings(target=rule.example.target))
     assert set(done.history.counts) == {rule.name}, done.near_misses
     assert structure(done.model) == structure(rule.example.model("after"))
     assert_valid(done.model)
