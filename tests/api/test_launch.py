@@ -32,7 +32,9 @@ def test_the_app_opens_its_model_and_leaves_nothing_when_its_launcher_is_killed(
     ) as launcher:
         try:
             with Tab(launcher.stdout.readline().split()[3]) as tab:
-                assert tab.go("depth").find("selectbox", "version")[0].options == ["branchy · original"]
+                assert tab.go("depth").find("selectbox", "version")[0].options == [
+                    "branchy · original"
+                ]
                 assert list(tmp_path.glob("graphwright-workspace-*"))
         finally:
             launcher.kill()

@@ -21,7 +21,7 @@ class Tab:
         self.address = address
         self.elements = {}
         self._on_bytes = on_bytes
-        self._page = self._query = self._session = ""
+        self._page = self._page_hash = self._query = self._session = ""
         self._fragments = {}
         self._drawn = {}
         self._poll = self._wants_poll = None
@@ -48,6 +48,7 @@ class Tab:
     def go(self, page):
         """`page` may have a query, as in "learn?lesson=depth"."""
         self._page, _, self._query = page.partition("?")
+        self._page_hash = ""
         return self.run().settle()
 
     def run(self, *widgets, fragment=""):
@@ -55,6 +56,7 @@ class Tab:
         message = BackMsg()
         state = message.rerun_script
         state.page_name, state.query_string, state.fragment_id = self._page, self._query, fragment
+        state.page_script_hash = self._page_hash
         state.widget_states.widgets.extend(widgets)
         self._socket.send(message.SerializeToString())
         while True:
@@ -132,6 +134,8 @@ class Tab:
             if reply.script_finished == ForwardMsg.FINISHED_SUCCESSFULLY:
                 self.elements, self._poll = {}, self._wants_poll
             self.elements.update(self._drawn)
+        elif reply.HasField("navigation"):
+            self._page_hash = reply.navigation.page_script_hash
         elif reply.HasField("auto_rerun"):
             self._wants_poll = reply.auto_rerun.fragment_id
         elif reply.delta.HasField("new_element"):

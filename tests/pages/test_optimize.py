@@ -1,0 +1,149 @@
+import shlex
+
+import pytest
+
+from graphwright.cli.main import run as run_command
+from graphwright.core.errors import InputError
+from graphwright.core.io.load import load
+from graphwright.pages.optimize_parts.choices import choices_of
+from graphwright.pages.optimize_parts.options import add_rule_files
+from graphwright.pages.shared import safety
+from graphwright.pages.shared.commands import recipe
+from graphwright.tests.models import model_from, ops
+
+WRONG_RULE = '''
+from graphwright.passes.rewrite.proposal import Replace, op
+from graphwright.passes.rewrite.rule import Example, rule
+
+@rule(root="Tanh", example=Example(inputs="float[2] x", before="y = Tanh(x)", after="y = Sin(x)"))
+def tanh_is_sine(node, graph):
+    """They agree near zero."""
+    return Replace(node, by=op.Sin(node.inputs[0]))
+'''
+
+
+def click(run, key):
+    run.app.button(key).click()
+    return run.settle()
+
+
+def playhead(run):
+    return run.space.settings["optimize.playhead"]
+
+
+def show(run, *, step=None, tab=None, node=None):
+    if step is not None:
+        playhead(run).go_to(step)
+    if tab:
+        run.space.settings["optimize.tab"] = tab
+    if node:
+        run.space.select(n.id for n in run.space.model.nodes.values() if n.name == node)
+    return run.settle()
+
+
+def reproduced(version, folder, monkeypatch):
+    """The model that the version's command writes."""
+    monkeypatch.chdir(folder)
+    for line in recipe(version):
+        assert run_command([*shlex.split(line)[1:], "--no-verify"]) == 0
+    return load(version.file_name)
+
+
+@pytest.mark.parametrize("sample", ["control_flow", "redundant"])
+def test_every_step_and_every_tab_can_be_shown(run_page, sample):
+    run = run_page("optimize", f"sample:{sample}")
+    for number, step in enumerate(playhead(run).steps, start=1):
+        shown = "".join(text.value for text in show(run, step=number).app.markdown)
+        assert step.action in shown.replace("\\", "")
+    assert sum(show(run, tab="Rules that fired").app.dataframe[0].value["Steps"]) == number
+    assert show(run, tab="Verification").app.success[0].value.startswith("verified")
+
+
+def test_the_kept_result_is_what_its_command_makes(run_page, tmp_path, monkeypatch):
+    run = run_page("optimize", "sample:redundant")
+    run.space.dims["batch"] = 3
+    run.app.toggle("optimize-fixes_axes").set_value(True)
+    run.app.selectbox("optimize-opset").set_value(20)
+    show(run.settle(), step=0, node="cast")
+    version = click(click(run, "optimize-protect-keep"), "optimize-keep-result").space.version
+
+    assert version.verification.equal
+    assert "same" in version.model.graph.defined_names()
+    written = reproduced(version, tmp_path, monkeypatch)
+    assert ops(written) == ops(version.model)
+    assert (written.opset, written.graph.inputs[0].shape) == (20, (3, 8))
+    assert playhead(run).steps  # The page stays on the history that made the version.
+
+
+def test_the_model_at_a_step_becomes_a_version(run_page, tmp_path, monkeypatch):
+    run = run_page("optimize", "sample:redundant")
+    version = click(show(run, step=2), "optimize-keep-step").space.version
+    assert (version.name, version.verification.equal) == ("step 2", True)
+    assert ops(reproduced(version, tmp_path, monkeypatch)) == ops(version.model)
+    final = click(run, "optimize-keep-result").space.version
+    assert final.parent is version.parent
+    assert final.model.node_count < version.model.node_count < final.parent.model.node_count
+
+
+def test_a_rule_can_be_followed_and_switched_off(run_page):
+    run = run_page("optimize", "sample:residual_cnn")
+    rule = max(playhead(run).stops, key=lambda name: len(playhead(run).stops[name]))
+    stops = playhead(run).stops[rule]
+    run.app.selectbox("optimize-filter").set_value(rule)
+    assert playhead(run.settle()).done == stops[0]
+    assert playhead(click(run, "optimize-next-of-rule")).done == stops[1]
+    assert rule not in playhead(click(run, "optimize-off")).stops
+    assert run.app.code[0].value.endswith(f"--skip {rule}")
+
+
+def test_a_node_leads_to_the_step_that_removes_it_and_can_be_a_boundary(run_page):
+    run = show(run_page("optimize", "sample:conv_batch_norm"), step=0, node="normalize")
+    (story,) = [button for button in run.app.button if button.key.startswith("optimize-story")]
+    assert story.label == f"step {playhead(click(run, story.key)).done}"
+    click(show(run, step=0), "optimize-protect-boundary")
+    assert not playhead(run).steps
+    assert run.app.code[0].value.endswith("--boundary normal")
+
+
+def test_one_click_unlocks_a_near_miss(run_page):
+    hard_swish = load("sample:hard_swish").changed(opsets={"": 13})
+    run = show(run_page("optimize", hard_swish), tab="Near misses")
+    assert click(run, "optimize-miss-0-show").space.selection
+    assert run.app.button("optimize-miss-0-unlock").label == "Raise the opset to 14"
+    click(click(run, "optimize-miss-0-unlock"), "optimize-keep-result")
+    assert ops(run.space.model) == ["HardSwish"]
+
+
+def test_a_wrong_rule_of_ones_own_is_named_and_its_result_cannot_be_kept(run_page):
+    run = run_page("optimize", "sample:redundant")
+    (zone,) = [zone for zone in run.app.file_uploader if zone.key.startswith("rules-file")]
+    zone.set_value([("mine.py", WRONG_RULE.encode(), "text/x-python")])
+    assert "tanh-is-sine" in run.settle().app.error[0].value.replace("\\", "")
+    assert run.app.button("optimize-keep-result").disabled
+
+    click(show(run, step=playhead(run).stops["tanh-is-sine"][0]), "optimize-off")
+    assert not run.app.error
+    click(run, "remove-rules-0")
+    assert not run.app.error
+    assert choices_of(run.space).flags(run.space) == []
+
+
+def test_a_classroom_loads_no_python_even_if_asked(monkeypatch):
+    monkeypatch.setattr(safety.options, "classroom", True)
+    with pytest.raises(InputError, match="cannot load Python rules"):
+        add_rule_files(None, [])
+
+
+def test_a_model_that_cannot_run_is_kept_as_not_verified(run_page):
+    graph = "g (float[2] x) => (float[2] y) { same = Identity(x)  y = acme.Magic(same) }"
+    run = run_page("optimize", model_from(graph).changed(opsets={"": 18, "acme": 1}))
+    click(run, "optimize-keep-result")
+    assert ops(run.space.model) == ["acme::Magic"]
+    assert any("Not verified" in text.value for text in run.app.markdown)
+
+
+def test_the_target_is_the_workspaces(run_page):
+    run = run_page("optimize", "sample:hard_swish")
+    run.app.radio("target-choice").set_value("nnapi")
+    assert run.settle().app.code[0].value.endswith("--target nnapi")
+    assert run.space.target_source == "nnapi"
