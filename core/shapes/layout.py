@@ -107,7 +107,7 @@ def _reshape(call: Call) -> Inferred:
         rest, total = product(dim for dim in shape if dim is not None), product(source)
         # With a 0 among the other sizes, the count of elements says nothing of this one.
         is_inferred = target[shape.index(None)] == -1
-        if is_inferred:
+        if is_inferred and zero_copies:  # With allowzero, ONNX Runtime works round a 0.
             call.fails_if_zero(rest)
         if is_inferred or at_least(rest, 1, call.nonzero):
             missing = exact_quotient(total, rest)
