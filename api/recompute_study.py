@@ -105,6 +105,16 @@ def study_with_frontiers(
     return study
 
 
+def unplanned_peak(model: Model, *, dims: Dims = None, inputs: Inputs = ()) -> Peak:
+    """Quick, since it neither plans nor runs the model. Tensors of unknown size are left out."""
+    require_plannable(model)
+    sizes = choose_sizes(model, dims, None, inputs)
+    concrete = concrete_shapes(model, sizes, run=False)
+    costs = measure_costs(model, sizes.shapes, concrete)
+    problem = read_problem(model, tensor_bytes(model, concrete), costs)
+    return explain_peak(problem, tuple(range(len(problem.tasks))))
+
+
 def carry_out(
     study: Study,
     strategy: Strategy = "graphwright",

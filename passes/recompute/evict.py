@@ -82,7 +82,8 @@ class Evictor:
     def schedule(self) -> Schedule | None:
         """None if the budget is too small. Holding a revived buffer may overshoot it a little."""
         limit = _MAX_RUNS_PER_TASK * len(self._order) + _SPARE_RUNS
-        for self._now, index in enumerate(self._order):
+        for place, index in enumerate(self._order):
+            self._now = place
             for buffer in self._problem.tasks[index].reads:
                 self._reads[buffer].pop()
             self._owe(index, self._now)
@@ -226,7 +227,7 @@ class Evictor:
                 "drop",
                 f"{tasks[for_task].label} does not fit in {format_bytes(self._budget)}. Drop "
                 f"{self._problem.names[victim]} ({format_bytes(self._problem.sizes[victim])}): it "
-                f"frees the most for its price, and can wait until {tasks[self._order[due]].label}.",
+                f"frees most for its price, and can wait until {tasks[self._order[due]].label}.",
                 maker,
             )
         self._release(victim)

@@ -44,6 +44,8 @@ _RUNGS = 12
 _BISECTIONS = 6
 _PRECISION = 0.005
 """Bisection stops when the two peaks are this close."""
+_HOPELESS = 1.3
+_FEW_RERUNS = 10
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ class _Effort:
     tries: int
 
 
-_SURVEY = _Effort(work=60_000, tries=24)
-_POLISH = _Effort(work=600_000, tries=200)
+_SURVEY = _Effort(work=40_000, tries=24)
+_POLISH = _Effort(work=400_000, tries=200)
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,7 @@ class _Search:
         self.plans = [self._reordered]
         self._origins: dict[Schedule, tuple[_Recipe, int]] = {}
         self._favourite = _Recipe(self._orders[0], _POLICIES[0])
+        self._work = 0
         self._attempts: list[tuple[int, Plan | None]] = []
 
     def forked(self) -> "_Search":
@@ -133,7 +136,7 @@ class _Search:
                 self.plans.append(prune(self._problem, plan.schedule, budget))
 
     def survey(self) -> None:
-        """Go down a ladder of budgets, each a fixed share of the one above, until one fails."""
+        """Go down a ladder of budgets, each a fixed share of the one above, while it pays."""
         top, bottom = self._reordered.peak, max(self._problem.lower_bound, 1)
         budgets = [round(top * (bottom / max(top, 1)) ** (r / _RUNGS)) for r in range(_RUNGS + 1)]
         # Equal steps as well, or a wide range would leave the cheap end bare.
@@ -141,7 +144,8 @@ class _Search:
         for budget in sorted(
             {self._on_grid(b) for b in budgets if bottom <= b < top}, reverse=True
         ):
-            if self._fit(budget, _SURVEY) is None:
+            plan = self._fit(budget, _SURVEY)
+            if plan is None or plan.added_flops > 2 * self._problem.flops:
                 break
 
     def lower_peak(self, allowance: float) -> None:
@@ -169,28 +173,39 @@ class _Search:
 
     def _fit(self, budget: int, effort: _Effort) -> Plan | None:
         """Try the stock recipes, then random changes to whichever has done best."""
-        report_progress(f"Fitting into {format_bytes(budget)}", len(self._attempts))
+        report_progress(f"Fitting into {format_bytes(budget)}")
         best: Plan | None = None
-        stock, work = self._stock_recipes(), 0
-        retry: _Recipe | None = None
+        stock, spent = self._stock_recipes(), self._work
         for _ in range(effort.tries):
-            recipe = retry or next(stock, None) or self._varied(self._favourite, best)
-            evictor = Evictor(self._problem, recipe.order, budget - recipe.margin, recipe.policy)
-            schedule, retry = evictor.schedule(), None
-            work += evictor.work
-            if schedule is not None:
-                plan = prune(self._problem, schedule, budget)
-                work += 2 * len(schedule) + 30 * (len(schedule) - len(recipe.order))
-                self._origins.setdefault(plan.schedule, (recipe, budget))
-                self.plans = list(frontier_of([*self.plans, plan]))
-                if plan.peak > budget and not recipe.margin:
-                    retry = replace(recipe, margin=plan.peak - budget)
-                elif plan.peak <= budget and (best is None or plan.cost <= best.cost):
-                    best, self._favourite = plan, replace(recipe, margin=0)
-            if (work >= effort.work and not retry) or (best and not best.copies):
+            recipe = next(stock, None) or self._varied(self._favourite, best)
+            plan = self._follow(recipe, budget, best)
+            if plan and plan.peak > budget:
+                plan = self._follow(replace(recipe, margin=plan.peak - budget), budget, best)
+            if plan and plan.peak <= budget and (best is None or plan.cost <= best.cost):
+                best, self._favourite = plan, recipe
+            if self._work - spent >= effort.work or (best and not best.copies):
                 break
         self._attempts.append((budget, best))
         return best
+
+    def _follow(self, recipe: _Recipe, budget: int, rival: Plan | None) -> Plan | None:
+        """None if the budget is too small, or the plan so far behind that pruning is wasted."""
+        problem = self._problem
+        evictor = Evictor(problem, recipe.order, budget - recipe.margin, recipe.policy)
+        schedule = evictor.schedule()
+        self._work += evictor.work
+        if schedule is None:
+            return None
+        reruns = len(schedule) - len(recipe.order)
+        if rival and reruns > _FEW_RERUNS + _HOPELESS * len(rival.copies):
+            added = sum(problem.tasks[index].flops for index in schedule) - problem.flops
+            if added > _HOPELESS * rival.added_flops:
+                return None
+        self._work += 2 * len(schedule) + 40 * reruns
+        plan = prune(problem, schedule, budget)
+        self._origins.setdefault(plan.schedule, (recipe, budget))
+        self.plans = list(frontier_of([*self.plans, plan]))
+        return plan
 
     def _stock_recipes(self) -> Iterator[_Recipe]:
         """The last winner first. The rest take turns, as a large graph affords only a few."""

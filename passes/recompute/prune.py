@@ -4,15 +4,17 @@ Without a copy, its readers use the version before it, which then lives longer. 
 places while others are struck out, so a trial only touches the lifetimes that it changes.
 """
 
+from bisect import bisect, insort
 from collections import Counter, defaultdict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from graphwright.core.steps import Recorder, Step
 from graphwright.passes.recompute.problem import Plan, Problem, Schedule, live_bytes, plan_of
 
-Span = tuple[int, int]
-"""The steps, from and up to, during which one version of a buffer takes memory."""
+_LONGEST_CASCADE = 10
+"""Copies struck out in one trial. Any more that fall idle go in the next round."""
 
 
 def prune(problem: Problem, schedule: Schedule, budget: int, steps: Recorder = None) -> Plan:
@@ -55,12 +57,13 @@ class _Timeline:
         self._problem, self.schedule = problem, schedule
         self._loads = np.array(live_bytes(problem, schedule), np.int64)
         self.struck: set[int] = set()
+        # The places, still standing and in rising order, of each task's runs and buffer's reads.
         self._runs: dict[int, list[int]] = defaultdict(list)
-        self._accesses: dict[int, list[int]] = defaultdict(list)
+        self._reads: dict[int, list[int]] = defaultdict(list)
         for place, index in enumerate(schedule):
             self._runs[index].append(place)
-            for buffer in problem.tasks[index].reads + problem.tasks[index].writes:
-                self._accesses[buffer].append(place)
+            for buffer in problem.tasks[index].reads:
+                self._reads[buffer].append(place)
 
     @property
     def peak(self) -> int:
@@ -79,50 +82,56 @@ class _Timeline:
 
     def strike(self, place: int, budget: int) -> bool:
         """Strike out a copy, and the copies that only fed it, if the rest then fits."""
-        doomed, pending = {place}, [place]
-        touched: set[int] = set()
-        while pending:
-            task = self._problem.tasks[self.schedule[pending.pop()]]
-            touched.update(task.reads + task.writes)
-            for maker in {self._problem.producer[buffer] for buffer in task.reads}:
-                for run in self._runs[maker][1:]:
-                    if (
-                        run not in self.struck
-                        and run not in doomed
-                        and not self._is_read(run, doomed)
-                    ):
-                        doomed.add(run)
-                        pending.append(run)
-        loads = self._loads.copy()
-        for buffer in touched - self._problem.outputs:
-            old, new = self._spans(buffer, set()), self._spans(buffer, doomed)
-            for start, stop in old - new:
-                loads[start:stop] -= self._problem.sizes[buffer]
-            for start, stop in new - old:
-                loads[start:stop] += self._problem.sizes[buffer]
-        if loads.max() > budget:
-            return False
-        self._loads = loads
-        self.struck |= doomed
-        return True
-
-    def _is_read(self, run: int, doomed: set[int]) -> bool:
-        index = self.schedule[run]
-        for buffer in self._problem.tasks[index].writes:
-            later = (p for p in self._remaining_accesses(buffer, doomed) if p > run)
-            if self.schedule[next(later, run)] != index:
-                return True
+        loads, doomed, pending = self._loads.copy(), [], [place]
+        while pending and len(doomed) < _LONGEST_CASCADE:
+            doomed.append(pending.pop())
+            pending += self._remove(doomed[-1], loads)
+        if loads.max() <= budget:
+            self._loads = loads
+            self.struck.update(doomed)
+            return True
+        for spared in doomed:
+            insort(self._runs[self.schedule[spared]], spared)
+            for buffer in self._problem.tasks[self.schedule[spared]].reads:
+                insort(self._reads[buffer], spared)
         return False
 
-    def _remaining_accesses(self, buffer: int, doomed: set[int]) -> list[int]:
-        return [p for p in self._accesses[buffer] if p not in self.struck and p not in doomed]
+    def _remove(self, place: int, loads: NDArray[np.int64]) -> set[int]:
+        """Returns the copies that are left with no reader."""
+        problem, index = self._problem, self.schedule[place]
+        task, runs = problem.tasks[index], self._runs[index]
+        earlier = runs[runs.index(place) - 1]
+        for buffer in task.writes:
+            loads[place : self._stop(buffer, place)] -= problem.sizes[buffer]
+        stops = {buffer: self._stop(buffer, earlier) for buffer in task.writes}
+        runs.remove(place)
+        for buffer, stop in stops.items():
+            loads[stop : self._stop(buffer, earlier)] += problem.sizes[buffer]
+        unread = set()
+        for buffer in task.reads:
+            maker = problem.producer[buffer]
+            source = self._runs[maker][bisect(self._runs[maker], place) - 1]
+            stop = self._stop(buffer, source)
+            self._reads[buffer].remove(place)
+            if (new_stop := self._stop(buffer, source)) < stop:
+                loads[new_stop:stop] -= problem.sizes[buffer]
+            writes = problem.tasks[maker].writes
+            if source != self._runs[maker][0] and all(
+                self._last_use(b, source) == source for b in writes
+            ):
+                unread.add(source)
+        return unread
 
-    def _spans(self, buffer: int, doomed: set[int]) -> set[Span]:
-        stops: dict[int, int] = {}
-        born = 0
-        for place in self._remaining_accesses(buffer, doomed):
-            index = self.schedule[place]
-            if index == self._problem.producer[buffer]:
-                born = place
-            stops[born] = place + (self._problem.tasks[index].overwrites != buffer)
-        return set(stops.items())
+    def _last_use(self, buffer: int, born: int) -> int:
+        """Of the version that is written at the place `born`."""
+        runs, reads = self._runs[self.schedule[born]], self._reads[buffer]
+        following = bisect(runs, born)
+        count = bisect(reads, runs[following]) if following < len(runs) else len(reads)
+        return max(reads[count - 1], born) if count else born
+
+    def _stop(self, buffer: int, born: int) -> int:
+        """The first place at which that version takes no memory."""
+        if buffer in self._problem.outputs:
+            return len(self.schedule)
+        last = self._last_use(buffer, born)
+        return last + (self._problem.tasks[self.schedule[last]].overwrites != buffer)

@@ -1,0 +1,142 @@
+"""Recompute: what does a memory budget cost in compute?"""
+
+import streamlit as st
+
+from graphwright.api.recompute_result import RecomputeResult
+from graphwright.api.recompute_study import Study, carry_out, study_with_frontiers, unplanned_peak
+from graphwright.core.units import format_bytes
+from graphwright.pages.recompute_parts.choices import Choices, choose_budget, choose_planner
+from graphwright.pages.recompute_parts.panels import measure_panel, peak_panel, save_panel
+from graphwright.pages.recompute_parts.search import show_search
+from graphwright.pages.recompute_parts.training import make_asked_step, offer_training_step
+from graphwright.pages.shared.advice import Advice
+from graphwright.pages.shared.canvas import workspace_canvas
+from graphwright.pages.shared.charts import is_dark, show_chart
+from graphwright.pages.shared.commands import command_box
+from graphwright.pages.shared.figures import show_figures
+from graphwright.pages.shared.header import start_page
+from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.settings import setting
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.views.recompute import frontier_chart, live_chart, plan_overlay
+
+_CHART_HEIGHT = 180
+_WORTH_A_LOOK = 0.2
+"""The share of the peak that must be waiting for a later node."""
+
+
+def show() -> None:
+    space = start_page("recompute", sizes=True)
+    space.model.require_onnx("plan recomputation for")
+    bar = st.container(horizontal=True, vertical_alignment="center", gap="medium")
+    slot = bar.container(width="stretch")
+    with bar:
+        choices = choose_planner(space)
+        offer_training_step(space)
+    if make_asked_step(space):
+        return
+    heavy = is_large(space.model)
+    study = run_job(
+        "Mapping the frontier",
+        study_with_frontiers,
+        space.model,
+        choices.options,
+        heavy=heavy,
+        **space.sizes,
+    )
+    if study is None:
+        return
+    with slot:
+        choices = choose_budget(space, study, choices)
+    with st.container(key="recompute-job"):
+        result = run_job(
+            "Planning",
+            carry_out,
+            study,
+            choices.strategy,
+            choices.budget,
+            anchors=choices.anchors,
+            record=True,
+            heavy=heavy,
+        )
+    if result is not None:
+        _show_plan(space, study, choices, result)
+
+
+def advice(space: Workspace) -> list[Advice]:
+    peak = run_job("Finding the peak", unplanned_peak, space.model, **space.sizes)
+    waiting = sum(held.bytes for held in peak.held if held.reason == "waiting") if peak else 0
+    if peak is None or waiting <= _WORTH_A_LOOK * peak.bytes:
+        return []
+    text = (
+        f"At its predicted peak of {format_bytes(peak.bytes)}, this much only waits for a later "
+        "node. Reordering or recomputing may free some of it."
+    )
+    return [Advice(f"{format_bytes(waiting)} lies idle", text)]
+
+
+@st.fragment
+def _show_plan(space: Workspace, study: Study, choices: Choices, result: RecomputeResult) -> None:
+    picture, side = st.columns(2)
+    with side:
+        _show_headline(result)
+        view = st.segmented_control(
+            "View",
+            ("Trade-off", "Peak", "Search", "Measure", "Save"),
+            required=True,
+            label_visibility="collapsed",
+            width="stretch",
+            **setting(space, "recompute.view", "Trade-off"),
+        )
+    if view == "Search":
+        show_search(space, study, result, picture, side)
+    else:
+        with side:
+            if view == "Peak":
+                peak_panel(space, result)
+            elif view == "Measure":
+                measure_panel(space, result)
+            elif view == "Save":
+                save_panel(space, result, choices)
+            else:
+                _show_tradeoff(space, study, result)
+        overlay = plan_overlay(result.model, result.copies, result.checkpoints, result.peak.node)
+        with picture:
+            workspace_canvas(space, key="recompute-canvas", model=result.model, overlay=overlay)
+    with side:
+        command_box(space, "recompute", "-o", choices.output, *choices.flags(space))
+
+
+def _show_headline(result: RecomputeResult) -> None:
+    before, after = result.peak_before_bytes, result.peak_after_bytes
+    show_figures(
+        {
+            "Predicted peak": f"{format_bytes(before)} → {format_bytes(after)}",
+            "More FLOPs": f"{result.extra_compute:.1%}",
+            "Copies": f"{len(result.copies):,}",
+        }
+    )
+    if after >= before and result.budget_bytes is None:
+        st.info(
+            f"No gain, as is usual for inference. The peak is {escape(result.peak.describe())}. "
+            "A training step has far more to free."
+        )
+    for note in result.notes:
+        st.caption(f"Note: {escape(note)}.")
+
+
+def _show_tradeoff(space: Workspace, study: Study, result: RecomputeResult) -> None:
+    flops = max(result.flops, 1)
+    plans = {"Graphwright": study.planner.frontier, "MegEngine": study.planner.baseline}
+    points = {name: [(p.peak, p.added_flops / flops) for p in each] for name, each in plans.items()}
+    chosen = result.peak_after_bytes, result.extra_compute
+    frontier = frontier_chart(points, chosen, dark=is_dark())
+    show_chart(frontier, key="recompute-frontier", height=_CHART_HEIGHT)
+    loads = {"Before": result.live_before, "After": result.live_after}
+    show_chart(
+        live_chart(loads, result.model, result.budget_bytes, dark=is_dark()),
+        key="recompute-live",
+        height=_CHART_HEIGHT,
+        on_click=lambda point: space.select(point["customdata"][:1]),
+    )

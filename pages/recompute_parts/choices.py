@@ -1,0 +1,89 @@
+"""The planner and the budget, and the flags that say the same."""
+
+from dataclasses import dataclass, replace
+
+import streamlit as st
+
+from graphwright.api.recompute_result import Strategy
+from graphwright.api.recompute_study import Study
+from graphwright.core.units import format_bytes
+from graphwright.pages.shared.commands import size_flags
+from graphwright.pages.shared.settings import linked, setting
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.recompute.megengine import SearchOptions
+from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE
+from graphwright.passes.recompute.problem import lowest_within
+
+_PLANNERS: dict[Strategy, str] = {"graphwright": "Graphwright", "megengine": "MegEngine"}
+
+
+@dataclass(frozen=True)
+class Choices:
+    strategy: Strategy
+    options: SearchOptions
+    anchors: bool
+    budget: int | None = None
+    output: str = "recomputed.onnx"
+
+    def flags(self, space: Workspace) -> list[str]:
+        flags = [] if self.budget is None else ["--budget", str(self.budget)]
+        if self.strategy != "graphwright":
+            flags += ["--strategy", self.strategy]
+        if self.options.generations:
+            flags += ["--generations", str(self.options.generations)]
+        return flags + ["--anchors"] * self.anchors + size_flags(space)
+
+
+def choose_planner(space: Workspace) -> Choices:
+    strategy = st.segmented_control(
+        "Planner",
+        _PLANNERS,
+        format_func=_PLANNERS.__getitem__,
+        required=True,
+        label_visibility="collapsed",
+        **setting(space, "recompute.strategy", "graphwright"),
+    )
+    with st.popover("Options", icon=":material/tune:"):
+        generations = st.number_input(
+            "Rounds of MegEngine's genetic search",
+            0,
+            100,
+            step=10,
+            **setting(space, "recompute.generations", 0),
+        )
+        anchors = st.toggle(
+            "Anchor the copies",
+            help="Adds tiny nodes that keep part of the saving under ONNX Runtime's defaults.",
+            **setting(space, "recompute.anchors", False),
+        )
+    return Choices(strategy or "graphwright", SearchOptions(generations=generations), anchors)
+
+
+def choose_budget(space: Workspace, study: Study, choices: Choices) -> Choices:
+    """The slider stops at the peaks of the frontier. Until it moves, there is no budget."""
+    if choices.strategy == "megengine":
+        plans = study.planner.baseline
+        unmoved = plans[0]
+    else:
+        plans = study.planner.frontier
+        unmoved = lowest_within(plans, DEFAULT_EXTRA_COMPUTE * study.problem.flops)
+    # Of peaks that read the same, the highest, which costs least.
+    stops = {format_bytes(plan.peak): plan.peak for plan in plans}
+    stops[format_bytes(unmoved.peak)] = unmoved.peak
+    if len(stops) < 2:
+        st.caption(f"Every plan found peaks at {format_bytes(unmoved.peak)}.")
+        return choices
+    key = f"recompute.budget{plans[-1].peak}"
+    asked = space.settings.get(key)
+    fitting = [peak for peak in stops.values() if asked is not None and peak <= asked]
+    budget = None if asked is None else max(fitting, default=min(stops.values()))
+    st.select_slider(
+        "Memory budget",
+        stops,
+        **linked(
+            "recompute-budget",
+            format_bytes(unmoved.peak if budget is None else budget),
+            lambda label: space.settings.update({key: stops[label]}),
+        ),
+    )
+    return replace(choices, budget=budget)

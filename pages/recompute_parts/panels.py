@@ -1,0 +1,113 @@
+"""What holds the peak, what a real run measures, and keeping the result."""
+
+from typing import get_args
+
+import streamlit as st
+
+from graphwright.api.recompute_result import RecomputeResult
+from graphwright.api.recompute_study import measure_both
+from graphwright.core.dag import Dag
+from graphwright.core.run.verify import compare_models
+from graphwright.core.units import format_bytes
+from graphwright.pages.recompute_parts.choices import Choices
+from graphwright.pages.shared.downloads import model_download
+from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.settings import setting
+from graphwright.pages.shared.tables import linked_table
+from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.recompute.measure import Runtime
+from graphwright.passes.recompute.peak import REASONS
+from graphwright.passes.recompute.settings import loading_snippet
+from graphwright.views.amounts import format_seconds, or_unknown
+
+_RUNTIMES: dict[Runtime, tuple[str, str]] = {
+    "planned": (
+        "The plan's settings",
+        "The runtime's arena keeps the gaps between tensors, so expect more than the prediction.",
+    ),
+    "no arena": (
+        "The same, arena off",
+        "Each tensor is its own allocation. This is slower, and is what the prediction adds up.",
+    ),
+    "default": (
+        "Runtime defaults",
+        "By default the runtime merges copies with their originals, unless they are anchored.",
+    ),
+}
+
+
+def peak_panel(space: Workspace, result: RecomputeResult) -> None:
+    held, producer = result.peak.held, space.cached(Dag.of, result.original).producer
+    st.markdown(f"The peak is {escape(result.peak.describe())}.")
+    linked_table(
+        space,
+        [(producer[entry.tensor],) for entry in held],
+        {
+            "Tensor": [entry.tensor for entry in held],
+            "Size": [format_bytes(entry.bytes) for entry in held],
+            "Why it is there": [REASONS[entry.reason] for entry in held],
+        },
+        key="recompute-held",
+        height=min(290, 38 + 35 * len(held)),
+    )
+    inputs, weights = format_bytes(result.input_bytes), format_bytes(result.weight_bytes)
+    st.caption(f"On top of it come {inputs} of inputs and {weights} of weights.")
+
+
+def measure_panel(space: Workspace, result: RecomputeResult) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        runtime = st.selectbox(
+            "Run both models with",
+            get_args(Runtime),
+            format_func=lambda name: _RUNTIMES[name][0],
+            **setting(space, "recompute.runtime", "planned"),
+        )
+        if st.button("Measure now", type="primary", icon=":material/speed:"):
+            space.settings["recompute.measured"] = result.model, runtime
+    measured = None
+    if space.settings.get("recompute.measured") == (result.model, runtime):
+        inputs = space.sizes["inputs"]
+        measured = run_job("Measuring", measure_both, result, runtime, inputs, heavy=True)
+    runs = (measured.before, measured.after) if measured else ()
+    predicted = result.peak_before_bytes, result.peak_after_bytes
+    st.dataframe(
+        {
+            "Model": ["Before", "After"],
+            "Predicted peak": [format_bytes(peak) for peak in predicted],
+            "Measured peak": [or_unknown(r.peak_bytes, format_bytes) for r in runs] or ["", ""],
+            "Measured time": [format_seconds(run.seconds) for run in runs] or ["", ""],
+        },
+        key="recompute-measurements",
+        hide_index=True,
+    )
+    st.caption(f"Each model runs in a fresh process on this machine's CPU. {_RUNTIMES[runtime][1]}")
+    if runs and runs[0].peak_bytes is None:
+        st.caption("A process's peak can be measured only on Linux.")
+
+
+def save_panel(space: Workspace, result: RecomputeResult, choices: Choices) -> None:
+    verification = run_job(
+        "Verifying",
+        compare_models,
+        result.original,
+        result.model,
+        exact=True,
+        heavy=is_large(result.original),
+        **space.sizes,
+    )
+    if verification is None:
+        return
+    summary = escape(verification.summary[0].upper() + verification.summary[1:])
+    if verification.status == "different":
+        st.error(summary)
+        return
+    (st.success if verification.equal else st.warning)(summary)
+    with st.container(horizontal=True):
+        model_download(space, result.model, "recomputed", label="Download", type="primary")
+        if st.button("Keep as a version", icon=":material/history:"):
+            command = ["recompute", *choices.flags(space)]
+            space.add_version("recomputed", result.model, command, verification=verification)
+            st.rerun()
+    st.caption("Load it with `graphwright.open_session(path)`, or without Graphwright like this:")
+    st.code(loading_snippet(choices.output), language="python")

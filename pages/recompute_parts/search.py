@@ -1,0 +1,59 @@
+"""Plays the chosen planner's search, and its refinement."""
+
+from typing import cast
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from graphwright.api.recompute_result import RecomputeResult
+from graphwright.api.recompute_study import Study
+from graphwright.pages.shared.canvas import workspace_canvas
+from graphwright.pages.shared.charts import is_dark, show_chart
+from graphwright.pages.shared.stepper import stepper
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.recompute.problem import Plan, live_bytes
+from graphwright.views.recompute import live_chart, step_overlay
+
+_METHODS = {
+    "graphwright": (
+        "The planner **reorders** first, which is free. Then it **tries** budgets: it plays the "
+        "order, **drops** the tensor that frees most for its price whenever a node does not fit, "
+        "and **recomputes** it when it is next read. Last it **prunes** needless copies."
+    ),
+    "megengine": (
+        "MegEngine cuts the order into blocks, and keeps only each block's last tensor. It tries "
+        "**thresholds** for a block's size, may breed better cuts in a **genetic** search, and "
+        "then **refines**: spare memory goes to keeping the dearest copied nodes."
+    ),
+}
+
+
+def show_search(
+    space: Workspace,
+    study: Study,
+    result: RecomputeResult,
+    picture: DeltaGenerator,
+    side: DeltaGenerator,
+) -> None:
+    problem, steps = study.problem, result.steps
+    with picture:
+        done = stepper(space, steps, key="recompute", noun="kind of step", title_of=str.capitalize)
+        step = steps[done - 1] if done else None
+        state = step.state if step else {}
+        splits = problem.nodes_of(cast(tuple[int, ...], state.get("splits", ())))
+        workspace_canvas(
+            space,
+            key="recompute-search-canvas",
+            overlay=step_overlay(step, splits, cast(tuple[int, ...], state.get("held", ()))),
+            focus=step.nodes if step and "plan" not in state else (),
+        )
+    loads = {"Before": result.live_before}
+    if isinstance(plan := state.get("plan"), Plan):
+        nodes = (problem.tasks[index].node for index in plan.schedule)
+        loads["This plan"] = tuple(zip(nodes, live_bytes(problem, plan.schedule), strict=True))
+    elif step and step.nodes:
+        loads["The final plan"] = result.live_after
+    with side:
+        chart = live_chart(loads, result.model, result.budget_bytes, dark=is_dark())
+        show_chart(chart, key="recompute-step-chart", height=230)
+        st.markdown(_METHODS[result.strategy])

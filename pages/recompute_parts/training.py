@@ -1,0 +1,69 @@
+"""Makes a training step of the open model, where recomputation has most to gain."""
+
+from typing import Any
+
+import streamlit as st
+
+from graphwright.api.training_step import training_step
+from graphwright.core import dtypes
+from graphwright.pages.shared.commands import repeated, size_flags
+from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.settings import setting
+from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.training.losses import LOSSES
+
+_ASKED = "recompute.training"
+
+
+def offer_training_step(space: Workspace) -> None:
+    floats = [port.name for port in space.model.graph.outputs if port.dtype in dtypes.FLOATS]
+    with st.popover("Training step", icon=":material/swap_vert:"):
+        st.caption("Forward pass, loss and gradients in one graph, as a new version.")
+        loss = st.selectbox(
+            "Loss",
+            LOSSES,
+            format_func=lambda name: LOSSES[name].description.capitalize(),
+            **setting(space, "recompute.loss", "mse"),
+        )
+        prediction = st.selectbox("Of the output", floats) if len(floats) > 1 else None
+        patterns = st.text_input(
+            "Weights to train",
+            placeholder="All; or names and patterns, such as head.*",
+            **setting(space, "recompute.train", ""),
+        )
+        if st.button("Make the step", type="primary"):
+            train = patterns.replace(",", " ").split()
+            options = {"loss": loss, "prediction": prediction, "train": train}
+            space.settings[_ASKED] = space.version, options
+
+
+def make_asked_step(space: Workspace) -> bool:
+    """Whether a step is in the making, in which case the page should wait for it."""
+    version, options = space.settings.get(_ASKED, (None, {}))
+    if version is not space.version:
+        return False
+    result = run_job(
+        "Making the training step",
+        training_step,
+        space.model,
+        heavy=is_large(space.model),
+        **options,
+        **space.sizes,
+    )
+    if result is not None:
+        del space.settings[_ASKED]
+        note = result.check.summary if result.check.status == "passed" else ""
+        space.add_version("training step", result.model, _command(space, options), note=note)
+        st.rerun()
+    st.button("Back to this model", on_click=space.settings.pop, args=(_ASKED, None))
+    return True
+
+
+def _command(space: Workspace, options: dict[str, Any]) -> list[str]:
+    return [
+        "training-step",
+        *repeated("--loss", [options["loss"]]),
+        *repeated("--prediction", filter(None, [options["prediction"]])),
+        *repeated("--train", options["train"]),
+        *size_flags(space),
+    ]

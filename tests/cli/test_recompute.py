@@ -1,0 +1,80 @@
+import json
+import platform
+
+import pytest
+
+import graphwright
+from graphwright.api.recompute_study import measure_both
+from graphwright.cli.main import run
+
+MIB = 1 << 20
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out.onnx"
+
+
+def answer(capsys, *words):
+    assert run([*map(str, words), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_a_budget_is_met_with_identical_outputs(capsys, out):
+    found = answer(capsys, "recompute", "sample:checkpoints", "-o", out, "--budget", "7MiB")
+    assert (found["peak_before_bytes"], found["peak_after_bytes"]) == (9 * MIB, 7 * MIB)
+    assert found["verified"]
+    assert len(graphwright.load(out).graph.nodes) == 16 + len(found["copies"]) == 18
+
+
+def test_megengine_is_a_strategy(capsys, out):
+    words = ["recompute", "sample:checkpoints", "-o", out, "--strategy", "megengine", "--no-verify"]
+    assert answer(capsys, *words)["peak_after_bytes"] == 6 * MIB
+    assert answer(capsys, *words, "--generations", 20)["peak_after_bytes"] == 5 * MIB
+
+
+def test_an_impossible_budget_exits_1_with_the_lowest_peak_and_its_node(capsys, out):
+    assert run(["recompute", "sample:checkpoints", "-o", str(out), "--budget", "2MiB"]) == 1
+    assert "lowest peak found is 3.0 MiB (3145728 bytes), at g7" in capsys.readouterr().err
+    assert not out.exists()
+
+
+def test_no_gain_says_what_holds_the_peak(capsys, out):
+    assert run(["recompute", "sample:hard_swish", "-o", str(out)]) == 0
+    printed = capsys.readouterr().out
+    assert "no gain" in printed
+    assert "read by this node" in printed
+    assert "PRIORITY_BASED" in printed
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--budget", "lots"], "a size such as 300MiB"),
+        (["--budget", "5MiB", "--extra-compute", "10%"], "either a budget"),
+        (["--extra-compute", "much"], "like 30%"),
+        (["--extra-compute", "-1"], "a share from 0"),
+        (["--strategy", "megengine", "--extra-compute", "1"], "no limit on compute"),
+        (["--pool-size", "0"], "from 1 to 1000"),
+        (["--keep", "A1"], "did you mean 'a1'"),
+    ],
+)
+def test_bad_options_exit_2(capsys, out, flags, message):
+    assert run(["recompute", "sample:checkpoints", "-o", str(out), *flags]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_training_step_is_made_and_then_planned(capsys, out):
+    step = answer(capsys, "training-step", "sample:conv_batch_norm", "-o", out, "--dim", "batch=4")
+    assert step["verified"]
+    plan = answer(capsys, "recompute", out, "-o", out, "--anchors")
+    assert plan["verified"]
+    assert plan["added_flops"] <= 0.3 * plan["flops"]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="peaks are measured on Linux")
+def test_the_saving_is_real():
+    result = graphwright.recompute("sample:checkpoints", verify=False)
+    measured = measure_both(result, "no arena")
+    saved = measured.before.peak_bytes - measured.after.peak_bytes
+    assert saved == pytest.approx(4 * MIB, rel=0.25)

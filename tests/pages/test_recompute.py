@@ -1,0 +1,36 @@
+def figures(run):
+    return {metric.label: metric.value for metric in run.app.metric}
+
+
+def view(run, name):
+    run.space.settings["recompute.view"] = name
+    return run.settle()
+
+
+def press(run, label):
+    next(button for button in run.app.button if button.label == label).click()
+    return run.settle()
+
+
+def test_the_slider_the_views_and_the_kept_version(run_page):
+    run = run_page("recompute", "sample:checkpoints")
+    assert figures(run)["Predicted peak"] == "9.0 MiB → 5.0 MiB"
+    run.app.select_slider[0].set_value("7.0 MiB")
+    assert figures(run.settle())["Copies"] == "2"
+    assert f"--budget {7 << 20}" in run.app.code[-1].value
+    assert len(view(run, "Peak").app.dataframe[0].value) == 7
+    run.space.settings["recompute.strategy"] = "megengine"
+    assert "--strategy megengine" in view(run, "Search").app.code[-1].value
+    press(view(run, "Measure"), "Measure now")
+    assert all(run.app.dataframe[0].value["Measured time"])
+    press(view(run, "Save"), "Keep as a version")
+    assert run.space.version.verification.equal
+    assert len(run.space.model.graph.nodes) == 18
+
+
+def test_an_inference_model_is_told_why_and_offered_a_training_step(run_page):
+    run = run_page("recompute", "sample:conv_batch_norm")
+    assert "No gain" in run.app.info[0].value
+    press(run, "Make the step")
+    assert run.space.model.graph.outputs[0].name == "loss"
+    assert "finite differences" in run.space.version.note
