@@ -6,6 +6,7 @@ colour alone: a node also carries its operator, and a legend names each colour.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,7 @@ def ramp_color(share: float) -> Color:
     return Color(mix(low.light, high.light, rest), mix(low.dark, high.dark, rest))
 
 
+@lru_cache(maxsize=256)
 def tint(color: Color) -> Color:
     """A wash of the colour, on which boxes and text stay readable."""
     return Color(mix(BACKGROUND.light, color.light, 0.16), mix(BACKGROUND.dark, color.dark, 0.22))

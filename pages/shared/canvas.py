@@ -114,7 +114,9 @@ def graph_canvas(
             link.given = link.selection
 
     with collection_paused():
-        message = link.message(_scene(model, view, facts), overlay)
+        message = link.message(
+            _scene(model, view, facts, link.scene if stepping else None), overlay
+        )
         message |= {"height": height, "canNarrow": is_large and view.around is None}
         data = json.dumps(message, separators=(",", ":"), check_circular=False).encode()
     # Registering is cheap, and a test's runtime does not outlive one run.
@@ -131,10 +133,11 @@ def graph_canvas(
     return link.selection
 
 
-def _scene(model: Model, view: View, facts: Facts | None) -> Scene:
+def _scene(model: Model, view: View, facts: Facts | None, like: Scene | None) -> Scene:
     """Pages share a layout for as long as its model lives. An entry keeps its facts' id in use."""
     remembered = _scenes.setdefault(model, Memo(_SCENES_PER_MODEL))
-    return remembered.get((view, id(facts)), lambda: (facts, build_scene(model, view, facts)))[1]
+    key = view, id(facts)
+    return remembered.get(key, lambda: (facts, build_scene(model, view, facts, like=like)))[1]
 
 
 @dataclass
@@ -149,12 +152,12 @@ class _Link:
     goal: Selection = Selection()
     goal_id: str = ""
     click: float | None = None
-    scene_id: str = ""
+    scene: Scene | None = None
     overlay: Overlay | None = None
     paint_id: str = ""
 
     def forget_browser(self) -> None:
-        self.scene_id = ""
+        self.scene = None
 
     def follow(self, model: Model, given: Selection, focus: tuple[NodeId, ...]) -> None:
         if given != self.given and given != self.selection:
@@ -180,12 +183,12 @@ class _Link:
 
     def message(self, scene: Scene, overlay: Overlay) -> dict[str, Any]:
         message: dict[str, Any] = {}
-        if scene.id != self.scene_id:
+        if scene is not self.scene:
             message["scene"] = scene.to_json()
         if message or overlay != self.overlay:
             message["paint"] = paint_scene(scene, overlay).to_json()
             self.paint_id = token_hex(4)
-        self.scene_id, self.overlay = scene.id, overlay
+        self.scene, self.overlay = scene, overlay
         return message | {
             "sceneId": scene.id,
             "paintId": self.paint_id,

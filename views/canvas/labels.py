@@ -78,6 +78,8 @@ class Labeller:
         label = ""
         if node.is_standard and name in node.inputs:
             label = _input_name(node.op, self._model.opset, node.inputs.index(name))
+        if label and (uses := node.inputs.count(name)) > 1:
+            label += f" and {uses - 1} more"
         return Line(label or visible(name, _VALUE_LIMIT), self._value_text(name), name)
 
     def _doors(self, node: Node) -> Iterator[Line]:

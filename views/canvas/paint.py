@@ -11,13 +11,15 @@ from graphwright.core.model import NodeId
 from graphwright.core.units import format_bytes, format_count
 from graphwright.views import palette
 from graphwright.views.amounts import format_seconds
-from graphwright.views.canvas.boxes import Box
+from graphwright.views.canvas.boxes import LABEL_HEIGHT, Box
+from graphwright.views.canvas.layout.place import Layout
 from graphwright.views.canvas.overlay import Bands, Categories, Group, Mark, Numbers, Overlay
 from graphwright.views.canvas.scene import Scene
 from graphwright.views.palette import Color
 from graphwright.views.text import visible
 
 _RAMP_STEPS = 32
+_GROUP_MARGIN = 6
 _NOTE_LIMIT = 24
 _LEGEND_LIMIT = 48
 _THEME = {
@@ -44,6 +46,8 @@ class Stroke:
     edges: list[int] = field(default_factory=list)
     arrows: list[tuple[int, int]] = field(default_factory=list)
     """Between boxes that no wire joins."""
+    patches: list[tuple[int, int, int, int]] = field(default_factory=list)
+    """Left, top, right and bottom of rectangles. With the edges, they make up a group's area."""
 
 
 @dataclass
@@ -187,11 +191,29 @@ def _outlines(scene: Scene, groups: Iterable[Group]) -> list[Stroke]:
         for number, group in enumerate(groups)
     ]
     stroke_of = {box: stroke for stroke in strokes for box in stroke.boxes}
-    for index, edge in enumerate(scene.layout.edges if strokes else ()):
-        stroke = stroke_of.get(edge.source)
-        if stroke and stroke is stroke_of.get(edge.target):
-            stroke.edges.append(index)
+    layout = scene.layout
+    for box, stroke in stroke_of.items():
+        stroke.patches.append(_patch(layout, box))
+    for index, edge in enumerate(layout.edges if strokes else ()):
+        shared = stroke_of.get(edge.source)
+        if shared is None or shared is not stroke_of.get(edge.target):
+            continue
+        upper, lower = _patch(layout, edge.source), _patch(layout, edge.target)
+        is_next = layout.rows[edge.target] == layout.rows[edge.source] + 1
+        if is_next and layout.xs[edge.source] == layout.xs[edge.target]:
+            left, right = max(upper[0], lower[0]), min(upper[2], lower[2])
+            shared.patches.append((left, upper[1], right, lower[3]))
+        else:
+            shared.edges.append(index)
     return strokes
+
+
+def _patch(layout: Layout, box: int) -> tuple[int, int, int, int]:
+    """Around a box and the labels below it."""
+    x, top = layout.xs[box], layout.row_tops[layout.rows[box]]
+    half = layout.rooms[box] // 2 + _GROUP_MARGIN
+    bottom = min(top + layout.heights[box] + LABEL_HEIGHT, layout.row_bottoms[layout.rows[box]])
+    return x - half, top - _GROUP_MARGIN, x + half, bottom + _GROUP_MARGIN - 2
 
 
 def _marked(scene: Scene, mark: Mark) -> Stroke:

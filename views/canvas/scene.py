@@ -8,6 +8,7 @@ from typing import Any
 from graphwright.core.collector import collection_paused
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.core.shapes.infer import infer_shapes
+from graphwright.views.canvas.boxes import Box
 from graphwright.views.canvas.labels import TITLE_LIMIT, Facts
 from graphwright.views.canvas.layout.place import Layout, lay_out
 from graphwright.views.canvas.layout.sheets import Sheet, whole_sheet, wrap
@@ -31,6 +32,12 @@ class Scene:
     family: str
     """Equal for the versions of one model, in which a node's id means the same."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def xs_of(self, boxes: Iterable[Box]) -> dict[int, int]:
+        """Where another scene's boxes lie in this one, by their index there."""
+        box_of, xs = self.wiring.box_of, self.layout.xs
+        firsts = ((index, box.nodes[0]) for index, box in enumerate(boxes) if box.nodes)
+        return {index: xs[box_of[node]] for index, node in firsts if node in box_of}
 
     def to_json(self) -> dict[str, Any]:
         """Column by column, which is shorter and quicker to read than an object for each box."""
@@ -83,11 +90,17 @@ class Scene:
         }
 
 
-def build_scene(model: Model, view: View, facts: Facts | None = None) -> Scene:
-    """Without `facts`, the types and shapes on the wires are inferred here."""
+def build_scene(
+    model: Model, view: View, facts: Facts | None = None, *, like: Scene | None = None
+) -> Scene:
+    """Without `facts`, the types and shapes on the wires are inferred here.
+
+    `like` is a scene of the model one step ago, whose branches then stay on their sides.
+    """
     with collection_paused():
         wiring = wire_up(model, view, infer_shapes(model) if facts is None else facts)
-        layout = lay_out(wiring.boxes, wiring.wires, by_depth=view.by_depth)
+        earlier = like.xs_of(wiring.boxes) if like else {}
+        layout = lay_out(wiring.boxes, wiring.wires, by_depth=view.by_depth, earlier_xs=earlier)
         whole = whole_sheet(layout)
         return Scene(
             view,

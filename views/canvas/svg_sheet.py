@@ -26,7 +26,7 @@ _STUB = 9
 _FAR = 480
 _CORNER = 40
 _TRACKS = 5
-_GROUP_MARGIN = 7
+_GROUP_TUBE = 7
 
 
 class SheetArtist:
@@ -34,6 +34,7 @@ class SheetArtist:
         self._boxes, self._wires = scene.wiring.boxes, scene.wiring.wires
         self._layout, self._paint, self._sheet, self._dark = scene.layout, paint, sheet, dark
         self._dimmed = set(paint.dimmed)
+        self._tints = {b: palette.tint(group.color) for group in paint.groups for b in group.boxes}
 
     def draw(self, boxes: set[int], edges: set[int]) -> Iterator[str]:
         """Given the indices of what reaches onto the sheet."""
@@ -41,8 +42,8 @@ class SheetArtist:
         if paint.bands:
             yield from self._bands(paint.bands)
         for group in paint.groups:
-            if inside := [box for box in group.boxes if box in boxes]:
-                yield from self._outline(group, inside)
+            if not boxes.isdisjoint(group.boxes):
+                yield from self._outline(group)
         own = [self._layout.edges[index] for index in sorted(edges)]
         for edge in sorted(own, key=self._is_faint, reverse=True):
             color, width = (palette.FAINT_EDGE, 1) if self._is_faint(edge) else (palette.EDGE, 1.25)
@@ -97,22 +98,24 @@ class SheetArtist:
             line = self._on(palette.ORANGE)
             yield rectangle(sheet.left, borders[bands.cut + 1] - 1, sheet.width, 2, line)
 
-    def _grown(self, box: int, margin: float, fill: str, stroke: str | None = None) -> str:
+    def _ring(self, box: int, margin: float, color: Color) -> str:
         left, top, width, height = self._frame(box)
         frame = (left - margin, top - margin, width + 2 * margin, height + 2 * margin)
         radius = self._radius(box) + margin
-        return rectangle(*frame, fill, radius=radius, stroke=stroke, stroke_width=2.5)
+        return rectangle(*frame, "none", radius=radius, stroke=self._on(color), stroke_width=2.5)
 
     def _radius(self, box: int) -> float:
         return 5 if self._boxes[box].nodes else HEADER_HEIGHT / 2
 
-    def _outline(self, group: Stroke, boxes: list[int]) -> Iterator[str]:
+    def _outline(self, group: Stroke) -> Iterator[str]:
         """Outlines a union of shapes: all of them large in the line's colour, then smaller."""
         routes = "".join(map(self._route, self._passing(group.edges)))
-        for color, margin in ((group.color, _GROUP_MARGIN + 1.2), (palette.tint(group.color), 7)):
+        for color, extra in ((self._on(group.color), 1), (self._on(palette.tint(group.color)), 0)):
             if routes:
-                yield path(routes, self._on(color), 2 * margin - 4)
-            yield from (self._grown(box, margin, self._on(color)) for box in boxes)
+                yield path(routes, color, _GROUP_TUBE + 2 * extra)
+            for left, top, right, bottom in group.patches:
+                size = right - left + 2 * extra, bottom - top + 2 * extra
+                yield rectangle(left - extra, top - extra, *size, color, radius=8 + extra)
 
     def _route(self, edge: Edge, from_row: int = 0) -> str:
         layout = self._layout
@@ -143,7 +146,7 @@ class SheetArtist:
                     yield self._arrow(source, target, self._on(mark.color))
             for box in filter(boxes.__contains__, mark.boxes):
                 worn[box] += 1
-                yield self._grown(box, 3.25 * worn[box], "none", self._on(mark.color))
+                yield self._ring(box, 3.25 * worn[box], mark.color)
 
     def _arrow(self, source: int, target: int, color: str) -> str:
         """From the side of one box to the side of another."""
@@ -197,7 +200,8 @@ class SheetArtist:
                 _, top, _, height = self._frame(wire.source)
                 middle = top + height + LABEL_HEIGHT / 2 + 2.5
                 width = 0.9 * text_width(wire.label, SMALL_SIZE)
-                ground = self._on(self._ground(self._layout.rows[wire.source]))
+                row = self._layout.rows[wire.source]
+                ground = self._on(self._tints.get(wire.source) or self._ground(row))
                 patch = rectangle(x - width / 2, middle - 6, width, 12, ground, radius=6)
                 words = text(wire.label, x, middle, self._on(palette.MUTED), anchor="middle")
                 yield titled(wire.tensor, patch + words, faded=wire.source in self._dimmed)
@@ -207,14 +211,15 @@ class SheetArtist:
         for box, note in self._paint.notes.items():
             if box in boxes:
                 left, top, width, _ = self._frame(box)
-                yield tag(note, left + width - 9, top - 3, *colors)
+                yield tag(note, left + max(width / 2 + 8, width - 20), top - 5, *colors)
         for group in self._paint.groups:
             first = group.boxes[0] if group.boxes and group.label else None
             if first is not None and first in boxes and self._boxes[first].kind != "group":
-                left, top, _, _ = self._frame(first)
                 fill = self._on(group.color)
-                left += 8 - tag_width(group.label)
-                yield tag(group.label, left, top - 11, palette.text_on(fill), fill)
+                left = self._layout.xs[first] - 22 - tag_width(group.label)
+                yield tag(
+                    group.label, left, self._frame(first)[1] - 10, palette.text_on(fill), fill
+                )
 
 
 def _bend(x1: int, y1: int, x2: int, y2: int, wire: int) -> str:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from math import sqrt
 
 from graphwright.analysis.depth import measure_depths
 from graphwright.core.dag import Dag
@@ -98,19 +100,21 @@ class _Builder:
         dag, working = self._dag, self._working
         if len(working) <= self._view.reach:
             return working
-        queue = [node for node in centre if node in dag.reads] or [next(iter(working))]
-        seen, near = set(queue), set[NodeId]()
-        for node in queue:  # Breadth first: the list grows as we go.
+        starts = [node for node in centre if node in dag.reads] or [next(iter(working))]
+        frontier = sorted((0.0, node) for node in starts)
+        seen, near = set(starts), set[NodeId]()
+        while frontier and len(near) < self._view.reach:
+            distance, node = heappop(frontier)
             if node in working:
                 near.add(node)
-            if len(near) >= self._view.reach:
-                break
             around = [dag.producer.get(name) for name in dag.reads[node]]
             around += [reader for name in dag.writes[node] for reader in dag.readers.get(name, ())]
             for other in around:
                 if other is not None and other in working and other not in seen:
                     seen.add(other)
-                    queue.append(other)
+                    # A mask is read by every layer, and that must not make them all neighbours.
+                    apart = abs(dag.position[other] - dag.position[node]) if distance else 1
+                    heappush(frontier, (distance + sqrt(apart), other))
         return dict.fromkeys(node for node in working if node in near)
 
     def _inner_boxes(self) -> Iterator[Box]:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations, pairwise
 
 import pytest
@@ -69,6 +70,15 @@ def test_sifting_removes_crossings(monkeypatch):
     sifted = sum(crossings(build_scene(model, View()).layout) for model in models)
     monkeypatch.setattr(order, "_WORK_BUDGET", 0)
     assert sifted < 0.6 * sum(crossings(build_scene(model, View()).layout) for model in models)
+
+
+def test_branches_keep_their_sides_from_one_step_to_the_next():
+    model = load("sample:branchy")
+    before = build_scene(model, View())
+    mirrored = replace(before, layout=replace(before.layout, xs=[-x for x in before.layout.xs]))
+    after = build_scene(model, View(), like=mirrored)
+    assert any(before.layout.xs)
+    assert all(old * new <= 0 for old, new in zip(before.layout.xs, after.layout.xs, strict=True))
 
 
 def test_a_long_lane_bends_around_a_wide_place():

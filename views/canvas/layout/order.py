@@ -4,9 +4,11 @@ The method is sifting: take one chain, and put it where it crosses least. Long c
 A graph that is too wide for that keeps the order of a spanning tree, which suits fans and trees.
 """
 
+from bisect import bisect
 from collections import defaultdict
+from collections.abc import Mapping
 from heapq import heappop, heappush
-from math import inf
+from itertools import accumulate
 
 from graphwright.views.canvas.layout.chains import Chains
 
@@ -16,12 +18,16 @@ _WORK_PER_CHAIN = 60
 _MOST_ROUNDS = 4
 
 
-def order_chains(chains: Chains) -> tuple[list[int], int]:
-    """The chains from left to right, and the longest one, around which the others lie."""
+def order_chains(chains: Chains, earlier_xs: Mapping[int, int]) -> tuple[list[int], int]:
+    """The chains from left to right, and the longest one, around which the others lie.
+
+    Boxes that have `earlier_xs` keep that order, unless another has fewer crossings.
+    """
     parents = _spanning_tree(chains)
     spine = next(iter(parents))
-    sifter = _Sifter(chains)
-    rounds = min(_MOST_ROUNDS, _WORK_BUDGET // sifter.work_per_round())
+    sifter = _Sifter(chains, {chains.of_box[box]: x for box, x in earlier_xs.items()})
+    most = _MOST_ROUNDS // 2 if earlier_xs else _MOST_ROUNDS
+    rounds = min(most, _WORK_BUDGET // sifter.work_per_round())
     if not rounds:
         return _tree_order(parents), spine
     for _ in range(rounds):
@@ -76,9 +82,11 @@ def _tree_order(parents: dict[int, int | None]) -> list[int]:
 
 
 class _Sifter:
-    def __init__(self, chains: Chains) -> None:
+    def __init__(self, chains: Chains, earlier: dict[int, float]) -> None:
         self._chains = chains
-        self._place: dict[int, float] = {}
+        self._place = earlier
+        self._settled = frozenset(earlier)
+        self.renumber()
         self._below: list[list[tuple[int, int]]] = [[] for _ in chains.in_row]
         """The links below each row."""
         self._ends: list[list[tuple[int, int, bool]]] = [[] for _ in chains.tops]
@@ -112,13 +120,18 @@ class _Sifter:
         stops = sorted(changes)
         anchor = stops.index(partners[len(partners) // 2]) + 0.5
         # Gap i lies left of stops[i]. Among equals: near its partners, then on the emptier side.
-        crossings, best = 0, (inf, inf, inf, 0)
-        for gap, change in enumerate([0, *map(changes.__getitem__, stops)]):
-            crossings += change
-            if crossings <= best[0]:
-                best = min(best, (crossings, abs(gap - anchor), -abs(gap - len(stops) / 2), -gap))
+        crossings = [0, *accumulate(map(changes.__getitem__, stops))]
+        fewest = min(crossings)
+        is_settled = chain in self._settled
+        if is_settled and before is not None and crossings[bisect(stops, before)] == fewest:
+            place[chain] = before
+            return
+        gap = min(
+            (gap for gap, count in enumerate(crossings) if count == fewest),
+            key=lambda gap: (abs(gap - anchor), -abs(gap - len(stops) / 2), -gap),
+        )
         bounds = [stops[0] - 1, *stops, stops[-1] + 1]
-        place[chain] = (bounds[-best[3]] + bounds[1 - best[3]]) / 2
+        place[chain] = (bounds[gap] + bounds[gap + 1]) / 2
 
     def _crossing_changes(self, chain: int) -> dict[float, int]:
         """How the number of crossings changes as the chain moves rightwards past each place."""

@@ -1,7 +1,7 @@
 """Turns boxes and wires into pixels."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from math import sqrt
@@ -56,7 +56,14 @@ class Layout:
     """For each wire, the middle of its label, if it has one."""
 
 
-def lay_out(boxes: Sequence[Box], wires: Sequence[Wire], *, by_depth: bool = False) -> Layout:
+def lay_out(
+    boxes: Sequence[Box],
+    wires: Sequence[Wire],
+    *,
+    by_depth: bool = False,
+    earlier_xs: Mapping[int, int] | None = None,
+) -> Layout:
+    """`earlier_xs` says where some of the boxes were in a picture that this one replaces."""
     if not boxes:
         return Layout([], [], [], [], [], [], [], [], [])
     rows = (earliest_rows if by_depth else tidy_rows)(len(boxes), wires)
@@ -71,7 +78,7 @@ def lay_out(boxes: Sequence[Box], wires: Sequence[Wire], *, by_depth: bool = Fal
         rooms[box] = max(widths[box], slots[box] * len(outputs))
 
     chains = find_chains(rows, wires)
-    columns = find_columns(chains, *order_chains(chains), rows, rooms)
+    columns = find_columns(chains, *order_chains(chains, earlier_xs or {}), rows, rooms)
     xs = list(map(columns.x_at, chains.of_box, rows))
     ways = _find_ways(wires, rows, xs, chains, columns)
     for box, outputs in forks.items():

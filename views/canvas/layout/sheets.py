@@ -40,7 +40,7 @@ def whole_sheet(layout: Layout) -> Sheet:
 
 def wrap(layout: Layout, whole: Sheet) -> list[Sheet]:
     """A deep graph becomes columns, and a wide one strips."""
-    if whole.height > max(_SHORT, whole.width):
+    if whole.height > max(_SHORT, 1.5 * whole.width):
         return _columns(layout, whole)
     count = round(sqrt(whole.width / whole.height / _ASPECT))
     if whole.width <= 2 * _SHORT or count < 2:

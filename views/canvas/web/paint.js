@@ -8,6 +8,7 @@ export class Paint {
       color: colors[of.color],
       boxes: of.boxes.map((index) => scene.boxes[index]),
       edges: of.edges.map((index) => scene.edges[index]),
+      patches: of.patches.map(([left, top, right, bottom]) => ({ left, top, right, bottom })),
       arrows: of.arrows.map((ends) => ends.map((index) => scene.boxes[index])),
     });
     this.title = data.title;

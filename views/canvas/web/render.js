@@ -5,7 +5,7 @@ import { strokeArrow, strokeEdges } from "./edges.js";
 import { overlaps, overlapsInFull } from "./scene.js";
 
 const FADED = 0.2;
-const GROUP_MARGIN = 7;
+const GROUP_TUBE = 7;
 const LANDMARK_PIXELS = 260;
 export const NO_EMPHASIS = { selected: [], found: [], litEdges: [], hovered: null, tensor: null, kept: null };
 
@@ -106,12 +106,13 @@ function drawBands({ context, scene, paint, part, zoom, pixels }) {
 /** The outline of a union of shapes: all of them large in the line's colour, then smaller. */
 function drawGroup(frame, group) {
   const { context, pixels } = frame;
-  const [boxes, edges] = [frame.inView(group.boxes), frame.passing(group.edges)];
-  const margin = pixels(GROUP_MARGIN, 1.5);
-  for (const [color, extra] of [[group.color.fill, pixels(1.2, 0.8)], [group.color.tint, 0]]) {
-    strokeEdges(frame, edges, color, 2 * (margin + extra) - 4, { headless: true, inFull: true });
-    for (const box of boxes) {
-      traceBox(context, box, margin + extra);
+  const [patches, edges] = [frame.inView(group.patches), frame.passing(group.edges)];
+  const margin = frame.zoom < TITLE_ZOOM ? 1.2 / frame.zoom : 0;
+  for (const [color, extra] of [[group.color.fill, margin + pixels(1, 0.8)], [group.color.tint, margin]]) {
+    strokeEdges(frame, edges, color, GROUP_TUBE + 2 * extra, { headless: true, inFull: true });
+    for (const { left, top, right, bottom } of patches) {
+      context.beginPath();
+      context.roundRect(left - extra, top - extra, right - left + 2 * extra, bottom - top + 2 * extra, 8 + extra);
       context.fill();
     }
   }
@@ -171,13 +172,12 @@ function drawWords(frame, boxes) {
   for (const box of boxes) {
     context.globalAlpha = frame.isFaded(box) ? FADED : 1;
     const note = paint.notes[box.index];
-    const style = { anchor: 0, border: theme.border, height: 15 };
-    if (note) drawTag(frame, note, box.right + box.dx - 9, box.top + box.dy - 3, theme.text, theme.surface, style);
+    const style = { anchor: 0, border: theme.border, height: 14, padding: 4 };
+    if (note) drawTag(frame, note, Math.max(box.x + 8, box.right - 20) + box.dx, box.top + box.dy - 5, theme.text, theme.surface, style);
   }
   context.globalAlpha = 1;
-  for (const { label, boxes: [first], color } of paint.groups) {
-    if (!label || !first || first.kind === "group" || !overlaps(first, frame.area)) continue;
-    const [x, y] = [first.left + first.dx + 8, first.top + first.dy - 11];
-    drawTag(frame, label, x, y, color.ink, color.fill, { anchor: 1, height: 15 });
+  for (const { label, boxes: [first], patches: [patch], color } of paint.groups) {
+    if (!label || !patch || first.kind === "group" || !overlaps(patch, frame.area)) continue;
+    drawTag(frame, label, first.x - 22, patch.top - 4, color.ink, color.fill, { anchor: 1, height: 15 });
   }
 }

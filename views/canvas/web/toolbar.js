@@ -48,7 +48,7 @@ export class Toolbar {
 
   groupToggle() {
     const { viewer } = this;
-    if (!viewer.paint.groups.length || viewer.scene.byDepth) return null;
+    if (!viewer.paint.groups.length || viewer.scene.byDepth || viewer.isStandalone) return null;
     const hasFolded = viewer.scene.boxes.some((box) => box.kind === "group");
     const label = hasFolded ? "Unfold groups" : "Fold groups";
     return textButton(label, () => viewer.request({ allGroups: !hasFolded }));
