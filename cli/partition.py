@@ -41,7 +41,7 @@ def _operators_option(name: str, meaning: str) -> Any:
         multiple=True,
         metavar="OPS",
         help=help_text,
-        callback=lambda _context, _option, lists: ",".join(lists) if lists else None,
+        callback=lambda _context, _option, lists: lists or None,
     )
 
 

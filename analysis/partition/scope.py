@@ -11,6 +11,8 @@ Group = tuple[NodeId, ...]
 Label = Callable[[NodeId], str]
 """What to call a node in a sentence."""
 
+_LONGEST_NAME = 40
+
 
 def computing_dag(model: Model, graph: GraphId = MAIN) -> Dag:
     """A Constant node is a weight: it belongs to no group, and does not connect its readers."""
@@ -40,6 +42,8 @@ def graphs_within(model: Model, enter: Callable[[NodeId], bool]) -> list[GraphId
 def labels_of(model: Model) -> Label:
     def label(node_id: NodeId) -> str:
         node = model.nodes[node_id]
-        return f"{node.op_type} {node.label!r}"
+        # Exporters put what tells names apart at the end.
+        name = node.label if len(node.label) <= _LONGEST_NAME else f"…{node.label[-_LONGEST_NAME:]}"
+        return f"{node.op_type} {name!r}"
 
     return label

@@ -1,6 +1,5 @@
 """Runs the pieces of a split model one after another, and compares them with the whole."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, cast
@@ -13,10 +12,13 @@ from graphwright.core.run import host
 from graphwright.core.run.child import Child, ChildError
 from graphwright.core.run.inputs import Feed, Inputs
 from graphwright.core.run.reference import Reference
+from graphwright.core.run.relay import Leg, run_legs
+from graphwright.core.run.seeds import random_nodes
 from graphwright.core.run.session import TIME_LIMIT, RunError, Session
 from graphwright.core.run.sizes import Dims, Shapes, given_sizes
-from graphwright.core.run.trials import find_runs, supplied_trials
+from graphwright.core.run.trials import supplied_trials
 from graphwright.core.run.verdict import Verification
+from graphwright.core.run.verify import run_original
 
 
 class Chain:
@@ -24,9 +26,10 @@ class Chain:
 
     def __init__(self, manifest_path: Path) -> None:
         self._manifest = Manifest.read(manifest_path)
-        self._folder = manifest_path.absolute().parent
+        folder, entries = manifest_path.absolute().parent, self._manifest.pieces
         # Opening a piece also makes sure that its weights lie in its own folder.
-        self._pieces = [_open_piece(self._folder, entry) for entry in self._manifest.pieces]
+        self._pieces = [_open_piece(folder, entry) for entry in entries]
+        self._legs = [_leg(folder, *pair) for pair in zip(entries, self._pieces, strict=True)]
         self._child = Child(time_limit=TIME_LIMIT + len(self._pieces))
 
     def __enter__(self) -> Self:
@@ -53,12 +56,9 @@ class Chain:
 
     def run(self, feed: Feed) -> dict[str, Any]:
         try:
-            return self._child.call(_run_in_order, self._folder, self._manifest, feed)
+            return self._child.call(run_legs, self._legs, feed, self._manifest.outputs)
         except ChildError as error:
             raise RunError(str(error)) from error
-
-    def reload(self) -> None:
-        """Every run starts afresh already."""
 
 
 def _open_piece(folder: Path, entry: Entry) -> Model:
@@ -69,23 +69,9 @@ def _open_piece(folder: Path, entry: Entry) -> Model:
     return piece
 
 
-def _run_in_order(folder: Path, manifest: Manifest, feed: Mapping[str, Any]) -> dict[str, Any]:
-    """In the child, so that the tensors between the pieces never pass through the pipe."""
-    last_reader = {name: piece for piece in manifest.pieces for name in piece.inputs}
-    returned = set(manifest.outputs)
-    values = dict(feed)
-    for piece in manifest.pieces:
-        recipe = host.Recipe(piece.file, str(folder / piece.file), optimized=False, threads=0)
-        try:
-            values |= host.run(recipe, {n: values[n] for n in piece.inputs if n in values})
-        except RunError as error:
-            raise RunError(f"{piece.file}: {error}") from error
-        finally:
-            host.release(recipe)
-        for name in piece.inputs:
-            if last_reader[name] is piece and name not in returned:
-                values.pop(name, None)
-    return {name: values[name] for name in manifest.outputs}
+def _leg(folder: Path, entry: Entry, piece: Model) -> Leg:
+    recipe = host.Recipe(entry.file, str(folder / entry.file), optimized=False, threads=0)
+    return Leg(recipe, entry.inputs, stays_loaded=bool(random_nodes(piece)))
 
 
 def compare_chain(
@@ -106,10 +92,11 @@ def compare_chain(
         return cast(Session, Chain(manifest_path)) if model is stand_in else Session(model)
 
     try:
-        with Session(original) as session:
-            runs = find_runs(session, original, given, supplied)
-        found = Reference(original, runs.accepted, start, exact=False).judge(stand_in)
+        runs, obstacle = run_original(Session(original), original, given, supplied)
     except RunError as error:
-        return Verification("not verified", f"the original cannot be run: {error}", given=given)
+        return Verification("not verified", f"ONNX Runtime cannot load the original: {error}")
+    if obstacle:
+        return Verification("not verified", obstacle)
+    found = Reference(original, runs.accepted, start, exact=False).judge(stand_in)
     trials = tuple(run.trial.label for run in runs.accepted)
     return replace(found, trials=trials, notes=(*found.notes, *runs.notes), given=given)

@@ -56,7 +56,7 @@ def compare_models(
         except RunError as error:
             found = Verification("not verified", f"ONNX Runtime cannot load the original: {error}")
         else:
-            runs, obstacle = _run_original(session, original, given, supplied)
+            runs, obstacle = run_original(session, original, given, supplied)
             if not supplied:
                 runs = _without_refused_empty_batch(runs, original, candidate)
             patient = partial(start, time_limit=time_limit * _CANDIDATE_PATIENCE)
@@ -74,7 +74,7 @@ def compare_models(
     return replace(found, exact=exact, given=given)
 
 
-def _run_original(
+def run_original(
     session: Session, original: Model, given: Sizes, supplied: list[Trial]
 ) -> tuple[Runs, str]:
     """Its runs, or else why there are none. The session is closed, to free its memory."""

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from graphwright.core import dtypes
 from graphwright.core.errors import InputError, one_line, unknown_name
 from graphwright.core.io.load import read_text
+from graphwright.core.operators import standard_operators
 from graphwright.core.storage import SourceFile
 from graphwright.core.targets.names import names_in_file, resolve_operators, split_names
 from graphwright.core.targets.target import Limits, Target
@@ -18,8 +19,8 @@ from graphwright.core.targets.target import Limits, Target
 T = TypeVar("T")
 
 TargetSource = Target | str | os.PathLike[str]
-OperatorList = str | os.PathLike[str] | Iterable[str]
-"""Names, a text such as "Add,Relu", or a file that lists them."""
+OperatorList = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+"""A text such as "Add,Relu", a file that lists operators, or several of these."""
 
 FORMAT = 1
 _LIMIT_KEYS = tuple(field.name for field in fields(Limits))
@@ -39,7 +40,8 @@ _TYPES = {dtypes.type_name(dtype): dtype for dtype in dtypes.KNOWN} | {
 
 
 def preset_paths() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+    files = Path(__file__).parent.glob("*.toml")
+    return {path.stem: path for path in sorted(files, key=lambda path: path.stem)}
 
 
 def load_target(source: TargetSource, in_model: Collection[str] = ()) -> Target:
@@ -66,19 +68,28 @@ def listed_target(listed: OperatorList, in_model: Collection[str], *, supported:
 def read_operators(
     listed: OperatorList, in_model: Collection[str], *, supported: bool = True
 ) -> frozenset[str]:
+    operators: set[str] = set()
+    for item in [listed] if isinstance(listed, str | os.PathLike) else listed:
+        if isinstance(item, os.PathLike) or (item not in in_model and _is_path(item)):
+            operators |= _read_list(Path(os.fspath(item).removeprefix("@")), in_model, supported)
+        else:
+            operators |= resolve_operators(_names_in(item, in_model), in_model)
+    return frozenset(operators)
+
+
+def _names_in(text: str, in_model: Collection[str]) -> Iterator[str]:
+    """A plain graph's label may hold a space, or even a comma."""
+    for part in [text] if text in in_model else map(str.strip, text.split(",")):
+        yield from [part] if part in in_model else split_names(part)
+
+
+def _read_list(path: Path, in_model: Collection[str], supported: bool) -> frozenset[str]:
     """Letter case is forgiven in a file, which may be a vendor's and not the user's to correct."""
-    if isinstance(listed, os.PathLike) or (isinstance(listed, str) and _is_path(listed)):
-        path = Path(os.fspath(listed).removeprefix("@"))
-        with _blaming(str(path)):
-            names = names_in_file(_text_of(path), supported=supported)
-            if not names:
-                raise InputError("it lists no operator")
-            return resolve_operators(names, in_model, any_case=True)
-    if isinstance(listed, str):
-        # A plain graph's label may hold a space.
-        items = (item.strip() for item in listed.split(","))
-        listed = [n for item in items for n in ([item] if item in in_model else split_names(item))]
-    return resolve_operators(listed, in_model)
+    with _blaming(str(path)):
+        names = names_in_file(_text_of(path), supported=supported)
+        if not names:
+            raise InputError("it lists no operator")
+        return resolve_operators(names, in_model, any_case=True)
 
 
 def _text_of(path: Path) -> str:
@@ -89,6 +100,8 @@ def _text_of(path: Path) -> str:
 
 
 def _is_path(text: str) -> bool:
+    if text in standard_operators():
+        return False
     looks_like_one = text.startswith("@") or text.casefold().endswith(_LIST_SUFFIXES)
     # Unlike Path.is_file, this answers for a text that is too long to be a file's name.
     return looks_like_one or os.path.isfile(text)  # noqa: PTH113

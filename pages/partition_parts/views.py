@@ -27,7 +27,8 @@ from graphwright.views.partition.overlays import partition_overlay, with_explana
 from graphwright.views.partition.replay import replay, step_overlay
 from graphwright.views.partition.words import contents, group_name, proof_line
 
-_BYTES = st.column_config.NumberColumn(format="bytes")
+_KIB = st.column_config.NumberColumn(format="%,.1f KiB")
+_NARROW_NAMES = {"Node": st.column_config.TextColumn(width=130)}
 _ROW_PIXELS = 32
 _MOST_PAIRS = 300
 _MOST_BOXES = 30
@@ -47,6 +48,10 @@ def _height(rows: int, most: int) -> int | Literal["content"]:
     return "content" if rows <= most else (most + 1) * _ROW_PIXELS
 
 
+def _kib(count: int) -> float:
+    return (as_number(count) or 0) / 1024
+
+
 def _numbers(groups: Iterable[int | None]) -> list[object]:
     return ["" if group is None else str(group) for group in groups]
 
@@ -64,9 +69,9 @@ def groups_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator
             space.cached(_group_table, found),
             key="partition-groups",
             height=_height(len(found.summaries), 8),
-            column_config=dict.fromkeys(("In", "Out", "Saved"), _BYTES),
+            column_config=dict.fromkeys(("In", "Out", "Saved"), _KIB),
         )
-        st.caption(f"Choose a row to find its {noun}. Click its tag on the canvas to fold it.")
+        st.caption(f"Choose a row to find its {noun}. **Fold groups** makes each one box.")
     else:
         st.info("The device takes no node." if found.device else "No two neighbours can fuse.")
     return Picture(outlines(space, found))
@@ -79,10 +84,10 @@ def _group_table(found: PartitionResult) -> dict[str, list[object]]:
         "Nodes": [len(group.nodes) for group in groups],
     }
     if found.fusion:
-        table["Saved"] = [as_number(group.saved_bytes) for group in groups]
+        table["Saved"] = [_kib(group.saved_bytes) for group in groups]
     else:
-        table["In"] = [as_number(group.input_bytes) for group in groups]
-        table["Out"] = [as_number(group.output_bytes) for group in groups]
+        table["In"] = [_kib(group.input_bytes) for group in groups]
+        table["Out"] = [_kib(group.output_bytes) for group in groups]
     return table | {"Operators": [contents(model, group.nodes) for group in groups]}
 
 
@@ -118,7 +123,7 @@ def blame_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator)
         {"Why it is rejected": [device.rejections[node].sentence for node in nodes]},
         key="partition-rejected",
         height=_height(len(nodes), 4),
-        column_config={"Node": st.column_config.TextColumn(width=110)},
+        column_config=_NARROW_NAMES,
     )
     return Picture(with_proof(outlines(space, found), device.proof))
 
@@ -147,7 +152,10 @@ def apart_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator)
     layout = found.layouts[nodes[pair[0]].graph]
     if way:
         column = {layout.noun.title(): _numbers(map(layout.group_of.get, way))}
-        node_table(space, way, column, key="partition-way", height=_height(len(way), 4))
+        height = _height(len(way), 4)
+        node_table(
+            space, way, column, key="partition-way", height=height, column_config=_NARROW_NAMES
+        )
     flags = ("--explain", *(_argument_for(found.original, node) for node in pair))
     return Picture(with_explanation(overlay, layout, explanation), (*pair, *way), flags)
 
@@ -223,6 +231,6 @@ def steps_view(space: Workspace, found: PartitionResult, above: DeltaGenerator) 
             columns,
             key="partition-sets",
             height=_height(len(latest), 7),
-            column_config={"Node": st.column_config.TextColumn(width=110)},
+            column_config=_NARROW_NAMES,
         )
     return Picture(step_overlay(layout, state, step), step.nodes if step else ())

@@ -12,7 +12,7 @@ from graphwright.core.targets import Rejection
 from graphwright.core.units import counted
 
 REASONS = {
-    "operator": "Operator",
+    "operator": "No such operator",
     "type": "Type",
     "rank": "Rank",
     "attribute": "Attribute",
@@ -67,6 +67,6 @@ def offer_sentence(offer: SizeOffer) -> str:
 
 
 def reasons_line(rejections: Iterable[Rejection]) -> str:
-    """As "dynamic shape 120, operator 4"."""
+    """As "dynamic shape 120, rank 4"."""
     counts = Counter(REASONS[rejection.kind].lower() for rejection in rejections)
     return ", ".join(f"{reason} {count:,}" for reason, count in counts.most_common())

@@ -1,0 +1,56 @@
+import zipfile
+
+import graphwright
+
+VIEWS = ("Why apart", "Diagram", "Steps", "Export", "Groups")
+
+
+def show(page, **settings):
+    page.space.settings.update({f"partition.{key}": value for key, value in settings.items()})
+    page.settle()
+    assert not page.app.error
+    return {metric.label: metric.value for metric in page.app.metric}
+
+
+def test_every_view_in_both_modes(run_page):
+    page = run_page("partition", "sample:control_flow")
+    for view in VIEWS:
+        assert show(page, view=view)["Groups"] == "2"
+    for view in ("Blame", *VIEWS):
+        assert show(page, mode="My operators", lacking={"Relu"}, view=view)["Regions"] == "2"
+    assert page.app.code[0].value == "graphwright partition sample:control_flow --unsupported Relu"
+
+
+def test_the_offered_size_admits_the_nodes(run_page):
+    page = run_page("partition", "sample:residual_cnn")
+    page.space.target_source = "nnapi"
+    assert show(page, mode="Target")["Regions"] == "0"
+    next(button for button in page.app.button if button.label.startswith("Set")).click()
+    assert show(page)["Regions"] != "0"
+    assert "--target nnapi --dim batch=1" in page.app.code[0].value
+
+
+def test_selected_neighbours_are_explained(run_page):
+    page = run_page("partition", "sample:crossing")
+    page.space.select([0, 2])
+    show(page, view="Why apart")
+    assert "is opaque" in page.app.info[0].value
+    assert page.app.code[0].value.endswith("--explain 0 2")
+
+
+def test_ticking_and_exporting_in_a_browser(visit):
+    visitor = visit().open("sample:late_cycle", then="partition")
+    visitor.page.get_by_text("My operators").click()
+    visitor.settle().click("Tick the operators")
+    visitor.keyed("partition-ticks").get_by_text("Softmax").click()
+    visitor.settle().page.keyboard.press("Escape")
+    visitor.keyed("partition.view").get_by_text("Export").click()
+    visitor.settle().click("Split and verify").click("Wrap and verify")
+    assert "--unsupported Softmax" in visitor.text
+    assert zipfile.ZipFile(visitor.download("Download the pieces")).namelist() == [
+        "00_region0.onnx",
+        "01_cpu.onnx",
+        "02_region1.onnx",
+        "manifest.json",
+    ]
+    assert len(graphwright.load(visitor.download("Download the model")).functions) == 2
