@@ -4,7 +4,7 @@ import streamlit as st
 
 from graphwright.analysis.summary import Info
 from graphwright.api.info import info
-from graphwright.core.units import format_bytes, format_count
+from graphwright.core.units import counted, format_bytes, format_count
 from graphwright.pages.shared.advice import show_advice
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.choices import sizes_popover
@@ -13,7 +13,7 @@ from graphwright.pages.shared.header import page_header, version_chooser
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.opening import open_requested, sample_gallery
 from graphwright.pages.shared.sources import offer_sources
-from graphwright.pages.shared.text import counted, escape
+from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import workspace
 from graphwright.pages.shared.workspace import Workspace
 
@@ -77,7 +77,7 @@ def _show_model(space: Workspace) -> None:
                 _show_interface(summary)
             with operators:
                 _show_operators(space, summary)
-        with worth_doing:
+        with worth_doing, st.container(gap="xsmall"):
             show_advice(space)
         command_box(space, "info", *size_flags(space))
 

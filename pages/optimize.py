@@ -4,7 +4,7 @@ import streamlit as st
 
 from graphwright.api.optimize import Optimized, optimize
 from graphwright.core.io.save import file_bytes
-from graphwright.core.units import format_bytes
+from graphwright.core.units import counted, format_bytes
 from graphwright.pages.optimize_parts.choices import choices_of, starting_point
 from graphwright.pages.optimize_parts.keeping import keep_requested_step, offer_to_keep
 from graphwright.pages.optimize_parts.options import options_popover, rules_popover
@@ -13,7 +13,7 @@ from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
-from graphwright.pages.shared.text import counted, escape
+from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
 from graphwright.views.rewrite import facts_of_steps, node_count_chart
 

@@ -18,6 +18,8 @@ from graphwright.views.dot import close_up
 from graphwright.views.text import visible
 
 _MOST_DRAWN = 24
+_FEW = 4
+"""With more nodes than this, there is no room for the types of the tensors between them."""
 _EXAMPLES = 2
 """Of a step that does the same thing in many places."""
 _NAME_LIMIT = 14
@@ -57,11 +59,13 @@ def step_close_up(
     short = _short_names([*removed, *old_readers, *added, *readers])
 
     def draw(model: Model, nodes: Sequence[Node]) -> str:
+        inner = {name for node in nodes for name in node.outputs} if nodes[_FEW:] else set()
+        noted = [name for name in short if name not in inner or name in model.constants]
         source = close_up(
             (_renamed(node, short) for node in nodes),
             removed={node.id for node in removed},
             added={node.id for node in added},
-            notes={label: _note(name, model, facts) for name, label in short.items()},
+            notes={short[name]: _note(name, model, facts) for name in noted},
             dark=dark,
         )
         return source if nodes else ""
@@ -158,6 +162,6 @@ def node_count_chart(history: History, *, dark: bool = False) -> go.Figure:
             "fixedrange": True,
         },
         "hovermode": "x",
-        "margin": {"l": 0, "r": 0, "t": 6, "b": 0},
+        "margin": {"l": 0, "r": 0, "t": 6, "b": 6},
     }
     return go.Figure(trace, layout)

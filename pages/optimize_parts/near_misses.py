@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from graphwright.core.units import counted
 from graphwright.pages.optimize_parts.choices import apply_unlock
 from graphwright.pages.optimize_parts.moment import Moment
-from graphwright.pages.shared.text import counted, escape
+from graphwright.pages.shared.text import escape
 from graphwright.passes.rewrite.engine import NearMiss
 from graphwright.passes.rewrite.proposal import Unlock
 
@@ -48,4 +49,4 @@ def _show_group(moment: Moment, misses: Sequence[NearMiss], *, key: str) -> None
             apply_unlock(moment.space, rule, unlock)
             st.rerun()
     for reason in list(dict.fromkeys(miss.reason for miss in misses))[:_REASONS_SHOWN]:
-        st.caption(escape(reason))
+        st.caption(escape(reason[:1].upper() + reason[1:]))

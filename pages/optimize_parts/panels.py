@@ -5,6 +5,7 @@ from collections import Counter
 import streamlit as st
 
 from graphwright.core.run.verify import Verification
+from graphwright.core.units import counted
 from graphwright.pages.optimize_parts.choices import (
     choices_of,
     is_optional,
@@ -15,7 +16,7 @@ from graphwright.pages.optimize_parts.keeping import request_step
 from graphwright.pages.optimize_parts.moment import Moment
 from graphwright.pages.shared.charts import is_dark
 from graphwright.pages.shared.commands import command_box, input_flags
-from graphwright.pages.shared.text import counted, escape
+from graphwright.pages.shared.text import escape
 from graphwright.passes.rewrite.history import Rewrite
 from graphwright.views.rewrite import step_close_up
 
@@ -40,9 +41,9 @@ def show_step(moment: Moment) -> None:
         st.markdown(f"**{escape(step.rule)}**&ensp;{_ACCURACY[rule.accuracy]}", width="stretch")
         _step_actions(moment, step, is_rule=is_optional(rule))
     st.markdown(escape(step.why))
-    _show_close_up(moment, step)
     reasons = rule.explanation.partition("\n\n")[2]
     st.container(key="optimize-explanation").markdown(f"**{rule.summary}** {reasons}")
+    _show_close_up(moment, step)
 
 
 def _step_actions(moment: Moment, step: Rewrite, *, is_rule: bool) -> None:

@@ -1,8 +1,9 @@
 """The stepper, the canvas that follows it, and the panels beside them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import streamlit as st
+from streamlit.elements.lib.mutable_tab_container import TabContainer
 
 from graphwright.api.optimize import Optimized
 from graphwright.core.run.verify import Verification
@@ -13,12 +14,15 @@ from graphwright.pages.optimize_parts.moment import STEPPER, Moment
 from graphwright.pages.optimize_parts.near_misses import show_near_misses
 from graphwright.pages.optimize_parts.selection import show_selection
 from graphwright.pages.shared.canvas import workspace_canvas
-from graphwright.pages.shared.settings import setting
+from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import playhead, stepper
 from graphwright.pages.shared.workspace import Workspace
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Mark, Overlay
 from graphwright.views.rewrite import step_marks
+
+_TAB = "optimize.tab"
+_NEAR_MISSES = "Near misses"
 
 
 def go_to_step(space: Workspace, result: Optimized, number: int) -> None:
@@ -38,6 +42,8 @@ def replay(
     picture, side = st.columns([5, 4])
     with picture:
         marks, focus = step_marks(moment.step, moment.model) if moment.step else ([], [])
+        if space.settings.get(_TAB) == _NEAR_MISSES and moment.head.done == len(steps):
+            focus = []  # The view stays with the near miss that was selected.
         selection = workspace_canvas(
             space,
             key="optimize-canvas",
@@ -50,8 +56,7 @@ def replay(
     with side:
         with st.container(key="optimize-selection"):
             show_selection(moment, selection)
-        names = ["Step", "Rules that fired", "Near misses", "Verification"]
-        step, fired, missed, outcome = st.tabs(names, **setting(space, "optimize.tab", names[0]))
+        step, fired, missed, outcome = _tabs(space, len(result.near_misses))
         # Only the open tab is drawn, which keeps a step quick.
         if step.open:
             with step:
@@ -66,6 +71,17 @@ def replay(
             with outcome:
                 panels.show_verification(verification)
         panels.show_command(moment)
+
+
+def _tabs(space: Workspace, near_misses: int) -> Sequence[TabContainer]:
+    labels = {name: name for name in ("Step", "Rules that fired", _NEAR_MISSES, "Verification")}
+    labels[_NEAR_MISSES] += f" ({near_misses:,})"
+    names = {label: name for name, label in labels.items()}
+
+    def remember(label: str) -> None:
+        space.settings[_TAB] = names.get(label, "Step")
+
+    return st.tabs(list(names), **linked(_TAB, labels[space.settings.get(_TAB, "Step")], remember))
 
 
 def _protection_marks(choices: Choices) -> list[Mark]:

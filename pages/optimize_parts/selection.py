@@ -22,7 +22,7 @@ def show_selection(moment: Moment, selection: Selection) -> None:
             kind, name = (node.op_type, node.label) if node else ("Tensor", tensor or "")
             st.markdown(f"**{escape(kind)}**&ensp;{escape(shortened(name, 36))}", width="stretch")
             if tensor in moment.space.cached(_tensor_names, moment.result.history.original):
-                _protect(moment, tensor, "keep", "Keep", "survives under its name")
+                _protect(moment, tensor, "keep", "Keep tensor", "survives under its name")
                 _protect(
                     moment, tensor, "boundary", "Boundary", "and all above it stay as they are"
                 )

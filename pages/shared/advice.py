@@ -39,15 +39,15 @@ def show_advice(space: Workspace) -> None:
             continue
         # A model that a page refuses gets no advice from it. The page itself says why.
         with unasked_for() as unfinished, suppress(GraphwrightError):
-            for item in advise(space):
-                _show(item, name)
+            for index, item in enumerate(advise(space)):
+                with st.container(key=f"advice-{name}-{index}", border=True, gap=None):
+                    _show(item, name)
         if unfinished:
             return
 
 
 def _show(item: Advice, page: str) -> None:
-    with st.container(border=True, gap="xxsmall"):
-        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-            st.markdown(f"**{escape(item.figure)}**", width="stretch")
-            page_link(page)
-        st.caption(escape(item.text))
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        st.markdown(f"**{escape(item.figure)}**", width="stretch")
+        page_link(page)
+    st.caption(escape(item.text))

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import streamlit as st
 
@@ -18,6 +20,15 @@ def show_error(error: GraphwrightError) -> None:
     upload_folder = re.escape(str(workspace().root)) + rf"({separator}[^{separator}]+)+{separator}"
     message = re.sub(upload_folder, "", str(error), count=1)
     st.error(escape(message), icon=":material/error:")
+
+
+@contextmanager
+def errors_shown() -> Iterator[None]:
+    """An error that leaves a callback would stop the page from being drawn at all."""
+    try:
+        yield
+    except GraphwrightError as error:
+        show_error(error)
 
 
 def show_failure(error: Exception) -> bool:

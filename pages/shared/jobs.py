@@ -1,8 +1,8 @@
 """Runs a library function in a child process, with progress and Cancel.
 
-    plan = run_job("Planning memory", memory, space.model, streams=4, **space.sizes)
-    if plan is None:
-        return  # Progress or the error is on screen. The page runs again when the job ends.
+plan = run_job("Planning memory", memory, space.model, streams=4, **space.sizes)
+if plan is None:
+    return  # Progress or the error is on screen. The page runs again when the job ends.
 """
 
 from collections.abc import Callable, Iterator

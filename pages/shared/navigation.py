@@ -8,8 +8,7 @@ from types import ModuleType
 import streamlit as st
 from streamlit.navigation.page import Page
 
-from graphwright.core.errors import GraphwrightError
-from graphwright.pages.shared.failures import show_error
+from graphwright.pages.shared.failures import errors_shown
 
 _HERE = Path(__file__).parent
 
@@ -32,10 +31,8 @@ class PageEntry:
         return import_module(f"graphwright.pages.{self.name}")
 
     def show(self) -> None:
-        try:
+        with errors_shown():
             self.module().show()
-        except GraphwrightError as error:
-            show_error(error)
 
     def page(self) -> Page:
         """For `st.page_link` and `st.switch_page`."""

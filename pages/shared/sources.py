@@ -4,6 +4,7 @@ import streamlit as st
 
 from graphwright.core.io.load import HUB_PREFIX
 from graphwright.pages.shared import safety
+from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.opening import FILES_UPLOADER, FOLDER_UPLOADER
 from graphwright.pages.shared.uploads import save_uploads, uploaded, uploader_key
 from graphwright.pages.shared.workspace import Workspace
@@ -47,8 +48,9 @@ def _request_upload(space: Workspace, key: str) -> None:
     space.withdraw_request()
     if files := uploaded(key):
         folder = space.new_folder()
-        save_uploads(files, folder)
-        space.request(folder, folder)
+        with errors_shown():
+            save_uploads(files, folder)
+            space.request(folder, folder)
 
 
 def request_address(space: Workspace, typed: str) -> None:

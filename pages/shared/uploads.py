@@ -9,12 +9,15 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.core.errors import InputError
+from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.safety import upload_limit_bytes
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.unpacking import place_for
 
 
 def save_uploads(files: Sequence[UploadedFile], folder: Path) -> list[Path]:
+    """Of two files with one name the later counts, since it is the corrected one."""
+    files = list({file.name: file for file in files}.values())
     if sum(file.size for file in files) > upload_limit_bytes():
         raise InputError(f"an upload may have at most {upload_limit_bytes() >> 20:,} MiB in all")
     paths = [place_for(file.name, folder) for file in files]
@@ -29,11 +32,10 @@ def uploader(
     """A drop zone that hands its files to `on_upload` and is then empty again."""
 
     def receive() -> None:
-        try:
+        with errors_shown():
             if files := uploaded(key):
                 on_upload(files)
-        finally:
-            empty_uploader(key)
+        empty_uploader(key)
 
     st.file_uploader(label, key=uploader_key(key), on_change=receive, **options)
 

@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +20,21 @@ def test_a_port_that_is_taken_is_named():
         port = taken.getsockname()[1]
         with pytest.raises(graphwright.InputError, match=f"port {port}: "):
             graphwright.launch(port=port)
+
+
+def test_streamlit_runs_the_app_from_a_checkout_and_a_deep_link_works():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = [f"--server.port={port}", "--server.headless=true"]
+    command = [sys.executable, "-m", "streamlit", "run", "app.py", *options]
+    checkout = Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=checkout, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert "127.0.0.1" in next(line for line in server.stdout if "http://" in line)
+            with Tab(f"http://127.0.0.1:{port}") as tab:
+                assert tab.go("depth").find("button", "sample-branchy")
+        finally:
+            server.terminate()
 
 
 def test_the_app_opens_its_model_and_leaves_nothing_when_its_launcher_is_killed(tmp_path):

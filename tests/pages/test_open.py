@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
+from graphwright.core.samples import sample_path
 
 
 @pytest.fixture
@@ -92,6 +93,13 @@ def test_a_bad_file_costs_one_line_and_not_the_open_model(run_page, tmp_path):
     upload(run.settle(), tmp_path / "photo.onnx")
     assert errors(run) == ["cannot open photo.onnx: it is not an ONNX model"]
     run.app.button("open-back").click()
+    assert figures(run.settle())["Nodes"] == "5"
+
+
+def test_a_corrected_file_replaces_the_one_of_its_name(run_page):
+    run = run_page("open")
+    good = sample_path("hard_swish").read_bytes()
+    run.app.file_uploader[0].set_value([("a.onnxtxt", text, "text/plain") for text in (b"?", good)])
     assert figures(run.settle())["Nodes"] == "5"
 
 

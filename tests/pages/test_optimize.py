@@ -142,8 +142,11 @@ def test_a_model_that_cannot_run_is_kept_as_not_verified(run_page):
     assert any("Not verified" in text.value for text in run.app.markdown)
 
 
-def test_the_target_is_the_workspaces(run_page):
+def test_a_target_reaches_the_command_and_a_bad_one_is_refused(run_page):
     run = run_page("optimize", "sample:hard_swish")
     run.app.radio("target-choice").set_value("nnapi")
     assert run.settle().app.code[0].value.endswith("--target nnapi")
-    assert run.space.target_source == "nnapi"
+    (zone,) = [zone for zone in run.app.file_uploader if zone.key.startswith("target-file")]
+    zone.set_value([("npu.toml", b"supported = 3", "text/plain")])
+    assert run.settle().app.error[0].value.startswith("npu")
+    assert run.app.code[0].value.endswith("--target nnapi")
