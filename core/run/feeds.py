@@ -108,7 +108,7 @@ class FeedMaker:
             {"integer": 0},
             *({"rank": rank} for rank in (1, 4, 3, 0)),
             *({"length": size} for size in (3, 64, 512)),
-            *({"window": size} for size in (512, 16000)),
+            *({"window": size} for size in (48, 32, 512, 16000)),
             {"batch": 8},
         ]
         yield Guess()

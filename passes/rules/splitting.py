@@ -3,12 +3,68 @@
 from collections import Counter
 
 from graphwright.core.model import Node
-from graphwright.core.shapes.call import known
-from graphwright.core.shapes.dims import product
+from graphwright.core.operators import RESHAPING
+from graphwright.core.shapes.call import known, require
+from graphwright.core.shapes.dims import exact_quotient, product
 from graphwright.passes.rewrite.proposal import Proposal, Replace, Value, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.reshaping import reshaped_by_constant
+
+
+@rule(
+    root="Transpose",
+    example=Example(
+        inputs="float[N,12] x",
+        constants="""int64[4] packed = {0, 2, 2, 3}, int64 zero = {0}, int64 one = {1},
+            int64[2] sizes = {6, 6}, int64[3] heads = {0, 2, 3}""",
+        before="""r = Reshape(x, packed)  t = Transpose<perm = [1, 2, 0, 3]>(r)
+            q = Gather(t, zero)  k = Gather(t, one)""",
+        after="""a, b = Split<axis = 1>(x, sizes)
+            ah = Reshape(a, heads)  q = Transpose<perm = [1, 0, 2]>(ah)
+            bh = Reshape(b, heads)  k = Transpose<perm = [1, 0, 2]>(bh)""",
+        outputs="q, k",
+    ),
+)
+def unpack_projections(node: Node, graph: GraphView) -> Proposal:
+    """Q, K and V that are picked out of one reshaped and transposed tensor are pieces of a Split.
+
+    That is longer at first. But the rules for scales and attention know this form, and what
+    they leave of the layout nodes moves back before the Split.
+    """
+    packing = known(graph.producer(node.inputs[0], "Reshape"))
+    axis, picks = _picks(graph, node.output)
+    data, perm = packing.inputs[0], graph.call(node).permutation()
+    source, packed, last = graph.shape(data), graph.shape(packing.output), perm[axis]
+    require(graph.is_private(packing.output) and packed[: last + 1] == (*source[:-1], len(picks)))
+    width = known(exact_quotient(source[-1], len(picks)))
+    require(isinstance(width, int) and len(picks) > 1)
+    remaining = [other - (other > last) for other in perm if other != last]
+    results: list[Value] = []
+    for piece in op.Split(data, axis=last, split=[width] * len(picks), outputs=len(picks)).outputs:
+        apart = (*packed[:last], *packed[last + 1 :])
+        cut = known(reshaped_by_constant(graph, piece, (*source[:-1], width), apart))
+        results.append(cut if remaining == sorted(remaining) else op.Transpose(cut, perm=remaining))
+    return Replace(picks, by=results, absorbing=[node, packing])
+
+
+def _picks(graph: GraphView, name: str) -> tuple[int, list[Node]]:
+    """If all that is done with the tensor is to take it apart along one axis: the axis and the parts."""
+    shape = graph.shape(name)
+    if split := graph.only_reader(name, "Split"):
+        axis = graph.call(split).axis(0)
+        parts = [known(graph.only_reader(piece, *RESHAPING)) for piece in split.outputs]
+        require(all(graph.shape(piece)[axis] == 1 for piece in split.outputs))
+    else:
+        gathers = graph.readers(name, "Gather")
+        require(0 < len(gathers) == graph.use_count(name))
+        axis = graph.call(gathers[0]).axis(0)
+        require(all(g.inputs[0] == name and graph.call(g).axis(0) == axis for g in gathers))
+        by_index = {graph.fact(gather.inputs[1]).ints: gather for gather in gathers}
+        parts = [known(by_index.get((index,))) for index in range(len(gathers))]
+    without_axis = (*shape[:axis], *shape[axis + 1 :])
+    require(shape[axis] == len(parts) and all(graph.shape(p.output) == without_axis for p in parts))
+    return axis, parts
 
 
 @rule(
