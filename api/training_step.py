@@ -16,6 +16,7 @@ from graphwright.core.progress import report_progress
 from graphwright.core.run.inputs import Inputs
 from graphwright.core.run.sizes import Dims, Shapes, Sizes, choose_sizes, given_sizes
 from graphwright.passes.training.backward import LEAST_OPSET, NoGradientError, with_gradients
+from graphwright.passes.training.embeddings import with_lean_embedding_gradients
 from graphwright.passes.training.losses import choose_output, loss_named, with_loss
 from graphwright.passes.training.step import TrainingStep
 from graphwright.passes.training.weights import choose_weights, with_feedable
@@ -134,4 +135,5 @@ def _build(
     scored, target = with_loss(simple, loss_named(loss), prediction)
     report_progress("Writing the backward pass")
     derived, gradients = with_gradients(scored, weights)
-    return TrainingStep(optimize(derived, verify=False).model, prediction, target, gradients)
+    lean = with_lean_embedding_gradients(optimize(derived, verify=False).model)
+    return TrainingStep(optimize(lean, verify=False).model, prediction, target, gradients)

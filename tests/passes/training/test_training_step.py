@@ -6,7 +6,9 @@ import pytest
 
 import graphwright
 from graphwright.api import training_step as module
+from graphwright.api.recompute_study import unplanned_peak
 from graphwright.core.io.encode import encode
+from graphwright.core.tensor import Tensor
 from graphwright.passes.training.check import probe_gradients
 from graphwright.passes.training.losses import LOSSES
 from graphwright.passes.training.weights import choose_weights, with_feedable
@@ -135,3 +137,18 @@ def test_the_sample_is_a_true_training_step():
         groups=3,
     )
     assert all(probe.agrees and not probe.is_flat for probe in probes)
+
+
+def test_a_large_table_gets_its_gradient_in_one_piece():
+    model = model_from(
+        """g (int64[2,3] ids) => (float[2,3,64] y) <float[1] table = {0}>
+        { y = Gather(table, ids) }"""
+    )
+    table = np.random.default_rng(0).random((5000, 64), np.float32)
+    model = model.with_graph(replace(model.graph, initializers={"table": Tensor.of(table)}))
+    step = graphwright.training_step(model, loss="mean-square", verify=False).model
+    ids = np.array([[7, 4999, 7], [0, -1, 7]])
+    expected = np.zeros_like(table)
+    np.add.at(expected, ids, 2 * table[ids] / table[ids].size)
+    np.testing.assert_allclose(run(step, {"ids": ids})[1], expected, rtol=1e-5)
+    assert unplanned_peak(step).bytes < 1.2 * table.nbytes

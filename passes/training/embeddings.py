@@ -1,0 +1,78 @@
+"""Makes the gradient of a large embedding table without a second table of zeros.
+
+onnx-ad adds each looked-up row's gradient into zeros the size of the table, so two such tables
+are in memory when every other gradient is too. Here the rows in use are numbered from 1, the sums
+go into a table of only that many rows, and one Gather spreads them out; row 0 stays zero.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from graphwright.core import dtypes, operators
+from graphwright.core.builder import Builder
+from graphwright.core.dag import Dag
+from graphwright.core.model import Model, Node
+from graphwright.core.shapes.fact import Fact
+from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.tensor import Tensor
+
+_LEAST_ROWS_FOR_EACH_LOOKUP = 2
+
+
+def with_lean_embedding_gradients(model: Model) -> Model:
+    """Leaves the nodes that it replaces unread, for the optimizer to remove."""
+    dag, facts, builder = Dag.of(model), infer_shapes(model), Builder(model)
+    producers = {name: model.nodes[node] for name, node in dag.producer.items()}
+    outputs = set(dag.outputs)
+    for node in model.graph.nodes:
+        is_final = node.op in operators.RESHAPING and node.output in outputs
+        scatter = producers.get(node.input(0)) if is_final else None
+        if scatter and _fills_few_rows(scatter, producers, facts, node.output):
+            _spread_sums(builder, scatter, facts, node.output)
+            builder.nodes[-1] = replace(builder.nodes[-1], outputs=node.outputs)
+        else:
+            builder.nodes.append(node)
+    return builder.model()
+
+
+def _fills_few_rows(
+    scatter: Node, producers: Mapping[str, Node], facts: Mapping[str, Fact], gradient: str
+) -> bool:
+    if scatter.op != "ScatterND" or scatter.attributes.get("reduction") != "add":
+        return False
+    zeros = producers.get(scatter.input(0))
+    if zeros is None or zeros.op != "ConstantOfShape":
+        return False
+    is_zero = not any(value.numpy().any() for value in zeros.attributes.values())
+    table, lookups, final = (facts[n].static_shape for n in (*scatter.inputs[:2], gradient))
+    if not (is_zero and table and lookups and final):
+        return False
+    is_sparse = 0 < math.prod(lookups) * _LEAST_ROWS_FOR_EACH_LOOKUP <= table[0]
+    return is_sparse and lookups[-1] == 1 and final[0] == table[0]
+
+
+def _spread_sums(builder: Builder, scatter: Node, facts: Mapping[str, Fact], gradient: str) -> None:
+    zeros, lookups, updates = scatter.inputs
+    rows, *row_shape = facts[zeros].static_shape or ()
+    each_lookup = (facts[lookups].static_shape or ())[:-1]
+    slot_count = math.prod(each_lookup) + 1
+
+    def filled(name: str, shape: list[int], value: int, dtype: int) -> str:
+        size = builder.constant(f"{name}_shape", np.array(shape, np.int64))
+        return builder.add("ConstantOfShape", name, size, value=Tensor.of([value], dtype))
+
+    none = filled("no_lookups", [rows], 0, dtypes.INT64)
+    ones = filled("each_lookup", list(each_lookup), 1, dtypes.INT64)
+    counts = builder.add("ScatterND", "row_lookups", none, lookups, ones, reduction="add")
+    is_used = builder.add("Sign", "row_is_used", counts)
+    numbers = builder.add("CumSum", "row_numbers", is_used, builder.constant("first_axis", 0))
+    slots = builder.add("Mul", "row_slots", numbers, is_used)
+    places = builder.add("Gather", "lookup_slots", slots, lookups)
+    empty = filled("no_sums", [slot_count, *row_shape], 0, facts[zeros].dtype)
+    sums = builder.add("ScatterND", "row_sums", empty, places, updates, reduction="add")
+    shape = [slot_count, *(facts[gradient].static_shape or ())[1:]]
+    table = builder.add("Reshape", "row_table", sums, builder.constant("row_table_shape", shape))
+    builder.add("Gather", gradient, table, slots)
