@@ -40,11 +40,13 @@ def launch(
         if model is not None:
             command.append(f"--model={_openable(model, Path(folder))}")
         # Leaving the block closes the server's input, which ends it; so does our own death.
-        with subprocess.Popen(command, stdin=subprocess.PIPE) as server:
-            with suppress(KeyboardInterrupt):
-                _announce(server, _EVERY_ADDRESS.get(host, host), port)
-                if status := server.wait():
-                    raise GraphwrightError(f"the app stopped with status {status}")
+        with (
+            subprocess.Popen(command, stdin=subprocess.PIPE) as server,
+            suppress(KeyboardInterrupt),
+        ):
+            _announce(server, _EVERY_ADDRESS.get(host, host), port)
+            if status := server.wait():
+                raise GraphwrightError(f"the app stopped with status {status}")
 
 
 def _openable(source: Source, folder: Path) -> str:

@@ -38,13 +38,14 @@ def _frozen(value: Any) -> Hashable:
         return Mapping, tuple((key, _frozen(item)) for key, item in value.items())
     if isinstance(value, list | tuple):
         return tuple(map(_frozen, value))
-    if type(value).__eq__ is object.__eq__:
+    kind: Any = type(value)
+    if kind.__eq__ is object.__eq__:
         return _Identity(value)
     if is_dataclass(value):
         parts = [getattr(value, field.name) for field in fields(value)]
         if any(isinstance(p, Mapping | Sequence) and len(p) > _LONGEST_COMPARED for p in parts):
             return _Identity(value)
-        return type(value), _frozen(parts)
+        return kind, _frozen(parts)
     return value if isinstance(value, Hashable) else _Identity(value)
 
 

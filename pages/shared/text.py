@@ -17,7 +17,3 @@ def escape(text: object) -> str:
 def shortened(text: str, limit: int = 48) -> str:
     """Exporters put what tells names apart at the end, so the start is what goes."""
     return text if len(text) <= limit else "…" + text[1 - limit :]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

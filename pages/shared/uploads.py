@@ -40,7 +40,7 @@ def uploader(
     st.file_uploader(label, key=uploader_key(key), on_change=receive, **options)
 
 
-def removable(paths: Sequence[Path], *, key: str, on_remove: Callable[[Path], object]) -> None:
+def removable(paths: Sequence[Path], *, key: str, on_remove: Callable[[Path], None]) -> None:
     """The files that an `uploader` has taken in, each as a button that lets go of it."""
     for index, path in enumerate(paths):
         st.button(
