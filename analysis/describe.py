@@ -1,11 +1,13 @@
 """Types, weights and attributes in a few words of plain text."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from onnx import AttributeProto, TypeProto, helper
 
 from graphwright.core import dtypes
-from graphwright.core.model import Body, DeclaredShape, Port, RawAttribute
+from graphwright.core.model import Body, DeclaredShape, Model, NodeId, Port, RawAttribute
 from graphwright.core.tensor import Tensor
 from graphwright.core.units import format_count
 
@@ -23,6 +25,13 @@ def describe_flops(counted: int, uncounted_nodes: int) -> str:
     if not uncounted_nodes:
         return format_count(counted)
     return f"≥ {format_count(counted)}" if counted else "unknown"
+
+
+def describe_nodes(model: Model, ids: Iterable[NodeId]) -> str:
+    """As "3 Conv, Relu". The nodes of a plain graph go by their names."""
+    counts = Counter(model.nodes[n].name if model.is_plain else model.nodes[n].op for n in ids)
+    words = [name if n == 1 else f"{n:,} {name}" for name, n in counts.most_common(_SHOWN_VALUES)]
+    return ", ".join(words) + (", …" if len(counts) > _SHOWN_VALUES else "")
 
 
 def describe_port(port: Port) -> str:

@@ -30,13 +30,14 @@ def documentation_of(model: Model, node: Node) -> Documentation | None:
     schema = schema_of(node.op_type, opset, node.domain) if opset else None
     if schema is None:
         return None
-    parts = [*schema.inputs, *schema.attributes.values(), *schema.outputs]
+    parts = {part.name: part.description for part in (*schema.inputs, *schema.outputs)}
+    parts |= {name: attribute.description for name, attribute in schema.attributes.items()}
     return Documentation(
         schema.since_version,
         _without_links(dedent(schema.doc or "").strip()),
         _roles(schema.inputs, len(node.inputs)),
         _roles(schema.outputs, len(node.outputs)),
-        {part.name: _without_links(" ".join(part.description.split())) for part in parts},
+        {name: _without_links(" ".join(text.split())) for name, text in parts.items()},
     )
 
 

@@ -1,17 +1,18 @@
 """`graphwright depth`."""
 
-from collections import Counter
 from typing import Any
 
 import click
 
+from graphwright.analysis.describe import describe_nodes
 from graphwright.api.depth import DepthResult, depth
 from graphwright.cli.options import json_option, size_options
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
-from graphwright.core.units import format_bytes, format_count
+from graphwright.core.units import counted, format_bytes, format_count
 from graphwright.views.amounts import format_time, or_unknown
+from graphwright.views.text import visible
 
 _SHOWN_LAYERS = 40
 
@@ -34,11 +35,14 @@ def command(model: str, as_json: bool, **options: Any) -> None:
     constant = sum(
         n.id not in found.depths.level and n.op != "Constant" for n in opened.graph.nodes
     )
-    say(f"{opened.name}: {len(found.layers):,} layers, the widest of width {found.width:,}")
+    say(f"{opened.name}: {counted(len(found.layers), 'layer')} deep, up to {found.width:,} wide")
     if constant:
         say(f"  no depth       {constant:,} of the nodes depend on no input")
     basis = "by cost" if opened.is_plain else "estimated"
     say(f"  critical path  {len(path.nodes):,} nodes, {length} of {work} in all ({basis})")
+    if opened.is_plain:
+        names = " → ".join(opened.nodes[node].name for node in path.nodes)
+        say(f"                 {visible(names, 120)}")
     say(f"  parallelism    at most {path.parallelism:.2f} times")
     if found.sizes.symbols:
         say(f"  at             {found.sizes.describe()}")
@@ -54,15 +58,21 @@ def command(model: str, as_json: bool, **options: Any) -> None:
 def _print_layers(model: Model, found: DepthResult) -> None:
     dearest = sorted(found.layers, key=lambda layer: -layer.time)[:_SHOWN_LAYERS]
     print_table(
-        ["Depth", "Width", "FLOPs", "Cost" if model.is_plain else "Estimate", "Cut", "Operators"],
+        [
+            "Depth",
+            "Width",
+            *(["Cost"] if model.is_plain else ["FLOPs", "Estimate"]),
+            "Cut",
+            "Nodes",
+        ],
         [
             (
                 layer.depth,
                 len(layer.nodes),
-                or_unknown(layer.flops, format_count),
+                *([] if model.is_plain else [or_unknown(layer.flops, format_count)]),
                 format_time(layer.time, model),
                 or_unknown(layer.cut_bytes, format_bytes),
-                ", ".join(list(Counter(model.nodes[node].op for node in layer.nodes))[:5]),
+                describe_nodes(model, layer.nodes),
             )
             for layer in sorted(dearest, key=lambda layer: layer.depth)
         ],

@@ -9,6 +9,7 @@ from graphwright.api.extract import extract
 from graphwright.cli.options import json_option, output_option, size_options, write_options
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.cli.verdict import print_verification
+from graphwright.core.units import counted
 
 
 @click.command("extract")
@@ -42,4 +43,4 @@ def command(model: str, output: str, as_json: bool, **options: Any) -> None:
     )
     say()
     print_verification(result.verification)
-    say(f"Wrote {output}, with {part.node_count:,} nodes")
+    say(f"Wrote {output}, with {counted(part.node_count, 'node')}")

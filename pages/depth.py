@@ -1,13 +1,12 @@
 """Depth: how deep and how wide is it, and what is the critical path?"""
 
-from collections import Counter
 from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from graphwright.analysis.cost import total
-from graphwright.analysis.layers import Layer
+from graphwright.analysis.describe import describe_nodes
 from graphwright.api.depth import DepthResult, depth, depth_steps
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
@@ -142,14 +141,8 @@ def _layer_table(model: Model, found: DepthResult) -> dict[str, list[object]]:
         "Cost" if model.is_plain else "FLOPs": [
             layer.time if model.is_plain else as_number(layer.flops) for layer in layers
         ],
-        "Nodes": [_contents(model, layer) for layer in layers],
+        "Nodes": [describe_nodes(model, layer.nodes) for layer in layers],
     }
-
-
-def _contents(model: Model, layer: Layer) -> str:
-    nodes = (model.nodes[node] for node in layer.nodes)
-    counts = Counter(node.name if model.is_plain else node.op for node in nodes).most_common(8)
-    return ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts)
 
 
 def _band_notes(model: Model, found: DepthResult) -> dict[int, str]:

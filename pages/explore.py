@@ -25,13 +25,18 @@ from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
-from graphwright.views.canvas.export import render
+from graphwright.views.canvas.export import Format, render
 from graphwright.views.canvas.overlay import Overlay
 
 _BY_OPERATOR = "Operator"
 _TIMED_FOR = "explore.timed"
 _TIMED = "Times are medians from ONNX Runtime's profiler on this CPU, with no node fused."
-_FORMATS = {"svg": "SVG", "png": "PNG", "dot": "DOT, for Graphviz", "html": "Interactive HTML"}
+_FORMATS: dict[Format, str] = {
+    "svg": "SVG",
+    "png": "PNG",
+    "dot": "DOT, for Graphviz",
+    "html": "Interactive HTML",
+}
 
 
 def show() -> None:

@@ -57,7 +57,9 @@ def boundary_of(model: Model, selection: Collection[NodeId]) -> tuple[list[str],
     for node in dag.order:
         if not varying.isdisjoint(dag.reads[node]):
             varying.update(dag.writes[node])
-    starts, ends, outputs = {}, [], set(dag.outputs)
+    starts: dict[str, None] = {}
+    ends: list[str] = []
+    outputs = set(dag.outputs)
     for node in sorted(chosen, key=dag.position.__getitem__):
         outside = (name for name in dag.reads[node] if dag.producer.get(name) not in chosen)
         starts |= dict.fromkeys(name for name in outside if name in varying)

@@ -45,18 +45,23 @@ def show_cut(space: Workspace) -> None:
     if result is None:
         return
     part, check = result.model, result.verification
-    story = (
-        f"{counted(part.node_count, 'node')}, {counted(len(part.required_inputs), 'input')} and "
-        f"{counted(len(part.graph.outputs), 'output')}. Run against the whole, it is {check.summary}."
+    inputs, outputs = len(part.required_inputs), len(part.graph.outputs)
+    (st.success if check.equal else st.warning)(
+        f"{counted(part.node_count, 'node')}, {counted(inputs, 'input')} and "
+        f"{counted(outputs, 'output')}. Run against the whole, it is {escape(check.summary)}."
     )
-    (st.success if check.equal else st.warning)(escape(story))
     flags = [*repeated("--from", starts), *repeated("--to", ends), *size_flags(space)]
     name = f"{file_stem(space)}.part"
     with st.container(horizontal=True):
         model_download(space, part, name, label="Download the part")
         if st.button("Work on it as a version", icon=":material/history:"):
-            note = f"a part; against the whole, {check.summary}" if check.equal else ""
-            space.add_version("part", part, ["extract", *flags], note=note)
+            space.add_version(
+                "part",
+                part,
+                ["extract", *flags],
+                verification=None if check.equal else check,
+                note=f"cut out; against the same tensors of the whole, {check.summary}",
+            )
             st.rerun()
         st.button("Close", type="tertiary", on_click=space.settings.pop, args=(_ASKED, None))
     command_box(space, "extract", "-o", f"{name}.onnx", *flags)

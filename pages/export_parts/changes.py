@@ -13,7 +13,7 @@ from graphwright.views.diff import ChangedNode, changed_nodes, diff_overlay
 
 
 def draw_side(space: Workspace, pair: Pair, shown: Version, found: Difference | None) -> None:
-    overlay = found and space.cached(diff_overlay, found, after=shown is pair.after)
+    overlay = space.cached(diff_overlay, found, after=shown is pair.after) if found else None
     if shown in space.versions:
         workspace_canvas(space, key="export-canvas", model=shown.model, overlay=overlay)
         return

@@ -27,8 +27,11 @@ def _judge(space: Workspace, standard: Pair, shown: Pair, found: Verification | 
             return "not verified"
         if not found.equal:
             return found.status
-    inherited = standard.before.lineage[1:]
-    return "equal" if all(step.note or step.verification for step in inherited) else "not verified"
+    return "equal" if all(map(_was_checked, standard.before.lineage[1:])) else "not verified"
+
+
+def _was_checked(version: Version) -> bool:
+    return bool(version.note) if version.verification is None else version.verification.equal
 
 
 def offer_model(space: Workspace, shown: Pair, found: Verification | None) -> None:

@@ -61,7 +61,7 @@ def verification_of(space: Workspace, pair: Pair, label: str) -> Verification | 
     before, after = pair.before.model, pair.after.model
     if before.is_plain or after.is_plain:
         return Verification("not verified", "a plain graph cannot be run")
-    known = pair.after.verification
+    known = None if pair.after.note else pair.after.verification
     if pair.after.parent is pair.before and known is not None and known.equal and not space.inputs:
         return known
     return run_job(
