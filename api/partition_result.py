@@ -1,7 +1,7 @@
 """What `partition` returns."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from graphwright.analysis.partition.explain import Explanation, explain_apart, splits_of
 from graphwright.analysis.partition.layout import Layout
@@ -112,6 +112,7 @@ class PartitionResult:
                 {"op": each.op, "nodes": len(each.nodes), "regions_saved": each.regions_saved}
                 for each in device.culprits
             ],
+            "combination": device.combination and asdict(device.combination),
             **rejected,
             "offer": offer
             and {"dims": dict(offer.dims), "admits": len(offer.admitted), "regions": offer.regions},

@@ -21,6 +21,7 @@ from graphwright.cli.verdict import print_verification
 from graphwright.core.model import MAIN
 from graphwright.core.units import counted, format_bytes
 from graphwright.views.partition.words import (
+    combination_sentence,
     contents,
     group_name,
     headline,
@@ -178,3 +179,5 @@ def _print_culprits(device: DeviceSummary) -> None:
     print_table(["If it had", "Regions saved", "Nodes", "Commonest reason"], rows)
     if len(rows) < len(device.culprits):
         say(f"These are the first {len(rows)} operators; --json lists every rejected node.")
+    if device.combination:
+        say(combination_sentence(device.combination))

@@ -1,7 +1,7 @@
 """Checkers that restate the definitions. Each also takes groups that were made by hand."""
 
 from collections import Counter
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence, Set
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby, pairwise
 
@@ -43,18 +43,17 @@ def check_maximal(problem: FusionProblem, groups: Groups) -> Iterator[Violation]
     Under a cap on inputs a single pass does not promise this, since a merge can lower the count.
     """
     dag = problem.dag
-    leader = _leaders(dag, groups)
+    members = {node: frozenset([node]) for node in dag.order}
+    for group in map(frozenset, groups):
+        members.update(dict.fromkeys(group, group))
+    tried = set(members.values())
     for source, target in dag.edges():
-        ends = {leader[source], leader[target]}
-        if len(ends) == 1 or problem.kinds[target] is not Kind.COMPATIBLE:
+        joined = members[source] | members[target]
+        if joined in tried or problem.kinds[target] is not Kind.COMPATIBLE:
             continue
-        joined = {node for node in dag.order if leader[node] in ends}
-        if any(_check_rules(problem, joined)):
-            continue
-        if not _cycle(dag, {**leader, **dict.fromkeys(joined, source)}):
-            yield Violation(
-                target, "could still share a group with a producer that it is apart from"
-            )
+        tried.add(joined)
+        if not any(_check_rules(problem, joined)) and not _is_reentered(dag, members, joined):
+            yield Violation(target, "could still join the group of one of its producers")
 
 
 def check_regions(
@@ -76,7 +75,7 @@ def check_regions(
         yield Violation("the regions", f"number {len(groups)}, where the path calls for {visits}")
 
 
-def _check_rules(problem: FusionProblem, group: set[NodeId]) -> Iterator[Violation]:
+def _check_rules(problem: FusionProblem, group: Set[NodeId]) -> Iterator[Violation]:
     dag, first = problem.dag, min(group)
     for node in group:
         kind = problem.kinds[node]
@@ -104,6 +103,18 @@ def _unconnected(dag: Dag, group: set[NodeId]) -> set[NodeId]:
         unreached -= neighbours
         stack += neighbours
     return unreached
+
+
+def _is_reentered(dag: Dag, members: Mapping[NodeId, Set[NodeId]], group: Set[NodeId]) -> bool:
+    """Whether data that leaves the group can come back, once each other group is one node."""
+    reached = {reader for node in group for reader in dag.successors[node]} - set(group)
+    stack = list(reached)
+    while stack and group.isdisjoint(dag.successors[stack[-1]]):
+        node = stack.pop()
+        onward = {*dag.successors[node], *members[node]} - reached
+        reached |= onward
+        stack += onward
+    return bool(stack)
 
 
 def _leaders(dag: Dag, groups: Groups) -> dict[NodeId, NodeId]:

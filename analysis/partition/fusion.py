@@ -187,7 +187,7 @@ class _Grouping:
     def _absorb(self, group: _Part, own: _Part, node: NodeId, producer: NodeId) -> None:
         assert group.number is not None
         group.size += own.size
-        group.exclude(own.excluded)
+        group.excluded = own.excluded  # The node has inherited all that its producers exclude.
         if own.number is None:
             self._record("join", node, f"joins group {group.number}", producer)
             return

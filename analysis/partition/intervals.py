@@ -65,9 +65,13 @@ EMPTY = Intervals()
 
 def _joined(ordered: Iterable[Range]) -> tuple[Range, ...]:
     ranges: list[Range] = []
-    for low, high in ordered:
-        if not ranges or low > ranges[-1][1] + 1:
-            ranges.append((low, high))
-        elif high > ranges[-1][1]:
+    end = 0
+    for each in ordered:
+        low, high = each
+        if not ranges or low > end + 1:
+            ranges.append(each)
+            end = high
+        elif high > end:
             ranges[-1] = (ranges[-1][0], high)
+            end = high
     return tuple(ranges)

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from graphwright.analysis.partition.layout import Layout
 from graphwright.analysis.partition.regions import find_regions
 from graphwright.analysis.partition.scope import Group
-from graphwright.analysis.partition.support import Culprit, Support, find_support, rank_culprits
+from graphwright.analysis.partition.support import (
+    Combination,
+    Culprit,
+    Support,
+    find_combination,
+    find_support,
+    rank_culprits,
+)
 from graphwright.analysis.partition.traffic import (
     TensorBytes,
     boundaries_of,
@@ -67,6 +74,8 @@ class DeviceSummary:
     proof: tuple[NodeId, ...]
     """A path that enters the device once for each region, so that no fewer will do."""
     culprits: tuple[Culprit, ...]
+    combination: Combination | None
+    """Set if it saves more than any one operator."""
     crossing: Mapping[str, int | None]
     """The tensors that pass between the CPU and the device, with their bytes."""
     offer: SizeOffer | None
@@ -142,11 +151,13 @@ def summarize_device(
         if node in support.rejections
     }
     crossing = (n for n in crossing_tensors(main.dag, rejections) if not _is_made_up(model, n))
+    culprits = rank_culprits(main.dag, support, len(main.groups))
     return DeviceSummary(
         target,
         rejections,
         main.proof,
-        rank_culprits(main.dag, support, len(main.groups)),
+        culprits,
+        find_combination(main, support, culprits[0].regions_saved if culprits else 0),
         {name: tensor_bytes.get(name) for name in crossing},
         _offer(model, target, main, rejections, sizes, given),
     )

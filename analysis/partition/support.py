@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import groupby
 
-from graphwright.analysis.partition.regions import count_regions
+from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.regions import count_regions, find_regions
 from graphwright.analysis.partition.scope import graphs_within
 from graphwright.core import operators
 from graphwright.core.dag import Dag
@@ -16,6 +18,7 @@ from graphwright.core.targets import Rejection, Target
 
 MAX_RANKED = 256
 """Only a plain graph has more operators than this. The commonest are ranked."""
+_COMBINING_ROUNDS = 3
 _INSIDE = "for a node inside it, "
 
 
@@ -38,6 +41,14 @@ class Culprit:
     """An example of the commonest kind."""
     regions_saved: int
     """If the device took them all. Below zero, they would make regions of their own."""
+
+
+@dataclass(frozen=True)
+class Combination:
+    """Operators that save regions only together, as when each gap holds several of them."""
+
+    ops: tuple[str, ...]
+    regions_saved: int
 
 
 def find_support(model: Model, target: Target, given: Sizes) -> Support:
@@ -127,3 +138,27 @@ def rank_culprits(dag: Dag, support: Support, regions: int) -> tuple[Culprit, ..
         why = max(rejections, key=lambda rejection: kinds[rejection.kind])
         culprits.append(Culprit(op, tuple(nodes_of[op]), why, regions - after))
     return tuple(sorted(culprits, key=lambda culprit: -culprit.regions_saved))
+
+
+def find_combination(layout: Layout, support: Support, to_beat: int) -> Combination | None:
+    """Only closing a gap in the proving path can save a region.
+
+    So it admits the operators of the commonest gap, and looks at the new proof, a few times over.
+    """
+    ops: frozenset[str] = frozenset()
+    rejected, proof = set(support.blamed), layout.proof
+    for _ in range(_COMBINING_ROUNDS):
+        gaps = Counter(
+            frozenset(op for node in run for op in support.blamed[node])
+            for is_gap, run in groupby(proof, rejected.__contains__)
+            if is_gap
+        )
+        if not gaps:
+            break
+        ops |= gaps.most_common(1)[0][0]
+        rejected = {node for node in rejected if not support.blamed[node] <= ops}
+        regions = find_regions(layout.dag, rejected)
+        saved, proof = len(layout.groups) - len(regions.groups), regions.proof
+        if len(ops) > 1 and saved > max(to_beat, 0):
+            return Combination(tuple(sorted(ops)), saved)
+    return None

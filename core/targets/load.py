@@ -89,7 +89,10 @@ def _read_list(path: Path, in_model: Collection[str], supported: bool) -> frozen
         names = names_in_file(_text_of(path), supported=supported)
         if not names:
             raise InputError("it lists no operator")
-        return resolve_operators(names, in_model, any_case=True)
+        try:
+            return resolve_operators(names, in_model, any_case=True)
+        except InputError as error:
+            raise InputError(f"{error} (a title or a remark needs a # before it)") from error
 
 
 def _text_of(path: Path) -> str:

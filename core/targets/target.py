@@ -1,6 +1,6 @@
 """A device's limits, and why it turns a node down."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -90,10 +90,10 @@ def _unmet_demands(
     data_name, data = call.node.input(limits.data_input), call.fact(limits.data_input)
 
     if limits.types is not None and data.dtype and data.dtype not in limits.types:
-        allowed = " or ".join(sorted(map(dtypes.type_name, limits.types)))
+        allowed = _any_of(sorted(map(dtypes.type_name, limits.types)))
         yield "type", f"on {allowed}, and {data_name!r} is {dtypes.type_name(data.dtype)}"
     if limits.ranks is not None and data.rank is not None and data.rank not in limits.ranks:
-        allowed = " or ".join(map(str, sorted(limits.ranks)))
+        allowed = _any_of(sorted(limits.ranks))
         yield "rank", f"at rank {allowed}, and {data_name!r} has rank {data.rank}"
     for _, name, fact in inputs:
         if limits.max_rank is not None and (fact.rank or 0) > limits.max_rank:
@@ -101,7 +101,7 @@ def _unmet_demands(
     for attribute, values in limits.attributes.items():
         value = call.attribute(attribute, _default_of(call, attribute))
         if value is not None and value not in values:
-            allowed = " or ".join(map(str, values))
+            allowed = _any_of(values)
             yield "attribute", f"with {attribute} {allowed}, and here it is {value}"
     for index, name, fact in inputs:
         is_constant = fact.constant is not None or fact.ints is not None or name in folded
@@ -111,6 +111,11 @@ def _unmet_demands(
         if limits.static_shapes and fact.static_shape is None:
             shape = "of unknown rank" if fact.shape is None else fact.describe()
             yield "shape", f"on static shapes, and {name!r} is {shape}"
+
+
+def _any_of(choices: Iterable[object]) -> str:
+    *others, last = [str(choice) for choice in choices] or ["none"]
+    return f"{', '.join(others)} or {last}" if others else last
 
 
 def _default_of(call: Call, attribute: str) -> object:

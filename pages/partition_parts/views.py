@@ -25,7 +25,7 @@ from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.partition.diagram import boxes_of, group_diagram
 from graphwright.views.partition.overlays import partition_overlay, with_explanation, with_proof
 from graphwright.views.partition.replay import replay, step_overlay
-from graphwright.views.partition.words import contents, group_name, proof_line
+from graphwright.views.partition.words import combination_sentence, contents, group_name, proof_line
 
 _KIB = st.column_config.NumberColumn(format="%,.1f KiB")
 _NARROW_NAMES = {"Node": st.column_config.TextColumn(width=130)}
@@ -112,6 +112,8 @@ def blame_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator)
         key="partition-culprits",
         height=_height(len(culprits), 4),
     )
+    if device.combination:
+        st.markdown(escape(combination_sentence(device.combination)))
     chosen = [node for node in space.selection if node in device.rejections]
     nodes = list(device.rejections)
     if chosen:

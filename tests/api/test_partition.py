@@ -89,6 +89,12 @@ def test_regions_with_their_proof_and_culprits():
         found.explain(0, 4)
 
 
+def test_operators_that_are_to_blame_only_together():
+    device = graphwright.partition(model_from(DETOUR), unsupported="Tanh,Softmax").device
+    assert [culprit.regions_saved for culprit in device.culprits] == [0, 0]
+    assert (device.combination.ops, device.combination.regions_saved) == (("Softmax", "Tanh"), 1)
+
+
 def test_a_node_is_rejected_for_what_is_inside_it():
     device = graphwright.partition("sample:control_flow", unsupported="Relu").device
     assert device.rejections[1].sentence == "for a node inside it, the device has no Relu"

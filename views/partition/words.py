@@ -7,6 +7,7 @@ from itertools import groupby
 from graphwright.analysis.partition.layout import Layout
 from graphwright.analysis.partition.scope import labels_of
 from graphwright.analysis.partition.summary import GroupSummary, SizeOffer
+from graphwright.analysis.partition.support import Combination
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.core.targets import Rejection
 from graphwright.core.units import counted
@@ -40,13 +41,13 @@ def group_name(model: Model, summary: GroupSummary) -> str:
         return str(summary.index)
     owner = model.owners[summary.graph]
     body = next(name for name, graph in owner.bodies.items() if graph == summary.graph)
-    return f"{summary.index} in {body} of {labels_of(model)(owner.id)}"
+    return f"{labels_of(model)(owner.id)}, {body}: {summary.index}"
 
 
 def contents(model: Model, nodes: Iterable[NodeId], most: int = 5) -> str:
-    """As "3 Add, 2 Mul, Relu"."""
+    """The commonest operators, each with its count."""
     counts = Counter(model.nodes[node].op_type for node in nodes)
-    words = [op if count == 1 else f"{count:,} {op}" for op, count in counts.most_common(most)]
+    words = [op if count == 1 else f"{op} ×{count:,}" for op, count in counts.most_common(most)]
     return ", ".join([*words, "…"] if len(counts) > most else words)
 
 
@@ -64,6 +65,12 @@ def proof_line(model: Model, layout: Layout) -> str:
 def offer_sentence(offer: SizeOffer) -> str:
     admitted = counted(len(offer.admitted), "more node")
     return f"the device would take {admitted}, in {counted(offer.regions, 'region')} in all."
+
+
+def combination_sentence(combination: Combination) -> str:
+    *others, last = combination.ops
+    saved = counted(combination.regions_saved, "region")
+    return f"Taking {', '.join(others)} and {last} together would save {saved}."
 
 
 def reasons_line(rejections: Iterable[Rejection]) -> str:

@@ -115,6 +115,8 @@ def test_the_checker_marks_a_wrong_answer(text, answer, words):
 
 def test_the_checker_notices_a_join_left_out():
     assert list(check_maximal(problem_from("0C 1C(0) 2C(1)"), [{0, 1}]))
+    assert list(check_maximal(problem_from(CROSSING), []))
+    assert not list(check_maximal(problem_from(CROSSING), [{1, 5}]))
 
 
 def test_the_steps_show_the_late_exclusion():
