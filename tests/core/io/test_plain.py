@@ -1,5 +1,7 @@
 import json
 import pickle
+import random
+from contextlib import suppress
 
 import networkx as nx
 import pytest
@@ -112,3 +114,21 @@ def test_labels_are_never_taken_for_operators():
     assert pickle.loads(pickle.dumps(model)).node_count == 2
     with pytest.raises(InputError, match="plain graph"):
         model.require_onnx("run")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [
+        (".dot", 'digraph g { node [cost=2]; a:p -> {b "c" + "d"} [x=<<b>y</b>>]; b [bytes=1e3] }'),
+        (".json", '{"nodes": [{"id":1,"cost":2},{"id":"b"}],"links":[{"source":1,"target":"b"}]}'),
+        (".csv", 'source;target;cost\r\na;"b";2,5\r\nb;;1e3\r\n'),
+    ],
+)
+def test_a_damaged_file_is_read_or_refused(suffix, text):
+    rng = random.Random(0)
+    for _ in range(500):
+        letters = list(text)
+        for _ in range(rng.randint(1, 3)):
+            letters[rng.randrange(len(letters))] = rng.choice(["", "9" * 400, "\0", *text])
+        with suppress(InputError):
+            assert parse_plain("".join(letters), suffix).node_count
