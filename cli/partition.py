@@ -1,6 +1,7 @@
 """`graphwright partition`."""
 
 import shlex
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -10,6 +11,7 @@ from graphwright.analysis.partition.summary import DeviceSummary, FusionSummary
 from graphwright.api.partition import export, partition
 from graphwright.api.partition_result import PartitionResult
 from graphwright.cli.options import (
+    Command,
     json_option,
     output_option,
     size_options,
@@ -35,7 +37,7 @@ _SHOWN = 12
 _WRITING = ("verify", "require_verified", "external_data", "dims", "shapes", "inputs")
 
 
-def _operators_option(name: str, meaning: str) -> Any:
+def _operators_option(name: str, meaning: str) -> Callable[[Command], Command]:
     help_text = f"{meaning}, as Add,Relu or a file that lists them."
     return click.option(
         f"--{name}",

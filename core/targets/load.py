@@ -1,6 +1,7 @@
 """Reads a target: a preset, a user's file in the presets' format, or a list of operators."""
 
 import os
+import re
 import tomllib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -25,7 +26,8 @@ OperatorList = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 FORMAT = 1
 _LIMIT_KEYS = tuple(field.name for field in fields(Limits))
 _TARGET_KEYS = ("format", "name", "source", "version", "supported", "unsupported", "limits")
-_LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".md", ".json")
+_PATH = re.compile(r"^@|[/\\]|\.([a-z]+|TXT|CSV)$")
+"""An operator's name has no folder, and starts with a capital after its domain."""
 _KINDS = {
     int: "a whole number",
     str: "text",
@@ -103,11 +105,10 @@ def _text_of(path: Path) -> str:
 
 
 def _is_path(text: str) -> bool:
-    if text in standard_operators():
-        return False
-    looks_like_one = text.startswith("@") or text.casefold().endswith(_LIST_SUFFIXES)
     # Unlike Path.is_file, this answers for a text that is too long to be a file's name.
-    return looks_like_one or os.path.isfile(text)  # noqa: PTH113
+    if os.path.isfile(text):  # noqa: PTH113
+        return text not in standard_operators()
+    return "," not in text and bool(_PATH.search(text))
 
 
 def parse_target(text: str, name: str = "target", in_model: Collection[str] = ()) -> Target:

@@ -52,14 +52,13 @@ def _wrap(space: Workspace, found: PartitionResult, flags: list[str]) -> None:
         return
     model, verification = made
     _show_verdict(verification)
+
+    def keep() -> None:
+        space.add_version("partitioned", model, ["partition", *flags], verification=verification)
+
     with st.container(horizontal=True):
         model_download(space, model, "partitioned", label="Download the model")
-        st.button(
-            "Keep as a version",
-            on_click=lambda: space.add_version(
-                "partitioned", model, ["partition", *flags], verification=verification
-            ),
-        )
+        st.button("Keep as a version", on_click=keep)
 
 
 def _split(space: Workspace, found: PartitionResult) -> None:

@@ -8,8 +8,10 @@ import pytest
 
 import graphwright
 from graphwright.api import split as split_module
+from graphwright.core.dtypes import FLOAT
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.encode import encode
+from graphwright.core.io.load import parse_text
 from graphwright.passes.partition.split import split_model
 from graphwright.passes.partition.wrap import wrap_groups
 from graphwright.tests.models import model_from, run
@@ -162,6 +164,16 @@ def test_both_exports_are_valid_and_verified(tmp_path, source, options):
     assert onnx.load(tmp_path / "out.onnx").functions
     for path in tmp_path.rglob("*.onnx"):
         onnx.checker.check_model(path, full_check=True)
+
+
+def test_a_model_with_a_custom_operator_is_split_but_not_verified(tmp_path):
+    model = parse_text("""<ir_version: 10, opset_import: ["" : 18, "acme" : 1]>
+    g (float[4] x) => (float[4] y) { a = Relu(x)  b = acme.Warp(a)  c = Neg(b)  y = Abs(c) }""")
+    found = graphwright.partition(model, unsupported="Warp", split=tmp_path)
+    assert found.split_verification.status == "not verified"
+    assert graphwright.load(tmp_path / "02_region1.onnx").graph.inputs[0].dtype == FLOAT
+    with pytest.raises(CheckError, match="not verified"):
+        graphwright.partition(model, split=tmp_path, require_verified=True)
 
 
 def test_the_chain_runs_and_checks_its_inputs(tmp_path):

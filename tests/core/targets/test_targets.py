@@ -85,8 +85,9 @@ def test_a_misspelt_preset():
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError, match=r"npu\.toml: "):
         load_target(tmp_path / "npu.toml")
-    with pytest.raises(InputError, match=r"ops\.txt: "):
-        listed_target(str(tmp_path / "ops.txt"), (), supported=True)
+    for name in (str(tmp_path / "ops"), "no-such-ops.yaml"):
+        with pytest.raises(InputError, match=r"ops(\.yaml)?: "):
+            listed_target(name, (), supported=True)
 
 
 @pytest.mark.parametrize(
