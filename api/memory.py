@@ -11,7 +11,7 @@ from graphwright.analysis.memory.check import check_plan
 from graphwright.analysis.memory.effort import Effort
 from graphwright.analysis.memory.plan import MemoryPlan, Slot
 from graphwright.analysis.memory.planner import DEFAULT_WORK, plan_memory
-from graphwright.analysis.streams.assign import require_within_limits, stored_weights
+from graphwright.analysis.streams.assign import intermediates, require_within_limits
 from graphwright.analysis.streams.schedule import Schedule
 from graphwright.analysis.violations import require_none
 from graphwright.api.scheduling import Workload
@@ -19,7 +19,7 @@ from graphwright.core.collector import collection_paused
 from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.io.load import Source, load
 from graphwright.core.io.staging import write_file
-from graphwright.core.model import Address, NodeId
+from graphwright.core.model import Address, Model, NodeId
 from graphwright.core.progress import report_progress
 from graphwright.core.run.inputs import Inputs
 from graphwright.core.run.sizes import Sizes
@@ -140,6 +140,9 @@ def memory(
     effort = Effort(DEFAULT_WORK, seconds)
     if output is not None:
         _require_exportable(Path(output).suffix)
+        # A plain graph comes in the same formats as a plan.
+        if isinstance(model, str | os.PathLike) and _resolved(model) == _resolved(output):
+            raise InputError(f"cannot write the plan to {output}: that is the model")
     if alignment is not None and alignment not in range(1, _LARGEST_ALIGNMENT + 1):
         raise InputError(f"the alignment must be from 1 to 2^30 bytes, not {alignment!r}")
     opened = load(model)
@@ -148,7 +151,7 @@ def memory(
     lifelong = [lifelong] if isinstance(lifelong, str) else lifelong
     steps: Recorder = [] if record_steps else None
     with collection_paused():
-        _require_intermediates(work, lifelong)
+        _require_intermediates(opened, lifelong)
         plan = checked_plan(
             work, work.schedule(streams), alias, alignment, lifelong, effort=effort, steps=steps
         )
@@ -166,8 +169,6 @@ def memory(
             {node: opened.address(node) for node in plan.schedule.order},
         )
     if output is not None:
-        if any(Path(output).expanduser().resolve() == file.path.resolve() for file in opened.files):
-            raise InputError(f"cannot write the plan to {output}: that is the model")
         write_file(output, result.export(Path(output).suffix))
     return result
 
@@ -197,17 +198,20 @@ def checked_plan(
     return plan
 
 
+def _resolved(path: str | os.PathLike[str]) -> Path:
+    return Path(path).expanduser().resolve()
+
+
 def _require_exportable(suffix: str) -> None:
     if suffix.lower() not in EXPORT_SUFFIXES:
         raise InputError(f"a plan is written as .json, .csv or .h, and not as {suffix!r}")
 
 
-def _require_intermediates(work: Workload, names: Iterable[str]) -> None:
-    weights = stored_weights(work.model)
-    made = {name for name, node in work.dag.producer.items() if node not in weights}
+def _require_intermediates(model: Model, names: Iterable[str]) -> None:
+    made = intermediates(model)
     for name in names:
         if name not in made:
-            raise unknown_name("intermediate tensor in the main graph", name, made)
+            raise unknown_name("intermediate tensor", name, made)
 
 
 def _entries(

@@ -1,11 +1,13 @@
 """Memory: how small can the arena be, and who shares bytes with whom?"""
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import streamlit as st
 
 from graphwright.analysis.memory.plan import describe_gap
+from graphwright.analysis.streams.assign import intermediates
 from graphwright.api.memory import DEFAULT_ALIGNMENT, MemoryResult, memory
 from graphwright.core.units import format_bytes
 from graphwright.pages.memory_parts.panels import PANELS, Shown, remember_click
@@ -23,6 +25,7 @@ from graphwright.views.streams import stream_colors
 
 _ALIGNMENTS = (1, 4, 8, 16, 32, 64, 128, 256, 512, 4096)
 _LIFELONG = "memory.lifelong"
+_MOST_OFFERED = 1000
 
 
 def show() -> None:
@@ -85,14 +88,12 @@ def _choose_options(space: Workspace) -> dict[str, Any]:
         help="Views, results written in place, and Concat and Split without a copy.",
         **setting(space, "memory.alias", True),
     )
-    names = [
-        name
-        for node in model.graph.nodes
-        for name in node.outputs
-        if name and (model.is_plain or node.op != "Constant")
-    ]
+    made = space.cached(intermediates, model)
     # Another version of the model may lack some of them.
-    kept = [name for name in space.settings.get(_LIFELONG, ()) if name in names]
+    kept = [name for name in space.settings.get(_LIFELONG, ()) if name in made]
+    selection = set(space.selection)
+    selected = [name for name, node in made.items() if node in selection]
+    names = list(dict.fromkeys([*kept, *selected, *islice(made, _MOST_OFFERED)]))
     with st.popover("More", icon=":material/tune:"):
         alignment = st.selectbox(
             "Alignment in bytes",
@@ -102,6 +103,7 @@ def _choose_options(space: Workspace) -> dict[str, Any]:
         lifelong = st.multiselect(
             "Lifelong tensors, which share with nothing",
             names,
+            help="In a large model, select a node to find its outputs here.",
             **linked(_LIFELONG, kept, lambda chosen: space.settings.update({_LIFELONG: chosen})),
         )
     return {"alias": alias, "alignment": alignment, "lifelong": lifelong}

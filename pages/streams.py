@@ -161,7 +161,8 @@ def _ancestry(space: Workspace, found: StreamsResult) -> _Shown:
         )
         st.markdown(_describe_ancestors(found, chosen), width="stretch")
     graph, matrix = st.columns(2, vertical_alignment="center")
-    graph.graphviz_chart(ancestry_graph(ancestry, chosen, dark=is_dark()), height=270)
+    source = ancestry_graph(ancestry, chosen, dark=is_dark())
+    graph.graphviz_chart(source, height=_height(found, 270))
     with matrix:
         show_chart(
             ancestry_matrix(ancestry, chosen, dark=is_dark()),
@@ -177,6 +178,11 @@ def _ancestry(space: Workspace, found: StreamsResult) -> _Shown:
     return _Shown(None if chosen is None else {chosen, *ancestry.ancestors[chosen]})
 
 
+def _height(found: StreamsResult, most: int) -> int:
+    """Graphviz fills whatever room it is given."""
+    return min(most, 60 * max(len(found.schedule.streams) - 1, 1))
+
+
 def _describe_ancestors(found: StreamsResult, stream: int | None) -> str:
     if stream is None:
         return "A stream's ancestors are those whose data reaches it. Choose one to light them up."
@@ -184,7 +190,7 @@ def _describe_ancestors(found: StreamsResult, stream: int | None) -> str:
     if not direct:
         return "No other stream feeds it."
     others = sorted(other for level in further for other in level)
-    indirect = f", and through them by {name_streams(others)}" if others else ""
+    indirect = f", and indirectly by {name_streams(others)}" if others else ""
     return f"It is fed directly by {name_streams(direct)}{indirect}."
 
 
@@ -196,14 +202,16 @@ def _search_steps(model: Model, found: StreamsResult) -> list[Step]:
 
 def _search(space: Workspace, found: StreamsResult) -> _Shown:
     steps = space.cached(_search_steps, space.model, found)
-    done = stepper(space, steps, key="ancestry", noun="kind of step", title_of=str.capitalize)
+    done = stepper(
+        space, steps, key="ancestry", start=1, noun="kind of step", title_of=str.capitalize
+    )
     state = steps[done - 1].state if done else {}
     stream = cast(int | None, state.get("stream"))
     levels = cast(Levels, state.get("levels", ()))
     lit = {other: number for number, level in enumerate(levels, 1) for other in level}
     frontier = cast(tuple[int, ...], state.get("frontier", ()))
     source = ancestry_graph(found.ancestry, stream, lit, frontier=frontier, dark=is_dark())
-    st.graphviz_chart(source, height=230)
+    st.container(horizontal_alignment="center").graphviz_chart(source, height=_height(found, 230))
     st.caption(
         "From each stream in turn, a breadth-first search goes against the arrows. "
         "A dashed outline marks the streams whose feeders this step looks at."

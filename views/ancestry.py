@@ -72,6 +72,7 @@ def ancestry_matrix(ancestry: Ancestry, chosen: int | None, *, dark: bool = Fals
         "zeroline": False,
         "fixedrange": True,
         "constrain": "domain",
+        "automargin": True,
     }
     # Bars, because a heat map's cells cannot be clicked in the app.
     cell = 0.92 if is_small else 0.85

@@ -54,7 +54,7 @@ def arena_chart(
             "line_color": [ink if index in outlined else gap for index in shown],
             "line_width": [2.5 if index in outlined else 0.3 + is_small for index in shown],
         },
-        text=[_name(buffer.tensors[0], 14) for buffer in buffers] if is_small else None,
+        text=list(map(_label, buffers)) if is_small else None,
         textfont={"color": list(map(palette.text_on, fills))},
         textposition="inside",
         insidetextanchor="middle",
@@ -71,7 +71,7 @@ def arena_chart(
         uniformtext={"minsize": 10, "mode": "hide"},
         margin=_MARGIN,
         xaxis=_time_axis(model, plan),
-        yaxis=_byte_axis("Address", plan.arena),
+        yaxis=_byte_axis("Address", plan.arena, halvings=3),
     )
 
 
@@ -96,6 +96,11 @@ def _color(model: Model, plan: MemoryPlan, buffer: Buffer) -> Color:
 
 def _name(text: str, limit: int) -> str:
     return escape(visible(text, limit), quote=False)
+
+
+def _label(buffer: Buffer) -> str:
+    """PyTorch ends nearly every name alike."""
+    return _name(buffer.tensors[0].removesuffix("_output_0"), 20)
 
 
 def _describe(buffer: Buffer) -> str:
@@ -128,9 +133,9 @@ def _time_axis(model: Model, plan: MemoryPlan) -> dict[str, object]:
     return axis | {"zeroline": False}
 
 
-def _byte_axis(title: str, top: int) -> dict[str, object]:
+def _byte_axis(title: str, top: int, halvings: int) -> dict[str, object]:
     """Ticks at a power of two, so that they read as round numbers of KiB or MiB."""
-    ticks = range(0, top + 1, 1 << max(top.bit_length() - 3, 0))
+    ticks = range(0, top + 1, 1 << max(top.bit_length() - halvings, 0))
     return {
         "title": title,
         "range": [0, top * 1.06 or 1],
@@ -166,5 +171,5 @@ def live_chart(model: Model, plan: MemoryPlan, moment: int, *, dark: bool = Fals
         hovermode="x",
         margin=_MARGIN,
         xaxis=_time_axis(model, plan),
-        yaxis=_byte_axis("Live", plan.arena),
+        yaxis=_byte_axis("Live", plan.arena, halvings=2),
     )

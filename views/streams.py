@@ -76,6 +76,7 @@ def timeline_chart(
                 "line_width": [2.5 if on else 0.4 + bool(labels) for on in is_chosen],
             },
             text=labels,
+            textfont={"color": list(map(palette.text_on, fills))},
             textposition="inside",
             insidetextanchor="middle",
             textangle=0,
@@ -121,7 +122,10 @@ def _runs(nodes: Sequence[NodeId], timeline: Timeline) -> Iterator[list[NodeId]]
 
 def _label(model: Model, node: NodeId) -> str:
     found = model.nodes[node]
-    return escape(visible(found.label if len(found.label) <= 8 else found.op_type, 16), quote=False)
+    return escape(
+        visible(found.label if model.is_plain or len(found.label) <= 3 else found.op_type, 16),
+        quote=False,
+    )
 
 
 def _describe(model: Model, run: Sequence[NodeId], timeline: Timeline) -> str:

@@ -99,9 +99,10 @@ def _conflict(
         )
         return Sharing(False, "May not share", reason, (maker,))
     before = _paths_to(plan, maker) if before is None else before
-    user = next((node for node in reversed(_users(plan, early)) if node not in before), None)
-    if user is None:
+    unordered = [node for node in _users(plan, early) if node not in before]
+    if not unordered:
         return None
+    user = maker if maker in unordered else unordered[-1]
     uses = "reads" if early in plan.dag.readers else "writes"
     user_name, maker_name = (model.nodes[node].label for node in (user, maker))
     if user == maker:

@@ -56,6 +56,7 @@ def place(
     """Each block's offset."""
     offsets = np.zeros(len(problem.blocks), np.int64)
     start, end = np.zeros(len(problem), np.int64), np.zeros(len(problem), np.int64)
+    is_placed = np.zeros(len(problem), np.bool_)
     walls = np.zeros(0, np.int64)
     for block in recipe.order:
         buffers, size = problem.blocks[block], int(problem.block_size[block])
@@ -64,7 +65,7 @@ def place(
         lows, highs = [_ENDLESS, walls - size], [_ZERO, walls]
         for buffer in buffers:
             others = problem.conflicts(buffer)
-            placed = others[end.take(others) > 0]
+            placed = others.compress(is_placed.take(others))
             lows.append(start.take(placed) - (problem.inset[buffer] + problem.size[buffer]))
             highs.append(end.take(placed) - problem.inset[buffer])
             effort.spend(25 + len(others) / 100)
@@ -79,6 +80,7 @@ def place(
         members = slice(buffers.start, buffers.stop)
         start[members] = offset + problem.inset[members]
         end[members] = start[members] + problem.size[members]
+        is_placed[members] = True
         if listen:
             listen(Decision(block, offset, sum(map(len, highs[2:])), len(bottoms) - 1))
     return offsets

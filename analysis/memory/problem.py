@@ -53,7 +53,6 @@ class Problem:
         """Each buffer's offset within its block."""
         self.block_size: Ints = np.add.reduceat(self.size, self.first)
         self._conflicts: dict[int, NDArray[np.intp]] = {}
-        self._room = _CACHED_CONFLICTS
 
     @classmethod
     def of_intervals(cls, lower: Sequence[int], upper: Sequence[int], sizes: Sequence[int]) -> Self:
@@ -73,8 +72,7 @@ class Problem:
             born_too_soon = self.birth < self.release[buffer].take(self.stream)
             dead_too_late = self.release[:, self.stream[buffer]] > self.birth[buffer]
             found = np.flatnonzero(born_too_soon & dead_too_late)
-            if len(found) <= self._room:
-                self._room -= len(found)
+            if len(found) * len(self) <= _CACHED_CONFLICTS:
                 self._conflicts[buffer] = found
         return found
 

@@ -15,7 +15,7 @@ from graphwright.analysis.memory.sections import Sections
 from graphwright.core.progress import report_progress
 
 _BASELINE_WORK = 12e6
-"""No further heuristic starts after this much. It takes some 10^8 conflicts to get there."""
+"""Only as many of the heuristics run as fit in this. All do, below some 10^8 conflicts."""
 _SEARCHED_BUFFERS = 700
 """The search's tables grow with the square of this. Smaller buffers are fitted in afterwards."""
 _AIMS = (0.5, 0.0, 0.25, 0.0, 0.8, 0.0)
@@ -38,10 +38,12 @@ class Solution:
 def solve(problem: Problem, effort: Effort) -> Solution:
     report_progress("Finding the bound and a first layout")
     first, *others = somas_recipes(problem)
+    work_before = effort.work_done
     solver = _Solver(problem, effort, first)
     baseline = {first.name: solver.height}
+    work_of_one = effort.work_done - work_before
     for recipe in others:
-        if solver.can_improve and effort.work_done < _BASELINE_WORK:
+        if solver.can_improve and work_of_one * (len(baseline) + 1) <= _BASELINE_WORK:
             report_progress("Trying SOMAS's heuristics", len(baseline), 1 + len(others))
             baseline[recipe.name] = solver.attempt(recipe)
     if solver.goes_on:

@@ -33,6 +33,13 @@ def stored_weights(model: Model) -> frozenset[NodeId]:
     return frozenset(node.id for node in model.nodes.values() if node.op == "Constant")
 
 
+def intermediates(model: Model) -> dict[str, NodeId]:
+    """The tensors that the main graph computes, and the node that makes each."""
+    weights = stored_weights(model)
+    working = (node for node in model.graph.nodes if node.id not in weights)
+    return {name: node.id for node in working for name in node.outputs if name}
+
+
 def assign_streams(
     dag: Dag,
     time: Mapping[NodeId, float],

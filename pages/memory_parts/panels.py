@@ -28,6 +28,8 @@ from graphwright.views.memory import MOST_RECTANGLES, arena_chart, live_chart
 _PAIR = "memory.pair"
 _MOMENT = "memory.moment"
 _MOST_OFFERED = 5000
+_RING = palette.TEXT
+"""Every hue may be a stream's."""
 _BYTES = st.column_config.NumberColumn(format="localized")
 
 
@@ -83,7 +85,7 @@ def _arena(space: Workspace, found: MemoryResult) -> Shown:
     marked = _tensors_of(plan, space.selection, space.settings.get(SELECTED_TENSOR))
     _show_arena(space, plan, marked, 340)
     if not marked:
-        pale = " A pale tail is time that other streams may still need it."
+        pale = " A pale tail is time for which a slower stream may still need it."
         cut = f" These are the {MOST_RECTANGLES:,} largest."
         st.caption(
             "A rectangle is a tensor and its aliases. Click one, or a node; drag to zoom."
@@ -103,7 +105,7 @@ def _arena(space: Workspace, found: MemoryResult) -> Shown:
         f"{' (measured)' if entry and entry.measured else ''} at offset {slot.offset:,}, "
         f"and shares bytes with {counted(len(sharers), 'other tensor')}."
     )
-    return Shown(Overlay(marks=[Mark("Uses the same bytes", nodes=_producers(plan, sharers))]))
+    return Shown(Overlay(marks=[Mark("Uses the same bytes", _RING, _producers(plan, sharers))]))
 
 
 def _peak(space: Workspace, found: MemoryResult) -> Shown:
@@ -141,7 +143,7 @@ def _peak(space: Workspace, found: MemoryResult) -> Shown:
     _size_table(space, plan, sizes)
     producers = _producers(plan, sizes)
     label = "Makes the bound" if worst else "Live at this moment"
-    mark = Mark(label, nodes=producers, tensors=list(sizes))
+    mark = Mark(label, _RING, producers, list(sizes))
     return Shown(Overlay(marks=[mark]), _producers(plan, nlargest(1, sizes, sizes.__getitem__)))
 
 
@@ -192,19 +194,21 @@ def _sharing(space: Workspace, found: MemoryResult) -> Shown:
     )
     _show_arena(space, plan, pair, 230)
     marks = [Mark("The two tensors", palette.ACCENT, tensors=pair)]
-    marks += [Mark("Decides it", nodes=sharing.nodes)] * bool(sharing.nodes)
+    marks += [Mark("Decides it", _RING, sharing.nodes)] * bool(sharing.nodes)
     marks += [Mark("Synchronisation", palette.RED, edges=sharing.syncs)] * bool(sharing.syncs)
     return Shown(Overlay(marks=marks), sharing.nodes[-1:])
 
 
 def _placement(space: Workspace, found: MemoryResult) -> Shown:
     steps = found.steps
-    done = stepper(space, steps, key="memory", noun="kind of step", title_of=str.capitalize)
+    done = stepper(
+        space, steps, key="memory", start=1, noun="kind of step", title_of=str.capitalize
+    )
     placed = [i for step in steps[:done] for i in cast(tuple[int, ...], step.state["buffers"])]
     step = steps[done - 1] if done else None
     _show_arena(space, found.plan, step.tensors if step else (), 260, placed)
     st.caption(f"These are the steps of the method that won: {found.plan.method}.")
-    marks = [Mark("Placed now", nodes=step.nodes, tensors=step.tensors)] if step else []
+    marks = [Mark("Placed now", _RING, step.nodes, step.tensors)] if step else []
     waiting = [node for later in steps[done:] for node in later.nodes]
     return Shown(Overlay(marks=marks, dimmed=waiting), step.nodes[:1] if step else ())
 

@@ -1,0 +1,82 @@
+"""The pages Streams and Memory."""
+
+import json
+import zipfile
+
+import pytest
+
+from graphwright.tests.analysis.streams.graphs import plain
+
+STREAM_VIEWS = ("Timeline", "Ancestry", "Ancestry search", "Time and memory", "Export")
+MEMORY_VIEWS = ("Arena", "Peak", "Two tensors", "Placement", "Export")
+
+
+def choose(run, key, value):
+    run.app.button_group(key=key).set_value(value)
+    run.settle()
+    assert not run.app.error
+
+
+def figures(run):
+    return {metric.label: metric.value for metric in run.app.metric}
+
+
+@pytest.mark.parametrize(("page", "views"), [("streams", STREAM_VIEWS), ("memory", MEMORY_VIEWS)])
+def test_every_view_takes_a_wide_plain_graph_and_keeps_names_as_text(run_page, page, views):
+    names = [f"<b>[{index}](x)" for index in range(70)]
+    edges = [edge for name in names for edge in (("top", name), (name, "end"))]
+    run = run_page(page, plain(edges, {name: {} for name in ("top", *names, "end")}))
+    run.space.select([1])
+    choose(run, f"{page}.count", "max")
+    for view in views:
+        choose(run, f"{page}.view", view)
+        assert "--streams max" in run.app.code[-1].value
+        texts = (*run.app.markdown, *run.app.caption, *run.app.warning)
+        assert not any("<b>" in element.value for element in texts)
+        assert not any(
+            "<b>[" in chart.proto.spec.encode().decode("unicode_escape")
+            for chart in run.app.get("plotly_chart")
+        )
+
+
+def test_choosing_a_stream_names_its_ancestors(run_page):
+    run = run_page("streams", "sample:branchy")
+    choose(run, "streams.view", "Ancestry")
+    run.app.selectbox(key="streams-chosen").set_value(2)
+    run.settle()
+    said = [element.value for element in run.app.markdown]
+    assert "It is fed directly by stream 0, and indirectly by streams 1 and 3." in said
+
+
+def test_memory_follows_its_options_and_explains_a_pair(run_page):
+    run = run_page("memory", "sample:two_streams")
+    choose(run, "memory.view", "Two tensors")
+    assert figures(run)["Arena, optimal"] == "7.0 KiB"
+    assert "May share, and do" in run.app.success[0].value
+    choose(run, "memory.count", 2)
+    assert figures(run)["Arena, optimal"] == "12.0 KiB"
+    assert "Neither waits for the other" in run.app.warning[0].value
+    run.app.toggle(key="memory.alias").set_value(False)
+    run.app.multiselect(key="memory.lifelong").set_value(["f"])
+    run.settle()
+    assert figures(run)["Arena, optimal"] == "14.0 KiB"
+    assert run.app.code[-1].value.endswith("--streams 2 --no-alias --lifelong f")
+
+
+def test_the_arena_is_linked_to_the_canvas_and_both_pages_export(visit):
+    visitor = visit().open("sample:two_streams", then="memory")
+    page = visitor.page
+    rectangle = visitor.keyed("memory-arena").locator(".bartext", has_text="d").bounding_box()
+    page.mouse.move(rectangle["x"] - 9, rectangle["y"])
+    page.locator(".hovertext").wait_for()
+    page.mouse.click(rectangle["x"] - 9, rectangle["y"])
+    page.get_by_text("takes 4.0 KiB at offset 0").wait_for()
+    page.locator('.gw-canvas[data-selected="3"]').wait_for()
+
+    page.get_by_role("radio", name="Export").click()
+    assert json.loads(visitor.download("JSON").read_text())["arena_bytes"] == 7 * 1024
+    visitor.go("streams")
+    page.get_by_role("radio", name="Export").click()
+    with zipfile.ZipFile(visitor.download("Model and partition file")) as archive:
+        partition = json.loads(archive.read("two_streams-streams.streams.json"))
+    assert partition["streams"] == [["a", "b", "c", "f"], ["d", "e"]]
