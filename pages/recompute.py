@@ -19,7 +19,7 @@ from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
-from graphwright.views.recompute import frontier_chart, live_chart, plan_overlay
+from graphwright.views.recompute import first_restart, frontier_chart, live_chart, plan_overlay
 
 _CHART_HEIGHT = 180
 _WORTH_A_LOOK = 0.2
@@ -102,8 +102,13 @@ def _show_plan(space: Workspace, study: Study, choices: Choices, result: Recompu
             else:
                 _show_tradeoff(space, study, result)
         overlay = plan_overlay(result.model, result.copies, result.checkpoints, result.peak.node)
+        focus = first_restart(result.model, result.copies, result.checkpoints)
+        if view == "Peak" and result.peak.node is not None:
+            focus = (result.peak.node,)
         with picture:
-            workspace_canvas(space, key="recompute-canvas", model=result.model, overlay=overlay)
+            workspace_canvas(
+                space, key="recompute-canvas", model=result.model, overlay=overlay, focus=focus
+            )
     with side:
         command_box(space, "recompute", "-o", choices.output, *choices.flags(space))
 

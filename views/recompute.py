@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from html import escape
+from itertools import islice
 
 from plotly import graph_objects as go
 
@@ -24,6 +25,10 @@ _SHOWN_SHARE = 0.6
 
 def _unit_for(largest: int) -> tuple[str, int]:
     return next((unit for unit in _UNITS if largest >= 4 * unit[1]), ("B", 1))
+
+
+def _title(text: str) -> dict[str, object]:
+    return {"text": text, "standoff": 4}
 
 
 def frontier_chart(
@@ -69,9 +74,13 @@ def frontier_chart(
     return figure.update_layout(
         legend=_LEGEND,
         margin=_MARGIN,
-        xaxis={"title": f"Predicted peak ({unit})", "rangemode": "tozero", "fixedrange": True},
+        xaxis={
+            "title": _title(f"Predicted peak ({unit})"),
+            "rangemode": "tozero",
+            "fixedrange": True,
+        },
         yaxis={
-            "title": "More FLOPs",
+            "title": _title("More FLOPs"),
             "tickformat": "~%",
             "range": [-top / 20, top],
             "fixedrange": True,
@@ -105,8 +114,8 @@ def live_chart(
     return figure.update_layout(
         legend=_LEGEND,
         margin=_MARGIN,
-        xaxis={"title": "Nodes run", "fixedrange": True},
-        yaxis={"title": f"Live ({unit})", "rangemode": "tozero", "fixedrange": True},
+        xaxis={"title": _title("Nodes run"), "fixedrange": True},
+        yaxis={"title": _title(f"Live ({unit})"), "rangemode": "tozero", "fixedrange": True},
     )
 
 
@@ -127,6 +136,15 @@ def plan_overlay(
         colors=Categories(kinds, colors) if copies else None,
         marks=[] if peak is None else [Mark("Sets the peak", palette.RED, [peak])],
     )
+
+
+def first_restart(
+    model: Model, copies: Collection[NodeId], checkpoints: Collection[str]
+) -> tuple[NodeId, ...]:
+    """The first copy that starts from a checkpoint: a place where the plan shows itself."""
+    kept = set(checkpoints)
+    starts = (n.id for n in model.graph.nodes if n.id in copies and kept.intersection(n.inputs))
+    return tuple(islice(starts, 1))
 
 
 def step_overlay(

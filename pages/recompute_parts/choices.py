@@ -11,7 +11,7 @@ from graphwright.pages.shared.commands import size_flags
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.workspace import Workspace
 from graphwright.passes.recompute.megengine import SearchOptions
-from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE
+from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE, SAME_PEAK
 from graphwright.passes.recompute.problem import lowest_within
 
 _PLANNERS: dict[Strategy, str] = {"graphwright": "Graphwright", "megengine": "MegEngine"}
@@ -66,7 +66,7 @@ def choose_budget(space: Workspace, study: Study, choices: Choices) -> Choices:
         unmoved = plans[0]
     else:
         plans = study.planner.frontier
-        unmoved = lowest_within(plans, DEFAULT_EXTRA_COMPUTE * study.problem.flops)
+        unmoved = lowest_within(plans, DEFAULT_EXTRA_COMPUTE * study.problem.flops, SAME_PEAK)
     # Of peaks that read the same, the highest, which costs least.
     stops = {format_bytes(plan.peak): plan.peak for plan in plans}
     stops[format_bytes(unmoved.peak)] = unmoved.peak

@@ -31,6 +31,8 @@ from graphwright.passes.recompute.prune import prune
 from graphwright.passes.recompute.reorder import find_orders
 
 DEFAULT_EXTRA_COMPUTE = 0.3
+SAME_PEAK = 0.005
+"""Peaks this close count as equal, so that no compute is spent on a few bytes."""
 
 _POLICIES = (
     Policy(),
@@ -42,10 +44,9 @@ _POLICIES = (
 _ORDERS = 6
 _RUNGS = 12
 _BISECTIONS = 6
-_PRECISION = 0.005
-"""Bisection stops when the two peaks are this close."""
 _HOPELESS = 1.3
 _FEW_RERUNS = 10
+"""Pruning seldom rescues a plan this many times dearer than the best, with this many more runs."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,8 @@ class Planner:
             allowance = extra_compute * self._problem.flops
             if extra_compute != DEFAULT_EXTRA_COMPUTE:
                 search.lower_peak(allowance)
-            search.polish(lowest_within(search.plans, allowance).peak)
-            plan: Plan | None = lowest_within(search.plans, allowance)
+            search.polish(lowest_within(search.plans, allowance, SAME_PEAK).peak)
+            plan: Plan | None = lowest_within(search.plans, allowance, SAME_PEAK)
         else:
             search.polish(budget)
             if (best := cheapest_within(search.plans, budget)) and best.copies:
@@ -157,7 +158,7 @@ class _Search:
             middle = self._on_grid((low + high + 1) // 2)
             if middle <= low:
                 middle += self._problem.grain
-            if middle >= high or high - low <= _PRECISION * high:
+            if middle >= high or high - low <= SAME_PEAK * high:
                 return
             self._fit(middle, _SURVEY)
             high = lowest_within(self.plans, allowance).peak
@@ -201,6 +202,7 @@ class _Search:
             added = sum(problem.tasks[index].flops for index in schedule) - problem.flops
             if added > _HOPELESS * rival.added_flops:
                 return None
+        # Pruning, in the evictor's units of work.
         self._work += 2 * len(schedule) + 40 * reruns
         plan = prune(problem, schedule, budget)
         self._origins.setdefault(plan.schedule, (recipe, budget))

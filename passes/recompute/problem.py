@@ -154,9 +154,12 @@ def cheapest_within(plans: Iterable[Plan], budget: int) -> Plan | None:
     return min(fitting, key=lambda plan: (plan.cost, plan.peak), default=None)
 
 
-def lowest_within(plans: Iterable[Plan], added_flops: float) -> Plan:
-    affordable = (plan for plan in plans if plan.added_flops <= added_flops)
-    return min(affordable, key=lambda plan: (plan.peak, plan.cost))
+def lowest_within(plans: Iterable[Plan], added_flops: float, tie: float = 0.0) -> Plan:
+    """The cheapest of the affordable plans whose peak is within the share `tie` of the lowest."""
+    affordable = [plan for plan in plans if plan.added_flops <= added_flops]
+    lowest = min(plan.peak for plan in affordable)
+    limit = lowest + int(lowest * tie)
+    return min((p for p in affordable if p.peak <= limit), key=lambda p: (p.cost, p.peak))
 
 
 @dataclass(frozen=True)
