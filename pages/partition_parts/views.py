@@ -32,6 +32,7 @@ _NARROW_NAMES = {"Node": st.column_config.TextColumn(width=130)}
 _ROW_PIXELS = 32
 _MOST_PAIRS = 300
 _MOST_BOXES = 30
+_PROOF_IN_VIEW = 6
 _MOST_SETS = 100
 
 
@@ -127,7 +128,7 @@ def blame_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator)
         height=_height(len(nodes), 4),
         column_config=_NARROW_NAMES,
     )
-    return Picture(with_proof(outlines(space, found), device.proof))
+    return Picture(with_proof(outlines(space, found), device.proof), device.proof[:_PROOF_IN_VIEW])
 
 
 def apart_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator) -> Picture:
@@ -200,7 +201,7 @@ def diagram_view(space: Workspace, found: PartitionResult, above: DeltaGenerator
         f"Each {layout.noun} is one box, and an arrow carries the bytes that pass along it. "
         "The picture has no cycle, so the boxes can run one after another."
     )
-    with above.container(height=520, horizontal_alignment="center", key="partition-diagram"):
+    with above.container(border=True, horizontal_alignment="center", key="partition-diagram"):
         st.graphviz_chart(dot)
     st.download_button("Download as DOT", dot, "groups.dot", icon=":material/download:")
     return Picture(None)

@@ -21,6 +21,14 @@ def test_every_view_in_both_modes(run_page):
     assert page.app.code[0].value == "graphwright partition sample:control_flow --unsupported Relu"
 
 
+def test_a_plain_graph_cannot_be_exported(run_page, tmp_path):
+    (tmp_path / "g.csv").write_text("source,target,op\na,b,Relu\nb,c,**Top K**\na,c,\nc,,Add\n")
+    page = run_page("partition", tmp_path / "g.csv")
+    for view in ("Blame", "Why apart", "Diagram", "Export"):
+        assert show(page, mode="My operators", lacking={"**Top K**"}, view=view)["Regions"] == "2"
+    assert "plain graph" in page.app.info[0].value
+
+
 def test_the_offered_size_admits_the_nodes(run_page):
     page = run_page("partition", "sample:residual_cnn")
     page.space.target_source = "nnapi"
