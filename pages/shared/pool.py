@@ -14,6 +14,7 @@ from typing import Any
 
 from graphwright.core.errors import GraphwrightError, one_line
 from graphwright.core.progress import Progress, listening
+from graphwright.core.run import channel
 from graphwright.core.run.child import CancelledError, Child, ChildError
 from graphwright.core.storage import spilling_to
 
@@ -101,7 +102,7 @@ class Pool:
         started = time.monotonic()
         try:
             with listening(lambda progress: setattr(job, "progress", progress)):
-                job.result = child.call(_call_with_scratch, job.call, job.scratch)
+                job.result = child.call(_call_with_scratch, _packed(job.call), job.scratch)
         except GraphwrightError as error:
             if isinstance(error, ChildError):
                 logging.getLogger(__name__).error("A job failed", exc_info=error)
@@ -136,9 +137,19 @@ def _import_library() -> None:
         import_module(f"graphwright.{module}")
 
 
-def _call_with_scratch(call: Any, scratch: Path) -> Any:
+def _packed(call: object) -> bytes:
+    """A page's thread may fill in a cached property of what is being pickled, each at most once."""
+    while True:
+        try:
+            return channel.pack(call)
+        except RuntimeError as error:
+            if "changed size during iteration" not in str(error):
+                raise
+
+
+def _call_with_scratch(packed: bytes, scratch: Path) -> Any:
     with spilling_to(scratch):
-        return call()
+        return channel.unpack(packed)()
 
 
 pool = Pool()

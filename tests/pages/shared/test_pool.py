@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from graphwright.core.io.load import load
 from graphwright.core.progress import Progress
 from graphwright.core.run.child import CancelledError, TimeLimitError
 from graphwright.pages.shared.pool import Job, Pool
@@ -49,3 +50,12 @@ def test_a_failure_costs_only_its_own_job(pool, tmp_path):
     endless = Job(partial(wait_for, tmp_path / "never"), tmp_path, time_limit=0.1)
     assert isinstance(ended(pool.submit(endless)).error, TimeLimitError)
     assert ended(pool.submit(Job(partial(abs, -1), tmp_path))).result == 1
+
+
+def test_a_model_can_be_looked_at_while_it_is_sent(pool, tmp_path):
+    class Onlooker:
+        def __reduce__(self):
+            return str, (model.node_count,)
+
+    model = load("sample:hard_swish").changed(name=Onlooker())
+    assert ended(pool.submit(Job(partial(getattr, model, "name"), tmp_path))).result == "5"
