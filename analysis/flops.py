@@ -56,7 +56,14 @@ def count_flops(node: Node, shape_of: ShapeOf) -> int | None:
     formula = _FORMULAS.get(node.op)
     try:
         return formula(_Call(node, shape_of)) if formula else None
-    except (_UnknownShapeError, LookupError, TypeError, ValueError, ZeroDivisionError):
+    except (
+        _UnknownShapeError,
+        AttributeError,
+        LookupError,
+        TypeError,
+        ValueError,
+        ZeroDivisionError,
+    ):
         return None  # A malformed node has no count either; running it will say what is wrong.
 
 
@@ -114,11 +121,17 @@ def _attention(call: _Call) -> int:
 
 
 def _resize(call: _Call) -> int:
-    taps = {"linear": 2, "cubic": 4}.get(call.node.attributes.get("mode", "nearest"))
+    taps = _TAPS.get(call.node.attributes.get("mode", "nearest"))
     if taps is None:
         return 0
     sides = zip(call.input(0), call.shape(call.node.output), strict=True)
     return 2 * call.written * prod(taps for before, after in sides if before != after)
+
+
+def _grid_sample(call: _Call) -> int:
+    """Before opset 20 the modes were called bilinear and bicubic."""
+    taps = _TAPS.get(call.node.attributes.get("mode", "linear").removeprefix("bi"), 0)
+    return 2 * call.written * prod(taps for _ in call.input(0)[2:])
 
 
 def _fourier(call: _Call) -> int:
@@ -139,6 +152,8 @@ def _per_input(count: int) -> Callable[[_Call], int]:
     return lambda call: count * call.read
 
 
+_TAPS = {"linear": 2, "cubic": 4}
+"""How many neighbours an interpolation weighs along one axis."""
 _SOFTMAX = 5
 """Maximum, subtraction, exponential, sum and division."""
 
@@ -148,7 +163,7 @@ MOVES_DATA = frozenset(
     Optional OptionalGetElement OptionalHasElement Pad Reshape ReverseSequence SequenceAt
     SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength Shape Size Slice
     SpaceToDepth Split SplitToSequence Squeeze TensorScatter Tile Transpose Trilu
-    Unsqueeze""".split()  # noqa: SIM905
+    Unsqueeze BitCast MaxUnpool""".split()  # noqa: SIM905
 )
 
 _GROUPS: dict[str, Callable[[_Call], int]] = {
@@ -156,13 +171,13 @@ _GROUPS: dict[str, Callable[[_Call], int]] = {
     BitwiseOr BitwiseXor Ceil Cos Cosh Div Equal Erf Exp Floor Greater GreaterOrEqual IsInf IsNaN
     Less LessOrEqual Log Mod Mul Neg Not Or Pow RandomNormal RandomNormalLike RandomUniform
     RandomUniformLike Range Reciprocal Relu Round Sign Sin Sinh Sqrt Sub Tan Tanh ThresholdedRelu
-    Where Xor""": _per_output(1),
+    Where Xor Expm1 Log1p""": _per_output(1),
     "BatchNormalization Clip DequantizeLinear LeakyRelu PRelu Shrink": _per_output(2),
     "Celu Elu QuantizeLinear RotaryEmbedding Sigmoid Softplus Softsign": _per_output(3),
     "HardSigmoid Selu Swish": _per_output(4),
     "DynamicQuantizeLinear Gelu HardSwish Mish com.microsoft::Gelu": _per_output(5),
     """ArgMax ArgMin CumProd CumSum GlobalAveragePool GlobalMaxPool Hardmax NonZero ReduceLogSum
-    ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum""": _per_input(1),
+    ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Col2Im""": _per_input(1),
     "GlobalLpPool ReduceL1 ReduceL2 ReduceLogSumExp ReduceSumSquare": _per_input(2),
     "LpNormalization": _per_input(3),
     "RMSNormalization SimplifiedLayerNormalization": _per_input(4),
@@ -186,6 +201,7 @@ _GROUPS: dict[str, Callable[[_Call], int]] = {
     "GRU LSTM RNN": _recurrent,
     "Attention": _attention,
     "Resize Upsample": _resize,
+    "GridSample": _grid_sample,
     "DFT STFT": _fourier,
     "Scatter ScatterElements ScatterND": _scatter,
 }

@@ -122,10 +122,10 @@ def depth(
 
 
 def depth_steps(model: Model) -> list[Step]:
-    """How the main graph's depths are found, one node at a time."""
+    """How the main graph's depths are found, one node at a time. A Constant is only a weight."""
     steps: list[Step] = []
     measure_depths(Dag.of(model), steps, input_depth=-model.is_plain)
-    return steps
+    return [s for s in steps if model.is_plain or model.nodes[s.nodes[0]].op != "Constant"]
 
 
 def _checked_depths(model: Model, dag: Dag) -> Depths:

@@ -27,6 +27,7 @@ from graphwright.pages.shared.workspace import Workspace
 from graphwright.views.amounts import as_number, format_time, or_unknown
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.depth import (
+    cut_chart,
     cut_overlay,
     layer_chart,
     path_overlay,
@@ -37,7 +38,6 @@ from graphwright.views.depth import (
 _Picture = tuple[Overlay, tuple[int, ...]]
 """What a view lays over the canvas, and the nodes that it looks at."""
 _COMPACT = st.column_config.NumberColumn(format="compact")
-_KIB = st.column_config.NumberColumn(format="%,.1f KiB")
 _CONTROLS_HEIGHT = 80
 """The same in every view, so that the canvas below stays where it is."""
 
@@ -202,7 +202,7 @@ def _cut(space: Workspace, found: DepthResult, controls: DeltaGenerator) -> _Pic
     layers, ends = found.layers, (0, found.depths.deepest)
     with controls:
         cut = _depth_slider(space, "Cut below depth", "depth.cut", ends, ends[1] // 2)
-    crossing = found.crossing(cut)
+    crossing = dict(sorted(found.crossing(cut).items(), key=lambda item: -(item[1] or 0)))
     above = sum(layer.time for layer in layers if layer.depth <= cut)
     show_figures(
         {
@@ -211,27 +211,24 @@ def _cut(space: Workspace, found: DepthResult, controls: DeltaGenerator) -> _Pic
             "Work above the cut": f"{above / (found.critical_path.work or 1):.0%}",
         }
     )
-    series = {"Bytes that cross": [layer.cut_bytes for layer in layers]}
     show_chart(
-        layer_chart(layers, series, (cut, cut), dark=is_dark()),
+        cut_chart(layers, cut, dark=is_dark()),
         key="depth-cut-chart",
         height=150,
         on_click=lambda point: space.settings.update({f"depth.cut{ends}": point["x"]}),
     )
-    scale, style = (1, None) if space.model.is_plain else (1024, _KIB)
-    sizes = [size and size / scale for size in map(as_number, crossing.values())]
     producer = space.cached(Dag.of, space.model).producer
     linked_table(
         space,
         [(producer[name],) if name in producer else () for name in crossing],
         {
             "Tensor": [shortened(name) for name in crossing],
-            "Size": sizes,
+            "Bytes": [as_number(size) for size in crossing.values()],
             "Made at depth": [found.cuts.spans[name].start for name in crossing],
         },
         key="depth-cut-table",
         height="stretch",
-        column_config={"Size": style},
+        column_config={"Bytes": st.column_config.NumberColumn(format="localized")},
     )
     return cut_overlay(cut, list(crossing)), found.depths.layers.get(cut, layers[0].nodes)
 

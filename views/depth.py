@@ -39,11 +39,29 @@ def step_overlay(steps: Sequence[Step], done: int) -> Overlay:
         step.nodes[0]: "no depth" if step.state["depth"] is None else f"depth {step.state['depth']}"
         for step in steps[:done]
     }
-    marks = [
-        Mark("This step, and the deepest tensor that it reads", nodes=s.nodes, tensors=s.tensors)
-        for s in steps[:done][-1:]
-    ]
+    marks = [Mark("Visited now", nodes=s.nodes, tensors=s.tensors) for s in steps[:done][-1:]]
     return Overlay(marks=marks, dimmed=[s.nodes[0] for s in steps[done:]], notes=notes)
+
+
+def cut_chart(layers: Sequence[Layer], cut: int, *, dark: bool = False) -> go.Figure:
+    """On a log scale, since it is the narrow places that one looks for."""
+    series = {"Bytes that cross": [layer.cut_bytes for layer in layers]}
+    figure = layer_chart(layers, series, (layers[0].depth, layers[-1].depth), dark=dark)
+    line = {"color": palette.CHANGED.on(dark), "width": 2}
+    return figure.update_layout(
+        yaxis={"type": "log", "nticks": 4},
+        shapes=[
+            {
+                "type": "line",
+                "x0": cut,
+                "x1": cut,
+                "y0": 0,
+                "y1": 0.8,
+                "yref": "paper",
+                "line": line,
+            }
+        ],
+    )
 
 
 def layer_chart(
@@ -65,7 +83,7 @@ def layer_chart(
     for row, (name, values) in enumerate(series.items()):
         axis = str(row + 1) if row else ""
         top, bottom = 1 - row / len(series), 1 - (row + 1) / len(series)
-        color, faint = palette.series_color(row).on(dark), palette.BORDER.on(dark)
+        color, faint = palette.series_color(row).on(dark), palette.EDGE.on(dark)
         figure.add_bar(
             x=depths,
             y=[max(value or 0 for value in values[start : start + run]) for start in starts],

@@ -22,6 +22,7 @@ def costs_of(model, **options):
         ("float[1,1,4,4] a", "MaxPool<kernel_shape=[2,2], strides=[2,2]>(a)", 16),
         ("float[7,2,3] a, float[7,3,4] b", 'Einsum<equation="...ij,...jk">(a, b)', 2 * 7 * 24),
         ("float[5,1,3] a, float[1,8,3] w, float[1,8,2] r", "LSTM<hidden_size=2>(a, w, r)", 400),
+        ("float[1,1,4,4] a, float[1,3,3,2] b", "GridSample(a, b)", 2 * 9 * 4),
         ("float[2,1] a, float[3] b", "Add(a, b)", 6),
         ("float[2,3] a", "Transpose(a)", 0),
     ],
