@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint types lock
+.PHONY: run test lint types docs lock
 
 run: $(INSTALLED)
 	$(BIN)/graphwright app
@@ -21,6 +21,9 @@ types: $(INSTALLED)
 	"$(CURDIR)/$(BIN)/mypy" --config-file graphwright/pyproject.toml \
 		--cache-dir "$(CURDIR)/.mypy_cache" -p graphwright; \
 	status=$$?; rm -r "$$folder"; exit $$status
+
+docs: $(INSTALLED)
+	$(BIN)/python -m graphwright.views.rule_reference docs/rules.md
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -33,12 +33,53 @@ _HOMES = {
     "recompute": "api.recompute",
     "open_session": "api.recompute",
     "quantize": "api.quantize",
+    "rule": "passes.rewrite.rule",
+    "Example": "passes.rewrite.rule",
+    "Priority": "passes.rewrite.rule",
+    "Replace": "passes.rewrite.proposal",
+    "Decline": "passes.rewrite.proposal",
+    "op": "passes.rewrite.proposal",
 }
-__all__ = sorted(_HOMES)
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from graphwright.api.allocate import allocate as allocate
+    from graphwright.api.depth import depth as depth
+    from graphwright.api.diff import diff as diff
+    from graphwright.api.draw import draw as draw
+    from graphwright.api.extract import extract as extract
+    from graphwright.api.info import info as info
+    from graphwright.api.launch import launch as launch
+    from graphwright.api.memory import memory as memory
+    from graphwright.api.optimize import optimize as optimize
+    from graphwright.api.partition import partition as partition
+    from graphwright.api.profile import profile as profile
+    from graphwright.api.quantize import quantize as quantize
+    from graphwright.api.recompute import open_session as open_session
+    from graphwright.api.recompute import recompute as recompute
+    from graphwright.api.rules import rules as rules
+    from graphwright.api.split import run_split as run_split
+    from graphwright.api.streams import streams as streams
+    from graphwright.api.training_step import training_step as training_step
+    from graphwright.api.verify import verify as verify
+    from graphwright.core.errors import CheckError as CheckError
+    from graphwright.core.errors import GraphwrightError as GraphwrightError
+    from graphwright.core.errors import InputError as InputError
+    from graphwright.core.io.load import load as load
+    from graphwright.core.io.save import save as save
+    from graphwright.core.model import Model as Model
+    from graphwright.passes.rewrite.proposal import Decline as Decline
+    from graphwright.passes.rewrite.proposal import Replace as Replace
+    from graphwright.passes.rewrite.proposal import op as op
+    from graphwright.passes.rewrite.rule import Example as Example
+    from graphwright.passes.rewrite.rule import Priority as Priority
+    from graphwright.passes.rewrite.rule import rule as rule
+else:
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

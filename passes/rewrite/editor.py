@@ -4,6 +4,7 @@ A name stands for one value for ever. So a fact about a tensor never turns false
 tensor comes to be computed; it can only be made more precise.
 """
 
+import heapq
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -50,7 +51,7 @@ class Editor:
         """Nodes that built-in rules must not look into."""
         self._readers: dict[str, Nodes] = {}
         self._by_inputs: dict[Hashable, Nodes] = {}
-        self._by_values: dict[Hashable, dict[str, None]] = {}
+        self._by_values: dict[Hashable, list[tuple[int, NodeId]]] = {}
         self._constants: dict[GraphId, dict[str, None]] = {}
         self._small_constants: dict[bytes, dict[str, None]] = {}
         for graph in model.graphs.values():
@@ -104,10 +105,17 @@ class Editor:
     def same_operator_and_inputs(self, node: Node) -> Iterable[Node]:
         return self._by_inputs[_input_key(node)].values()
 
-    def with_values(self, fact: Fact) -> Iterable[str]:
-        """The computed tensors that are proved to hold these symbolic elements."""
-        names = self._by_values.get((fact.dtype, fact.shape, fact.values), ())
-        return (name for name in names if name in self.producers)
+    def first_holders(self, fact: Fact, graph: GraphId) -> Iterator[Node]:
+        """In the graph and each one around it, the first node proved to give these elements."""
+        while True:
+            heap = self._by_values.get((graph, fact.dtype, fact.shape, fact.values), [])
+            while heap and heap[0][1] not in self.nodes:
+                heapq.heappop(heap)
+            if heap:
+                yield self.nodes[heap[0][1]]
+            if graph not in self.owners:
+                return
+            graph = self.nodes[self.owners[graph]].graph
 
     def equal_constant(self, tensor: Tensor, graph: GraphId) -> str | None:
         names = self._small_constants.get(tensor.digest, ()) if tensor.is_in_memory else ()
@@ -162,7 +170,7 @@ class Editor:
             better = best_of(self.fact(name), fact)
             if better != self.fact(name):
                 self.facts[name] = better
-                self._index_values(name)
+                self._index_values(node)
                 refined.append(name)
         return refined
 
@@ -180,7 +188,7 @@ class Editor:
         for name in filter(None, node.outputs):
             self.producers[name] = node
             self.homes[name] = node.graph
-            self._index_values(name)
+        self._index_values(node)
         self._by_inputs.setdefault(_input_key(node), {})[node.id] = node
         for body in node.bodies.values() if node.attributes else ():
             self.owners[body] = node.id
@@ -193,15 +201,13 @@ class Editor:
             self._readers[name].pop(node.id, None)
         for name in filter(None, node.outputs):
             del self.producers[name], self.homes[name]
-            fact = self.fact(name)
-            if fact.values:
-                self._by_values.get((fact.dtype, fact.shape, fact.values), {}).pop(name, None)
         del self._by_inputs[_input_key(node)][node.id]
 
-    def _index_values(self, name: str) -> None:
-        fact = self.fact(name)
+    def _index_values(self, node: Node) -> None:
+        fact = self.fact(node.outputs[0]) if len(node.outputs) == 1 else NOTHING_KNOWN
         if fact.values and None not in fact.values and fact.ints is None:
-            self._by_values.setdefault((fact.dtype, fact.shape, fact.values), {})[name] = None
+            key = (node.graph, fact.dtype, fact.shape, fact.values)
+            heapq.heappush(self._by_values.setdefault(key, []), (self.rank[node.id], node.id))
 
     def _store(self, name: str, graph: GraphId, tensor: Tensor) -> None:
         self.homes[name] = graph

@@ -128,14 +128,18 @@ class GraphView:
     def twins(self, node: Node) -> Iterator[Node]:
         """Earlier nodes in sight with the same operator and inputs, in any order that commutes."""
         for other in islice(self._editor.same_operator_and_inputs(node), MAX_SIBLINGS):
-            if other.id not in self._editor.opaque and self._is_before(other, node):
+            if (
+                other is not node
+                and other.id not in self._editor.opaque
+                and self._is_before(other, node)
+            ):
                 yield other
 
     def holder_of(self, fact: Fact, before: Node) -> str | None:
         """An earlier tensor in sight that is proved to hold these symbolic elements."""
-        for name in islice(self._editor.with_values(fact), MAX_SIBLINGS):
-            if self._is_before(self._editor.producers[name], before):
-                return name
+        for node in self._editor.first_holders(fact, before.graph):
+            if self._is_before(node, before):
+                return node.output
         return None
 
     def _is_before(self, first: Node, second: Node) -> bool:

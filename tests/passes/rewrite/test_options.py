@@ -1,0 +1,120 @@
+"""Choosing rules, fixing sizes, raising the opset and inlining functions."""
+
+import pytest
+
+from graphwright import InputError, load, optimize, rules
+from graphwright.core.io.load import parse_text
+from graphwright.tests.models import model_from, ops
+from graphwright.tests.passes.rewriting import checked
+
+CLUTTER = "g (float[2] x) => (y) { a = Identity(x)  b = Neg(a)  c = Neg(b)  y = Exp(c) }"
+CALLS = """<ir_version: 10, opset_import: ["" : 12, "local" : 1]>
+g (float[N,3] x, bool c) => (float[N,3] y, int64[1] width) <int64[1] one = {1}> {
+    a = local.Outer<slope = 0.1>(x, c)  y = local.Outer(a, c)  s = Shape(y)  width = Gather(s, one) }
+<domain: "local", opset_import: ["" : 12, "local" : 1]>
+Outer <slope: float = 0.5> (v, c) => (out) {
+    t = local.Inner(v)
+    out = If(c) <then_branch = yes () => (float[N,3] p) { p = LeakyRelu<alpha: float = @slope>(t) },
+                 else_branch = no () => (float[N,3] q) { q = Neg(t) }> }
+<domain: "local", opset_import: ["" : 12]>
+Inner (v) => (out) { u = Unsqueeze<axes = [0]>(v)  w = Sin(u)  out = Squeeze<axes = [0]>(w) }"""
+
+
+@pytest.mark.parametrize(
+    ("options", "left"),
+    [
+        ({}, ["Exp"]),
+        ({"only": "drop-identity"}, ["Neg", "Neg", "Exp"]),
+        ({"only": ["Drop_Identity, arithmetic"]}, ["Exp"]),
+        ({"skip": ["arithmetic"]}, ["Neg", "Neg", "Exp"]),
+        ({"only": ["cleanup"], "skip": ["drop-identity"]}, ["Identity", "Neg", "Neg", "Exp"]),
+    ],
+)
+def test_rules_are_chosen_by_name_or_by_set(options, left):
+    assert ops(checked(CLUTTER, **options).model) == left
+
+
+def test_a_misspelt_rule_gets_a_suggestion():
+    with pytest.raises(InputError, match="did you mean 'fold-constants'"):
+        optimize("sample:hard_swish", skip=["Fold-Constant"])
+
+
+def test_approximate_rules_are_off_until_enabled():
+    model = model_from("g (float[2] x) => (float[2] y) { y = Gelu(x) }", opset=20)
+    assert not any(rule.is_default for rule in rules() if rule.accuracy == "approximate")
+    assert not optimize(model, verify=False).history.steps
+    assert len(optimize(model, enable="approximate-gelu", verify=False).history) == 1
+
+
+def test_fixed_sizes_reach_the_outputs_and_fold_the_shape_arithmetic():
+    model = load("sample:transformer")
+    symbols = dict.fromkeys((dim for port in model.graph.inputs for dim in port.shape), 3)
+    fixed = checked(model, dims=symbols).model
+    assert all(
+        isinstance(dim, int)
+        for port in (*fixed.graph.inputs, *fixed.graph.outputs)
+        for dim in port.shape
+    )
+    assert "Shape" not in ops(fixed)
+
+
+def test_axes_that_are_not_fixed_stay_dynamic():
+    text = "g (float[N,M] x, float[?,2] z) => (float[N,M] y, w) { y = Neg(x)  w = Neg(z) }"
+    graph = checked(text, dims={"N": 4}, shapes={"z": (3, 2)}).model.graph
+    assert [port.shape for port in graph.inputs] == [(4, "M"), (3, 2)]
+    assert graph.outputs[0].shape == (4, "M")
+
+
+def test_a_stale_declaration_is_dropped_and_a_true_one_kept():
+    text = "g (float[N,3] x) => (y) <float[1,3] a, float[N,3] b> { a = Neg(x)  b = Exp(a)  y = Abs(b) }"
+    assert list(checked(text).model.graph.value_info) == ["b"]
+
+
+def test_the_opset_rises_in_recorded_steps_and_unlocks_near_misses():
+    model = load("sample:transformer")
+    wanted = {
+        miss.unlock.value for miss in optimize(model, verify=False).near_misses if miss.unlock
+    }
+    assert {17, 20, 23} <= wanted
+    result = checked(model, opset=23)
+    assert result.model.opset == 23
+    assert "raise-opset" in result.history.counts
+    assert {"LayerNormalization", "Gelu", "Attention"} <= set(ops(result.model))
+
+
+@pytest.mark.parametrize(
+    ("node", "opset", "message"),
+    [
+        ("Neg(x)", 12, "cannot be lowered"),
+        ("Neg(x)", 999, "there is no opset 999"),
+        ("RandomNormalLike(x)", 23, "cannot run RandomNormalLike; ask for opset 21"),
+    ],
+)
+def test_an_opset_out_of_reach_says_why(node, opset, message):
+    with pytest.raises(InputError, match=message):
+        optimize(model_from(f"g (float[2] x) => (y) {{ y = {node} }}"), opset=opset)
+
+
+def test_functions_stay_unless_inlined_and_shapes_are_inferred_through_them():
+    result = checked(
+        parse_text(
+            CALLS.replace("y = local.Outer(a, c)", "y = local.Inner(a)")
+            .replace("Shape(y)", "Shape(i)")
+            .replace("a = local", "i = local.Inner(x)  a = local")
+        )
+    )
+    assert len(result.model.functions) == 2
+    assert "Shape" not in ops(result.model)
+    assert {miss.unlock.value for miss in result.near_misses} == {"functions"}
+
+
+@pytest.mark.parametrize("opset", [None, 18])
+def test_nested_functions_with_bodies_and_defaults_are_inlined(opset):
+    result = checked(parse_text(CALLS), inline_functions=True, opset=opset)
+    assert not result.model.functions
+    assert ops(result.model) == ["Sin", "If", "Sin", "If"]
+
+
+def test_the_opset_rises_inside_functions_too():
+    result = checked(parse_text(CALLS), opset=18)
+    assert {function.opsets[""] for function in result.model.functions.values()} == {18}
