@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from graphwright.analysis.violations import Violation, require_none
-from graphwright.api.quantize_preparation import prepare
+from graphwright.api.quantize_preparation import prepare, with_frozen_weights
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.load import Source, load
 from graphwright.core.io.save import ExternalData, drafted, file_bytes
@@ -61,6 +61,7 @@ def quantize(
     max_samples: int = DEFAULT_SAMPLES,
     candidate: int | None = None,
     optimize: bool = True,
+    freeze_weights: bool = False,
     reduce_range: bool | None = None,
     threads: int = 1,
     dims: Dims = None,
@@ -92,7 +93,7 @@ def quantize(
         raise InputError("the numbers of samples and of threads must be at least 1")
     if output is not None and Path(output).is_dir():
         raise InputError(f"cannot write {output}: it is a folder")
-    original = load(model)
+    original = with_frozen_weights(load(model)) if freeze_weights else load(model)
     require_quantizable(original)
     device = None if target is None else load_target(target)
     samples = _samples(original, goal, data, generated_data, max_samples, dims, shapes)
@@ -101,7 +102,7 @@ def quantize(
 
     bench = Bench(original, samples, metric, threads)
     wanted_low = frozenset().union(*named_low.values())
-    menu = MenuMaker(prepared, samples, goal, wanted_low).make(device, reduce_range)
+    menu = MenuMaker(prepared, samples, goal, wanted_low, device).make(reduce_range)
     pinned_high, pinned_low = pinned_units(menu, named_high, named_low)
     outcome = Search(menu, bench, goal, pinned_high, pinned_low).run()
     chosen = outcome.best if candidate is None else _numbered(outcome, candidate)

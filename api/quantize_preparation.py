@@ -1,14 +1,23 @@
 """Gets a model ready for `quantize`. Folding comes first: it changes both depths and ranges."""
 
+from dataclasses import replace
 from functools import partial
 
 from graphwright.api.optimize import optimize
+from graphwright.core.dtypes import FLOAT
 from graphwright.core.model import Model
 from graphwright.core.targets import Target
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.lineage import Lineage
 from graphwright.passes.precision.scope import has_computed_weights
 from graphwright.passes.rewrite.run import Settings, rewrite
+
+
+def with_frozen_weights(model: Model) -> Model:
+    """Some exporters list every weight as an input too. This takes the float ones off the list."""
+    weights = {n for n, tensor in model.graph.initializers.items() if tensor.dtype == FLOAT}
+    inputs = tuple(port for port in model.graph.inputs if port.name not in weights)
+    return model.with_graph(replace(model.graph, inputs=inputs))
 
 
 def prepare(

@@ -77,6 +77,7 @@ def _choice(flag: str, kind: Any, explanation: str, *, is_set: bool = True) -> C
 )
 @click.option("--candidate", type=int, metavar="N", help="Write this candidate, not the best.")
 @click.option("--optimize/--no-optimize", default=True, help="Optimize first (the default).")
+@click.option("--freeze-weights", is_flag=True, help="Make overridable weights constants.")
 @click.option(
     "--reduce-range/--full-range",
     default=None,

@@ -43,10 +43,10 @@ def show() -> None:
         asked = _confirmed(space, request) if is_slow else request
         if "generated_data" in (asked or request).options:
             st.badge("Generated inputs: a demonstration only", color="orange")
+    result = None
     with st.container(key="precision-job"):
-        result = asked and run_job(
-            "Searching", quantize, asked.model, heavy=is_slow, **asked.options
-        )
+        if asked:
+            result = run_job("Searching", quantize, asked.model, heavy=is_slow, **asked.options)
     _show_model(space, asked or request, result)
 
 

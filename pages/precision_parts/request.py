@@ -92,14 +92,12 @@ def _budget(space: Workspace, is_half: bool) -> dict[str, float]:
         width=160,
         **setting(space, f"precision.budget.{is_half}", "Maximum error" if is_half else "Ratio"),
     )
-    shared = {"label_visibility": "collapsed", "width": 130, "min_value": 0.0, "format": "%g"}
+    shared: dict[str, Any] = {"label_visibility": "collapsed", "width": 130, "format": "%g"}
     if kind == "Ratio":
         linked = setting(space, "precision.ratio", goal.DEFAULT_RATIO)
-        return {
-            "ratio": round(st.number_input(kind, max_value=1.0, step=0.1, **shared, **linked), 9)
-        }
+        return {"ratio": round(st.number_input(kind, 0.0, 1.0, step=0.1, **shared, **linked), 9)}
     linked = setting(space, "precision.max_error", goal.DEFAULT_FLOAT16_ERROR)
-    return {"max_error": round(st.number_input(kind, step=0.01, **shared, **linked), 12)}
+    return {"max_error": round(st.number_input(kind, 0.0, step=0.01, **shared, **linked), 12)}
 
 
 def _more_options(space: Workspace, is_half: bool) -> dict[str, Any]:
@@ -128,6 +126,11 @@ def _more_options(space: Workspace, is_half: bool) -> dict[str, Any]:
             "Also measure the other cuts, for the whole curve",
             **setting(space, "precision.scan", is_small),
         )
+        if len(space.model.required_inputs) < len(space.model.graph.inputs):
+            options["freeze_weights"] = st.toggle(
+                "Make the weights that a caller may override constants",
+                **setting(space, "precision.freeze_weights", False),
+            )
         with st.container(horizontal=True):
             options["max_evaluations"] = count("Most evaluations", "max_evaluations", 2)
             options["max_samples"] = count("Most samples", "max_samples", 1)

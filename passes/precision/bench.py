@@ -5,20 +5,25 @@ comes from, and they change the last digits too. So error and latency are both m
 """
 
 import math
+import shutil
+import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
+from tempfile import mkdtemp
 
 import numpy as np
 
 from graphwright.core.dtypes import Array
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
-from graphwright.core.progress import report_progress
+from graphwright.core.progress import listening, report_progress
 from graphwright.core.run.inputs import Feed
 from graphwright.core.run.session import RunError, Session
 from graphwright.core.run.trials import arrays_in
+from graphwright.core.storage import spilling_to
 from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.data import Samples
 from graphwright.passes.precision.metrics import Metric, sample_error
@@ -46,9 +51,11 @@ class Bench:
         self._samples, self._metric, self._threads = samples, metric, threads
         self._original = original
         self._timed_feed = samples.searched[0]
-        self._expected: dict[int, list[Tensor]] = {}  # As tensors, large outputs wait on disk.
+        self._expected: dict[int, list[Tensor]] = {}
+        folder = Path(mkdtemp(prefix="graphwright-"))  # Large outputs wait on disk.
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         try:
-            with self._session(original) as session:
+            with self._session(original) as session, spilling_to(folder):
                 for done, (place, feed) in enumerate(samples.feeds.items()):
                     report_progress("Running the original", done, len(samples.feeds))
                     self._expected[place] = list(map(Tensor.of, _outputs(session, feed)))
@@ -113,7 +120,8 @@ class Bench:
         return best[1:]
 
     def _session(self, model: Model) -> Session:
-        return Session(model, optimized=True, threads=self._threads)
+        with listening(lambda _: None):  # "Writing the model" would hide how far the search is.
+            return Session(model, optimized=True, threads=self._threads)
 
     def _time(self, session: Session) -> float:
         first = min(session.time_runs(self._timed_feed, 2))
@@ -131,4 +139,5 @@ class Bench:
 
 
 def _outputs(session: Session, feed: Feed) -> list[Array]:
-    return [array for array in arrays_in(session.run(feed)) if array.dtype.kind in "biuf"]
+    arrays = arrays_in(list(session.run(feed).values()))
+    return [array for array in arrays if array.dtype.kind in "biuf"]

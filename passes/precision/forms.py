@@ -11,9 +11,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, helper, numpy_helper
+from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
 
 from graphwright.core import dtypes
+from graphwright.core.dtypes import Array
 from graphwright.core.io.decode import decode
 from graphwright.core.io.encode import encode_node
 from graphwright.core.io.load import parse_text
@@ -121,7 +122,7 @@ class IntegerForms:
         return self._run_time(unit, draft.nodes, draft.weights)
 
     def _run_time(
-        self, unit: Unit, nodes: Iterable[Node], weights: Mapping[str, Tensor], wide: bool = False
+        self, unit: Unit, nodes: Iterable[Node], weights: Mapping[str, Array], wide: bool = False
     ) -> Piece:
         from onnxruntime.quantization import QuantizationMode, QuantType
         from onnxruntime.quantization.onnx_quantizer import ONNXQuantizer
@@ -142,12 +143,15 @@ class IntegerForms:
         )
         return self._adopt(unit, quantizer.quantize_model())
 
-    def _alone(self, nodes: Unit, weights: Mapping[str, Tensor]) -> ModelProto:
+    def _alone(self, nodes: Unit, weights: Mapping[str, Array]) -> ModelProto:
         from onnxruntime.quantization.quant_utils import add_infer_metadata
 
         made = [node.output for node in nodes]
         read = dict.fromkeys(n for node in nodes for n in node.inputs if n and n not in made)
-        stored = {n: t for n in read if (t := weights.get(n) or self._model.constants.get(n))}
+        constants = self._model.constants
+        stored = {name: constants[name].numpy() for name in read if name in constants} | dict(
+            weights
+        )
         protos = [encode_node(node) for node in nodes]
         for number, proto in enumerate(protos):
             proto.name = f"node{number}" if number else _HEAD
@@ -156,14 +160,14 @@ class IntegerForms:
             "piece",
             inputs=[self._declared(name) for name in read if name not in stored],
             outputs=[self._declared(made[-1])],
-            initializer=[numpy_helper.from_array(t.numpy(), name) for name, t in stored.items()],
+            initializer=[numpy_helper.from_array(array, name) for name, array in stored.items()],
             value_info=[self._declared(name) for name in made[:-1]],
         )
         alone = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self._model.opset)])
         add_infer_metadata(alone)  # Every type is declared, so no inference is needed.
         return alone
 
-    def _declared(self, name: str) -> Any:
+    def _declared(self, name: str) -> ValueInfoProto:
         dtype = self._facts[name].dtype if name in self._facts else dtypes.UNKNOWN
         return helper.make_tensor_value_info(name, dtype or dtypes.FLOAT, None)
 
@@ -189,11 +193,11 @@ class _Draft:
         matrix = constants[node.inputs[1]].numpy()
         self.matrix = matrix.T if node.attributes.get("transB") else matrix
         self.nodes: list[Node] = []
-        self.weights: dict[str, Tensor] = {}
+        self.weights: dict[str, Array] = {}
 
     def store(self, purpose: str, values: Any, dtype: int = dtypes.FLOAT) -> str:
         name = self._names.fresh(f"{self._node.inputs[1]}_{purpose}")
-        self.weights[name] = Tensor.of(values, dtype)
+        self.weights[name] = np.asarray(values, dtypes.numpy_type(dtype))
         return name
 
     def add(self, op: str, *inputs: str, **attributes: Any) -> str:
@@ -201,7 +205,7 @@ class _Draft:
         self.nodes.append(Node(-1, op, inputs, (output,), attributes))
         return output
 
-    def product(self, rows: str, matrix: dtypes.Array) -> str:
+    def product(self, rows: str, matrix: Array) -> str:
         return self.add("MatMul", rows, self.store("matrix", matrix))
 
     def row_peaks(self, name: str) -> str:

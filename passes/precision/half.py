@@ -5,18 +5,22 @@ float16 kernels computes in float32 and hides both faults, so measuring the erro
 The nodes that could meet them on a GPU are ruled out beforehand, by what flows through them.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from onnx import defs
 
 from graphwright.core import dtypes, operators
-from graphwright.core.model import Model, Node, NodeId
+from graphwright.core.builder import Builder
+from graphwright.core.model import Model, Node, NodeId, Port
 from graphwright.core.names import Namer
+from graphwright.core.progress import report_progress
+from graphwright.core.run.inputs import Feed
+from graphwright.core.run.session import Session
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.tensor import Tensor
-from graphwright.passes.precision.calibration import Range
 from graphwright.passes.precision.scope import HEAVY, ONLY_SMALLER, Scope
 from graphwright.passes.precision.stitch import Piece, Workshop
 
@@ -76,7 +80,9 @@ def narrowed(node: Node, model: Model, facts: Mapping[str, Fact]) -> tuple[list[
 
 
 def _float_places(
-    names: tuple[str, ...], formals: list[defs.OpSchema.FormalParameter], facts: Mapping[str, Fact]
+    names: tuple[str, ...],
+    formals: Sequence[defs.OpSchema.FormalParameter],
+    facts: Mapping[str, Fact],
 ) -> Iterator[tuple[int, str]]:
     for place, name in enumerate(names):
         if name and facts[name].dtype == dtypes.FLOAT:
@@ -150,18 +156,36 @@ def _index_arithmetic(model: Model) -> dict[NodeId, str]:
     return found
 
 
-def computed_tensors(node: Node, model: Model, facts: Mapping[str, Fact]) -> list[str]:
-    """The tensors that would be float16, other than weights."""
-    inputs, outputs = narrowed(node, model, facts)
-    names = [node.inputs[place] for place in inputs] + [node.outputs[place] for place in outputs]
-    return [name for name in names if name not in model.constants]
+def overflowing(
+    model: Model, scope: Scope, facts: Mapping[str, Fact], feeds: Sequence[Feed]
+) -> dict[NodeId, str]:
+    """The nodes that read or write a value too large for float16, on some of these inputs."""
+    watched = {}
+    for unit, (node,) in scope.units.items():
+        inputs, outputs = narrowed(node, model, facts)
+        names = [node.inputs[place] for place in inputs] + [node.outputs[p] for p in outputs]
+        watched[unit] = [name for name in names if name not in model.constants]
+    peaks = _peaks(model, dict.fromkeys(chain(*watched.values())), feeds)
+    return {
+        unit: f"{name!r} reaches {peaks[name]:.3g}, which is too near the end of float16"
+        for unit, names in watched.items()
+        for name in names
+        if peaks[name] > LARGEST_SAFE
+    }
 
 
-def overflow(names: list[str], ranges: Mapping[str, Range]) -> str | None:
-    for name in names:
-        if (magnitude := ranges[name].magnitude) > LARGEST_SAFE:
-            return f"{name!r} reaches {magnitude:.3g}, which is too near the end of float16"
-    return None
+def _peaks(model: Model, names: Iterable[str], feeds: Sequence[Feed]) -> dict[str, float]:
+    builder = Builder(model)
+    builder.nodes.extend(model.graph.nodes)
+    peak_of = {n: builder.add("ReduceMax", "peak", builder.add("Abs", "size", n)) for n in names}
+    outputs = tuple(Port.of(peak, dtypes.FLOAT, None) for peak in peak_of.values())
+    peaks = dict.fromkeys(peak_of, 0.0)
+    with Session(builder.model(outputs=outputs)) as session:
+        for done, feed in enumerate(feeds):
+            report_progress("Looking for values too large for float16", done, len(feeds))
+            found = session.run(feed)
+            peaks = {name: found[peak_of[name]].max(initial=peak) for name, peak in peaks.items()}
+    return peaks
 
 
 def float16_form(workshop: Workshop, node: Node, facts: Mapping[str, Fact]) -> Piece:

@@ -58,15 +58,17 @@ class Menu:
 
 
 class MenuMaker:
-    def __init__(self, model: Model, samples: Samples, goal: Goal, pinned_low: Nodes) -> None:
+    def __init__(
+        self, model: Model, samples: Samples, goal: Goal, pinned_low: Nodes, device: Target | None
+    ) -> None:
         self._model, self._samples, self._goal = model, samples, goal
-        self._pinned_low = pinned_low
+        self._pinned_low, self._device = pinned_low, device
         self._facts = infer_shapes(model)
-        self._workshop = Workshop(model)
+        self._workshop = Workshop(model, may_guard=not device or device.has_operator("Sum"))
         shapes = {name: getattr(v, "shape", ()) for name, v in samples.searched[0].items()}
         self._costs = measure_costs(model, shapes).nodes
 
-    def make(self, device: Target | None, reduce_range: bool | None) -> Menu:
+    def make(self, reduce_range: bool | None) -> Menu:
         high: Pieces = {}
         if self._goal.low == "float16":
             scope, low = self._float16()
@@ -75,8 +77,8 @@ class MenuMaker:
             reduce_range = products_saturate() if reduce_range is None else reduce_range
             scope, low, high = self._integers(reduce_range)
         ruled_out: dict[Scheme, str] = {}
-        if device:
-            scope, low, ruled_out = self._for_device(device, scope, low, high)
+        if self._device:
+            scope, low, ruled_out = self._for_device(self._device, scope, low, high)
         savings = {unit: self._saving(nodes) for unit, nodes in scope.units.items()}
         return Menu(self._workshop, scope, low, high, savings, ruled_out, reduce_range)
 
@@ -90,15 +92,10 @@ class MenuMaker:
     def _float16(self) -> tuple[Scope, dict[Scheme, Pieces]]:
         model, facts = self._model, self._facts
         scope = self._required(half.float16_scope(model, facts))
-        watched = {u: half.computed_tensors(n, model, facts) for u, (n,) in scope.units.items()}
-        channels = {name: 1 for names in watched.values() for name in names}
-        ranges = calibrate(model, channels, self._samples.searched)
-        overflows = {
-            u: why for u, names in watched.items() if (why := half.overflow(names, ranges))
-        }
+        overflows = half.overflowing(model, scope, facts, self._samples.searched)
         scope = self._required(scope.without(overflows))
         pieces = _made(
-            "float16", scope.units, lambda u: half.float16_form(self._workshop, *u, facts)
+            "float16", scope.units, lambda u: half.float16_form(self._workshop, u[0], facts)
         )
         return scope, {"float16": pieces}
 

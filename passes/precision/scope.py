@@ -11,6 +11,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from graphwright.core import dtypes, operators
 from graphwright.core.dag import Dag
 from graphwright.core.errors import InputError
@@ -152,12 +154,14 @@ def _obstacle(node: Node, model: Model, facts: Mapping[str, Fact], live: set[str
         return "its weights are its first input, and 8-bit kernels want them second"
     for name in filter(None, node.inputs[1:]):
         if name in model.graph.initializers and name not in model.constants:
-            return "its weights are also inputs of the model, which a caller may override"
+            return "a caller may override its weights (--freeze-weights makes them constants)"
         if name not in model.constants:
             return "its weights are computed, not stored"
     weights = model.constants[node.inputs[1]]
-    if not weights.size or (node.op == "MatMul" and weights.rank != 2):
+    if not weights.size or weights.rank < 2 or (node.op == "MatMul" and weights.rank != 2):
         return "its weights are empty, or are not one matrix"
+    if not all(np.isfinite(weights.rows(*rows)).all() for rows in weights.row_blocks()):
+        return "some of its weights are not finite"
     if node.op == "Gemm" and not _is_plain_gemm(node, model):
         return "it scales or transposes its input, or its bias is not one value for each column"
     return None

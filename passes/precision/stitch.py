@@ -27,8 +27,9 @@ class Piece:
 class Workshop:
     """Gives the parts of pieces their names and ids, so that pieces share what they both need."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, may_guard: bool = True) -> None:
         self.model = model
+        self._may_guard = may_guard
         self.next_id = model.next_id
         self._names = Namer(n for graph in model.graphs.values() for n in graph.defined_names())
         self._weights: dict[bytes, tuple[str, Tensor]] = {}
@@ -90,7 +91,9 @@ class Workshop:
 
     def stitch(self, pieces: Iterable[Piece]) -> Model:
         placed = self.place(pieces)
-        nodes = self._guarded(self._without_round_trips(placed.graph.nodes))
+        nodes = self._without_round_trips(placed.graph.nodes)
+        if self._may_guard:
+            nodes = self._guarded(nodes)
         return _pruned(placed.changed(next_id=self.next_id), nodes)
 
     def _without_round_trips(self, nodes: Iterable[Node]) -> list[Node]:

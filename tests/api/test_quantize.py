@@ -4,8 +4,10 @@ import pickle
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from graphwright import CheckError, InputError, load, quantize, save
+from graphwright.core.io.encode import encode
 from graphwright.core.targets import parse_target
 from graphwright.tests.models import model_from, ops
 from graphwright.tests.passes.precision.models import (
@@ -117,7 +119,9 @@ def test_float16_needs_no_data_and_bears_padding():
         "input_ids": np.array([[5, 9, 0]] * 2),
         "attention_mask": np.array([[1, 1, 0], [0] * 3]),
     }
-    assert np.isfinite(run_fused(result.model, feed)).all()
+    # Unlike ONNX Runtime on a CPU, the reference really computes in float16.
+    (actual,) = ReferenceEvaluator(encode(result.model)).run(None, feed)
+    assert relative_error(run_fused(load("sample:transformer"), feed), actual) < 0.01
     assert any("mask" in why for why in result.left_alone.values())
 
 
@@ -147,6 +151,26 @@ def test_a_body_stays_float_and_reads_a_dequantized_tensor():
     result = quantize(model, data={"x": noise(4, 4, 8), "go": np.array(True)}, ratio=1)
     assert 0 < result.error < 0.05
     assert "QuantizeLinear" in ops(result.model)
+
+
+def test_outputs_of_different_shapes_and_types_are_each_compared():
+    model = weighted(
+        """g (float[N,4] x) => (float[N,8] y, int64[2] shape, float[0,4] none)
+        <float[4,8] w = ?, int64[1] zero = {0}>
+        { y = MatMul(x, w)  shape = Shape(y)  none = Slice(x, zero, zero) }"""
+    )
+    assert 0 < quantize(model, low="float16").error < 1e-3
+
+
+def test_weights_that_are_inputs_are_lowered_only_when_asked():
+    model = weighted(
+        "g (float[N,4] x, float[4,4] w) => (float[N,4] y) <float[4,4] w = ?> { y = MatMul(x, w) }"
+    )
+    with pytest.raises(InputError, match="--freeze-weights"):
+        quantize(model, data=noise(4, 4))
+    frozen = quantize(model, data=noise(4, 4), ratio=1, search="depth", freeze_weights=True)
+    assert [port.name for port in frozen.model.graph.inputs] == ["x"]
+    assert frozen.chosen.low
 
 
 def test_a_quantized_model_is_refused(written):

@@ -31,7 +31,7 @@ g (float[N, 16] x) => (float[N, 16] y, float[N, 16] h)
 
 def menu_of(model, data, **goal):
     samples = read_samples(model, [{"x": data}], 1)
-    return MenuMaker(model, samples, Goal(**goal), frozenset()).make(None, reduce_range=True)
+    return MenuMaker(model, samples, Goal(**goal), frozenset(), None).make(reduce_range=True)
 
 
 def lowered(menu, scheme, low=None):
