@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from graphwright.core.model import Model, NodeId
+from graphwright.core.model import Address, Model, NodeId
 from graphwright.core.run.sizes import Sizes
 from graphwright.core.run.verdict import Verification
 from graphwright.core.steps import Step
@@ -49,6 +49,8 @@ class RecomputeResult:
     added_flops: int
     copies: Mapping[NodeId, NodeId] = field(repr=False)
     """From each copy in `model` to the node that it repeats. A view of a copy is a copy too."""
+    wholes: Mapping[NodeId, NodeId] = field(repr=False)
+    """Where an operator had to be written out: from each of its parts to the original's node."""
     checkpoints: tuple[str, ...] = field(repr=False)
     """The computed tensors from which copies start."""
     frontier: tuple[Tradeoff, ...] = field(repr=False)
@@ -60,7 +62,7 @@ class RecomputeResult:
     weight_bytes: int
     sizes: Sizes
     notes: tuple[str, ...]
-    """What the prediction leaves out, for this model."""
+    """What the prediction leaves out for this model, and what else changed in it."""
     steps: tuple[Step, ...] = field(default=(), repr=False)
     verification: Verification = field(
         default=Verification("not verified", "it has not been run"), repr=False
@@ -77,7 +79,9 @@ class RecomputeResult:
         return self.added_flops / self.flops if self.flops else 0.0
 
     def to_json(self) -> dict[str, object]:
-        address = self.original.address
+        def address(node: NodeId) -> Address:
+            return self.original.address(self.wholes.get(node, node))
+
         return {
             "strategy": self.strategy,
             "budget_bytes": self.budget_bytes,

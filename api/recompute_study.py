@@ -1,17 +1,18 @@
 """The stages of `graphwright.recompute`. The app keeps a study, and plans many budgets from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from graphwright.analysis.cost import measure_costs
 from graphwright.analysis.violations import require_none
 from graphwright.api.recompute_result import Measured, RecomputeResult, Strategy, Tradeoff
+from graphwright.core import dtypes
 from graphwright.core.collector import collection_paused
 from graphwright.core.errors import CheckError
-from graphwright.core.model import Model
+from graphwright.core.model import Model, NodeId
 from graphwright.core.progress import report_progress
-from graphwright.core.run.concrete import concrete_shapes
+from graphwright.core.run.concrete import ConcreteTensor, concrete_shapes
 from graphwright.core.run.inputs import Inputs
 from graphwright.core.run.sizes import Dims, Shapes, Sizes, choose_sizes
 from graphwright.core.run.trials import sample_trials
@@ -19,6 +20,7 @@ from graphwright.core.steps import Step
 from graphwright.core.units import format_bytes
 from graphwright.passes.recompute.anchors import anchored
 from graphwright.passes.recompute.check import check_recomputed, check_schedule
+from graphwright.passes.recompute.expansion import expanded, runs_out_of_turn
 from graphwright.passes.recompute.export import Exported, export
 from graphwright.passes.recompute.measure import Runtime, measure
 from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
@@ -38,7 +40,11 @@ class BudgetError(CheckError):
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    original: Model
     model: Model
+    """What is planned: the original, with some operators written out."""
+    wholes: Mapping[NodeId, NodeId]
+    """For each node of such an operator, the original's node."""
     sizes: Sizes
     tensors: TensorBytes
     problem: Problem
@@ -54,7 +60,7 @@ class Study:
 
 
 def study_model(
-    model: Model,
+    original: Model,
     options: SearchOptions,
     *,
     keep: Sequence[str] = (),
@@ -63,37 +69,55 @@ def study_model(
     shapes: Shapes = None,
     inputs: Inputs = (),
 ) -> Study:
-    require_plannable(model)
+    require_plannable(original)
     report_progress("Sizing the tensors")
-    sizes = choose_sizes(model, dims, shapes, inputs)
-    concrete = concrete_shapes(model, sizes, inputs)
+    sizes = choose_sizes(original, dims, shapes, inputs)
+    concrete = concrete_shapes(original, sizes, inputs)
+    model, wholes = expanded(original, concrete)
+    if wholes:
+        concrete = concrete_shapes(model, sizes, inputs)
     costs, tensors = measure_costs(model, sizes.shapes, concrete), tensor_bytes(model, concrete)
     problem = read_problem(model, tensors, costs, keep)
     ends = tensors_behind(model, endpoints)
     marked = (problem.producer[b] for b, name in enumerate(problem.names) if name in ends)
-    notes = []
-    if tensors.unknown:
-        first = tensors.unknown[0]
-        notes.append(
-            f"the peaks leave out {len(tensors.unknown):,} of the tensors, whose size is not known "
-            f"({first!r}: {concrete[first].why})"
-        )
-    if any(concrete[name].origin == "measured" for name in tensors.of):
-        notes.append("some sizes were measured in one run, and may differ for other inputs")
-    if model.owners:
-        notes.append("the peaks leave out the tensors inside If, Loop and Scan bodies")
-    if model.functions:
-        notes.append("ONNX Runtime runs functions out of turn; inline them first with `optimize`")
+    written_out = {original.nodes[node].op for node in wholes.values()}
     return Study(
+        original,
         model,
+        wholes,
         sizes,
         tensors,
         problem,
         replace(options, endpoints=frozenset(marked)),
         input_bytes=sum(concrete[port.name].bytes or 0 for port in model.required_inputs),
         weight_bytes=costs.weight_bytes,
-        notes=tuple(notes),
+        notes=tuple(_notes(model, concrete, tensors, written_out)),
     )
+
+
+def _notes(
+    model: Model,
+    concrete: Mapping[str, ConcreteTensor],
+    tensors: TensorBytes,
+    written_out: set[str],
+) -> Iterator[str]:
+    if tensors.unknown:
+        first = tensors.unknown[0]
+        yield (
+            f"the peaks leave out {len(tensors.unknown):,} of the tensors, whose size is not known "
+            f"({first!r}: {concrete[first].why})"
+        )
+    if any(concrete[name].origin == "measured" for name in tensors.of):
+        yield "some sizes were measured in one run, and may differ for other inputs"
+    if model.owners:
+        yield "the peaks leave out the tensors inside If, Loop and Scan bodies"
+    if written_out:
+        yield f"written out, so the runtime keeps to the plan: {', '.join(sorted(written_out))}"
+    if late := next((n for n in model.graph.nodes if runs_out_of_turn(model, n)), None):
+        cure = "" if late.is_standard else "; first run optimize with --enable inline-function"
+        yield f"ONNX Runtime runs {late.op} out of turn, which may undo the plan{cure}"
+    if any(concrete[name].dtype == dtypes.FLOAT16 for name in tensors.of):
+        yield "on a CPU the runtime widens most float16 tensors, which the peaks leave out"
 
 
 def study_with_frontiers(
@@ -144,7 +168,7 @@ def carry_out(
     before = live_bytes(problem, range(len(problem.tasks)))
     planned = anchored(exported.model, exported.originals) if anchors else exported.model
     return RecomputeResult(
-        original=model,
+        original=study.original,
         model=with_settings(planned),
         strategy=strategy,
         budget_bytes=budget,
@@ -153,6 +177,7 @@ def carry_out(
         flops=problem.flops,
         added_flops=plan.added_flops,
         copies=exported.originals,
+        wholes=study.wholes,
         checkpoints=_checkpoints(exported),
         frontier=tuple(Tradeoff(p.peak, p.added_flops, len(p.copies)) for p in outcome.frontier),
         live_before=tuple(zip((task.node for task in problem.tasks), before, strict=True)),

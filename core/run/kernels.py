@@ -3,6 +3,8 @@
 from collections import defaultdict
 from functools import cache
 
+from onnx.defs import OpSchema
+
 from graphwright.core.operators import schema_of
 
 _OPEN_ENDED = (1 << 31) - 1
@@ -32,6 +34,11 @@ def runtime_can_run(op: str, opset: int) -> bool | None:
         return None
     if op == "Constant" or schema.has_function or schema.has_context_dependent_function:
         return True
+    return has_kernel(schema)
+
+
+def has_kernel(schema: OpSchema) -> bool:
+    """If not, the runtime can only expand the operator by its definition, should it have one."""
     # An open-ended kernel serves only the version that it starts at.
     version = schema.since_version
     return any(

@@ -38,7 +38,7 @@ _RUNTIMES: dict[Runtime, tuple[str, str]] = {
 
 
 def peak_panel(space: Workspace, result: RecomputeResult) -> None:
-    held, producer = result.peak.held, space.cached(Dag.of, result.original).producer
+    held, producer = result.peak.held, space.cached(Dag.of, result.model).producer
     st.markdown(f"The peak is {escape(result.peak.describe())}.")
     linked_table(
         space,

@@ -44,6 +44,7 @@ def show_search(
         workspace_canvas(
             space,
             key="recompute-search-canvas",
+            model=study.model,
             overlay=step_overlay(step, splits, cast(tuple[int, ...], state.get("held", ()))),
             focus=step.nodes if step and "plan" not in state else (),
         )

@@ -236,3 +236,29 @@ def test_a_file_cannot_set_other_options(text):
     onnx.helper.set_model_props(proto, {RECOMPUTE_MARK: text})
     with pytest.raises(graphwright.InputError, match="runtime settings"):
         graphwright.open_session(proto)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        "a = HardSwish(x)",
+        "a = Mish(x)",
+        "s = Sin(x) h = CastLike(half, s) a = Mul(s, h)",
+        "a = GroupNormalization<num_groups = 4>(x, row, row)",
+    ],
+)
+def test_operators_without_a_kernel_keep_their_turn(tmp_path, make):
+    model = waiting_model(make, extra=", float[16] row")
+    if "Group" in make:
+        model = model.changed(opsets={"": 21})
+    result = lowest(model)
+    assert "written out" in result.notes[-1]
+    assert set(result.to_json()["copies"]) <= set(range(len(model.graph.nodes)))
+    session = graphwright.open_session(result.model, options=profiling(tmp_path))
+    x = np.ones((16, 16), np.float32)
+    session.run(None, {"x": x, "row": x[0], "flag": np.array(True)})
+    events = json.loads(Path(session.end_profiling()).read_text())
+    ran = [event["args"]["op_name"] for event in events if event["cat"] == "Node"]
+    planned = [node.op for node in result.model.graph.nodes if node.op != "Constant"]
+    assert [op for op in ran if op != "Shape"] == [op for op in planned if op != "Shape"]
+    assert_sound(result)

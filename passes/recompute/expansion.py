@@ -1,0 +1,90 @@
+"""Writes out the operators that ONNX Runtime would expand by itself, such as HardSwish.
+
+The runtime puts the nodes of such an expansion last in its order of priority. Whatever else is
+ready then runs before them, copies included, and the plan falls apart. Written into the file, the
+very same nodes keep their place.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import onnx.inliner
+from onnx import ValueInfoProto, helper
+
+from graphwright.core import operators
+from graphwright.core.io.decode import decode
+from graphwright.core.io.encode import encode_node
+from graphwright.core.model import Model, Node, NodeId
+from graphwright.core.names import Namer
+from graphwright.core.run.concrete import ConcreteTensor
+from graphwright.core.run.kernels import has_kernel
+
+_MOST_LEVELS = 3
+"""A definition may use operators that have only a definition themselves."""
+
+
+def runs_out_of_turn(model: Model, node: Node) -> bool:
+    schema = operators.schema_of(node.op, model.opset)
+    if schema is None:
+        return model.function_called_by(node) is not None
+    is_defined = schema.has_function or schema.has_context_dependent_function
+    return is_defined and not has_kernel(schema)
+
+
+def expanded(
+    model: Model, tensors: Mapping[str, ConcreteTensor]
+) -> tuple[Model, dict[NodeId, NodeId]]:
+    """Also returns, for each new node, the one that it is a part of."""
+    names = Namer(name for graph in model.graphs.values() for name in graph.defined_names())
+    nodes: list[Node] = []
+    wholes: dict[NodeId, NodeId] = {}
+    for node in model.graph.nodes:
+        is_plain = node.is_standard and not node.bodies and node.op not in operators.RANDOM
+        parts = _parts(model, node, tensors) if is_plain and runs_out_of_turn(model, node) else ()
+        renamed = {name: name for name in ("", *node.inputs, *node.outputs)}
+        for part in parts:
+            for name in part.outputs:
+                renamed[name] = renamed.get(name) or (name and names.fresh(f"{node.output}_part"))
+            inputs, outputs = (
+                tuple(renamed[n] for n in each) for each in (part.inputs, part.outputs)
+            )
+            new_id = model.next_id + len(wholes)
+            nodes.append(replace(part, id=new_id, name="", inputs=inputs, outputs=outputs))
+            wholes[new_id] = node.id
+        if not parts:
+            nodes.append(node)
+    if not wholes:
+        return model, wholes
+    graph = model.graph.with_nodes(tuple(nodes))
+    return model.with_graph(graph, next_id=model.next_id + len(wholes)), wholes
+
+
+def _parts(model: Model, node: Node, tensors: Mapping[str, ConcreteTensor]) -> tuple[Node, ...]:
+    """Empty if the definition cannot be written as plain nodes. Only ranks go in, never sizes."""
+    inputs = {name: tensors[name] for name in node.inputs if name}
+    if not all(tensor.dtype for tensor in inputs.values()):
+        return ()
+    ports = [
+        helper.make_tensor_value_info(
+            n, t.dtype, None if t.shape is None else [None] * len(t.shape)
+        )
+        for n, t in inputs.items()
+    ]
+    results = [ValueInfoProto(name=name) for name in node.outputs if name]
+    graph = helper.make_graph([encode_node(node)], "alone", ports, results)
+    proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", model.opset)])
+    for _ in range(_MOST_LEVELS + 1):
+        parts = decode(onnx.shape_inference.infer_shapes(proto)).graph.nodes
+        if not all(operators.schema_of(p.op, model.opset) and not p.bodies for p in parts):
+            return ()
+        pending = [("", op) for op in {part.op for part in parts if runs_out_of_turn(model, part)}]
+        if not pending:
+            return parts
+        try:
+            typed = onnx.shape_inference.infer_shapes(proto)
+            proto = onnx.inliner.inline_selected_functions(
+                typed, pending, inline_schema_functions=True
+            )
+        except (RuntimeError, onnx.checker.ValidationError):
+            return ()
+    return ()
