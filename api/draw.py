@@ -57,6 +57,6 @@ def draw(
         raise InputError(f"the picture would replace {path.name}, the graph that it shows")
     report_progress("Drawing")
     options = {"wrap": wrap} if kind in ("svg", "png") else {}
-    content = render(opened, kind, fold=fold, dark=dark, **options)
+    content = render(opened, kind, None, fold=fold, dark=dark, **options)
     write_file(path, content)
     return Drawing(path, kind, opened.node_count, len(content))

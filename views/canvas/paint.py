@@ -181,12 +181,18 @@ def _boxes_of(scene: Scene, nodes: Collection[NodeId]) -> list[int]:
     return sorted({box_of[node] for node in nodes if node in box_of})
 
 
+def _boxes_within(scene: Scene, nodes: Collection[NodeId]) -> list[int]:
+    """A folded scope that only partly belongs to a group must not seem to be in it."""
+    members, boxes = set(nodes), scene.wiring.boxes
+    return [box for box in _boxes_of(scene, members) if members.issuperset(boxes[box].nodes)]
+
+
 def _outlines(scene: Scene, groups: Iterable[Group]) -> list[Stroke]:
     strokes = [
         Stroke(
             visible(group.label, _LEGEND_LIMIT),
             group.color or palette.series_color(number),
-            _boxes_of(scene, group.nodes),
+            _boxes_within(scene, group.nodes),
         )
         for number, group in enumerate(groups)
     ]

@@ -6,7 +6,7 @@ import pytest
 from graphwright.tests.views.canvas.graphs import scoped
 from graphwright.views import palette
 from graphwright.views.canvas.folding import Folding
-from graphwright.views.canvas.overlay import Categories, Mark, Numbers, Overlay
+from graphwright.views.canvas.overlay import Categories, Group, Mark, Numbers, Overlay
 from graphwright.views.canvas.paint import paint_scene
 from graphwright.views.canvas.scene import build_scene
 from graphwright.views.canvas.wiring import View
@@ -32,6 +32,11 @@ def test_a_folded_box_sums_its_numbers():
     assert paint.notes == {1: "4.0 KiB", 2: "2.0 KiB"}
     assert paint.fills[1:3] == [palette.RAMP[-1], palette.RAMP[0]]
     assert paint.ramp == ("2.0 KiB", "4.0 KiB")
+
+
+def test_a_folded_scope_is_outlined_only_if_all_of_it_is_in_the_group():
+    paint = painted(Overlay(groups=[Group("part", [0, 1]), Group("all", [4, 5])]), level=1)
+    assert [group.boxes for group in paint.groups] == [[], [2]]
 
 
 @pytest.mark.parametrize("log", [False, True])

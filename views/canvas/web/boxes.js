@@ -78,7 +78,12 @@ function drawTitle({ context, zoom }, box, height) {
   const isCentred = !box.aside && !box.lines.length;
   context.font = `600 12px ${FONT}`;
   context.textAlign = isCentred ? "center" : "left";
-  context.fillText(box.title, isCentred ? box.x : box.left + PADDING, middle, room - asideWidth + 3);
+  context.fillText(
+    box.title,
+    isCentred ? box.x : box.left + PADDING,
+    middle,
+    room - asideWidth + 3,
+  );
 }
 
 function drawBody({ context, paint, tensor }, box, color) {
@@ -109,7 +114,9 @@ export function wireLabelY(wire) {
 
 export function drawWireLabel(frame, wire, color) {
   const x = wire.labelX + wire.source.dx;
-  drawTag(frame, wire.label, x, wireLabelY(wire), color, frame.groundOf(wire.source), { padding: 1 });
+  drawTag(frame, wire.label, x, wireLabelY(wire), color, frame.groundOf(wire.source), {
+    padding: 1,
+  });
 }
 
 /** Text on a small patch. `anchor` is the share of its width that lies left of x. */

@@ -30,7 +30,12 @@ export class Camera {
   }
 
   get page() {
-    const sides = ({ x, y, width, height }) => ({ left: x, top: y, right: x + width, bottom: y + height });
+    const sides = ({ x, y, width, height }) => ({
+      left: x,
+      top: y,
+      right: x + width,
+      bottom: y + height,
+    });
     return boundsOf(this.sheets.map(sides));
   }
 
@@ -44,11 +49,17 @@ export class Camera {
 
   toScreen(point) {
     const { x, y } = this.toPage(point);
-    return { x: (x - this.x) * this.zoom + this.width / 2, y: (y - this.y) * this.zoom + this.height / 2 };
+    return {
+      x: (x - this.x) * this.zoom + this.width / 2,
+      y: (y - this.y) * this.zoom + this.height / 2,
+    };
   }
 
   pageAt({ x, y }) {
-    return { x: (x - this.width / 2) / this.zoom + this.x, y: (y - this.height / 2) / this.zoom + this.y };
+    return {
+      x: (x - this.width / 2) / this.zoom + this.x,
+      y: (y - this.height / 2) / this.zoom + this.y,
+    };
   }
 
   layoutAt(screen) {
@@ -77,7 +88,11 @@ export class Camera {
     const across = (this.width - toolbar / 2) / (area.right - area.left);
     const down = (this.height - 1.25 * toolbar) / (area.bottom - area.top);
     const zoom = clamp(Math.min(across, down), Math.max(least, 1e-5), most);
-    return { x: (area.left + area.right) / 2, y: (area.top + area.bottom - toolbar / zoom) / 2, zoom };
+    return {
+      x: (area.left + area.right) / 2,
+      y: (area.top + area.bottom - toolbar / zoom) / 2,
+      zoom,
+    };
   }
 
   /** All of a small graph, or the top of a large one at a size that can be read. */
@@ -87,7 +102,10 @@ export class Camera {
     const first = this.scene.boxes.filter((box) => box.top < this.height / READABLE_ZOOM);
     const { left, right } = boundsOf(first);
     const zoom = clamp((this.width - 80) / (right - left), LEGIBLE_ZOOM + 0.2, READABLE_ZOOM);
-    const tops = first.filter((box) => !box.row).map((box) => box.x).sort((a, b) => a - b);
+    const tops = first
+      .filter((box) => !box.row)
+      .map((box) => box.x)
+      .sort((a, b) => a - b);
     const x = (right - left) * zoom < this.width ? (left + right) / 2 : tops[tops.length >> 1];
     return { x, y: (this.height / 2 - TOOLBAR_ROOM - 12) / zoom, zoom };
   }
@@ -99,7 +117,8 @@ export class Camera {
 
   /** The least change of view that makes some boxes readable, or null if none is needed. */
   showing(boxes) {
-    if (this.isWrapped) return boxes.some((box) => this.shows(box)) ? null : this.fitting(this.page);
+    if (this.isWrapped)
+      return boxes.some((box) => this.shows(box)) ? null : this.fitting(this.page);
     const isLegible = this.zoom >= LEGIBLE_ZOOM;
     if (isLegible && boxes.every((box) => this.shows(box))) return null;
     const { left, right, top, bottom } = boundsOf(boxes);
@@ -124,7 +143,8 @@ export class Camera {
     if (!this.glide) return false;
     const { from, to, start } = this.glide;
     const share = eased((now - start) / GLIDE_MS);
-    for (const name of ["x", "y", "zoom"]) this[name] = from[name] + (to[name] - from[name]) * share;
+    for (const name of ["x", "y", "zoom"])
+      this[name] = from[name] + (to[name] - from[name]) * share;
     if (share === 1) this.glide = null;
     return share < 1;
   }

@@ -32,7 +32,9 @@ export function traceEdge(path, edge, { rowTops, rowBottoms }, inFull = false) {
   const endX = edge.endX + target.dx;
   const leaves = rowBottoms[source.row] + source.dy;
   const arrives = target.top + target.dy - ARROW_LENGTH + 1;
-  let x = fromRow ? lane.findLast(([row]) => row <= fromRow)[1] + laneShift : edge.startX + source.dx;
+  let x = fromRow
+    ? lane.findLast(([row]) => row <= fromRow)[1] + laneShift
+    : edge.startX + source.dx;
   path.moveTo(x, (fromRow ? rowBottoms[fromRow] : source.bottom) + source.dy);
   if (edge.isCut && !inFull) {
     path.lineTo(x, leaves + STUB_LENGTH);
@@ -41,7 +43,14 @@ export function traceEdge(path, edge, { rowTops, rowBottoms }, inFull = false) {
   }
   for (const [row, laneX] of lane) {
     if (row <= fromRow) continue;
-    bend(path, x, rowBottoms[row - 1] + source.dy, laneX + laneShift, rowTops[row] + source.dy, wire);
+    bend(
+      path,
+      x,
+      rowBottoms[row - 1] + source.dy,
+      laneX + laneShift,
+      rowTops[row] + source.dy,
+      wire,
+    );
     x = laneX + laneShift;
   }
   bend(path, x, lane.length ? rowBottoms[target.row - 1] + target.dy : leaves, endX, arrives, wire);
@@ -65,7 +74,13 @@ export function strokeEdges({ context, scene, zoom }, edges, color, width, optio
     if (zoom < 0.3 || options.headless) continue;
     const { endX, target } = edge;
     context.beginPath();
-    traceArrowhead(context, endX + target.dx, target.top + target.dy, Math.PI / 2, ARROW_LENGTH + width - 1);
+    traceArrowhead(
+      context,
+      endX + target.dx,
+      target.top + target.dy,
+      Math.PI / 2,
+      ARROW_LENGTH + width - 1,
+    );
     context.fill();
   }
 }
@@ -73,7 +88,8 @@ export function strokeEdges({ context, scene, zoom }, edges, color, width, optio
 /** A dashed arrow from the side of one box to the side of another. */
 export function strokeArrow({ context }, source, target, color, width) {
   const side = target.x < source.x ? -1 : 1;
-  const arrivesAt = Math.abs(target.x - source.x) > (source.width + target.width) / 2 + 20 ? -side : side;
+  const arrivesAt =
+    Math.abs(target.x - source.x) > (source.width + target.width) / 2 + 20 ? -side : side;
   const [x1, y1] = [source.x + (side * source.width) / 2, source.top + 12];
   const [x2, y2] = [target.x + (arrivesAt * target.width) / 2, target.top + 12];
   context.strokeStyle = context.fillStyle = color;

@@ -21,7 +21,8 @@ export function handleKey(viewer, key) {
   const { camera, scene } = viewer;
   const [box] = viewer.emphasis.selected;
   const pan = (dx, dy) => camera.panBy(dx, dy);
-  const arrow = (dx, dy) => () => (box ? walk(viewer, box, dx, dy) : pan(dx * PAN_STEP, dy * PAN_STEP));
+  const arrow = (dx, dy) => () =>
+    box ? walk(viewer, box, dx, dy) : pan(dx * PAN_STEP, dy * PAN_STEP);
   const actions = {
     ArrowUp: arrow(0, -1),
     ArrowDown: arrow(0, 1),
@@ -30,7 +31,8 @@ export function handleKey(viewer, key) {
     PageUp: () => pan(0, -0.8 * camera.height),
     PageDown: () => pan(0, 0.8 * camera.height),
     Home: () => viewer.goToStart(),
-    End: () => scene.boxes.length && viewer.reveal([scene.boxes.reduce((a, b) => (b.row > a.row ? b : a))]),
+    End: () =>
+      scene.boxes.length && viewer.reveal([scene.boxes.reduce((a, b) => (b.row > a.row ? b : a))]),
     "+": () => viewer.moveTo(camera.zoomed(1.4)),
     "=": () => viewer.moveTo(camera.zoomed(1.4)),
     "-": () => viewer.moveTo(camera.zoomed(1 / 1.4)),
@@ -50,8 +52,12 @@ export function handleKey(viewer, key) {
 }
 
 function walk(viewer, box, dx, dy) {
-  let near = dy < 0 ? box.incoming.map((edge) => edge.source) : box.outgoing.map((edge) => edge.target);
-  if (dx) near = viewer.scene.boxes.filter((other) => other.row === box.row && (other.x - box.x) * dx > 0);
+  let near =
+    dy < 0 ? box.incoming.map((edge) => edge.source) : box.outgoing.map((edge) => edge.target);
+  if (dx)
+    near = viewer.scene.boxes.filter(
+      (other) => other.row === box.row && (other.x - box.x) * dx > 0,
+    );
   const distance = (other) => 3 * Math.abs(other.x - box.x) + Math.abs(other.top - box.top);
   const [next] = near.sort((a, b) => distance(a) - distance(b));
   if (!next) return;

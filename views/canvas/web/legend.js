@@ -13,15 +13,25 @@ export class Legend {
 
   show() {
     const { paint, scene } = this.viewer;
-    const filledWith = (color) => () => scene.boxes.filter((box) => paint.fills[box.index] === color && box.nodes.length);
+    const filledWith = (color) => () =>
+      scene.boxes.filter((box) => paint.fills[box.index] === color && box.nodes.length);
     const kinds = paint.kinds.map(({ label, color }) => ["fill", label, color, filledWith(color)]);
     const marks = paint.marks.map(({ label, color, boxes, edges, arrows }) => {
-      const touched = () => [...boxes, ...edges.flatMap((edge) => [edge.source, edge.target]), ...arrows.flat()];
+      const touched = () => [
+        ...boxes,
+        ...edges.flatMap((edge) => [edge.source, edge.target]),
+        ...arrows.flat(),
+      ];
       return [boxes.length ? "ring" : arrows.length ? "dashes" : "line", label, color, touched];
     });
     // Many groups speak for themselves: each carries its label.
     const groups = paint.groups.length > 6 ? [] : paint.groups;
-    const outlines = groups.map(({ label, color, boxes }) => ["outline", label, color, () => boxes]);
+    const outlines = groups.map(({ label, color, boxes }) => [
+      "outline",
+      label,
+      color,
+      () => boxes,
+    ]);
     const strokes = [...this.entries(outlines), ...this.entries(marks)];
     // The operators' colours are the same everywhere, so they make way for what a page adds.
     const isUsual = paint.isByOperator && !strokes.length;
@@ -29,7 +39,11 @@ export class Legend {
     const ramp = paint.ramp && this.ramp(paint.ramp);
     const body = element("div", {}, ramp, ...this.entries(showsKinds ? kinds : []), ...strokes);
     const title = isUsual ? "Operators" : paint.title || "Legend";
-    const summary = element("summary", { onclick: () => (this.wantsOpen = !this.root.open) }, title);
+    const summary = element(
+      "summary",
+      { onclick: () => (this.wantsOpen = !this.root.open) },
+      title,
+    );
     this.root.open = this.wantsOpen ?? (!isUsual || this.viewer.root.clientWidth > ROOMY_WIDTH);
     fillWith(this.root, ...(body.childElementCount ? [summary, body] : []));
   }

@@ -14,7 +14,10 @@ export class Minimap {
     this.viewer = viewer;
     this.camera = Object.assign(new Camera(), { isWrapped: true });
     this.picture = element("canvas");
-    this.root = element("canvas", { className: "minimap panel", title: "Click or drag to go there" });
+    this.root = element("canvas", {
+      className: "minimap panel",
+      title: "Click or drag to go there",
+    });
     this.root.onpointerdown = (event) => {
       this.root.setPointerCapture(event.pointerId);
       this.visit(event);
@@ -41,7 +44,10 @@ export class Minimap {
     if (this.root.hidden) return;
     const context = blankContext(this.root, camera.width, camera.height);
     context.drawImage(this.picture, 0, 0, camera.width, camera.height);
-    for (const [boxes, color] of [[emphasis.found, paint.theme.found], [emphasis.selected, paint.theme.accent]]) {
+    for (const [boxes, color] of [
+      [emphasis.found, paint.theme.found],
+      [emphasis.selected, paint.theme.accent],
+    ]) {
       context.fillStyle = color;
       const stride = Math.ceil(boxes.length / MOST_MAP_DOTS);
       for (let index = 0; index < boxes.length; index += stride) {
@@ -58,11 +64,19 @@ export class Minimap {
   }
 
   frame(context, sheet, part) {
-    const [left, right] = [Math.max(part.left, sheet.left), Math.min(part.right, sheet.left + sheet.width)];
-    const [top, bottom] = [Math.max(part.top, sheet.top), Math.min(part.bottom, sheet.top + sheet.height)];
+    const [left, right] = [
+      Math.max(part.left, sheet.left),
+      Math.min(part.right, sheet.left + sheet.width),
+    ];
+    const [top, bottom] = [
+      Math.max(part.top, sheet.top),
+      Math.min(part.bottom, sheet.top + sheet.height),
+    ];
     if (left >= right || top >= bottom) return;
     const { x, y } = this.camera.toScreen({ x: left + 0.01, y: top + 0.01 });
-    const [width, height] = [right - left, bottom - top].map((side) => Math.max(3, side * this.camera.zoom));
+    const [width, height] = [right - left, bottom - top].map((side) =>
+      Math.max(3, side * this.camera.zoom),
+    );
     context.fillRect(x, y, width, height);
     context.strokeRect(x, y, width, height);
   }

@@ -9,11 +9,17 @@ const FARTHEST_GLIDE = 900;
 export class Morph {
   /** Moves the camera with the box nearest to `pivot`, which so stays where it is on screen. */
   constructor(before, after, camera, pivot) {
-    const ports = new Map(before.boxes.filter((box) => !box.nodes.length).map((box) => [box.kind + box.name, box]));
-    const earlier = (box) => (box.nodes.length ? before.boxOfNode.get(box.nodes[0]) : ports.get(box.kind + box.name));
+    const ports = new Map(
+      before.boxes.filter((box) => !box.nodes.length).map((box) => [box.kind + box.name, box]),
+    );
+    const earlier = (box) =>
+      box.nodes.length ? before.boxOfNode.get(box.nodes[0]) : ports.get(box.kind + box.name);
     const later = (box) => after.boxOfNode.get(box.nodes[0]);
     const distance = (box) =>
-      Math.hypot(Math.max(box.left - pivot.x, pivot.x - box.right, 0), Math.max(box.top - pivot.y, pivot.y - box.bottom, 0));
+      Math.hypot(
+        Math.max(box.left - pivot.x, pivot.x - box.right, 0),
+        Math.max(box.top - pivot.y, pivot.y - box.bottom, 0),
+      );
     const survivors = before.boxes.filter(later);
     this.isAnchored = survivors.length > 0;
     this.moves = [];

@@ -18,10 +18,15 @@ export class Paint {
     this.fills = data.fills.map((index) => colors[index]);
     this.dimmed = new Set(data.dimmed.map((index) => scene.boxes[index]));
     this.groups = data.groups.map(stroke);
-    this.tints = new Map(this.groups.flatMap(({ boxes, color }) => boxes.map((box) => [box, color.tint])));
+    this.tints = new Map(
+      this.groups.flatMap(({ boxes, color }) => boxes.map((box) => [box, color.tint])),
+    );
     this.marks = data.marks.map(stroke);
     this.kinds = data.kinds.map(([label, index]) => ({ label, color: colors[index] }));
-    this.ramp = data.ramp && { ends: data.ramp.ends, colors: data.ramp.colors.map((i) => colors[i]) };
+    this.ramp = data.ramp && {
+      ends: data.ramp.ends,
+      colors: data.ramp.colors.map((i) => colors[i]),
+    };
     const theme = Object.entries(data.theme).map(([name, index]) => [name, colors[index].fill]);
     this.theme = Object.fromEntries(theme);
     this.accent = colors[data.theme.accent];

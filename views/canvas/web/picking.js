@@ -9,15 +9,25 @@ const probe = new OffscreenCanvas(1, 1).getContext("2d");
 export function pick(camera, screen) {
   const { scene, zoom } = camera;
   const { x, y } = camera.layoutAt(screen);
-  const around = (reach) => ({ left: x - reach, right: x + reach, top: y - reach, bottom: y + reach });
+  const around = (reach) => ({
+    left: x - reach,
+    right: x + reach,
+    top: y - reach,
+    bottom: y + reach,
+  });
   const distance = (box) => Math.hypot(box.x - x, (box.top + box.bottom) / 2 - y);
   const [box] = scene.boxesIn(around(2 / zoom)).sort((a, b) => distance(a) - distance(b));
   if (box) return { box, line: zoom >= DETAIL_ZOOM ? scene.lineAt(box, y) : undefined };
   if (zoom < TITLE_ZOOM) return {};
 
   const isOnLabel = (wire) =>
-    wire.labelX !== null && Math.abs(wireLabelY(wire) - y) < 7 && Math.abs(wire.labelX - x) < 2.7 * wire.label.length;
-  const labelled = scene.boxesIn(around(150)).flatMap((near) => near.wires).find(isOnLabel);
+    wire.labelX !== null &&
+    Math.abs(wireLabelY(wire) - y) < 7 &&
+    Math.abs(wire.labelX - x) < 2.7 * wire.label.length;
+  const labelled = scene
+    .boxesIn(around(150))
+    .flatMap((near) => near.wires)
+    .find(isOnLabel);
   if (labelled) return { wire: labelled };
   // Lanes lie close together, so a narrow probe goes first.
   for (const reach of [EDGE_REACH / 3, EDGE_REACH]) {

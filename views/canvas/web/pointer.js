@@ -15,9 +15,13 @@ export class Pointer {
     this.touches = new Map();
     this.marquee = element("div", { className: "marquee", hidden: true });
     const listen = (name, method) =>
-      viewer.surface.addEventListener(name, (event) => viewer.paint && method.call(this, event, this.at(event)), {
-        passive: false,
-      });
+      viewer.surface.addEventListener(
+        name,
+        (event) => viewer.paint && method.call(this, event, this.at(event)),
+        {
+          passive: false,
+        },
+      );
     listen("pointerdown", this.press);
     listen("pointermove", this.move);
     listen("pointerup", this.release);

@@ -1,13 +1,28 @@
 // Draws one frame, from the back to the front: bands, groups, edges, boxes, words.
 
-import { DETAIL_ZOOM, FONT, TITLE_ZOOM, drawBox, drawTag, drawWireLabel, traceBox } from "./boxes.js";
+import {
+  DETAIL_ZOOM,
+  FONT,
+  TITLE_ZOOM,
+  drawBox,
+  drawTag,
+  drawWireLabel,
+  traceBox,
+} from "./boxes.js";
 import { strokeArrow, strokeEdges } from "./edges.js";
 import { overlaps, overlapsInFull } from "./scene.js";
 
 const FADED = 0.2;
 const GROUP_TUBE = 7;
 const LANDMARK_PIXELS = 260;
-export const NO_EMPHASIS = { selected: [], found: [], litEdges: [], hovered: null, tensor: null, kept: null };
+export const NO_EMPHASIS = {
+  selected: [],
+  found: [],
+  litEdges: [],
+  hovered: null,
+  tensor: null,
+  kept: null,
+};
 
 /** `emphasis` says what the reader has picked out; `kept`, if set, is all that does not fade. */
 export function render(context, camera, paint, emphasis) {
@@ -31,7 +46,12 @@ export function render(context, camera, paint, emphasis) {
       if (!emphasis.isMap) context.stroke();
     }
     // Labels and glides reach a little beyond a box.
-    const area = { left: part.left - 150, right: part.right + 150, top: part.top - 40, bottom: part.bottom + 40 };
+    const area = {
+      left: part.left - 150,
+      right: part.right + 150,
+      top: part.top - 40,
+      bottom: part.bottom + 40,
+    };
     const content = camera.isWrapped ? scene.contentOf(sheet) : scene;
     drawSheet({ context, scene, content, zoom, paint, part, area, ...emphasis });
     context.restore();
@@ -63,11 +83,24 @@ function drawLandmarks(context, camera, { theme }) {
   const written = [];
   for (const { label, box } of camera.scene.landmarks(LANDMARK_PIXELS / camera.zoom)) {
     const { x, y } = camera.toScreen({ x: box.x, y: box.top });
-    const room = { left: x - 3 * label.length - 8, right: x + 3 * label.length + 8, top: y - 10, bottom: y + 10 };
-    const isOnScreen = overlaps(room, { left: 0, top: 0, right: camera.width, bottom: camera.height });
+    const room = {
+      left: x - 3 * label.length - 8,
+      right: x + 3 * label.length + 8,
+      top: y - 10,
+      bottom: y + 10,
+    };
+    const isOnScreen = overlaps(room, {
+      left: 0,
+      top: 0,
+      right: camera.width,
+      bottom: camera.height,
+    });
     if (!isOnScreen || written.some((other) => overlaps(other, room))) continue;
     written.push(room);
-    drawTag({ context }, label, x, y, theme.text, theme.surface, { border: theme.border, height: 15 });
+    drawTag({ context }, label, x, y, theme.text, theme.surface, {
+      border: theme.border,
+      height: 15,
+    });
   }
 }
 
@@ -79,7 +112,8 @@ function bandColor({ bands, theme, accent }, row) {
 function drawBands({ context, scene, paint, part, zoom, pixels }) {
   const { rowTops, rowBottoms } = scene;
   const { bands, theme } = paint;
-  const border = (row) => ((rowBottoms[row - 1] ?? -24) + (rowTops[row] ?? rowBottoms.at(-1) + 24)) / 2;
+  const border = (row) =>
+    ((rowBottoms[row - 1] ?? -24) + (rowTops[row] ?? rowBottoms.at(-1) + 24)) / 2;
   context.font = `${10 / zoom}px ${FONT}`;
   context.textAlign = "left";
   let written = -Infinity;
@@ -96,7 +130,11 @@ function drawBands({ context, scene, paint, part, zoom, pixels }) {
   context.fillStyle = theme.muted;
   for (const row of numbers) {
     const note = zoom >= TITLE_ZOOM ? bands.notes[row] : undefined;
-    context.fillText(note ? `${row}   ${note}` : row, part.left + 10 / zoom, border(row) + 9 / zoom);
+    context.fillText(
+      note ? `${row}   ${note}` : row,
+      part.left + 10 / zoom,
+      border(row) + 9 / zoom,
+    );
   }
   if (bands.cut === null) return;
   context.fillStyle = theme.found;
@@ -108,11 +146,20 @@ function drawGroup(frame, group) {
   const { context, pixels } = frame;
   const [patches, edges] = [frame.inView(group.patches), frame.passing(group.edges)];
   const margin = frame.zoom < TITLE_ZOOM ? 1.2 / frame.zoom : 0;
-  for (const [color, extra] of [[group.color.fill, margin + pixels(1, 0.8)], [group.color.tint, margin]]) {
+  for (const [color, extra] of [
+    [group.color.fill, margin + pixels(1, 0.8)],
+    [group.color.tint, margin],
+  ]) {
     strokeEdges(frame, edges, color, GROUP_TUBE + 2 * extra, { headless: true, inFull: true });
     for (const { left, top, right, bottom } of patches) {
       context.beginPath();
-      context.roundRect(left - extra, top - extra, right - left + 2 * extra, bottom - top + 2 * extra, 8 + extra);
+      context.roundRect(
+        left - extra,
+        top - extra,
+        right - left + 2 * extra,
+        bottom - top + 2 * extra,
+        8 + extra,
+      );
       context.fill();
     }
   }
@@ -125,7 +172,9 @@ function drawEdges(frame) {
     const isTiny = (edge.bottom - edge.top + edge.right - edge.left) * zoom < 2;
     if (isTiny) continue;
     // Later readers' ways run along this one.
-    const leadsOn = () => edge.lane.length && edge.wire.edges.some(({ target }) => target.row > edge.target.row && !isFaded(target));
+    const leadsOn = () =>
+      edge.lane.length &&
+      edge.wire.edges.some(({ target }) => target.row > edge.target.row && !isFaded(target));
     const faded = isFaded(edge.source) || (isFaded(edge.target) && !leadsOn());
     batches[faded ? "faded" : edge.wire.isLight ? "shape" : "data"].push(edge);
   }
@@ -136,9 +185,12 @@ function drawEdges(frame) {
   strokeEdges(frame, batches.data, paint.theme.edge, pixels(1.25, 0.6));
   for (const { edges, arrows, color } of paint.marks) {
     strokeEdges(frame, frame.passing(edges), color.fill, pixels(2.75, 1.5), { inFull: true });
-    for (const [source, target] of arrows) strokeArrow(frame, source, target, color.fill, pixels(1.75, 1));
+    for (const [source, target] of arrows)
+      strokeArrow(frame, source, target, color.fill, pixels(1.75, 1));
   }
-  strokeEdges(frame, frame.passing(frame.litEdges), paint.theme.accent, pixels(2.25, 1.5), { inFull: true });
+  strokeEdges(frame, frame.passing(frame.litEdges), paint.theme.accent, pixels(2.25, 1.5), {
+    inFull: true,
+  });
 }
 
 /** Each ring lies outside those that a box already has. */
@@ -146,7 +198,8 @@ function drawRings(frame) {
   const { context, paint, pixels, hovered } = frame;
   const rings = paint.marks.map(({ boxes, color }) => [boxes, color.fill, 2.5]);
   rings.push([frame.found, paint.theme.found, 2.5], [frame.selected, paint.theme.accent, 2.5]);
-  if (hovered && !frame.selected.includes(hovered)) rings.push([[hovered], paint.theme.accent, 1.25]);
+  if (hovered && !frame.selected.includes(hovered))
+    rings.push([[hovered], paint.theme.accent, 1.25]);
   const worn = new Map();
   for (const [boxes, color, width] of rings) {
     context.strokeStyle = color;
@@ -166,18 +219,36 @@ function drawWords(frame, boxes) {
   for (const box of boxes) {
     context.globalAlpha = box.opacity * (frame.isFaded(box) ? 1.5 * FADED : 1);
     for (const wire of box.wires) {
-      if (wire.labelX !== null) drawWireLabel(frame, wire, lit.has(wire) ? theme.accent : theme.muted);
+      if (wire.labelX !== null)
+        drawWireLabel(frame, wire, lit.has(wire) ? theme.accent : theme.muted);
     }
   }
   for (const box of boxes) {
     context.globalAlpha = frame.isFaded(box) ? FADED : 1;
     const note = paint.notes[box.index];
     const style = { anchor: 0, border: theme.border, height: 14, padding: 4 };
-    if (note) drawTag(frame, note, Math.max(box.x + 8, box.right - 20) + box.dx, box.top + box.dy - 5, theme.text, theme.surface, style);
+    if (note)
+      drawTag(
+        frame,
+        note,
+        Math.max(box.x + 8, box.right - 20) + box.dx,
+        box.top + box.dy - 5,
+        theme.text,
+        theme.surface,
+        style,
+      );
   }
   context.globalAlpha = 1;
-  for (const { label, boxes: [first], patches: [patch], color } of paint.groups) {
+  for (const {
+    label,
+    boxes: [first],
+    patches: [patch],
+    color,
+  } of paint.groups) {
     if (!label || !patch || first.kind === "group" || !overlaps(patch, frame.area)) continue;
-    drawTag(frame, label, first.x - 22, patch.top - 4, color.ink, color.fill, { anchor: 1, height: 15 });
+    drawTag(frame, label, first.x - 22, patch.top - 4, color.ink, color.fill, {
+      anchor: 1,
+      height: 15,
+    });
   }
 }

@@ -12,19 +12,40 @@ function expanded({ table, indices }) {
 }
 
 function unpackBoxes(columns, rowTops) {
-  const [kinds, titles, asides, details, scopes] = ["kind", "title", "aside", "details", "scopes"].map((name) =>
-    expanded(columns[name]),
-  );
+  const [kinds, titles, asides, details, scopes] = [
+    "kind",
+    "title",
+    "aside",
+    "details",
+    "scopes",
+  ].map((name) => expanded(columns[name]));
   return columns.row.map((row, index) => {
     const [x, width, height] = [columns.x[index], columns.width[index], columns.height[index]];
     return {
-      index, row, x, width, height,
-      left: x - width / 2, right: x + width / 2, top: rowTops[row], bottom: rowTops[row] + height,
-      kind: kinds[index], title: titles[index], aside: asides[index], details: details[index],
-      scopes: scopes[index], name: columns.name[index], nodes: columns.nodes[index], lines: columns.lines[index],
+      index,
+      row,
+      x,
+      width,
+      height,
+      left: x - width / 2,
+      right: x + width / 2,
+      top: rowTops[row],
+      bottom: rowTops[row] + height,
+      kind: kinds[index],
+      title: titles[index],
+      aside: asides[index],
+      details: details[index],
+      scopes: scopes[index],
+      name: columns.name[index],
+      nodes: columns.nodes[index],
+      lines: columns.lines[index],
       // How far it is from its place, and how visible, while one scene turns into the next.
-      dx: 0, dy: 0, opacity: 1,
-      incoming: [], outgoing: [], wires: [],
+      dx: 0,
+      dy: 0,
+      opacity: 1,
+      incoming: [],
+      outgoing: [],
+      wires: [],
     };
   });
 }
@@ -33,8 +54,14 @@ function unpackWires(columns, boxes) {
   const [labels, details] = [expanded(columns.label), expanded(columns.details)];
   return columns.tensor.map((tensor, index) => {
     const wire = {
-      index, tensor, source: boxes[columns.source[index]], edges: [],
-      label: labels[index], details: details[index], labelX: columns.labelX[index], isLight: columns.isLight[index],
+      index,
+      tensor,
+      source: boxes[columns.source[index]],
+      edges: [],
+      label: labels[index],
+      details: details[index],
+      labelX: columns.labelX[index],
+      isLight: columns.isLight[index],
     };
     wire.source.wires.push(wire);
     return wire;
@@ -44,14 +71,26 @@ function unpackWires(columns, boxes) {
 function unpackEdges(columns, boxes, wires, rowBottoms) {
   return columns.lane.map((lane, index) => {
     const [wire, target] = [wires[columns.wire[index]], boxes[columns.target[index]]];
-    const [startX, endX, sharedRows] = [columns.startX[index], columns.endX[index], columns.sharedRows[index]];
+    const [startX, endX, sharedRows] = [
+      columns.startX[index],
+      columns.endX[index],
+      columns.sharedRows[index],
+    ];
     const { source } = wire;
     const xs = lane.map(([, x]) => x);
     const edge = {
-      wire, source, target, startX, endX, lane, sharedRows,
+      wire,
+      source,
+      target,
+      startX,
+      endX,
+      lane,
+      sharedRows,
       isCut: !lane.length && target.row > source.row + 1,
-      left: Math.min(startX, endX, ...xs), right: Math.max(startX, endX, ...xs),
-      top: sharedRows ? rowBottoms[sharedRows] : source.bottom, bottom: target.top,
+      left: Math.min(startX, endX, ...xs),
+      right: Math.max(startX, endX, ...xs),
+      top: sharedRows ? rowBottoms[sharedRows] : source.bottom,
+      bottom: target.top,
     };
     wire.edges.push(edge);
     source.outgoing.push(edge);
@@ -70,7 +109,12 @@ export function overlaps(a, b) {
 
 /** An edge's own bounds leave out what it shares with others. */
 export function overlapsInFull(edge, area) {
-  return edge.left <= area.right && edge.right >= area.left && edge.source.top <= area.bottom && edge.bottom >= area.top;
+  return (
+    edge.left <= area.right &&
+    edge.right >= area.left &&
+    edge.source.top <= area.bottom &&
+    edge.bottom >= area.top
+  );
 }
 
 export function boundsOf(boxes) {
@@ -118,7 +162,10 @@ export class Scene {
     const [start, end] = sheets.at(-1).y > 0 ? ["left", "right"] : ["top", "bottom"];
     const pitch = (sheets.at(-1)[start] - sheets[0][start]) / (sheets.length - 1) || Infinity;
     const indexAt = (place) => {
-      let index = Math.max(0, Math.min(sheets.length - 1, Math.floor((place - sheets[0][start]) / pitch)));
+      let index = Math.max(
+        0,
+        Math.min(sheets.length - 1, Math.floor((place - sheets[0][start]) / pitch)),
+      );
       while (index > 0 && sheets[index][start] > place) index--;
       while (sheets[index + 1]?.[start] <= place) index++;
       return index;
@@ -127,7 +174,8 @@ export class Scene {
     for (const kind of ["boxes", "edges"]) {
       for (const thing of this[kind]) {
         const last = indexAt(thing[end]);
-        for (let index = indexAt(thing[start]); index <= last; index++) sheets[index].content[kind].push(thing);
+        for (let index = indexAt(thing[start]); index <= last; index++)
+          sheets[index].content[kind].push(thing);
       }
     }
     return sheet.content;
@@ -165,7 +213,8 @@ export class Scene {
     const spans = new Map();
     for (const box of this.boxes) {
       box.scopes.forEach((scope, depth) => {
-        if (!spans.has(scope)) spans.set(scope, { scope, box, bottom: 0, outer: spans.get(box.scopes[depth - 1]) });
+        if (!spans.has(scope))
+          spans.set(scope, { scope, box, bottom: 0, outer: spans.get(box.scopes[depth - 1]) });
         const span = spans.get(scope);
         if (box.top < span.box.top) span.box = box;
         span.bottom = Math.max(span.bottom, box.bottom);
@@ -179,7 +228,9 @@ export class Scene {
   landmarks(height) {
     const tall = (span) => span.bottom - span.box.top;
     const fits = (span) => (tall(span) <= height || !span.hasInner) && tall(span) > height / 8;
-    const chosen = this.scopeSpans.filter((span) => fits(span) && (!span.outer || tall(span.outer) > height));
+    const chosen = this.scopeSpans.filter(
+      (span) => fits(span) && (!span.outer || tall(span.outer) > height),
+    );
     return chosen.map(({ scope, box }) => {
       const ending = scope.split("/").slice(-2).join("/");
       return { label: ending.length > 24 ? `…${ending.slice(-23)}` : ending, box };

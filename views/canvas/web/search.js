@@ -25,14 +25,16 @@ function searchScene(scene, query) {
     const hit = { box, nodes: box.nodes, tensor: box.nodes.length ? null : box.name };
     consider(box.title, box.name, hit, scene.isPlain ? box.aside : "");
     for (const [, , tensor] of box.lines) {
-      if (tensor && matches(tensor)) tensors.push({ title: "weight", name: tensor, box, nodes: box.nodes, tensor });
+      if (tensor && matches(tensor))
+        tensors.push({ title: "weight", name: tensor, box, nodes: box.nodes, tensor });
     }
   }
   for (const [node, op, name, box] of scene.elsewhere) {
     consider(op, name, { box: scene.boxes[box], nodes: [node], tensor: null });
   }
   for (const { tensor, source } of scene.wires) {
-    if (matches(tensor)) tensors.push({ title: "tensor", name: tensor, box: source, nodes: [], tensor });
+    if (matches(tensor))
+      tensors.push({ title: "tensor", name: tensor, box: source, nodes: [], tensor });
   }
   // Most tensors are named after their node, and listing both would double every result.
   const hits = [...byTitle, ...byName];
@@ -55,7 +57,11 @@ export class Search {
     });
     this.count = element("output");
     // Pressing on a result must not take the focus, or the list would close before the click.
-    this.list = element("div", { className: "results panel", hidden: true, onmousedown: () => false });
+    this.list = element("div", {
+      className: "results panel",
+      hidden: true,
+      onmousedown: () => false,
+    });
     const field = element("label", { className: "panel" }, icon("search"), this.input, this.count);
     this.root = element("div", { className: "search" }, field, this.list);
   }
@@ -86,16 +92,26 @@ export class Search {
     this.count.textContent = !hasQuery ? "" : current < 0 ? total : `${current + 1}/${total}`;
     const first = Math.max(0, current - (current % LISTED_RESULTS));
     const rows = hits.slice(first, first + LISTED_RESULTS).map(({ title, name }, offset) => {
-      const row = textButton(element("b", {}, title), () => this.choose(first + offset), { title: name, tabIndex: -1 });
+      const row = textButton(element("b", {}, title), () => this.choose(first + offset), {
+        title: name,
+        tabIndex: -1,
+      });
       row.append(element("span", {}, element("bdi", {}, name)));
       row.classList.toggle("current", first + offset === current);
       return row;
     });
     const nodes = [...new Set(hits.flatMap((hit) => hit.nodes))];
-    const selectAll = textButton(`Select all ${counted(nodes.length, "node")}`, () => this.viewer.select(nodes));
+    const selectAll = textButton(`Select all ${counted(nodes.length, "node")}`, () =>
+      this.viewer.select(nodes),
+    );
     selectAll.className = "action";
     const nothing = element("p", {}, this.problem || "Nothing matches.");
-    fillWith(this.list, nodes.length > 1 && selectAll, ...rows, hasQuery && !hits.length && nothing);
+    fillWith(
+      this.list,
+      nodes.length > 1 && selectAll,
+      ...rows,
+      hasQuery && !hits.length && nothing,
+    );
     const row = rows[current - first];
     if (row) this.list.scrollTop = row.offsetTop - this.list.clientHeight / 2;
   }

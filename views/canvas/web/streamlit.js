@@ -35,7 +35,8 @@ class AppHost {
     this.setHeight();
     const isNewScene = message.sceneId !== viewer.scene?.id;
     const isNewPaint = isNewScene || message.paintId !== this.paintId;
-    if ((isNewScene && !message.scene) || (isNewPaint && !message.paint)) return send("resend", true);
+    if ((isNewScene && !message.scene) || (isNewPaint && !message.paint))
+      return send("resend", true);
     if (isNewScene) viewer.setScene(message.scene);
     viewer.scene.canNarrow = message.canNarrow;
     const isDark = isDarkTheme(viewer.root);
@@ -46,9 +47,11 @@ class AppHost {
 
     // An answer to an earlier click must not undo a later one.
     const { click } = this;
-    if (click && click.number !== message.click && performance.now() - click.at < LOST_CLICK_MS) return;
+    if (click && click.number !== message.click && performance.now() - click.at < LOST_CLICK_MS)
+      return;
     this.click = null;
-    if (JSON.stringify(message.selection) !== JSON.stringify(viewer.selection)) viewer.setSelection(message.selection);
+    if (JSON.stringify(message.selection) !== JSON.stringify(viewer.selection))
+      viewer.setSelection(message.selection);
     if (message.goal.id !== this.goalId) {
       const { nodes, tensor } = message.goal;
       viewer.reveal([...viewer.scene.boxesOf(nodes), ...viewer.scene.boxesOfTensor(tensor)]);
@@ -63,7 +66,8 @@ class AppHost {
     if (root.matches(":fullscreen")) return;
     const scrolled = document.querySelector('[data-testid="stMain"]')?.scrollTop ?? 0;
     const room = innerHeight - root.getBoundingClientRect().top - scrolled - 20;
-    const filling = room >= LEAST_HEIGHT ? room : Math.max(LEAST_HEIGHT, Math.min(560, innerHeight - 260));
+    const filling =
+      room >= LEAST_HEIGHT ? room : Math.max(LEAST_HEIGHT, Math.min(560, innerHeight - 260));
     const wanted = this.height ?? filling;
     // A caption above that wraps onto another line should not shake the picture.
     if (this.height || !root.style.height || Math.abs(wanted - root.offsetHeight) > 30) {

@@ -10,7 +10,10 @@ export class Toolbar {
     this.trail = element("nav", { className: "trail panel", ariaLabel: "Graphs", hidden: true });
     this.folds = element("div", { className: "tools panel", hidden: true });
     this.actions = element("div", { className: "actions panel", hidden: true });
-    const rows = KEY_HELP.flatMap(([keys, effect]) => [element("dt", {}, keys), element("dd", {}, effect)]);
+    const rows = KEY_HELP.flatMap(([keys, effect]) => [
+      element("dt", {}, keys),
+      element("dd", {}, effect),
+    ]);
     this.help = element("dl", { className: "help panel", hidden: true }, ...rows);
     this.overview = iconButton("overview", "Overview (O)", () => viewer.toggleOverview());
     const tools = element(
@@ -20,7 +23,9 @@ export class Toolbar {
       iconButton("plus", "Zoom in (+)", () => viewer.moveTo(viewer.camera.zoomed(1.4))),
       this.overview,
       iconButton("fullscreen", "Full screen", () =>
-        viewer.root.matches(":fullscreen") ? document.exitFullscreen() : viewer.root.requestFullscreen(),
+        viewer.root.matches(":fullscreen")
+          ? document.exitFullscreen()
+          : viewer.root.requestFullscreen(),
       ),
       iconButton("help", "Keys", () => (this.help.hidden = !this.help.hidden)),
     );
@@ -33,7 +38,9 @@ export class Toolbar {
     const { viewer } = this;
     const { trail, leftOut, canNarrow } = viewer.scene;
     const crumbs = trail.map(([graph, title]) =>
-      textButton(title, () => viewer.request({ graph }), { disabled: graph === viewer.scene.graph }),
+      textButton(title, () => viewer.request({ graph }), {
+        disabled: graph === viewer.scene.graph,
+      }),
     );
     fillWith(this.trail, ...(trail.length > 1 ? crumbs : []));
     const hint = `${counted(leftOut, "node")} further from the change are not drawn`;
@@ -61,7 +68,8 @@ export class Toolbar {
     const onchange = (event) => viewer.request({ level: Number(event.target.value) });
     const menu = element("select", { ariaLabel: "Fold scopes", title: "Fold scopes", onchange });
     menu.append(new Option("Unfolded", 0));
-    for (let depth = 1; depth <= scopeDepth; depth++) menu.append(new Option(`Fold to level ${depth}`, depth));
+    for (let depth = 1; depth <= scopeDepth; depth++)
+      menu.append(new Option(`Fold to level ${depth}`, depth));
     menu.append(element("option", { value: -1, hidden: true }, "Folded by hand"));
     menu.value = isFoldedByHand ? -1 : Math.min(level, scopeDepth);
     return menu;
@@ -74,14 +82,19 @@ export class Toolbar {
     const [box] = selected;
     const isOne = selected.length === 1;
     const trace = (direction, label) =>
-      textButton(label, () => viewer.toggleTrace(direction), { ariaPressed: viewer.trace === direction });
+      textButton(label, () => viewer.toggleTrace(direction), {
+        ariaPressed: viewer.trace === direction,
+      });
     const traced = viewer.trace ? [...kept].flatMap((other) => other.nodes) : [];
     fillWith(
       this.actions,
       element("b", {}, isOne ? box.title : counted(viewer.selection.nodes.length, "node")),
       trace("ancestors", "Ancestors"),
       trace("descendants", "Descendants"),
-      traced.length > 0 && textButton(`Select these ${traced.length.toLocaleString("en")}`, () => viewer.select(traced)),
+      traced.length > 0 &&
+        textButton(`Select these ${traced.length.toLocaleString("en")}`, () =>
+          viewer.select(traced),
+        ),
       ...(isOne ? this.foldButtons(box) : []),
       iconButton("close", "Select nothing (Esc)", () => viewer.select([])),
     );
@@ -91,8 +104,11 @@ export class Toolbar {
     const { viewer } = this;
     if (viewer.scene.byDepth || viewer.isStandalone) return [];
     const scope = box.scopes.at(-1);
-    const fold = (label, title, change) => textButton(label, () => viewer.foldAround(box, change), { title });
-    const group = box.kind === "node" && viewer.paint.groups.find(({ boxes }) => boxes.length > 1 && boxes.includes(box));
+    const fold = (label, title, change) =>
+      textButton(label, () => viewer.foldAround(box, change), { title });
+    const group =
+      box.kind === "node" &&
+      viewer.paint.groups.find(({ boxes }) => boxes.length > 1 && boxes.includes(box));
     return [
       isFolded(box) && textButton("Unfold", () => viewer.open(box)),
       group && fold("Fold group", group.label, { closeGroup: box.nodes[0] }),

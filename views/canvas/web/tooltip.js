@@ -3,16 +3,32 @@
 import { clamp, counted, element, fillWith } from "./dom.js";
 
 const LONGEST_NAME = 300;
-const KIND_NAMES = { input: "Input", output: "Output", weight: "Weight", scope: "Scope", group: "Group", beyond: "Tensor" };
+const KIND_NAMES = {
+  input: "Input",
+  output: "Output",
+  weight: "Weight",
+  scope: "Scope",
+  group: "Group",
+  beyond: "Tensor",
+};
 
 function describe({ box, line, wire }, paint) {
-  if (wire) return ["Tensor", wire.tensor, `${wire.details || wire.label}\n${counted(wire.edges.length, "reader")}`.trim()];
+  if (wire)
+    return [
+      "Tensor",
+      wire.tensor,
+      `${wire.details || wire.label}\n${counted(wire.edges.length, "reader")}`.trim(),
+    ];
   if (line?.tensor) return ["Weight", line.tensor, line.value];
   if (line && line.graph !== null) return [line.label, "", "Click to enter"];
   const carried = box.nodes.length ? null : (box.wires[0] ?? box.incoming[0]?.wire);
   const type = carried && (carried.details || carried.label);
   const details = [paint.notes[box.index], type, box.details].filter(Boolean).join("\n");
-  return [KIND_NAMES[box.kind] ?? box.title, box.name === box.title && box.kind === "node" ? "" : box.name, details];
+  return [
+    KIND_NAMES[box.kind] ?? box.title,
+    box.name === box.title && box.kind === "node" ? "" : box.name,
+    details,
+  ];
 }
 
 export class Tooltip {
@@ -23,7 +39,12 @@ export class Tooltip {
     if (!target.box && !target.wire) return fillWith(root);
     const [title, name, details] = describe(target, paint);
     const shortName = name.length > LONGEST_NAME ? `${name.slice(0, LONGEST_NAME)}…` : name;
-    fillWith(root, element("b", {}, title), name && element("code", {}, shortName), details && element("p", {}, details));
+    fillWith(
+      root,
+      element("b", {}, title),
+      name && element("code", {}, shortName),
+      details && element("p", {}, details),
+    );
     const fitsBelow = point.y + 22 + root.offsetHeight < camera.height;
     const x = clamp(point.x + 18, 4, camera.width - root.offsetWidth - 4);
     root.style.translate = `${x}px ${fitsBelow ? point.y + 18 : point.y - 12 - root.offsetHeight}px`;

@@ -28,19 +28,30 @@ export class Viewer {
   constructor(parent, host) {
     this.host = host;
     this.isStandalone = Boolean(host.isStandalone);
-    this.surface = element("canvas", { className: "surface", tabIndex: 0, role: "application", ariaLabel: "Graph" });
+    this.surface = element("canvas", {
+      className: "surface",
+      tabIndex: 0,
+      role: "application",
+      ariaLabel: "Graph",
+    });
     this.search = new Search(this);
     this.toolbar = new Toolbar(this);
     this.legend = new Legend(this);
     this.minimap = new Minimap(this);
     this.tooltip = new Tooltip();
-    const parts = [new Pointer(this).marquee, this.legend.root, this.minimap.root, this.toolbar.actions];
+    const parts = [
+      new Pointer(this).marquee,
+      this.legend.root,
+      this.minimap.root,
+      this.toolbar.actions,
+    ];
     this.root = element("div", { className: "gw-canvas", viewer: this }, this.surface, ...parts);
     this.root.append(this.toolbar.root, this.tooltip.root);
     parent.append(this.root);
     // On the window, so that a stepper on the same page has had first call on the arrow keys.
     this.onKey = (event) => {
-      const isOurs = event.composedPath()[0] === this.surface && this.paint && !event.defaultPrevented;
+      const isOurs =
+        event.composedPath()[0] === this.surface && this.paint && !event.defaultPrevented;
       const isShortcut = event.ctrlKey || event.metaKey || event.altKey;
       if (isOurs && !isShortcut && handleKey(this, event.key)) event.preventDefault();
     };
@@ -63,7 +74,8 @@ export class Viewer {
 
   setScene(data) {
     const { camera, scene: before } = this;
-    const pivot = this.pivot ?? (before && camera.layoutAt({ x: camera.width / 2, y: camera.height / 2 }));
+    const pivot =
+      this.pivot ?? (before && camera.layoutAt({ x: camera.width / 2, y: camera.height / 2 }));
     this.scene = camera.scene = new Scene(data);
     this.paint = this.pivot = this.morph = null;
     this.target = {};
@@ -83,7 +95,8 @@ export class Viewer {
     this.paint = new Paint(data, this.scene, isDark);
     this.spotlit = null;
     this.root.style.colorScheme = isDark ? "dark" : "light";
-    for (const [name, color] of Object.entries(this.paint.theme)) this.root.style.setProperty(`--${name}`, color);
+    for (const [name, color] of Object.entries(this.paint.theme))
+      this.root.style.setProperty(`--${name}`, color);
     this.root.classList.remove("waiting");
     this.legend.show();
     this.toolbar.showScene();
@@ -126,8 +139,12 @@ export class Viewer {
 
   open(box) {
     const graph = box.lines.map((line) => line[3]).find((id) => id !== null);
-    if (isFolded(box)) this.foldAround(box, box.kind === "scope" ? { open: box.name } : { openGroup: box.nodes[0] });
-    else if (graph !== undefined) this.request({ graph });
+    if (isFolded(box)) {
+      this.select([]);
+      this.foldAround(box, box.kind === "scope" ? { open: box.name } : { openGroup: box.nodes[0] });
+    } else if (graph !== undefined) {
+      this.request({ graph });
+    }
   }
 
   hover(target, point) {
@@ -171,7 +188,10 @@ export class Viewer {
   diveTo(point) {
     const { camera } = this;
     const { left, right, top, bottom } = Object.assign(camera, { isWrapped: false }).page;
-    const to = { x: Math.min(Math.max(point.x, left), right), y: Math.min(Math.max(point.y, top), bottom) };
+    const to = {
+      x: Math.min(Math.max(point.x, left), right),
+      y: Math.min(Math.max(point.y, top), bottom),
+    };
     camera.jumpTo({ ...to, zoom: Math.max(camera.zoom, 0.4) });
     this.moveTo({ ...to, zoom: READABLE_ZOOM });
   }
@@ -185,12 +205,15 @@ export class Viewer {
   /** Where a node or a tensor is in the window, after bringing it into view. */
   pointOf(subject) {
     const { scene, camera } = this;
-    const [box] = typeof subject === "string" ? scene.boxesOfTensor(subject) : scene.boxesOf([subject]);
+    const [box] =
+      typeof subject === "string" ? scene.boxesOfTensor(subject) : scene.boxesOf([subject]);
     const wire = box.nodes.length ? scene.wireOf(subject) : null;
     camera.jumpTo(camera.glide?.to ?? camera);
     if (!camera.shows(box)) camera.jumpTo(camera.showing([box]));
     this.invalidate();
-    const { x, y } = camera.toScreen(wire ? { x: wire.edges[0].startX, y: box.bottom + 9 } : { x: box.x, y: box.top + 12 });
+    const { x, y } = camera.toScreen(
+      wire ? { x: wire.edges[0].startX, y: box.bottom + 9 } : { x: box.x, y: box.top + 12 },
+    );
     const { left, top } = this.surface.getBoundingClientRect();
     return { x: left + x, y: top + y };
   }
@@ -199,7 +222,10 @@ export class Viewer {
 
   emphasize() {
     if (!this.paint) return;
-    const { scene, selection: { nodes, tensor } } = this;
+    const {
+      scene,
+      selection: { nodes, tensor },
+    } = this;
     const ports = scene.boxesOfTensor(tensor).filter((box) => !box.nodes.length);
     const selected = [...scene.boxesOf(nodes), ...ports];
     const found = [...new Set(this.search.hits.map((hit) => hit.box).filter(Boolean))];
@@ -236,7 +262,12 @@ export class Viewer {
     this.place();
     const now = performance.now();
     if ([camera.advance(now), this.morph?.advance(now)].includes(true)) this.invalidate();
-    render(blankContext(this.surface, camera.width, camera.height), camera, this.paint, this.emphasis);
+    render(
+      blankContext(this.surface, camera.width, camera.height),
+      camera,
+      this.paint,
+      this.emphasis,
+    );
     this.minimap.draw();
     this.toolbar.overview.ariaPressed = camera.isWrapped;
     if (!camera.isWrapped && !scene.leftOut) lastViews.set(scene.id, { ...camera, scene: null });
@@ -254,7 +285,11 @@ export class Viewer {
       camera.isWrapped = false;
       const last = lastViews.get(scene.id);
       // The same row stays at the top of a canvas of another height.
-      camera.jumpTo(last ? { ...last, y: last.y + (camera.height - last.height) / 2 / last.zoom } : camera.opening());
+      camera.jumpTo(
+        last
+          ? { ...last, y: last.y + (camera.height - last.height) / 2 / last.zoom }
+          : camera.opening(),
+      );
     }
     const view = wanted?.scene === scene && camera.showing(wanted.boxes);
     if (view && this.isPlaced) camera.glideTo(view);
