@@ -22,6 +22,7 @@ _FEW = 4
 """With more nodes than this, there is no room for the types of the tensors between them."""
 _EXAMPLES = 2
 """Of a step that does the same thing in many places."""
+_MOST_POINTS = 300
 _NAME_LIMIT = 14
 _NOTE_LIMIT = 24
 
@@ -142,11 +143,13 @@ def node_count_chart(history: History, *, dark: bool = False) -> go.Figure:
     """A point's `x` is the number of its step."""
     color = palette.BLUE.on(dark)
     counts = history.node_counts
+    numbers = [*range(0, len(history), 1 + len(history) // _MOST_POINTS), len(history)]
     trace = go.Scatter(
-        x=list(range(len(counts))),
-        y=counts,
-        text=["the start", *(escape(step.rule) for step in history.steps)],
-        mode="lines",
+        x=numbers,
+        y=[counts[number] for number in numbers],
+        text=[escape(history.steps[n - 1].rule) if n else "the start" for n in numbers],
+        mode="lines+markers",  # Only a marker can be clicked.
+        marker={"color": "rgba(0,0,0,0)"},
         line={"shape": "hv", "color": color, "width": 1.5},
         fill="tozeroy",
         fillcolor=palette.mix(palette.BACKGROUND.on(dark), color, 0.15),

@@ -49,7 +49,10 @@ def test_upload_explore_step_reload_and_download(visit, tmp_path):
     visitor.go("optimize").expect_step(1)
     expect(visitor.keyed("optimize-close-up").locator("g.graph")).to_have_count(2)
     assert "normalize" in visitor.keyed("optimize-selection").inner_text()  # It is still selected.
-    visitor.page.keyboard.press("ArrowLeft")
+    visitor.page.keyboard.press("ArrowRight")
+    visitor.expect_step(2)
+    start = visitor.keyed("optimize-chart").locator(".point").first.bounding_box()
+    visitor.page.mouse.click(start["x"] + start["width"], start["y"] + 10, delay=50)
     visitor.expect_step(0)
     visitor.page.get_by_role("button", name="Play", exact=True).click()
     visitor.expect_step(2)

@@ -103,6 +103,15 @@ def test_a_corrected_file_replaces_the_one_of_its_name(run_page):
     assert figures(run.settle())["Nodes"] == "5"
 
 
+def test_versions_can_be_chosen_and_removed(run_page):
+    run = run_page("open", "sample:hard_swish")
+    run.space.add_version("cut", load("sample:redundant"), ["extract"], choose=False)
+    run.settle().app.selectbox("version").set_value("cut")
+    assert figures(run.settle())["Nodes"] == "9"
+    run.app.button("remove-cut").click()
+    assert figures(run.settle())["Nodes"] == "5"
+
+
 def test_a_folder_uploads_and_is_drawn(visit, exported):
     visitor = visit().upload(exported)
     expect(visitor.page.locator(".gw-canvas[data-ready=true]")).to_be_visible()

@@ -8,6 +8,7 @@ import onnx
 import pytest
 import requests
 from streamlit import config
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from graphwright.core.errors import InputError
 from graphwright.core.samples import sample_path
@@ -69,6 +70,14 @@ def test_by_default_the_app_listens_on_loopback_alone(server):
     except OSError:
         return  # macOS has only the one.
     socket.create_server(("127.0.0.2", address.port)).close()
+
+
+def test_usage_statistics_are_off(server):
+    heard = []
+    with Tab(server, heard.append) as tab:
+        tab.go("open")
+    session = next(m for m in map(ForwardMsg.FromString, heard) if m.HasField("new_session"))
+    assert not session.new_session.config.gather_usage_stats
 
 
 def test_the_cookie_is_hidden_from_scripts_and_other_sites(server):
