@@ -177,7 +177,8 @@ def blame(history: History, mismatch: Verification) -> str:
         return ""
     step = history.steps[number - 1]
     advice = f"; --skip {step.rule} avoids it" if step.rule not in _PREPARING_NAMES else ""
-    return f"the first wrong step is {number}, by the rule {step.rule} ({step.why.rstrip('.')}){advice}"
+    what = step.why.rstrip(".")
+    return f"the first wrong step is {number}, by the rule {step.rule} ({what}){advice}"
 
 
 _PREPARING_NAMES = frozenset(rule.name for rule in PREPARING)

@@ -67,8 +67,7 @@ def _print_summary(result: Optimized) -> None:
     say(f"Size: {format_bytes(result.bytes_before)} -> {format_bytes(file_bytes(result.model))}")
     unlocks = Counter((miss.unlock, miss.rule) for miss in result.near_misses if miss.unlock)
     for (unlock, rule), count in unlocks.most_common(8):
-        say(
-            f"Near miss: {rule} in {count:,} {'place' if count == 1 else 'places'}. {unlock.describe()}."
-        )
+        places = f"{count:,} places" if count > 1 else "1 place"
+        say(f"Near miss: {rule} in {places}. {unlock.describe()}.")
     for warning in result.warnings:
         say(f"Warning: {warning}")

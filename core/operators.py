@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from typing import Any
 
 from onnx import defs, helper
 
@@ -48,6 +49,11 @@ def schema_of(op_type: str, opset: int, domain: str = "") -> defs.OpSchema | Non
     except (defs.SchemaError, TypeError):
         return None
     return None if schema.deprecated else schema
+
+
+def has_definition(schema: Any) -> bool:
+    """Whether the standard defines the operator as a function of others."""
+    return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 @cache

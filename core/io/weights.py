@@ -38,7 +38,7 @@ class WeightFinder:
         if data is not None and (len(data) != expected or dtype == dtypes.STRING):
             raise InputError(f"the tensor {name!r} holds {len(data)} bytes, but needs {expected}")
         for field in _LOCATING_FIELDS:
-            proto.ClearField(field)  # type: ignore[arg-type]
+            proto.ClearField(field)
         described = TensorProto(
             name=name if keep_name and name else None,
             doc_string=proto.doc_string or None,
@@ -47,7 +47,7 @@ class WeightFinder:
         if data is not None:
             return Tensor(dtype, shape, data, extras=described.SerializeToString())
         for field in _DESCRIBING_FIELDS:
-            proto.ClearField(field)  # type: ignore[arg-type]
+            proto.ClearField(field)
         typed = Tensor(
             dtype, shape, proto.SerializeToString(), False, described.SerializeToString()
         )

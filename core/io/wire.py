@@ -40,18 +40,25 @@ def without_weights(stream: BinaryIO, size: int) -> bytes:
 def _skim(stream: BinaryIO, end: int, kind: str, depth: int) -> bytes:
     if depth > _MAX_DEPTH:
         raise DecodeError("messages are nested too deeply")
-    parts = []
+    parts, copied = [], stream.tell()
     for number, start, payload, stop in _fields(stream, end):
-        large = stop - payload > LARGE_BYTES
-        if large and kind == "tensor" and number in (_RAW_DATA, _FLOAT_DATA):
-            parts.append(note(f"{payload}:{stop - payload}"))
-        elif large and number in _LEADS_TO[kind]:
+        if stop - payload <= LARGE_BYTES:
+            continue
+        if kind == "tensor" and number in (_RAW_DATA, _FLOAT_DATA):
+            stand_in = note(f"{payload}:{stop - payload}")
+        elif number in _LEADS_TO[kind]:
             inner = _skim(stream, stop, _LEADS_TO[kind][number], depth + 1)
-            parts.append(_header(number, len(inner)) + inner)
+            stand_in = _header(number, len(inner)) + inner
         else:
-            stream.seek(start)
-            parts.append(stream.read(stop - start))
-    return b"".join(parts)
+            continue
+        parts += [_read(stream, copied, start), stand_in]
+        copied = stop
+    return b"".join([*parts, _read(stream, copied, end)])
+
+
+def _read(stream: BinaryIO, start: int, stop: int) -> bytes:
+    stream.seek(start)
+    return stream.read(stop - start)
 
 
 def note(text: str) -> bytes:

@@ -5,7 +5,7 @@ from functools import cache
 
 from onnx.defs import OpSchema
 
-from graphwright.core.operators import schema_of
+from graphwright.core.operators import has_definition, schema_of
 
 _OPEN_ENDED = (1 << 31) - 1
 _BUILT_ON = {"Bernoulli": "RandomUniformLike"}
@@ -32,7 +32,7 @@ def runtime_can_run(op: str, opset: int) -> bool | None:
     schema = schema_of(_BUILT_ON.get(op, op), opset)
     if schema is None:
         return None
-    if op == "Constant" or schema.has_function or schema.has_context_dependent_function:
+    if op == "Constant" or has_definition(schema):
         return True
     return has_kernel(schema)
 

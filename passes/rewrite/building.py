@@ -121,7 +121,7 @@ def _as_attribute(setting: Any, expected: tuple[type, bool] | None) -> Any:
         return tuple(setting) if is_list else setting
     if isinstance(setting, str | New | Output | Mapping):
         raise Decline("this opset takes a constant where the rewrite has a computed value")
-    numbers = setting.numpy().reshape(-1).tolist() if isinstance(setting, Tensor) else setting
+    numbers: Any = setting.numpy().reshape(-1).tolist() if isinstance(setting, Tensor) else setting
     if is_list:
         return tuple(map(kind, numbers))
     number = numbers[0] if isinstance(setting, Tensor) else numbers

@@ -148,6 +148,9 @@ class Editor:
             self._leave(node)
         for name in step.dropped:
             self._drop(name)
+        if "opsets" in step.header:
+            for graph_id, opsets in self.inference.opsets.items():
+                self.inference.opsets[graph_id] = {**step.header["opsets"], **opsets}
         for graph_id, frame in step.frames.items():
             if frame is None:
                 self._close(self.contents.frames[graph_id])

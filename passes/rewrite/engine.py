@@ -19,7 +19,7 @@ from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.editor import Editor
 from graphwright.passes.rewrite.history import Contents, Rewrite
 from graphwright.passes.rewrite.inlining import draft_inlining
-from graphwright.passes.rewrite.loops import Link, Loop, LoopWatch
+from graphwright.passes.rewrite.loops import Link, LoopWatch
 from graphwright.passes.rewrite.proposal import Change, Decline, Inline, Remove, Replace, Unlock
 from graphwright.passes.rewrite.protection import Protection
 from graphwright.passes.rewrite.replacing import NoGainError, draft_removal, draft_replacement
@@ -196,8 +196,6 @@ class _Round:
         link = None
         if root and draft.added:
             link = engine.loops.link(rule.name, root, editor, engine.steps)
-            if isinstance(link, Loop):
-                raise Decline(link.describe())
         guards.charge(draft, engine.budget)
         return link
 

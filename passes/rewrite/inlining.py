@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphwright.core.model import Body, Graph, GraphId, Node, Port, RawAttribute
+from graphwright.core.operators import schema_of
 from graphwright.core.shapes.fact import Fact
 from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.proposal import Decline, Inline
@@ -12,6 +13,7 @@ from graphwright.passes.rewrite.proposal import Decline, Inline
 
 def draft_inlining(draft: Draft, proposal: Inline) -> None:
     caller, body = proposal.node, proposal.body
+    _import_opsets(draft, proposal)
     draft.remove(caller)
     copier = _Copier(draft, proposal)
     copier.names.update((port.name, caller.input(i)) for i, port in enumerate(body.inputs))
@@ -31,8 +33,22 @@ def draft_inlining(draft: Draft, proposal: Inline) -> None:
     draft.sweep()
 
 
+def _import_opsets(draft: Draft, proposal: Inline) -> None:
+    """A function names its own operator sets, and its nodes must mean the same outside it."""
+    own, outer = proposal.body.opsets, draft.editor.contents.header.opsets
+    if own is None or not proposal.graphs:
+        return
+    for node in (node for graph in proposal.graphs.values() for node in graph.nodes):
+        versions = own.get(node.domain, 0), outer.get(node.domain, own.get(node.domain, 0))
+        schemas = (schema_of(node.op_type, version, node.domain) for version in versions)
+        if len({schema and schema.since_version for schema in schemas}) > 1:
+            raise Decline(f"its {node.op_type} is of another opset than the model's")
+    if own.keys() - outer.keys():
+        draft.header["opsets"] = {**own, **outer}
+
+
 class _Copier:
-    """Every copy gets new names and ids, since a function may be inlined many times."""
+    """A function's tensors get new names, since it may be inlined many times. A branch's do not."""
 
     def __init__(self, draft: Draft, proposal: Inline) -> None:
         self._draft = draft
@@ -62,7 +78,7 @@ class _Copier:
 
     def _define(self, name: str) -> str:
         if name not in self.names:
-            self.names[name] = self._draft.fresh(self._prefix + name)
+            self.names[name] = self._draft.fresh(self._prefix + name) if self._prefix else name
         return self.names[name]
 
     def _attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:

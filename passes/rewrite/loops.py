@@ -11,6 +11,7 @@ from graphwright.core.model import Node, NodeId
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.editor import Editor
 from graphwright.passes.rewrite.history import Rewrite
+from graphwright.passes.rewrite.proposal import Decline
 
 _SUSPICIOUS_LENGTH = 2
 """Shorter lines are not looked at, so that ordinary rewriting pays nothing."""
@@ -44,8 +45,8 @@ class LoopWatch:
         self._links: dict[NodeId, Link] = {}
         self.found: dict[frozenset[str], Loop] = {}
 
-    def link(self, rule: str, root: Node, editor: Editor, steps: Sequence[Rewrite]) -> Link | Loop:
-        """The next link of the root's line, or the loop that it would close."""
+    def link(self, rule: str, root: Node, editor: Editor, steps: Sequence[Rewrite]) -> Link:
+        """The next link of the root's line. It declines one that would close a loop."""
         last = self._links.get(root.id)
         length = last.length + 1 if last else 1
         pattern = self._pattern(root, editor) if length > _SUSPICIOUS_LENGTH else None
@@ -54,7 +55,8 @@ class LoopWatch:
             too_long = length > MAX_LINE and earlier.length <= MAX_LINE // 2
             if too_long or (earlier.rule == rule and earlier.pattern == pattern):
                 loop = Loop(_rules_at_work(steps[earlier.step_index :]), root.label)
-                return self.found.setdefault(frozenset(loop.rules), loop)
+                self.found.setdefault(frozenset(loop.rules), loop)
+                raise Decline(loop.describe())
             earlier = earlier.earlier
         return Link(rule, pattern, len(steps), length, last)
 

@@ -52,9 +52,9 @@ def _scores(graph: GraphView, name: str, masks_left: int = _MAX_MASKS) -> _Score
     """Recursion is bounded by `masks_left`."""
     source, scale = _unscaled(graph, name)
     node = graph.producer(source, "MatMul", "Add", "Where")
-    if node is None or node.op == "MatMul":
-        return node and _Scores(node, scale, [])
-    if scale != 1 or not masks_left:
+    if node and node.op == "MatMul":
+        return _Scores(node, scale, [])
+    if node is None or scale != 1 or not masks_left:
         return None
     for inner, other in (
         either_way(node) if node.op == "Add" else (node.inputs[1:], node.inputs[:0:-1])
@@ -99,7 +99,8 @@ def _weights(graph: GraphView, name: str) -> tuple[Node, bool]:
     example=Example(
         inputs="float[B,2,S,4] q, float[B,2,T,4] k, float[B,2,T,4] v",
         constants="float two = {2}",
-        before="""kt = Transpose<perm = [0, 1, 3, 2]>(k)  raw = MatMul(q, kt)  scores = Div(raw, two)
+        before="""kt = Transpose<perm = [0, 1, 3, 2]>(k)  raw = MatMul(q, kt)
+            scores = Div(raw, two)
             weights = Softmax<axis = -1>(scores)  y = MatMul(weights, v)""",
         after="y = Attention<scale = 0.5>(q, k, v)",
         opset=23,
@@ -191,7 +192,8 @@ def _is_plain(graph: GraphView, attention: Node) -> bool:
     priority=Priority.MIDDLE,
     example=Example(
         inputs="float[1,4,3,2] q, float[1,2,3,2] kv",
-        constants="int64[1] axes = {2}, int64[5] twice = {1, 2, 2, 3, 2}, int64[4] all = {1, 4, 3, 2}",
+        constants="""int64[1] axes = {2}, int64[5] twice = {1, 2, 2, 3, 2},
+            int64[4] all = {1, 4, 3, 2}""",
         before="""a = Unsqueeze(kv, axes)  b = Expand(a, twice)  c = Reshape(b, all)
             y = Attention(q, c, c)""",
         after="y = Attention(q, kv, kv)",
@@ -226,8 +228,8 @@ def _unrepeated(graph: GraphView, name: str) -> str:
     example=Example(
         inputs="float[B,S,8] x",
         constants="int64[4] heads = {0, 0, 2, 4}, int64[3] flat = {0, 0, 8}",
-        before="""r = Reshape(x, heads)  q = Transpose<perm = [0, 2, 1, 3]>(r)  a = Attention(q, q, q)
-            t = Transpose<perm = [0, 2, 1, 3]>(a)  y = Reshape(t, flat)""",
+        before="""r = Reshape(x, heads)  q = Transpose<perm = [0, 2, 1, 3]>(r)
+            a = Attention(q, q, q)  t = Transpose<perm = [0, 2, 1, 3]>(a)  y = Reshape(t, flat)""",
         after="y = Attention<q_num_heads = 2, kv_num_heads = 2>(x, x, x)",
         opset=23,
     ),

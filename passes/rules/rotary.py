@@ -29,8 +29,8 @@ _MAX_TABLE_BYTES = 64 << 20
         inputs="float[B,2,S,4] x, float[B,1,S,2] c, float[B,1,S,2] s",
         constants="""int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}""",
         before="""cos = Concat<axis = -1>(c, c)  sin = Concat<axis = -1>(s, s)
-            a, b = Split<axis = -1, num_outputs = 2>(x)  n = Neg(b)  r = Concat<axis = -1>(n, a)
-            p = Mul(x, cos)  q = Mul(r, sin)  y = Add(p, q)""",
+            a, b = Split<axis = -1, num_outputs = 2>(x)  n = Neg(b)
+            r = Concat<axis = -1>(n, a)  p = Mul(x, cos)  q = Mul(r, sin)  y = Add(p, q)""",
         after="""cos = Concat<axis = -1>(c, c)  sin = Concat<axis = -1>(s, s)
             c3 = Squeeze(cos, one)  hc = Slice(c3, zero, two, two)
             s3 = Squeeze(sin, one)  hs = Slice(s3, zero, two, two)  y = RotaryEmbedding(x, hc, hs)""",
@@ -65,13 +65,14 @@ def fuse_rotary_embedding(node: Node, graph: GraphView) -> Proposal:
         constants="int64[1] one = {1}",
         before="""a, b = Split<axis = -1, num_outputs = 2>(x)
             ac = Mul(a, c)  bs = Mul(b, s)  first = Sub(ac, bs)
-            bc = Mul(b, c)  as = Mul(a, s)  second = Add(bc, as)  y = Concat<axis = -1>(first, second)""",
+            bc = Mul(b, c)  as = Mul(a, s)  second = Add(bc, as)
+            y = Concat<axis = -1>(first, second)""",
         after="hc = Squeeze(c, one)  hs = Squeeze(s, one)  y = RotaryEmbedding(x, hc, hs)",
         opset=23,
     ),
 )
 def fuse_rotary_halves(node: Node, graph: GraphView) -> Proposal:
-    """Joining `a * cos - b * sin` and `b * cos + a * sin`, for the halves of x, is RotaryEmbedding."""
+    """For halves a and b, `concat(a*cos - b*sin, b*cos + a*sin)` is RotaryEmbedding."""
     require(len(node.inputs) == 2)
     difference, total = (
         known(graph.producer(node.inputs[0], "Sub")),

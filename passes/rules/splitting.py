@@ -49,7 +49,7 @@ def unpack_projections(node: Node, graph: GraphView) -> Proposal:
 
 
 def _picks(graph: GraphView, name: str) -> tuple[int, list[Node]]:
-    """If all that is done with the tensor is to take it apart along one axis: the axis and the parts."""
+    """For a tensor that is only ever taken apart along one axis: the axis and the parts."""
     shape = graph.shape(name)
     if split := graph.only_reader(name, "Split"):
         axis = graph.call(split).axis(0)
@@ -113,7 +113,7 @@ def reshape_before_split(node: Node, graph: GraphView) -> Proposal:
     ),
 )
 def transpose_before_split(node: Node, graph: GraphView) -> Proposal:
-    """If every piece of a Split is transposed, the whole is transposed first, as most of them are."""
+    """If every piece of a Split is transposed, the whole is transposed first."""
     readers = [known(graph.only_reader(name, "Transpose")) for name in node.outputs]
     perms = [graph.call(reader).permutation() for reader in readers]
     common = Counter(perms).most_common(1)[0][0]

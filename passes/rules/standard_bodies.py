@@ -1,6 +1,7 @@
 """Expands an operator by the function that defines it in the ONNX standard."""
 
 from functools import cache
+from typing import Any
 
 from onnx import FunctionProto, helper
 
@@ -32,7 +33,7 @@ def inline_standard_body(node: Node, graph: GraphView) -> Proposal:
 
 @cache
 def _body(op_type: str, opset: int) -> Graph | None:
-    schema = schema_of(op_type, opset)
+    schema: Any = schema_of(op_type, opset)
     if schema is None or not schema.has_function:
         return None
     written_for = [version for version in schema.function_opset_versions if version <= opset]

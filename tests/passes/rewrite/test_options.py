@@ -5,12 +5,13 @@ import pytest
 from graphwright import InputError, load, optimize, rules
 from graphwright.core.io.load import parse_text
 from graphwright.tests.models import model_from, ops
-from graphwright.tests.passes.rewriting import checked
+from graphwright.tests.passes.rewriting import assert_valid, checked
 
 CLUTTER = "g (float[2] x) => (y) { a = Identity(x)  b = Neg(a)  c = Neg(b)  y = Exp(c) }"
 CALLS = """<ir_version: 10, opset_import: ["" : 12, "local" : 1]>
 g (float[N,3] x, bool c) => (float[N,3] y, int64[1] width) <int64[1] one = {1}> {
-    a = local.Outer<slope = 0.1>(x, c)  y = local.Outer(a, c)  s = Shape(y)  width = Gather(s, one) }
+    a = local.Outer<slope = 0.1>(x, c)  y = local.Outer(a, c)
+    s = Shape(y)  width = Gather(s, one) }
 <domain: "local", opset_import: ["" : 12, "local" : 1]>
 Outer <slope: float = 0.5> (v, c) => (out) {
     t = local.Inner(v)
@@ -66,7 +67,8 @@ def test_axes_that_are_not_fixed_stay_dynamic():
 
 
 def test_a_stale_declaration_is_dropped_and_a_true_one_kept():
-    text = "g (float[N,3] x) => (y) <float[1,3] a, float[N,3] b> { a = Neg(x)  b = Exp(a)  y = Abs(b) }"
+    text = """g (float[N,3] x) => (y) <float[1,3] a, float[N,3] b> {
+        a = Neg(x)  b = Exp(a)  y = Abs(b) }"""
     assert list(checked(text).model.graph.value_info) == ["b"]
 
 
@@ -96,13 +98,7 @@ def test_an_opset_out_of_reach_says_why(node, opset, message):
 
 
 def test_functions_stay_unless_inlined_and_shapes_are_inferred_through_them():
-    result = checked(
-        parse_text(
-            CALLS.replace("y = local.Outer(a, c)", "y = local.Inner(a)")
-            .replace("Shape(y)", "Shape(i)")
-            .replace("a = local", "i = local.Inner(x)  a = local")
-        )
-    )
+    result = checked(parse_text(CALLS.replace("s = Shape(y)", "i = local.Inner(x)  s = Shape(i)")))
     assert len(result.model.functions) == 2
     assert "Shape" not in ops(result.model)
     assert {miss.unlock.value for miss in result.near_misses} == {"functions"}
@@ -118,3 +114,21 @@ def test_nested_functions_with_bodies_and_defaults_are_inlined(opset):
 def test_the_opset_rises_inside_functions_too():
     result = checked(parse_text(CALLS), opset=18)
     assert {function.opsets[""] for function in result.model.functions.values()} == {18}
+
+
+def test_inlining_imports_the_operator_sets_of_the_function():
+    text = """<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
+        g (float[N,3] x) => (float[N,3] y) { y = local.Binary(x) }
+        <domain: "local", opset_import: ["ai.onnx.ml" : 1]>
+        Binary (v) => (out) { out = ai.onnx.ml.Binarizer(v) }"""
+    result = optimize(parse_text(text), inline_functions=True, verify=False).model
+    assert result.opsets["ai.onnx.ml"] == 1
+    assert_valid(result)
+
+
+def test_a_function_of_another_opset_is_not_inlined():
+    text = """<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
+        g (float[2,3,4] x) => (float[2,3,4] y) { y = local.Old(x) }
+        <domain: "local", opset_import: ["" : 11]> Old (v) => (out) { out = Softmax(v) }"""
+    result = optimize(parse_text(text), inline_functions=True, verify=False)
+    assert "another opset" in result.near_misses[0].reason

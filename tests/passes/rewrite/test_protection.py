@@ -81,11 +81,11 @@ def test_a_misspelt_tensor_gets_a_suggestion():
 
 def fills(count, size):
     nodes = " ".join(
-        f"w{i} = ConstantOfShape<value = float[1] {{{i + 2}}}>(shape)  t{i + 1} = MatMul(t{i}, w{i})"
+        f"w{i} = ConstantOfShape<value = float[1] {{{i + 2}}}>(shape) t{i + 1} = MatMul(t{i}, w{i})"
         for i in range(count)
     )
-    head = f"g (float[1,{size}] t0) => (float[1,{size}] t{count}) <int64[2] shape = {{{size}, {size}}}>"
-    return model_from(f"{head} {{ {nodes} }}")
+    head = f"g (float[1,{size}] t0) => (float[1,{size}] t{count})"
+    return model_from(f"{head} <int64[2] shape = {{{size}, {size}}}> {{ {nodes} }}")
 
 
 @pytest.mark.parametrize(("count", "folded"), [(3, True), (9, False)])

@@ -1,0 +1,116 @@
+"""Attention and rotary embedding as exporters spell them, with masks that hide whole rows."""
+
+import numpy as np
+import pytest
+
+from graphwright.tests.models import model_from, ops
+from graphwright.tests.passes.rewriting import checked
+
+LOWEST = float(np.finfo(np.float32).min)
+QKV = "float[B,2,S,4] q, float[B,2,S,4] k, float[B,2,S,4] v"
+CONSTANTS = f"""float two = {{2}}, float zero = {{0}}, float one = {{1}}, float lowest = {{{LOWEST}}},
+    float never = {{-inf}}, float low = {{-10000}}, int64[2] middle = {{1, 2}}"""
+SCORES = "kt = Transpose<perm = [0, 1, 3, 2]>(k)  raw = MatMul(q, kt)  s = Div(raw, two)"
+PLAIN = "w = Softmax(m)  y = MatMul(w, v)"
+GUARDED = "p = Softmax(m)  nan = IsNaN(p)  w = Where(nan, zero, p)  y = MatMul(w, v)"
+PADDING = "wide = Unsqueeze(mask, middle)  f = Cast<to = 1>(wide)  hide = Sub(one, f)"
+
+MASKS = {
+    "padding by the lowest float": (
+        "int64[B,S]",
+        f"{PADDING}  b = Mul(hide, lowest)  m = Add(s, b)",
+    ),
+    "padding by -10000": ("int64[B,S]", f"{PADDING}  b = Mul(hide, low)  m = Add(b, s)"),
+    "chosen, lowest": ("bool[B,1,S,S]", "b = Where(mask, zero, lowest)  m = Add(s, b)"),
+    "chosen, infinite": ("bool[B,1,S,S]", "b = Where(mask, zero, never)  m = Add(s, b)"),
+    "filled, lowest": ("bool[B,1,1,S]", "m = Where(mask, s, lowest)"),
+    "filled, infinite": ("bool[S,S]", "hide = Not(mask)  m = Where(hide, never, s)"),
+    "twice": ("bool[B,1,S,S]", "b = Where(mask, zero, lowest)  t = Add(s, b)  m = Add(t, b)"),
+}
+
+
+def model(inputs, nodes, constants=CONSTANTS):
+    return model_from(f"g ({inputs}) => (y) <{constants}> {{ {nodes} }}", opset=23, ir_version=11)
+
+
+def feed_for(graph, mask):
+    rng, sizes = np.random.default_rng(0), {"B": 2, "S": 3}
+    shapes = {port.name: [sizes.get(d, d) for d in port.shape] for port in graph.graph.inputs}
+    feed = {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    return {**feed, "mask": mask(shapes["mask"])}
+
+
+@pytest.mark.parametrize("ending", [PLAIN, GUARDED], ids=["plain", "guarded"])
+@pytest.mark.parametrize("name", MASKS)
+def test_a_fully_masked_row_gives_what_it_gave(name, ending):
+    declared, masking = MASKS[name]
+    graph = model(f"{QKV}, {declared} mask", f"{SCORES} {masking} {ending}")
+
+    def mask(shape):
+        values = np.ones(shape, declared.partition("[")[0])
+        values[0], values[1, ..., 0] = 0, 0
+        return values
+
+    assert "Attention" in ops(checked(graph, inputs=feed_for(graph, mask)).model)
+
+
+@pytest.mark.parametrize("ending", [PLAIN, GUARDED], ids=["plain", "guarded"])
+def test_a_mask_that_is_an_input_may_hold_anything(ending):
+    graph = model(f"{QKV}, float[S,S] mask", f"{SCORES} m = Add(s, mask) {ending}")
+    rows = np.float32([[LOWEST] * 3, [-np.inf] * 3, [-np.inf, LOWEST, LOWEST]])
+    assert "Attention" in ops(checked(graph, inputs=feed_for(graph, lambda _: rows)).model)
+
+
+def test_heads_that_were_merged_into_the_batch():
+    inputs = "float[N,S,4] q, float[N,4,T] kt, float[N,T,6] v, float[N,1,T] mask"
+    result = checked(model(inputs, f"raw = MatMul(q, kt)  m = Add(raw, mask) {PLAIN}"))
+    assert "Attention" in ops(result.model)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "nodes"),
+    [
+        (QKV, f"{SCORES} w = Softmax<axis = 2>(s)  y = MatMul(w, v)"),
+        (QKV, f"{SCORES} w = Softmax(s)  t = MatMul(w, v)  r = ReduceSum(w)  y = Add(t, r)"),
+        (f"{QKV}, bool[S,S] mask", f"{SCORES} m = Where(mask, s, low) {PLAIN}"),
+        (f"{QKV}, float[M,1,S,S] mask", f"{SCORES} m = Add(s, mask) {PLAIN}"),
+        (QKV.replace("[B,2,S,4] k", "[1,2,S,4] k"), f"{SCORES} m = Identity(s) {PLAIN}"),
+        (QKV, f"{SCORES} m = Mul(s, low) {PLAIN}"),
+    ],
+    ids=[
+        "wrong axis",
+        "weights needed",
+        "fill too high",
+        "mask stretches",
+        "shared keys",
+        "negative",
+    ],
+)
+def test_what_only_looks_like_attention_stays(inputs, nodes):
+    assert "Attention" not in ops(checked(model(inputs, nodes)).model)
+
+
+ROTATE = """a, b = Split<axis = -1, num_outputs = 2>(x)  n = Neg(b)  r = Concat<axis = -1>(n, a)
+    p = Mul(x, cos)  t = Mul(sin, r)  y = Add(p, t)"""
+ANGLES = "both = Concat<axis = -1>(f, f)  cos = Cos(both)  sin = Sin(both)"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "angles", "fuses"),
+    [
+        ("float[B,2,S,4] x, float[1,1,S,2] f", ANGLES, True),
+        ("float[B,2,S,4] x, float[S,2] f", ANGLES, True),
+        ("float[B,S,3,4] x, float[B,S,1,2] f", ANGLES, True),
+        ("float[B,2,S,4] x, float[B,2,S,2] f", ANGLES, False),
+        ("float[B,2,S,4] x, float[S,4] cos, float[S,4] sin", "", False),
+    ],
+    ids=[
+        "shared by the batch",
+        "a table",
+        "heads last",
+        "angles for each head",
+        "halves may differ",
+    ],
+)
+def test_rotary_embedding(inputs, angles, fuses):
+    assert ("RotaryEmbedding" in ops(checked(model(inputs, f"{angles} {ROTATE}")).model)) == fuses
