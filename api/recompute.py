@@ -13,13 +13,12 @@ from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import Source, load
 from graphwright.core.io.save import ExternalData
-from graphwright.core.run.host import as_run_error
 from graphwright.core.run.inputs import Inputs
 from graphwright.core.run.sizes import Dims, Shapes
 from graphwright.core.units import parse_bytes
 from graphwright.passes.recompute.megengine import SEED, SearchOptions
 from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE
-from graphwright.passes.recompute.settings import apply_settings, carried_settings
+from graphwright.passes.recompute.settings import carried_settings, new_session
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, SessionOptions
@@ -108,18 +107,23 @@ def open_session(
     model: Source,
     *,
     options: "SessionOptions | None" = None,
-    providers: Sequence[Any] | None = None,
+    providers: Sequence[Any] = ("CPUExecutionProvider",),
+    sized_arena: bool = True,
 ) -> "InferenceSession":
     """An ONNX Runtime session in this process, with the settings that the model's plan needs.
 
     The settings are written into `options`, if given; its other attributes stay as they are.
+    Sizing the arena replaces the process's shared CPU allocator: pass `sized_arena=False` if you
+    have registered one of your own.
     """
     import onnxruntime
 
     opened = load(model)
     opened.require_onnx("run")
-    options = options or onnxruntime.SessionOptions()
-    apply_settings(carried_settings(opened), options)
-    source = opened.files[0].path if opened.is_as_loaded else encode(opened).SerializeToString()
-    with as_run_error():
-        return onnxruntime.InferenceSession(source, options, providers or ["CPUExecutionProvider"])
+    settings = carried_settings(opened)
+    return new_session(
+        opened.files[0].path if opened.is_as_loaded else encode(opened).SerializeToString(),
+        settings if sized_arena else replace(settings, arena_bytes=None),
+        options or onnxruntime.SessionOptions(),
+        providers,
+    )

@@ -10,7 +10,7 @@ from graphwright.core.run.verdict import Verification
 from graphwright.core.steps import Step
 from graphwright.passes.recompute.measure import Measurement
 from graphwright.passes.recompute.peak import Peak
-from graphwright.passes.recompute.settings import PLANNED
+from graphwright.passes.recompute.settings import carried_settings, loading_snippet
 
 Strategy = Literal["graphwright", "megengine"]
 
@@ -78,6 +78,10 @@ class RecomputeResult:
         """Added FLOPs, as a share of the original's."""
         return self.added_flops / self.flops if self.flops else 0.0
 
+    def snippet(self, path: str) -> str:
+        """Python that loads the model from `path` with its settings, without Graphwright."""
+        return loading_snippet(path, carried_settings(self.model))
+
     def to_json(self) -> dict[str, object]:
         def address(node: NodeId) -> Address:
             return self.original.address(self.wholes.get(node, node))
@@ -97,7 +101,7 @@ class RecomputeResult:
             "input_bytes": self.input_bytes,
             "weight_bytes": self.weight_bytes,
             "sizes": self.sizes.to_json(),
-            "session_options": dict(PLANNED),
+            "runtime_settings": asdict(carried_settings(self.model)),
             "notes": list(self.notes),
             "measured": self.measured and asdict(self.measured),
             "verified": self.verification.equal,

@@ -28,7 +28,7 @@ from graphwright.passes.recompute.peak import Peak, explain_peak
 from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE, Planner
 from graphwright.passes.recompute.problem import Problem, live_bytes
 from graphwright.passes.recompute.reading import read_problem, require_plannable, tensors_behind
-from graphwright.passes.recompute.settings import with_settings
+from graphwright.passes.recompute.settings import settings_for, with_settings
 from graphwright.passes.recompute.storage import VIEWS, TensorBytes, tensor_bytes
 
 
@@ -169,7 +169,7 @@ def carry_out(
     planned = anchored(exported.model, exported.originals) if anchors else exported.model
     return RecomputeResult(
         original=study.original,
-        model=with_settings(planned),
+        model=with_settings(planned, settings_for(plan.peak)),
         strategy=strategy,
         budget_bytes=budget,
         peak_before_bytes=max(before, default=0),
@@ -219,6 +219,6 @@ def measure_both(
     """At the sizes that were planned for."""
     feed = sample_trials(result.original, shapes=result.sizes.shapes, inputs=inputs)[0].trial.feed
     report_progress("Measuring the original", 0, 2)
-    before = measure(result.original, feed, runtime)
+    before = measure(result.original, feed, runtime, result.peak_before_bytes)
     report_progress("Measuring the plan", 1, 2)
-    return Measured(before, measure(result.model, feed, runtime))
+    return Measured(before, measure(result.model, feed, runtime, result.peak_after_bytes))

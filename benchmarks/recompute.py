@@ -130,10 +130,13 @@ def measured_step(name: str, model: Model, **sizes: object) -> None:
     rows = []
     for runtime, label, before, after in (
         ("planned", "the plan's", plain, result.model),
+        ("growing arena", "the plan's, usual arena", plain, result.model),
         ("no arena", "the plan's, arena off", plain, result.model),
         ("default", "defaults, anchored", step.model, tied),
     ):
-        old, new = (measure(each, feed, runtime, runs=2) for each in (before, after))
+        runs = 3 if runtime == "planned" else 1
+        old = measure(before, feed, runtime, reordered.peak, runs)
+        new = measure(after, feed, runtime, result.peak_after_bytes, runs)
         rows.append(
             (
                 label,

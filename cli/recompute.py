@@ -11,7 +11,6 @@ from graphwright.cli.output import print_json, say, showing_progress
 from graphwright.cli.verdict import print_verification
 from graphwright.core.units import format_bytes
 from graphwright.passes.recompute.megengine import SEED
-from graphwright.passes.recompute.settings import loading_snippet
 from graphwright.views.amounts import format_seconds, or_unknown
 
 
@@ -70,7 +69,7 @@ def command(model: str, output: str, as_json: bool, **options: Any) -> None:
     print_verification(result.verification)
     say(f"Wrote {output}. Load it with graphwright.open_session({output!r}), or else with:")
     say()
-    for line in loading_snippet(output).splitlines():
+    for line in result.snippet(output).splitlines():
         say(f"    {line}".rstrip())
 
 

@@ -18,13 +18,16 @@ from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
 from graphwright.passes.recompute.measure import Runtime
 from graphwright.passes.recompute.peak import REASONS
-from graphwright.passes.recompute.settings import loading_snippet
 from graphwright.views.amounts import format_seconds, or_unknown
 
 _RUNTIMES: dict[Runtime, tuple[str, str]] = {
     "planned": (
         "The plan's settings",
         "The runtime's arena keeps the gaps between tensors, so expect more than the prediction.",
+    ),
+    "growing arena": (
+        "The same, with the usual arena",
+        "An arena that grows piece by piece has more gaps than one that is sized for the plan.",
     ),
     "no arena": (
         "The same, arena off",
@@ -110,4 +113,4 @@ def save_panel(space: Workspace, result: RecomputeResult, choices: Choices) -> N
             space.add_version("recomputed", result.model, command, verification=verification)
             st.rerun()
     st.caption("Load it with `graphwright.open_session(path)`, or without Graphwright like this:")
-    st.code(loading_snippet(choices.output), language="python")
+    st.code(result.snippet(choices.output), language="python")

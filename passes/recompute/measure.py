@@ -15,16 +15,11 @@ from graphwright.core.model import Model
 from graphwright.core.run.child import Child
 from graphwright.core.run.host import as_run_error
 from graphwright.core.run.inputs import Feed
-from graphwright.passes.recompute.settings import PLANNED, Settings, apply_settings
+from graphwright.passes.recompute.settings import PLANNED, Settings, new_session, settings_for
 
-Runtime = Literal["planned", "no arena", "default"]
+Runtime = Literal["planned", "growing arena", "no arena", "default"]
 """Without the arena every tensor is its own allocation, which is what a prediction adds up."""
 
-SETTINGS: dict[Runtime, Settings] = {
-    "planned": PLANNED,
-    "no arena": {**PLANNED, "enable_cpu_mem_arena": False},
-    "default": {},
-}
 _TIME_LIMIT = 600
 _M_MMAP_THRESHOLD = -3
 _MMAP_FROM_BYTES = 64 << 10
@@ -39,30 +34,34 @@ class Measurement:
 
 
 def measure(
-    model: Model, feed: Feed, runtime: Runtime = "planned", *, runs: int = 3, threads: int = 0
+    model: Model, feed: Feed, runtime: Runtime, predicted_peak: int, runs: int = 3
 ) -> Measurement:
+    settings = {
+        "planned": settings_for(predicted_peak),
+        "growing arena": Settings(PLANNED),
+        "no arena": Settings({**PLANNED, "enable_cpu_mem_arena": False}),
+        "default": Settings({}),
+    }[runtime]
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         path = Path(folder, "model.onnx")
         save(model, path)
         with Child(time_limit=_TIME_LIMIT) as child:
-            return child.call(_measure_here, str(path), feed, runtime, runs, threads)
+            return child.call(_measure_here, path, feed, settings, runs)
 
 
-def _measure_here(path: str, feed: Feed, runtime: Runtime, runs: int, threads: int) -> Measurement:
+def _measure_here(path: Path, feed: Feed, settings: Settings, runs: int) -> Measurement:
     import onnxruntime
 
     can_watch = platform.libc_ver()[0] == "glibc"
-    if can_watch and runtime == "no arena":
+    if can_watch and not settings.options.get("enable_cpu_mem_arena", True):
         # Otherwise malloc keeps freed tensors for later, and becomes an arena itself.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MMAP_FROM_BYTES)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    options.intra_op_num_threads = threads
-    apply_settings(SETTINGS[runtime], options)
+    session = new_session(path, settings, options)
+    resident = _reset_high_water_mark() if can_watch else None
     seconds = []
     with as_run_error():
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        resident = _reset_high_water_mark() if can_watch else None
         for _ in range(runs + 1):
             started = time.perf_counter()
             session.run(None, dict(feed))

@@ -5,21 +5,27 @@ freed memory for a later tensor of the same shape. Each of these undoes the plan
 """
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from onnx import ModelProto, helper
 
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
 from graphwright.core.operators import RECOMPUTE_MARK
+from graphwright.core.run.host import as_run_error
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession, SessionOptions
 
 FORMAT = 1
 
-Settings = Mapping[str, str | bool]
+Options = Mapping[str, str | bool]
 """Attributes of `onnxruntime.SessionOptions`. A string names a member of the attribute's enum."""
 
-PLANNED: Settings = {
+PLANNED: Options = {
     "execution_order": "PRIORITY_BASED",
     "execution_mode": "ORT_SEQUENTIAL",
     "graph_optimization_level": "ORT_DISABLE_ALL",
@@ -31,12 +37,30 @@ _ENUMS = {
     "execution_mode": "ExecutionMode",
     "graph_optimization_level": "GraphOptimizationLevel",
 }
+_ARENA_FOR_EACH_BYTE = 1.5
+_SMALLEST_ARENA, _LARGEST_ARENA = 1 << 20, (1 << 31) - 256
+_ARENA_WASTE_BYTES = 256
 
 
-def with_settings(model: Model) -> Model:
+@dataclass(frozen=True)
+class Settings:
+    options: Options
+    arena_bytes: int | None = None
+    """The arena starts as one block of this size, of which only what is used becomes resident.
+
+    Left to itself it grows by ever larger blocks, and a gap in one cannot join a gap in the next.
+    """
+
+
+def settings_for(peak: int) -> Settings:
+    arena = min(max(int(peak * _ARENA_FOR_EACH_BYTE), _SMALLEST_ARENA), _LARGEST_ARENA)
+    return Settings(PLANNED, arena)
+
+
+def with_settings(model: Model, settings: Settings) -> Model:
     extras = ModelProto.FromString(model.extras)
     entries = {entry.key: entry.value for entry in extras.metadata_props}
-    entries[RECOMPUTE_MARK] = json.dumps({"format": FORMAT, "session_options": PLANNED})
+    entries[RECOMPUTE_MARK] = json.dumps({"format": FORMAT, **asdict(settings)})
     helper.set_model_props(extras, entries)
     return model.changed(extras=extras.SerializeToString())
 
@@ -45,34 +69,70 @@ def carried_settings(model: Model) -> Settings:
     """Empty for a model that has no plan. A file may set only what a plan needs."""
     entries = {e.key: e.value for e in ModelProto.FromString(model.extras).metadata_props}
     if RECOMPUTE_MARK not in entries:
-        return {}
+        return Settings({})
     try:
         carried = json.loads(entries[RECOMPUTE_MARK])
-        settings: Settings = carried["session_options"]
-        is_known = carried["format"] == FORMAT and settings.items() <= PLANNED.items()
-    except (ValueError, LookupError, TypeError, AttributeError):
+        settings = Settings(carried["options"], int(carried["arena_bytes"]))
+        is_known = carried["format"] == FORMAT and settings.options.items() <= PLANNED.items()
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
         is_known = False
-    if not is_known:
+    if not is_known or not _SMALLEST_ARENA <= (settings.arena_bytes or 0) <= _LARGEST_ARENA:
         raise InputError(
             f"the runtime settings in {model.name} are damaged, or come from a later Graphwright"
         )
     return settings
 
 
-def apply_settings(settings: Settings, options: Any) -> None:
+def new_session(
+    source: Path | bytes,
+    settings: Settings,
+    options: "SessionOptions",
+    providers: Sequence[Any] = ("CPUExecutionProvider",),
+) -> "InferenceSession":
     import onnxruntime
 
-    for name, value in settings.items():
-        member = (
-            getattr(getattr(onnxruntime, _ENUMS[name]), str(value)) if name in _ENUMS else value
-        )
-        setattr(options, name, member)
+    for name, value in settings.options.items():
+        enum = getattr(onnxruntime, _ENUMS[name]) if name in _ENUMS else None
+        setattr(options, name, getattr(enum, str(value)) if enum else value)
+    with as_run_error():
+        if not (settings.arena_bytes and options.enable_cpu_mem_arena):
+            return onnxruntime.InferenceSession(source, options, providers)
+        # Only the process's shared arena can be configured. A session holds on to the one that it
+        # was made with, so sharing a new one afterwards lets ours be freed with the session.
+        _share_arena(_arena_config(settings.arena_bytes))
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        try:
+            return onnxruntime.InferenceSession(source, options, providers)
+        finally:
+            _share_arena({})
 
 
-def loading_snippet(path: str) -> str:
+def _arena_config(size: int) -> dict[str, int]:
+    return {"initial_chunk_size_bytes": size, "max_dead_bytes_per_chunk": _ARENA_WASTE_BYTES}
+
+
+def _share_arena(config: dict[str, int]) -> None:
+    import onnxruntime as ort
+
+    cpu = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    ort.create_and_register_allocator(cpu, ort.OrtArenaCfg(config))
+
+
+def loading_snippet(path: str, settings: Settings) -> str:
     """Python that loads the model as planned, for those without Graphwright."""
     lines = ["import onnxruntime as ort", "", "options = ort.SessionOptions()"]
-    for name, value in PLANNED.items():
+    for name, value in settings.options.items():
         prefix = f"ort.{_ENUMS[name]}." if name in _ENUMS else ""
         lines.append(f"options.{name} = {prefix}{value}")
-    return "\n".join([*lines, f"session = ort.InferenceSession({path!r}, options)"])
+    if settings.arena_bytes:
+        lines += [
+            "# Optional: an arena in one piece wastes less.",
+            "kind = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR",
+            'cpu = ort.OrtMemoryInfo("Cpu", kind, 0, ort.OrtMemType.DEFAULT)',
+            f"arena = {json.dumps(_arena_config(settings.arena_bytes))}",
+            "ort.create_and_register_allocator(cpu, ort.OrtArenaCfg(arena))",
+            'options.add_session_config_entry("session.use_env_allocators", "1")',
+        ]
+    return "\n".join([*lines, "", f"session = ort.InferenceSession({path!r}, options)"])

@@ -15,7 +15,6 @@ from graphwright.core.operators import RECOMPUTE_MARK
 from graphwright.core.run.verify import compare_models
 from graphwright.passes.recompute.check import check_recomputed
 from graphwright.passes.recompute.megengine import SearchOptions
-from graphwright.passes.recompute.settings import loading_snippet
 from graphwright.tests.models import model_from
 
 KIB = 1024
@@ -193,7 +192,7 @@ def test_the_snippet_sets_what_the_library_call_does(tmp_path):
     path = tmp_path / "it's.onnx"
     graphwright.save(example().model, path)
     names = {}
-    exec(loading_snippet(str(path)), names)
+    exec(example().snippet(str(path)), names)
     ours = graphwright.open_session(path).get_session_options()
     for name in (
         "execution_order",
@@ -227,8 +226,9 @@ def test_optimize_leaves_the_copies_alone(tmp_path):
     "text",
     [
         "{",
-        '{"format": 2, "session_options": {}}',
-        '{"format": 1, "session_options": {"enable_profiling": true}}',
+        '{"format": 2, "options": {}, "arena_bytes": 2000000}',
+        '{"format": 1, "options": {}, "arena_bytes": 1e30}',
+        '{"format": 1, "options": {"enable_profiling": true}, "arena_bytes": 2000000}',
     ],
 )
 def test_a_file_cannot_set_other_options(text):
