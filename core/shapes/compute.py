@@ -1,7 +1,14 @@
 """Shapes of the operators that compute."""
 
 from graphwright.core import operators
-from graphwright.core.shapes.call import Call, Inferred, known, normalize_axes, shape_of
+from graphwright.core.shapes.call import (
+    Call,
+    Inferred,
+    PartialShape,
+    known,
+    normalize_axes,
+    shape_of,
+)
 from graphwright.core.shapes.dims import Dim, at_least, ceil_divide, floor_divide
 from graphwright.core.shapes.layout import broadcast_shapes
 
@@ -39,6 +46,29 @@ def _matmul(call: Call) -> Inferred:
 def _gemm(call: Call) -> Inferred:
     left, right = call.fact(0).shape or (None, None), call.fact(1).shape or (None, None)
     return left[1 if call.attribute("transA") else 0], right[0 if call.attribute("transB") else 1]
+
+
+@shape_of("Einsum")
+def _einsum(call: Call) -> Inferred:
+    """Runtimes broadcast the axes that share a letter, which ONNX's own inference overlooks."""
+    terms, arrow, result = call.attribute("equation").replace(" ", "").partition("->")
+    if not arrow:
+        once = sorted(letter for letter in terms if letter.isalpha() and terms.count(letter) == 1)
+        result = "..." + "".join(once)
+    sizes: dict[str, PartialShape] = {".": ()}
+    for index, term in enumerate(terms.replace("...", ".").split(",")):
+        shape, start = call.shape(index), 0
+        for letter in term:
+            end = start + (len(shape) - len(term) + 1 if letter == "." else 1)
+            sizes[letter] = broadcast_shapes(sizes.get(letter, ()), shape[start:end])
+            start = end
+    return tuple(size for letter in result.replace("...", ".") for size in sizes[letter])
+
+
+@shape_of("NonZero")
+def _non_zero(call: Call) -> Inferred:
+    """For a scalar, ONNX and its runtimes disagree on the number of rows."""
+    return call.fact(0).rank or None, None
 
 
 def reduced_axes(call: Call) -> tuple[int, ...]:

@@ -34,7 +34,7 @@ _MAX_WEIGHT = 1000
 """A longer expression becomes an unknown, which keeps the cost of a node bounded."""
 _MAX_CALLED_NODES = 200_000
 """Functions that call each other can stand for exponentially many nodes."""
-_MALFORMED = (UnprovedError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
+_MALFORMED = (UnprovedError, LookupError, TypeError, ValueError, AttributeError, OverflowError)
 """What a node with the wrong inputs or attributes raises. It then proves nothing."""
 
 
@@ -130,10 +130,18 @@ class Inference:
     def _bind_inputs(self, model: Model, input_shapes: InputShapes) -> None:
         for port, dims in zip(model.graph.inputs, input_dims(model).values(), strict=False):
             shape = None if dims is None else [symbol(d) if isinstance(d, str) else d for d in dims]
+            if shape and port.name in model.graph.initializers:
+                # A default need not have the sizes that the other inputs give to these names.
+                shape = [
+                    size if isinstance(size, int) else symbol(f"{port.name}[{axis}]")
+                    for axis, size in enumerate(shape)
+                ]
             if port.name in input_shapes:
                 shape = list(input_shapes[port.name])
             pairs = zip(dims or (), shape or (), strict=False)
-            self._symbols.update((name, dim) for name, dim in pairs if isinstance(name, str))
+            for name, dim in pairs:
+                if isinstance(name, str):
+                    self._symbols.setdefault(name, dim)
             self.facts[port.name] = Fact(port.dtype, None if shape is None else tuple(shape))
 
     def _infer_graph(self, graph: Graph) -> None:
@@ -270,7 +278,7 @@ def _output_type(call: Call, index: int) -> int:
     op = call.node.op
     if op in operators.COMPARISONS or op in ("IsNaN", "IsInf") or (op, index) == ("Dropout", 1):
         return dtypes.BOOL if op != "Dropout" or call.opset >= 10 else dtypes.UNKNOWN
-    if op in ("Shape", "Size", "ArgMax", "ArgMin") or (op, index) == ("MaxPool", 1):
+    if op in ("Shape", "Size", "ArgMax", "ArgMin", "NonZero") or (op, index) == ("MaxPool", 1):
         return dtypes.INT64
     if op in ("MatMulInteger", "ConvInteger"):
         return dtypes.INT32

@@ -27,7 +27,7 @@ from graphwright.core.shapes.dims import (
     product,
     with_zero,
 )
-from graphwright.core.shapes.fact import Shape
+from graphwright.core.shapes.fact import Shape, Values
 
 FAR = (1 << 31) - 1
 """Exporters write "to the end" as this or more. No dynamic axis is taken to be longer."""
@@ -90,53 +90,59 @@ def _unsqueeze(call: Call) -> Inferred:
 @shape_of("Reshape")
 def _reshape(call: Call) -> Inferred:
     target, source = known(call.values("shape", 1)), call.fact(0).shape
-    zero_copies = not call.attribute("allowzero")
-    shape: list[Dim | None] = []
-    for axis, size in enumerate(target):
-        copied = source[axis] if source is not None and axis < len(source) else None
-        if size == 0 and zero_copies:
-            shape.append(copied)
-        elif size is None or not at_least(size, 0, call.nonzero):
-            shape.append(None)
-        elif isinstance(size, Expr) and zero_copies:
-            inferring = any(other is None or not at_least(other, 0) for other in target)
-            shape.append(size if _means_itself(call, size, axis, inferring) else None)
-        else:
-            shape.append(size)
+    shape = [_reshaped_size(call, target, axis) for axis in range(len(target))]
     if source is not None and shape.count(None) == 1:
-        rest, total = product(dim for dim in shape if dim is not None), product(source)
-        # With a 0 among the other sizes, the count of elements says nothing of this one.
-        is_inferred = target[shape.index(None)] == -1
-        if is_inferred and zero_copies:  # With allowzero, ONNX Runtime works round a 0.
+        axis = shape.index(None)
+        rest = product(dim for dim in shape if dim is not None)
+        is_inferred = target[axis] == -1
+        if is_inferred and not call.attribute("allowzero"):  # ONNX Runtime then works round a 0.
             call.fails_if_zero(rest)
+        # With a 0 among the other sizes, the count of elements says nothing of this one.
         if is_inferred or at_least(rest, 1, call.nonzero):
-            missing = exact_quotient(total, rest)
-            if missing is None and isinstance(rest, int) and rest > 0:
-                missing = floor_divide(total, rest)
-            shape[shape.index(None)] = missing
+            shape[axis] = _share(product(source), rest)
     return tuple(shape)
 
 
-def _means_itself(call: Call, size: Expr, axis: int, inferring: bool) -> bool:
-    """A computed size of 0 would copy the input's axis instead. Can that change the result?"""
-    source = call.fact(0).shape
-    if at_least(size, 1, call.nonzero):
-        return True
+def _share(total: Dim, rest: Dim) -> Dim | None:
+    exact = exact_quotient(total, rest)
+    if exact is None and isinstance(rest, int) and rest > 0:
+        return floor_divide(total, rest)
+    return exact
+
+
+def _reshaped_size(call: Call, target: Values, axis: int) -> Dim | None:
+    """What one entry of the target says by itself."""
+    size, source = target[axis], call.fact(0).shape
+    if size is None or not at_least(size, 0, call.nonzero):
+        return None
+    if call.attribute("allowzero") or at_least(size, 1, call.nonzero):
+        return size
     if source is None:
-        return False
+        return None
     if axis >= len(source):
         # There is no axis to copy, so no run gets past this node with a 0 here.
         call.fails_if_zero(size)
-        return True
-    if size == source[axis]:
-        return True
-    # Otherwise the copied axis must be 0 as well, or make the count of elements wrong.
-    return all(
-        with_zero(source[axis], atom) == 0
-        or (not inferring and with_zero(product(source), atom) == 0)
-        for atom in atoms_of(size) - call.nonzero
-        if at_least(size, 0) and not at_least(with_zero(size, atom), 1)
+        return size
+    if size == 0 or size == source[axis]:
+        return source[axis]
+    # A computed size of 0 would copy the input's axis instead.
+    causes = [a for a in atoms_of(size) - call.nonzero if not at_least(with_zero(size, a), 1)]
+    is_harmless = at_least(size, 0) and all(
+        with_zero(source[axis], atom) == 0 or _fails_when_zero(source, target, atom)
+        for atom in causes
     )
+    return size if is_harmless else None
+
+
+def _fails_when_zero(source: Shape, target: Values, atom: Atom) -> bool:
+    """Whether the input is empty when the atom is 0, while the target, once copied, is not."""
+    for axis, size in enumerate(target):
+        if size is None or not at_least(size, 0):
+            return False
+        is_copied = with_zero(size, atom) == 0 and axis < len(source)
+        if is_copied and with_zero(source[axis], atom) == 0:
+            return False
+    return with_zero(product(source), atom) == 0
 
 
 @shape_of("Expand")

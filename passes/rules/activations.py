@@ -116,14 +116,13 @@ def fuse_hard_swish(node: Node, graph: GraphView) -> Proposal:
         if not (is_close(slope, 1 / 6, dtype) and is_close(middle, 0.5, dtype)):
             return Decline("it looks like HardSwish, but its constants are not 3, 0, 6 and 1/6")
         if is_close(product.coefficient * height, 1, dtype):
-            return Replace(
-                node, by=product.times_the_rest(op.HardSwish(x), x, gate), absorbing=[ramp]
-            )
+            fused = product.times_the_rest(op.HardSwish(x), x, gate)
+            return Replace(node, by=fused, absorbing=[ramp])
     return None
 
 
 def _ramp(graph: GraphView, node: Node, slope: float, start: float) -> tuple[float, float, float]:
-    """The node applied to `slope * x + start`, as `height * HardSigmoid(x)`: height, alpha, beta."""
+    """The node on `slope * x + start`, as `height * HardSigmoid(x)`: height, alpha and beta."""
     if node.op == "HardSigmoid":
         alpha = node.attributes.get("alpha", 0.2)
         return 1, alpha * slope, alpha * start + node.attributes.get("beta", 0.5)
@@ -223,10 +222,9 @@ def fuse_prelu(node: Node, graph: GraphView) -> Proposal:
     require(can_fuse(graph, x) and bool(np.isfinite(slope).all()))
     if graph.shape(x) != graph.shape(node.output):
         return Decline("the slope stretches the tensor, which PRelu does not allow")
-    fused = (
-        op.LeakyRelu(x, alpha=slope.item()) if slope.size == 1 else op.PRelu(x, Tensor.of(slope))
-    )
-    return Replace(node, by=fused, only_if_smaller=True)
+    if slope.size == 1:
+        return Replace(node, by=op.LeakyRelu(x, alpha=slope.item()), only_if_smaller=True)
+    return Replace(node, by=op.PRelu(x, Tensor.of(slope)), only_if_smaller=True)
 
 
 def _slope_of_sum(graph: GraphView, node: Node) -> tuple[str, Array] | None:
@@ -247,9 +245,8 @@ def _slope_of_choice(graph: GraphView, node: Node) -> tuple[str, Array] | None:
             continue
         slope = found[1].numpy()
         if node.op == "Max":
-            return (
-                (x, slope) if len(node.inputs) == 2 and np.all((slope > 0) & (slope <= 1)) else None
-            )
+            is_gentle = np.all((slope > 0) & (slope <= 1))
+            return (x, slope) if len(node.inputs) == 2 and is_gentle else None
         tests = ("Greater", "GreaterOrEqual") if node.inputs[1] == x else ("Less", "LessOrEqual")
         test = known(graph.producer(node.inputs[0], *tests))
         return (x, slope) if test.inputs[0] == x and graph.scalar(test.inputs[1]) == 0 else None
@@ -271,13 +268,9 @@ def _slope_of_choice(graph: GraphView, node: Node) -> tuple[str, Array] | None:
 def fuse_softmax(node: Node, graph: GraphView) -> Proposal:
     """`exp(x - max) / sum(exp(x - max))` along one axis is Softmax."""
     exp, total = graph.producer(node.inputs[0], "Exp"), graph.producer(node.inputs[1], "ReduceSum")
-    if (
-        exp is None
-        or total is None
-        or total.inputs[0] != exp.output
-        or not can_fuse(graph, exp.output)
-    ):
+    if exp is None or total is None or total.inputs[0] != exp.output:
         return None
+    require(can_fuse(graph, exp.output))
     centred = known(graph.producer(exp.inputs[0], "Sub"))
     x, top = centred.inputs[0], known(graph.producer(centred.inputs[1], "ReduceMax"))
     axes = reduced_axes(graph.call(total))

@@ -36,6 +36,18 @@ class Affine:
             lists.append(np.broadcast_to(array.reshape(-1), length))
         return lists[0], lists[1]
 
+    def then(self, later: "Affine") -> "Affine":
+        return Affine(self.source, self.scale * later.scale, self.shift * later.scale + later.shift)
+
+    @property
+    def size(self) -> int:
+        """The entries of its larger constant."""
+        return max(self.scale.size, self.shift.size)
+
+    @property
+    def node_count(self) -> int:
+        return self.scales + self.shifts
+
     @property
     def scales(self) -> bool:
         return bool(np.any(self.scale != 1))
@@ -48,15 +60,11 @@ class Affine:
 def affine_of(graph: GraphView, node: Node | None) -> Affine | None:
     if node is None or node.op not in AFFINE_OPS or not is_float(graph, node.outputs[0]):
         return None
+    read = _batch_norm if node.op == "BatchNormalization" else _binary
     with np.errstate(all="ignore"):
-        found = (
-            _batch_norm(graph, node) if node.op == "BatchNormalization" else _binary(graph, node)
-        )
-    return (
-        found
-        if found and np.isfinite(found.scale).all() and np.isfinite(found.shift).all()
-        else None
-    )
+        found = read(graph, node)
+    is_finite = found and np.isfinite(found.scale).all() and np.isfinite(found.shift).all()
+    return found if is_finite else None
 
 
 def _binary(graph: GraphView, node: Node) -> Affine | None:

@@ -1,6 +1,7 @@
 """Algebra on element-wise nodes."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -28,7 +29,10 @@ from graphwright.passes.rules.matching import (
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _LARGE = 1e3
 """Beside a constant larger than this, a float loses digits that the model may mean to lose."""
+_DWARFING = 100
 _MAX_CHAIN = 3
+_MAX_PRODUCT_ENTRIES = 1 << 26
+"""Two constants that broadcast against each other may make one with this many entries."""
 
 
 @rule(
@@ -50,30 +54,14 @@ def gather_constants(node: Node, graph: GraphView) -> Proposal:
     """
     if not any(graph.producer(name, *_ARITHMETIC) for name in node.inputs):
         return None
-    whole = known(affine_of(graph, node))
-    links = [whole]
-    while len(links) < _MAX_CHAIN and graph.is_private(whole.source):
-        if (inner := affine_of(graph, graph.producer(whole.source, *_ARITHMETIC))) is None:
-            break
-        links.append(inner)
-        whole = Affine(
-            inner.source, inner.scale * whole.scale, inner.shift * whole.scale + whole.shift
-        )
-        if len(links) > whole.scales + whole.shifts:
-            break
-    if len(links) <= max(1, whole.scales + whole.shifts):
+    links, whole = _chain_above(graph, node)
+    if len(links) <= max(1, whole.node_count):
         return None
-    dtype = graph.dtype(node.output)
-    require(
-        max(whole.scale.size, whole.shift.size)
-        <= max(max(a.scale.size, a.shift.size) for a in links)
-    )
+    require(whole.size <= max(link.size for link in links))
     require(graph.shape(whole.source) == graph.shape(node.output))
-    if (
-        dtype == dtypes.FLOAT16
-        or not all(map(_is_modest, links))
-        or feeds_a_step(graph, node.output)
-    ):
+    dtype = graph.dtype(node.output)
+    is_safe = dtype != dtypes.FLOAT16 and all(map(_is_modest, links))
+    if not is_safe or _cancels_a_large_shift(links, whole) or feeds_a_step(graph, node.output):
         return Decline("the order of rounding may matter here")
     value: Value = whole.source
     value = op.Mul(value, stored(whole.scale, dtype)) if whole.scales else value
@@ -81,16 +69,36 @@ def gather_constants(node: Node, graph: GraphView) -> Proposal:
     return Replace(node, by=value, only_if_smaller=True)
 
 
+def _chain_above(graph: GraphView, node: Node) -> tuple[list[Affine], Affine]:
+    """The shortest chain that can be shortened, last link first, and all that it does."""
+    whole = known(affine_of(graph, node))
+    links = [whole]
+    while len(links) < _MAX_CHAIN and graph.is_private(whole.source):
+        inner = affine_of(graph, graph.producer(whole.source, *_ARITHMETIC))
+        if inner is None or inner.size * whole.size > _MAX_PRODUCT_ENTRIES:
+            break
+        links.append(inner)
+        whole = inner.then(whole)
+        if len(links) > whole.node_count:
+            break
+    return links, whole
+
+
 def _is_modest(link: Affine) -> bool:
-    scale, shift = np.abs(link.scale), np.abs(link.shift)
+    scale, shift = np.abs(link.scale).max(), np.abs(link.shift).max()
     # A tiny shift keeps a value away from 0, and would vanish in a sum with a larger one.
-    is_tiny = np.any((shift > 0) & (shift < 1 / _LARGE**2)) and shift.size == 1
-    return bool(
-        scale.max() < _LARGE**2
-        and scale.max() > 1 / _LARGE**2
-        and shift.max() < _LARGE
-        and not is_tiny
-    )
+    is_tiny = 0 < shift < 1 / _LARGE**2
+    return bool(1 / _LARGE**2 < scale < _LARGE**2 and shift < _LARGE and not is_tiny)
+
+
+def _cancels_a_large_shift(links: Sequence[Affine], whole: Affine) -> bool:
+    """Adding a shift that dwarfs the values and taking it away again is a way to round them."""
+    size_of_result, later_scale = np.abs(whole.scale) + np.abs(whole.shift), np.ones(())
+    for link in links:
+        if np.any(np.abs(link.shift * later_scale) > _DWARFING * size_of_result):
+            return True
+        later_scale = later_scale * link.scale
+    return False
 
 
 @rule(
@@ -103,15 +111,17 @@ def _is_modest(link: Affine) -> bool:
     ),
 )
 def gather_integer_constants(node: Node, graph: GraphView) -> Proposal:
-    """Two integer additions, or multiplications, by constants are one. Division is not: it truncates."""
+    """Two integer additions, or multiplications, by constants are one.
+
+    Divisions are left alone, because each of them truncates.
+    """
     if graph.dtype(node.output) not in dtypes.INTEGERS:
         return None
     middle, second = known(with_constant(graph, node))
     inner = known(graph.producer(middle, node.op))
     source, first = known(with_constant(graph, inner))
-    require(
-        graph.is_private(middle) and 1 in (first.size, second.size) or first.shape == second.shape
-    )
+    stays_small = 1 in (first.size, second.size) or first.shape == second.shape
+    require(graph.is_private(middle) and stays_small)
     both = known(in_numpy(graph.call(node), [first.numpy(), second.numpy()], first.dtype))[0]
     return Replace(node, by=getattr(op, node.op)(source, both), only_if_smaller=True)
 
@@ -129,11 +139,8 @@ def gather_integer_constants(node: Node, graph: GraphView) -> Proposal:
 def multiply_by_reciprocal(node: Node, graph: GraphView) -> Proposal:
     """Multiplying by one over a tensor is dividing by it."""
     for numerator, name in either_way(node):
-        if (
-            (denominator := reciprocal_of(graph, name))
-            and graph.is_private(name)
-            and numerator != name
-        ):
+        denominator = reciprocal_of(graph, name)
+        if denominator and graph.is_private(name) and numerator != name:
             require(not feeds_a_step(graph, node.output))
             return Replace(node, by=op.Div(numerator, denominator))
     return None
@@ -237,7 +244,6 @@ def merge_clips(outer: Node, graph: GraphView) -> Proposal:
     least, most = (min(max(float(limit), low), high) for limit in limits)
     if (least, most) == (0, math.inf):
         return Replace(outer, by=op.Relu(source))
-    # Clip's own defaults are finite, so infinite limits are stated.
     lower, upper = (scalar_like(graph, source, limit) for limit in (least, most))
     return Replace(outer, by=op.Clip(source, min=lower, max=upper))
 
@@ -246,10 +252,8 @@ def _limited(graph: GraphView, node: Node) -> tuple[str, float, float]:
     if node.op in ("Clip", "Relu"):
         source, (low, high) = node.inputs[0], known(clip_limits(graph, node))
     else:
-        found = known(with_scalar(graph, node) or _scalar_first(graph, node))
-        source, low, high = (
-            (found[0], found[1], math.inf) if node.op == "Max" else (found[0], -math.inf, found[1])
-        )
+        source, limit = known(with_scalar(graph, node) or _scalar_first(graph, node))
+        low, high = (limit, math.inf) if node.op == "Max" else (-math.inf, limit)
     require(low <= high)
     return source, low, high
 

@@ -5,7 +5,7 @@ import numpy as np
 from graphwright.core import dtypes
 from graphwright.core.model import Node
 from graphwright.core.operators import BROADCASTING, RESHAPING
-from graphwright.core.shapes.call import known
+from graphwright.core.shapes.call import known, require
 from graphwright.core.shapes.fact import Shape
 from graphwright.core.shapes.layout import broadcast_shapes
 from graphwright.core.tensor import Tensor
@@ -73,9 +73,8 @@ def merge_expands(outer: Node, graph: GraphView) -> Proposal:
         return None
     data, target = inner.inputs[0], outer.inputs[1]
     reached = broadcast_shapes(graph.shape(data), known(graph.fact(target).values))
-    return (
-        Replace(outer, by=op.Expand(data, target)) if reached == graph.shape(outer.output) else None
-    )
+    require(reached == graph.shape(outer.output))
+    return Replace(outer, by=op.Expand(data, target))
 
 
 @rule(

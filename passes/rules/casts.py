@@ -51,9 +51,8 @@ def merge_casts(outer: Node, graph: GraphView) -> Proposal:
     # An integer that is out of range wraps, but as a float it need not.
     via_float = source in dtypes.INTEGERS and middle in dtypes.FLOATS
     require(not via_float or result not in dtypes.INTEGERS or _holds_all(result, source))
-    return Replace(
-        outer, by=inner.inputs[0] if result == source else op.Cast(inner.inputs[0], to=result)
-    )
+    data = inner.inputs[0]
+    return Replace(outer, by=data if result == source else op.Cast(data, to=result))
 
 
 def _holds_all(wide: int, narrow: int) -> bool:
@@ -67,7 +66,8 @@ def _holds_all(wide: int, narrow: int) -> bool:
     example=Example(
         inputs="uint8[N] x",
         constants="float scale = {0.1}, uint8 zero = {128}",
-        before="f = DequantizeLinear(x, scale, zero)  q = QuantizeLinear(f, scale, zero)  y = Cast<to = 1>(q)",
+        before="""f = DequantizeLinear(x, scale, zero)  q = QuantizeLinear(f, scale, zero)
+            y = Cast<to = 1>(q)""",
         after="y = Cast<to = 1>(x)",
     ),
 )
@@ -80,13 +80,10 @@ def cancel_dequantize_quantize(node: Node, graph: GraphView) -> Proposal:
     if inner is None or graph.constant(inner.inputs[0]):
         return None
     source, scale = inner.inputs[0], known(graph.constant(node.inputs[1]))
-    if _quantization(graph, inner) != _quantization(graph, node) or graph.dtype(
-        source
-    ) != graph.dtype(node.output):
+    dtype, is_alike = graph.dtype(source), _quantization(graph, inner) == _quantization(graph, node)
+    if not is_alike or dtype != graph.dtype(node.output):
         return Decline("the two differ in scale, zero point, axis or type")
-    is_narrow = (
-        graph.dtype(source) in dtypes.INTEGERS and dtypes.bit_width(graph.dtype(source)) <= 16
-    )
+    is_narrow = dtype in dtypes.INTEGERS and dtypes.bit_width(dtype) <= 16
     require(is_narrow and scale.dtype == graph.dtype(inner.output) == dtypes.FLOAT)
     require(bool(np.all((scale.numpy() > 1e-30) & (scale.numpy() < 1e30))))
     return Replace(node, by=source)

@@ -36,13 +36,16 @@ def store_constants(graph: GraphView) -> Proposal:
     """
     values = {}
     for node in graph.all_nodes():
-        # IR version 3 has no place for an initializer in a body, and a function has none at all.
-        has_place = node.graph == MAIN or (graph.ir_version > 3 and not graph.is_in_function(node))
-        if node.op == "Constant" and has_place and (value := constant_of(node)):
-            if not graph.is_protected(node.output):
-                values[node.output] = value.reshaped(value.shape)
+        value = constant_of(node) if node.op == "Constant" else None
+        if value and _can_hold_initializers(graph, node) and not graph.is_protected(node.output):
+            values[node.output] = value.reshaped(value.shape)
     why = f"{len(values)} Constant nodes are stored as initializers."
     return Replace(list(values), by=list(values.values()), why=why) if values else None
+
+
+def _can_hold_initializers(graph: GraphView, node: Node) -> bool:
+    """IR version 3 has no place for one in a body, and a function has none at all."""
+    return node.graph == MAIN or (graph.ir_version > 3 and not graph.is_in_function(node))
 
 
 @rule(
@@ -135,9 +138,8 @@ def merge_duplicate_nodes(node: Node, graph: GraphView) -> Proposal:
     if node.op in _NEVER_MERGED:
         return None
     for twin in graph.twins(node):
-        if len(twin.outputs) != len(node.outputs) or _settings(twin, graph) != _settings(
-            node, graph
-        ):
+        is_alike = _settings(twin, graph) == _settings(node, graph)
+        if not is_alike or len(twin.outputs) != len(node.outputs):
             continue
         if node.op in RANDOM or (node.op == "Dropout" and node.input(2)):
             return Decline("each of the two is a random draw of its own")

@@ -53,10 +53,7 @@ def fold_constants(node: Node, graph: GraphView) -> Proposal:
     if node.op in operators.RANDOM:
         return Decline("it draws anew in every run")
     data = inputs.get(node.inputs[0])
-    widens = (
-        node.op == "Cast" and data and data.dtype in _NARROW_INTEGERS and data.size > MAX_VALUES
-    )
-    if node.op in operators.QUANTIZING or widens:
+    if node.op in operators.QUANTIZING or (node.op == "Cast" and data and _is_quantized(data)):
         return Decline("quantized weights stay as they are, so that the runtime can use them")
     if data and node.op in operators.RESHAPING:
         return _reshape(node, graph, data)
@@ -66,6 +63,10 @@ def fold_constants(node: Node, graph: GraphView) -> Proposal:
         if graph.fact(name).static_shape not in (None, result.shape):
             return Decline("its inputs do not fit together")
     return Replace(outputs, by=results)
+
+
+def _is_quantized(tensor: Tensor) -> bool:
+    return tensor.dtype in _NARROW_INTEGERS and tensor.size > MAX_VALUES
 
 
 def _reshape(node: Node, graph: GraphView, data: Tensor) -> Proposal:
@@ -81,6 +82,9 @@ def _evaluate(node: Node, graph: GraphView, inputs: dict[str, Tensor]) -> list[T
     facts = [graph.fact(name) for name in node.outputs if name]
     if not all(fact.dtype in dtypes.NATIVE for fact in facts):
         raise UnprovedError("only numbers and flags are folded")
+    if node.op in ("Shape", "Size"):
+        sizes = Tensor.of(known(facts[0].ints), dtypes.INT64)
+        return [sizes.reshaped(known(facts[0].static_shape))]
     read = sum(tensor.nbytes for tensor in inputs.values())
     made = _result_bytes(node, graph, read)
     freed = sum(tensor.nbytes for name, tensor in inputs.items() if graph.is_private(name))

@@ -70,7 +70,8 @@ def concat_without_sequence(node: Node, graph: GraphView) -> Proposal:
     root="SplitToSequence",
     example=Example(
         inputs="float[N,5] x",
-        constants="int64 three = {3}, int64 first = {0}, int64 second = {1}, int64[2] sizes = {3, 2}",
+        constants="""int64 three = {3}, int64 first = {0}, int64 second = {1},
+            int64[2] sizes = {3, 2}""",
         before="""parts = SplitToSequence<axis = 1>(x, three)
             y = SequenceAt(parts, first)  z = SequenceAt(parts, second)""",
         after="y, z = Split<axis = 1>(x, sizes)",

@@ -70,12 +70,8 @@ def in_numpy(call: Call, arrays: Sequence[Array], dtype: int) -> list[Array] | N
     if results is None:
         return None
     # A runtime may carry float32 from one float16 node to the next, and so never overflow.
-    overflowed = dtype == dtypes.FLOAT16 and call.node.op != "Cast" and np.isinf(results[0]).any()
-    if (
-        overflowed
-        and not any(np.isinf(array).any() for array in arrays)
-        and call.node.op in ELEMENTWISE
-    ):
+    is_half = dtype == dtypes.FLOAT16 and call.node.op in ELEMENTWISE
+    if is_half and np.isinf(results[0]).any() and not any(np.isinf(a).any() for a in arrays):
         raise Decline("the result overflows float16")
     return [np.asarray(result, dtypes.numpy_type(dtype)) for result in results]
 
@@ -91,9 +87,8 @@ def _compute(call: Call, arrays: Sequence[Array], dtype: int) -> list[Array] | N
             return [np.concatenate(arrays, call.axis(0))]
         case "ConstantOfShape":
             fill = call.attribute("value")
-            return [
-                np.full(data.tolist(), fill.numpy().item() if fill else 0, dtypes.numpy_type(dtype))
-            ]
+            number = fill.numpy().item() if fill else 0
+            return [np.full(data.tolist(), number, dtypes.numpy_type(dtype))]
         case "Expand":
             return [np.broadcast_to(data, np.broadcast_shapes(data.shape, arrays[1].tolist()))]
         case "Gather":
@@ -103,7 +98,7 @@ def _compute(call: Call, arrays: Sequence[Array], dtype: int) -> list[Array] | N
         case "Slice":
             for axis, cut in slice_cuts(call).items():
                 indices = known(cut.indices(data.shape[axis]))
-                data = data.take(np.arange(indices.start, indices.stop, indices.step), axis)
+                data = data.take(np.fromiter(indices, np.int64), axis)
             return [data]
         case "Split":
             ends = np.cumsum(np.array(split_sizes(call), np.int64))

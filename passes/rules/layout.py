@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from graphwright.core.model import Node
 from graphwright.core.operators import RESHAPING
-from graphwright.core.shapes.call import UnprovedError
+from graphwright.core.shapes.call import UnprovedError, known
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
@@ -62,14 +62,12 @@ def merge_reshapes(outer: Node, graph: GraphView) -> Proposal:
         return None
     data = inner.inputs[0]
     source, wanted = graph.fact(data).shape, graph.fact(outer.output).shape
-    if source is not None and wanted is not None:
-        if (direct := reshaped_by_constant(graph, data, source, wanted)) is not None:
-            return Replace(outer, by=direct)
+    are_known = source is not None and wanted is not None
+    if are_known and (direct := reshaped_by_constant(graph, data, known(source), known(wanted))):
+        return Replace(outer, by=direct)
     if outer.op == "Reshape" and _copies_no_axis(graph, outer):
         return Replace(outer, by=rebuilt(outer, data, outer.inputs[1]))
-    return Replace(
-        outer, by=reshaped(graph, data, graph.shape(data), graph.shape(outer.output), outer)
-    )
+    return Replace(outer, by=reshaped(graph, data, known(source), known(wanted), outer))
 
 
 def _copies_no_axis(graph: GraphView, reshape: Node) -> bool:
@@ -165,7 +163,7 @@ def _shortest(graph: GraphView, chain: Sequence[Node]) -> Value | None:
     ),
 )
 def join_reshapes_around_pointwise(node: Node, graph: GraphView) -> Proposal:
-    """Nodes that treat each element alone do not care about shapes, so reshapes pass through them."""
+    """Nodes that treat each element alone work in any shape, so reshapes pass through them."""
     between: list[tuple[Node, str]] = []
     name = node.inputs[0]
     while len(between) < _MAX_CHAIN and graph.is_private(name):

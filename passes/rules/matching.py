@@ -8,15 +8,18 @@ import numpy as np
 from graphwright.core import dtypes
 from graphwright.core.model import Node
 from graphwright.core.operators import BROADCASTING, COMMUTATIVE, COMPARISONS, RESHAPING, UNARY
+from graphwright.core.shapes.call import known
+from graphwright.core.shapes.dims import Dim
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import New, Value, rebuilt
 from graphwright.passes.rewrite.view import GraphView
 
 _DIGITS = {dtypes.FLOAT16: 1e-3, dtypes.FLOAT: 5e-6, dtypes.DOUBLE: 1e-7}
 """How far a constant such as 1/6 may lie from its true value, having been typed or rounded."""
-_STEPS = COMPARISONS | {"Ceil", "Floor", "Mod", "Round", "Sign"}
+_STEPS = COMPARISONS | {"Ceil", "Floor", "Mod", "QuantizeLinear", "Round", "Sign"}
 _CARRIERS = RESHAPING | {"Abs", "Add", "Cast", "Clip", "Div", "Max", "Min", "Mul", "Neg", "Sub"}
 _STEP_DISTANCE = 4
+_HALF_CLIP_OPSET = 12
 
 
 def either_way(node: Node) -> Iterator[tuple[str, str]]:
@@ -26,6 +29,17 @@ def either_way(node: Node) -> Iterator[tuple[str, str]]:
         yield left, right
         if node.op in COMMUTATIVE and left != right:
             yield right, left
+
+
+def other_input(node: Node, name: str) -> str:
+    """Of the node's two inputs, the one that is not `name`."""
+    left, right = node.inputs
+    return right if left == name else left
+
+
+def fixed_size(size: Dim | None) -> int:
+    """Ends the rule as "no match" unless the size is a plain number."""
+    return known(size if isinstance(size, int) else None)
 
 
 def with_constant(graph: GraphView, node: Node) -> tuple[str, Tensor] | None:
@@ -115,20 +129,21 @@ def uniform_value(tensor: Tensor | None) -> float | None:
 
 def scalar_like(graph: GraphView, name: str, value: float) -> Tensor:
     """A constant of the tensor's type."""
-    return Tensor.of(value, graph.dtype(name))
+    with np.errstate(over="ignore"):
+        return Tensor.of(value, graph.dtype(name))
 
 
 def clip_limits(graph: GraphView, node: Node) -> tuple[float, float] | None:
-    """The range that a Clip or a Relu confines values to, if it is constant."""
+    """The range that a Clip or a Relu confines a float or a float16 to, if it is constant."""
     if node.op == "Relu":
         return 0, math.inf
+    # A limit that is left out is the largest finite number, so it still clips infinity.
+    is_half = graph.dtype(node.output) == dtypes.FLOAT16 and graph.opset >= _HALF_CLIP_OPSET
+    largest = float(np.finfo(np.float16 if is_half else np.float32).max)
     limits = []
-    for index, key, default in ((1, "min", -math.inf), (2, "max", math.inf)):
-        limit = (
-            graph.scalar(node.inputs[index])
-            if node.input(index)
-            else node.attributes.get(key, default)
-        )
+    for index, key, default in ((1, "min", -largest), (2, "max", largest)):
+        stated = node.input(index)
+        limit = graph.scalar(stated) if stated else node.attributes.get(key, default)
         if limit is None or math.isnan(limit):
             return None
         limits.append(limit)
@@ -136,7 +151,7 @@ def clip_limits(graph: GraphView, node: Node) -> tuple[float, float] | None:
 
 
 def pointwise_input(graph: GraphView, node: Node) -> str | None:
-    """For a node that maps each element of one tensor by itself, whatever its shape: that tensor."""
+    """For a node that maps each element of one tensor alone, whatever its shape: that tensor."""
     if node.op in UNARY or node.op == "Clip":
         return node.inputs[0]
     if node.op not in BROADCASTING:

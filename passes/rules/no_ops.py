@@ -219,9 +219,8 @@ def drop_overwritten_data(node: Node, graph: GraphView) -> Proposal:
     rows = graph.constant(indices)
     if rows is None or graph.shape(data) != graph.shape(updates) or not graph.rank(data):
         return None
-    if rows.shape != (graph.shape(data)[0], 1) or rows.numpy().ravel().tolist() != [
-        *range(rows.size)
-    ]:
+    has_every_row = rows.shape == (graph.shape(data)[0], 1)
+    if not has_every_row or rows.numpy().ravel().tolist() != list(range(rows.size)):
         return None
     if node.attributes.get("reduction", "none") != "none":
         return Decline("its reduction keeps the old data in the result")

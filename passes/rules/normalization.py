@@ -15,8 +15,17 @@ from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.arithmetic import reciprocal_of
 from graphwright.passes.rules.expressions import plus_number, squared
-from graphwright.passes.rules.matching import can_fuse, either_way, uniform_value, with_scalar
+from graphwright.passes.rules.matching import (
+    can_fuse,
+    either_way,
+    fixed_size,
+    other_input,
+    uniform_value,
+    with_scalar,
+)
 
+_MEANS = ("ReduceMean", "GlobalAveragePool")
+_STANDARDIZING = ("InstanceNormalization", "LayerNormalization", "Div", "Mul")
 _MAX_ONES = 1 << 16
 
 
@@ -31,7 +40,7 @@ class _Spread:
 
 
 def _mean_of(graph: GraphView, name: str) -> tuple[Node, tuple[int, ...]]:
-    node = known(graph.producer(name, "ReduceMean", "GlobalAveragePool"))
+    node = known(graph.producer(name, *_MEANS))
     require(bool(node.attributes.get("keepdims", 1)))
     if node.op == "GlobalAveragePool":
         return node, tuple(range(2, graph.rank(name)))
@@ -67,9 +76,7 @@ def _normalized(graph: GraphView, node: Node) -> tuple[str, _Spread]:
 def _uncentred(graph: GraphView, name: str, axes: tuple[int, ...]) -> str | None:
     """For `x - mean(x)` along those axes: x."""
     difference = graph.producer(name, "Sub")
-    if difference is None or not graph.producer(
-        difference.inputs[1], "ReduceMean", "GlobalAveragePool"
-    ):
+    if difference is None or not graph.producer(difference.inputs[1], *_MEANS):
         return None
     mean, mean_axes = _mean_of(graph, difference.inputs[1])
     return mean.inputs[0] if (mean.inputs[0], mean_axes) == (difference.inputs[0], axes) else None
@@ -84,7 +91,7 @@ def _trailing_shape(graph: GraphView, x: str, axes: tuple[int, ...]) -> Shape:
 def _applied_next(
     graph: GraphView, name: str, op_type: str, shape: Shape
 ) -> tuple[str, str | None]:
-    """If the only use of a tensor multiplies or adds a weight of this shape: its result and the weight."""
+    """If a tensor's only use applies a weight of this shape: that result, and the weight."""
     reader = graph.only_reader(name, op_type)
     for first, weight in either_way(reader) if reader else ():
         if reader and first == name != weight and graph.fact(weight).shape == shape:
@@ -117,7 +124,8 @@ def _ones(graph: GraphView, x: str, shape: Shape) -> Tensor:
 def fuse_layer_norm(node: Node, graph: GraphView) -> Proposal:
     """`(x - mean) / sqrt(variance + epsilon)` over the last axes is LayerNormalization.
 
-    Both means must be of the same x, along the same axes. The gain and the bias that follow go in too.
+    Both means must be of the same x, along the same axes. The gain and the bias that follow
+    go in too.
     """
     centred, spread = _normalized(graph, node)
     x = known(_uncentred(graph, centred, spread.axes))
@@ -146,23 +154,22 @@ def fuse_layer_norm(node: Node, graph: GraphView) -> Proposal:
     ),
 )
 def fuse_expanded_layer_norm(node: Node, graph: GraphView) -> Proposal:
-    """TensorFlow's `x * k + (bias - mean * k)`, with `k = gain / spread`, is LayerNormalization too."""
+    """TensorFlow's `x * k + (bias - mean * k)`, with `k = gain / spread`, is LayerNormalization."""
     for first, second in either_way(node):
         scaled, shift = graph.producer(first, "Mul"), graph.producer(second, "Sub")
         if scaled is None or shift is None or not (moved := graph.producer(shift.inputs[1], "Mul")):
             continue
-        (k,) = known(shared if len(shared := set(scaled.inputs) & set(moved.inputs)) == 1 else None)
-        x, mean_name = (n.inputs[n.inputs[0] == k] for n in (scaled, moved))
+        shared = set(scaled.inputs) & set(moved.inputs)
+        require(len(shared) == 1)
+        k = shared.pop()
+        x = other_input(scaled, k)
         gain, spread = _normalized(graph, known(graph.producer(k, "Mul", "Div")))
-        mean, axes = _mean_of(graph, mean_name)
-        require(
-            (mean.inputs[0], axes) == (x, spread.axes) and _uncentred(graph, spread.of, axes) == x
-        )
+        mean, axes = _mean_of(graph, other_input(moved, k))
+        require(mean.inputs[0] == x == _uncentred(graph, spread.of, axes) and axes == spread.axes)
         shape = _trailing_shape(graph, x, axes)
-        require(graph.shape(gain) == shape == graph.shape(shift.inputs[0]))
-        fused = op.LayerNormalization(
-            x, gain, shift.inputs[0], axis=-len(shape), epsilon=spread.epsilon
-        )
+        bias = shift.inputs[0]
+        require(graph.shape(gain) == shape == graph.shape(bias))
+        fused = op.LayerNormalization(x, gain, bias, axis=-len(shape), epsilon=spread.epsilon)
         return Replace(node, by=fused, absorbing=[spread.mean])
     return None
 
@@ -202,7 +209,8 @@ def fuse_rms_norm(node: Node, graph: GraphView) -> Proposal:
         constants="""int64[3] groups = {0, 2, -1}, int64[3] back = {2, 4, 3},
             float[2] ones = {1, 1}, float[2] zeros = {0, 0},
             float[4] gain = {1, 1, 1, 1}, float[4] bias = {0, 0, 0, 0}""",
-        before="g = Reshape(x, groups)  n = InstanceNormalization(g, ones, zeros)  y = Reshape(n, back)",
+        before="""g = Reshape(x, groups)  n = InstanceNormalization(g, ones, zeros)
+            y = Reshape(n, back)""",
         after="y = GroupNormalization<num_groups = 2, epsilon = 0.00001>(x, gain, bias)",
         opset=21,
     ),
@@ -212,31 +220,33 @@ def fuse_group_norm(node: Node, graph: GraphView) -> Proposal:
 
     A gain and a bias for each channel that follow are folded into it next.
     """
-    last = known(
-        graph.producer(node.inputs[0], "InstanceNormalization", "LayerNormalization", "Div", "Mul")
-    )
-    if last.op in ("Div", "Mul"):
-        centred, spread = _normalized(graph, last)
-        grouped, epsilon = known(_uncentred(graph, centred, spread.axes)), spread.epsilon
-        require(_uncentred(graph, spread.of, spread.axes) == grouped)
-        axes = spread.axes
-    else:
-        grouped, epsilon = last.inputs[0], last.attributes.get("epsilon", 1e-5)
-        first_axis = 2 if last.op == "InstanceNormalization" else graph.call(last).axis(-1)
-        axes = tuple(range(first_axis, graph.rank(grouped)))
-        require(uniform_value(graph.constant(last.inputs[1])) == 1)
-        require(not last.input(2) or uniform_value(graph.constant(last.inputs[2])) == 0)
+    last = known(graph.producer(node.inputs[0], *_STANDARDIZING))
+    require(last.outputs[0] == node.inputs[0])
+    grouped, axes, epsilon = _standardized(graph, last)
     x = known(graph.producer(grouped, *RESHAPING)).inputs[0]
-    shape, (batch, groups, *_) = graph.shape(x), graph.shape(grouped)
-    require(len(shape) > 2 and axes == tuple(range(2, graph.rank(grouped))) and can_fuse(graph, x))
-    require(shape == graph.shape(node.output) and batch == shape[0])
-    channels = shape[1]
-    if (
-        not (isinstance(channels, int) and isinstance(groups, int))
-        or not groups
-        or channels % groups
-    ):
-        return None
+    shape, apart = graph.shape(x), graph.shape(grouped)
+    require(len(shape) > 2 and len(apart) > 2 and axes == tuple(range(2, len(apart))))
+    require(shape == graph.shape(node.output) and apart[0] == shape[0] and can_fuse(graph, x))
+    channels, groups = fixed_size(shape[1]), fixed_size(apart[1])
+    require(groups > 0 and channels > 0 and channels % groups == 0)
+    # InstanceNormalization cannot take an empty image either.
+    sizes = shape[:1] if last.op == "InstanceNormalization" else shape
+    if not all(graph.at_least(size, 1) for size in sizes):
+        return Decline("the tensor may be empty, which GroupNormalization does not allow")
     gain, bias = (Tensor.of(np.full(channels, fill), graph.dtype(x)) for fill in (1, 0))
     fused = op.GroupNormalization(x, gain, bias, num_groups=groups, epsilon=epsilon)
     return Replace(node, by=fused, absorbing=[last])
+
+
+def _standardized(graph: GraphView, node: Node) -> tuple[str, tuple[int, ...], float]:
+    """For a node that gives mean 0 and variance 1, and no more: its tensor, axes and epsilon."""
+    if node.op in ("Div", "Mul"):
+        centred, spread = _normalized(graph, node)
+        x = known(_uncentred(graph, centred, spread.axes))
+        require(_uncentred(graph, spread.of, spread.axes) == x)
+        return x, spread.axes, spread.epsilon
+    require(uniform_value(graph.constant(node.inputs[1])) == 1)
+    require(not node.input(2) or uniform_value(graph.constant(node.inputs[2])) == 0)
+    x = node.inputs[0]
+    first_axis = 2 if node.op == "InstanceNormalization" else graph.call(node).axis(-1)
+    return x, tuple(range(first_axis, graph.rank(x))), node.attributes.get("epsilon", 1e-5)

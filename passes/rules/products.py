@@ -39,9 +39,8 @@ def matmul_add_to_gemm(node: Node, graph: GraphView) -> Proposal:
         if graph.shape(name) != graph.shape(node.output):
             return Decline("the addend stretches the product, which Gemm does not allow")
         settings = {**product.attributes, "beta": None}
-        return Replace(
-            node, by=op.Gemm(*product.inputs[:2], addend, **settings), absorbing=[product]
-        )
+        gemm = op.Gemm(*product.inputs[:2], addend, **settings)
+        return Replace(node, by=gemm, absorbing=[product])
     return None
 
 
@@ -81,38 +80,49 @@ def transpose_into_gemm(node: Node, graph: GraphView) -> Proposal:
     ),
 )
 def unflatten_product(node: Node, graph: GraphView) -> Proposal:
-    """MatMul takes any number of leading axes, so they need not be flattened for a Gemm and restored.
+    """MatMul takes any leading axes, so they need not be flattened for a Gemm and restored.
 
     The shape arithmetic for restoring them goes too.
     """
-    after: list[tuple[Node, str]] = []
-    name = node.inputs[0]
-    while (step := known(graph.producer(name))).op not in ("Gemm", "MatMul"):
-        require(len(after) < _MAX_POINTWISE and graph.is_private(name))
-        name = known(pointwise_input(graph, step) or _biased(graph, step))
-        after.insert(0, (step, name))
-    flat = known(graph.producer(step.inputs[0], *RESHAPING))
+    product, steps = _product_above(graph, node.inputs[0])
+    flat = known(graph.producer(product.inputs[0], *RESHAPING))
     data, wanted = flat.inputs[0], graph.shape(node.output)
-    source, weight = graph.shape(data), step.inputs[1]
-    require(graph.is_private(name) and len(source) > 2 and graph.rank(weight) == 2)
-    require(source[-1] == graph.shape(flat.output)[-1] and graph.at_least(source[-1], 1))
-    require(not step.attributes.get("transA") and step.attributes.get("alpha", 1) == 1)
-    is_turned = step.attributes.get("transB")
-    require(not is_turned or (graph.constant(weight) is not None and graph.is_private(weight)))
-    value: Value = op.MatMul(data, op.Transpose(weight, perm=[1, 0]) if is_turned else weight)
-    if bias := step.input(2):
-        require(step.attributes.get("beta", 1) == 1 and _is_row(graph, bias))
-        value = op.Add(value, bias)
-    for later, varying in after:
-        value = on_other_input(later, varying, value)
-    result = (*source[:-1], graph.shape(name)[-1])
-    value = reshaped(graph, value, result, wanted, node)
+    source = graph.shape(data)
+    require(len(source) > 2 and graph.rank(product.inputs[1]) == 2)
+    require(graph.shape(flat.output)[-1:] == source[-1:] and graph.at_least(source[-1], 1))
+    value = _as_matmul(graph, product, data)
+    for step, varying in steps:
+        value = on_other_input(step, varying, value)
+    result = (*source[:-1], *graph.shape(product.output)[-1:])
     # A Transpose of the weight is folded at once, so it does not count.
-    return Replace(
-        node,
-        by=value,
-        only_if_smaller=not (is_turned and result == wanted and graph.is_private(flat.output)),
-    )
+    is_turned = product.attributes.get("transB")
+    gains_anyway = is_turned and result == wanted and graph.is_private(flat.output)
+    restored = reshaped(graph, value, result, wanted, node)
+    return Replace(node, by=restored, only_if_smaller=not gains_anyway)
+
+
+def _product_above(graph: GraphView, name: str) -> tuple[Node, list[tuple[Node, str]]]:
+    """The Gemm or MatMul, and the row-by-row nodes from it to `name`, each with what it reads."""
+    steps: list[tuple[Node, str]] = []
+    while (node := known(graph.producer(name))).op not in ("Gemm", "MatMul"):
+        require(len(steps) < _MAX_POINTWISE and graph.is_private(name))
+        name = known(pointwise_input(graph, node) or _biased(graph, node))
+        steps.insert(0, (node, name))
+    require(graph.is_private(name))
+    return node, steps
+
+
+def _as_matmul(graph: GraphView, product: Node, data: str) -> Value:
+    """The same product, of data that has more than two axes."""
+    settings, weight, bias = product.attributes, product.inputs[1], product.input(2)
+    require(not settings.get("transA") and settings.get("alpha", 1) == 1)
+    require(not bias or (settings.get("beta", 1) == 1 and _is_row(graph, bias)))
+    if settings.get("transB"):
+        require(graph.constant(weight) is not None and graph.is_private(weight))
+        value = op.MatMul(data, op.Transpose(weight, perm=[1, 0]))
+    else:
+        value = op.MatMul(data, weight)
+    return op.Add(value, bias) if bias else value
 
 
 def _is_row(graph: GraphView, name: str) -> bool:

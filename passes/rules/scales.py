@@ -14,7 +14,7 @@ from graphwright.passes.rewrite.proposal import New, Proposal, Replace, Value, o
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.affine import optional_bias, scaled_weight, stored
-from graphwright.passes.rules.matching import feeds_a_step, scaling, with_constant
+from graphwright.passes.rules.matching import feeds_a_step, other_input, scaling, with_constant
 
 _MAX_DISTANCE = 8
 _MODEST = (1e-4, 1e4)
@@ -64,17 +64,15 @@ class _Carrier:
         if node.op in ("MatMul", "Gemm", "Conv") and graph.constant(node.inputs[1]):
             return self._in_weights(node, factor)
         if node.op == "Add":
-            variable, bias = known(with_constant(graph, node))
+            variable, constant = known(with_constant(graph, node))
             require(graph.shape(variable) == graph.shape(name))
-            moved = self.scaled(variable, factor, distance - 1)
-            return op.Add(
-                moved, stored(optional_bias(graph, _other(node, variable)) * factor, bias.dtype)
-            )
+            bias = optional_bias(graph, other_input(node, variable)) * factor
+            addend = stored(bias, constant.dtype)
+            return op.Add(self.scaled(variable, factor, distance - 1), addend)
         require(not factor.ndim)
         if node.op in RESHAPING or node.op == "Transpose":
-            return rebuilt(
-                node, self.scaled(node.inputs[0], factor, distance - 1), *node.inputs[1:]
-            )
+            data = self.scaled(node.inputs[0], factor, distance - 1)
+            return rebuilt(node, data, *node.inputs[1:])
         if node.op == "Split":
             return self._in_piece(node, name, factor, distance - 1)
         if node.op == "Gather":
@@ -103,7 +101,3 @@ class _Carrier:
         values = dict(zip(split.outputs, pieces.outputs, strict=True))
         self.others.update({name: value for name, value in values.items() if name != piece})
         return values[piece]
-
-
-def _other(node: Node, name: str) -> str:
-    return node.inputs[node.inputs[0] == name]

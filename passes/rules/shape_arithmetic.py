@@ -95,9 +95,8 @@ def fix_slice_bounds(node: Node, graph: GraphView) -> Proposal:
         return None
     starts = [_fixed_bound(graph, cut.start, shape[axis]) for axis, cut in cuts.items()]
     ends = [_fixed_bound(graph, cut.end, shape[axis]) for axis, cut in cuts.items()]
-    return Replace(
-        node, by=sliced(node.inputs[0], starts, ends, cuts, [c.step for c in cuts.values()])
-    )
+    steps = [cut.step for cut in cuts.values()]
+    return Replace(node, by=sliced(node.inputs[0], starts, ends, cuts, steps))
 
 
 def _fixed_bound(graph: GraphView, bound: Dim | None, length: Dim) -> int:
@@ -116,7 +115,8 @@ def _fixed_bound(graph: GraphView, bound: Dim | None, length: Dim) -> int:
     example=Example(
         inputs="float[N,1] x",
         constants="int64[1] four = {4}, int64[2] fixed = {1, 4}",
-        before="rows = Shape<end = 1>(x)  target = Concat<axis = 0>(rows, four)  y = Expand(x, target)",
+        before="""rows = Shape<end = 1>(x)  target = Concat<axis = 0>(rows, four)
+            y = Expand(x, target)""",
         after="y = Expand(x, fixed)",
     ),
 )

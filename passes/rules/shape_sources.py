@@ -13,6 +13,7 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Proposal, Replace, Value, op
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.matching import fixed_size
 
 _MOVING = RESHAPING | {"Cast", "Concat", "Gather", "Slice", "Transpose", "Where"}
 _ARITHMETIC = frozenset({"Add", "Div", "Mul", "Sub"})
@@ -33,12 +34,8 @@ def _ancestors(graph: GraphView, node: Node) -> Iterator[Node]:
     for below in found:  # The list grows as we go.
         for name in below.inputs if below.op != "Shape" else ():
             above = graph.producer(name)
-            if (
-                above
-                and above not in found
-                and len(found) < _MAX_DISTANCE
-                and graph.fact(name).values
-            ):
+            is_new = above not in found and len(found) < _MAX_DISTANCE
+            if above and is_new and graph.fact(name).values:
                 found.append(above)
                 yield above
 
@@ -50,7 +47,8 @@ def _ancestors(graph: GraphView, node: Node) -> Iterator[Node]:
         inputs="float[B,S,8] x",
         constants="int64 zero = {0}, int64 one = {1}, int64[1] axes = {0}, int64[2] order = {1, 0}",
         before="""shape = Shape(x)  b = Gather(shape, zero)  s = Gather(shape, one)
-            rows = Unsqueeze(s, axes)  columns = Unsqueeze(b, axes)  y = Concat<axis = 0>(rows, columns)""",
+            rows = Unsqueeze(s, axes)  columns = Unsqueeze(b, axes)
+            y = Concat<axis = 0>(rows, columns)""",
         after="shape = Shape(x)  y = Gather(shape, order)",
         opset=13,
     ),
@@ -97,9 +95,10 @@ def assemble_sizes(node: Node, graph: GraphView) -> Proposal:
     parts: list[Value] = []
     for is_dynamic, run in groupby(sizes, key=lambda size: isinstance(size, Expr)):
         stretch = tuple(run)
-        parts += (
-            _at_hand(graph, node, stretch) if is_dynamic else [Tensor.of(stretch, dtypes.INT64)]
-        )
+        if is_dynamic:
+            parts += _at_hand(graph, node, stretch)
+        else:
+            parts.append(Tensor.of(list(map(fixed_size, stretch)), dtypes.INT64))
     joined = op.Concat(*parts, axis=0) if len(parts) > 1 else parts[0]
     return Replace(node, by=joined, only_if_smaller=True)
 
@@ -124,7 +123,7 @@ def _one_size(graph: GraphView, node: Node, size: Dim) -> Value:
     example=Example(inputs="float[N,4] x", before="t = Exp(x)  y = Shape(t)", after="y = Shape(x)"),
 )
 def measure_without_computing(node: Node, graph: GraphView) -> Proposal:
-    """A tensor that is computed only to be measured gives way to an earlier one of the same sizes."""
+    """A tensor that is computed only to be measured gives way to an earlier one of its sizes."""
     data = node.inputs[0]
     above = graph.producer(data)
     if above is None or len(graph.readers(data, "Shape")) < graph.use_count(data):

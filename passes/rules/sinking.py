@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from graphwright.core import dtypes, operators
 from graphwright.core.model import Node
@@ -22,6 +23,7 @@ _SOFTMAX_ON_ONE_AXIS = 13
 @rule(
     root="Transpose",
     priority=Priority.LOW,
+    accuracy="rounding",
     example=Example(
         inputs="float[1,4,4,3] a, float[1,4,4,3] b",
         before="""p = Transpose<perm = [0, 3, 1, 2]>(a)  q = Transpose<perm = [0, 3, 1, 2]>(b)
@@ -36,7 +38,7 @@ def sink_transposes(node: Node, graph: GraphView) -> Proposal:
     The region below the Transpose is tried first, then all that is connected to it. It changes
     only if transposes are saved. A reduction over the last axes stays there, where it is fast.
     """
-    if not (graph.readers(node.output, *_ALL_INPUTS, *_FIRST_INPUT)):
+    if not graph.readers(node.output, *_ALL_INPUTS, *_FIRST_INPUT):
         return None
     perm = graph.call(node).permutation()
     for whole in (False, True):
@@ -74,7 +76,10 @@ class _Region:
                     pending.extend(n for n in self._data(node) if whole and not self._is_loose(n))
 
     def _data(self, node: Node) -> Sequence[str]:
-        return node.inputs if node.op in _ALL_INPUTS else node.inputs[: node.op in _FIRST_INPUT]
+        """The inputs that change their layout with the node."""
+        if node.op in _ALL_INPUTS:
+            return node.inputs
+        return node.inputs[:1] if node.op in _FIRST_INPUT else ()
 
     def _fits(self, node: Node) -> bool:
         graph, rank = self.graph, len(self.perm)
@@ -103,7 +108,8 @@ class _Region:
     def _is_free(self, name: str) -> bool:
         return self._is_inside(name) or self._is_loose(name) or self._undone(name) == "cancels"
 
-    def _undone(self, name: str) -> str | None:
+    def _undone(self, name: str) -> Literal["cancels", "merges"] | None:
+        """What a Transpose that makes this tensor would do with the one that brings it in."""
         above = self.graph.producer(name, "Transpose")
         if above is None:
             return None
@@ -122,7 +128,9 @@ class _Region:
         for name in inputs:
             if not (self._is_inside(name) or self._is_loose(name)):
                 how = self._undone(name)
-                saved += bool(how and self._outside_uses(name) == ([], 0)) - (how != "cancels")
+                old_one_goes = how is not None and self._outside_uses(name) == ([], 0)
+                new_one_comes = how != "cancels"
+                saved += old_one_goes - new_one_comes
         for name in (name for node in self.nodes.values() for name in node.outputs):
             turning, others = self._outside_uses(name)
             perms = [list(self.graph.call(node).permutation()) for node in turning]
@@ -138,9 +146,8 @@ class _Region:
                 if name not in values:
                     values[name] = self._brought_in(name)
             inputs = [*(values[name] for name in data), *node.inputs[len(data) :]]
-            for name, value in zip(
-                node.outputs, self._renumbered(node, inputs).outputs, strict=True
-            ):
+            results = self._renumbered(node, inputs).outputs
+            for name, value in zip(node.outputs, results, strict=True):
                 values[name] = value
                 turning, others = self._outside_uses(name)
                 if others:
@@ -177,7 +184,10 @@ class _Region:
         if node.op in operators.REDUCTIONS:
             return rebuilt(node, inputs[0], axes=self._moved(known(reduced_axes(call) or None)))
         if node.op == "Slice":
-            return rebuilt(node, *inputs, axes=[perm[axis] for axis in slice_cuts(call)])
+            axes = [perm[axis] for axis in slice_cuts(call)]
+            # The axes must be of the type that the starts have, which may be int32.
+            index_type = known(call.fact(1).dtype or None) if node.input(1) else dtypes.INT64
+            return rebuilt(node, *inputs, axes=Tensor.of(axes, index_type))
         if node.op == "Pad":
             widths = [pad_widths(call)[axis] for axis in self.inverse]
             pads = [pair[side] for side in (0, 1) for pair in widths]

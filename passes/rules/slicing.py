@@ -5,13 +5,14 @@ from itertools import accumulate, pairwise
 from graphwright.core import dtypes
 from graphwright.core.model import Node
 from graphwright.core.operators import RESHAPING
-from graphwright.core.shapes.call import UnprovedError, known
+from graphwright.core.shapes.call import UnprovedError, known, require
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.layout import FAR, Cut, slice_cuts, split_sizes
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import MAX_SIBLINGS, GraphView
+from graphwright.passes.rules.matching import fixed_size
 from graphwright.passes.rules.reshaping import TO_THE_END, sliced
 
 
@@ -33,15 +34,10 @@ def merge_slices(outer: Node, graph: GraphView) -> Proposal:
     data, cuts = inner.inputs[0], slice_cuts(graph.call(inner))
     for axis, cut in slice_cuts(graph.call(outer)).items():
         cuts[axis] = _composed(cuts[axis], cut, graph.shape(data)[axis]) if axis in cuts else cut
-    starts, ends = (
-        [_fixed(getattr(cut, end)) for cut in cuts.values()] for end in ("start", "end")
-    )
+    starts = [fixed_size(cut.start) for cut in cuts.values()]
+    ends = [fixed_size(cut.end) for cut in cuts.values()]
     merged = sliced(data, starts, ends, cuts, [cut.step for cut in cuts.values()])
     return Replace(outer, by=merged, absorbing=[inner])
-
-
-def _fixed(bound: Dim | None) -> int:
-    return known(bound if isinstance(bound, int) else None)
 
 
 def _composed(first: Cut, second: Cut, length: Dim) -> Cut:
@@ -52,7 +48,7 @@ def _composed(first: Cut, second: Cut, length: Dim) -> Cut:
         step = first.step * second.step if len(within) > 1 else 1
         end = picked[-1] + (1 if step > 0 else -1)
         return Cut(picked[0], end if end >= 0 else -TO_THE_END, step)
-    bounds = [_fixed(bound) for bound in (first.start, first.end, second.start, second.end)]
+    bounds = [fixed_size(bound) for bound in (first.start, first.end, second.start, second.end)]
     if min(bounds) < 0 or first.step != 1 or second.step != 1:
         raise UnprovedError("these cuts compose differently for different lengths")
     end = min(bounds[1], bounds[0] + bounds[3])
@@ -70,7 +66,7 @@ def window_of(graph: GraphView, name: str) -> tuple[str, int, Dim, Dim] | None:
             ends = [0, *accumulate(map(known, split_sizes(call)), lambda a, b: a + b)]
             index = node.outputs.index(name)
             return data, call.axis(0), ends[index], ends[index + 1]
-        (axis, cut), *others = slice_cuts(call).items()
+        (axis, cut), *others = known(slice_cuts(call) or None).items()
         start, end = known(cut.bounds(graph.shape(data)[axis]))
     except UnprovedError:
         return None
@@ -83,8 +79,8 @@ def window_of(graph: GraphView, name: str) -> tuple[str, int, Dim, Dim] | None:
     priority=Priority.LOW,
     example=Example(
         inputs="float[N,6] x",
-        constants="""int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] six = {6},
-            int64[2] sizes = {2, 4}""",
+        constants="""int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2},
+            int64[1] six = {6}, int64[2] sizes = {2, 4}""",
         before="y = Slice(x, zero, two, one)  z = Slice(x, two, six, one)",
         after="y, z = Split<axis = 1>(x, sizes)",
         outputs="y, z",
@@ -177,9 +173,9 @@ def take_from_concat(node: Node, graph: GraphView) -> Proposal:
     if joined is None:
         return None
     axis = graph.call(joined).axis(0)
-    seams = list(
-        accumulate((graph.shape(n)[axis] for n in joined.inputs), lambda a, b: a + b, initial=0)
-    )
+    seams: list[Dim] = [0]
+    for name in joined.inputs:
+        seams.append(seams[-1] + graph.shape(name)[axis])
     parts = dict(zip(pairwise(seams), joined.inputs, strict=True))
     results = []
     for name in node.outputs:
@@ -214,17 +210,14 @@ def reshape_gather_indices(node: Node, graph: GraphView) -> Proposal:
         axis, indices = graph.call(picking).axis(0), known(graph.constant(picking.inputs[1]))
     else:
         _, axis, start, end = known(window_of(graph, name))
-        indices = Tensor.of(_fixed(start if end - start == 1 else None), dtypes.INT64)
+        indices = Tensor.of(fixed_size(start if end - start == 1 else None), dtypes.INT64)
     source = graph.shape(data)
     middle = wanted[axis : len(wanted) - len(source[axis + 1 :])]
     if wanted != (*source[:axis], *middle, *source[axis + 1 :]):
         return None
-    shaped = indices.reshaped(map(_fixed, middle))
-    return (
-        Replace(node, by=op.Gather(data, shaped, axis=axis))
-        if shaped.size == indices.size
-        else None
-    )
+    shaped = indices.reshaped(map(fixed_size, middle))
+    require(shaped.size == indices.size)
+    return Replace(node, by=op.Gather(data, shaped, axis=axis))
 
 
 @rule(
@@ -247,6 +240,5 @@ def merge_gathers(outer: Node, graph: GraphView) -> Proposal:
         return None
     if not -first.size <= second.min() <= second.max() < first.size:
         return Decline("an index is out of range")
-    return Replace(
-        outer, by=op.Gather(inner.inputs[0], Tensor.of(first[second]), axis=axis), absorbing=[inner]
-    )
+    once = op.Gather(inner.inputs[0], Tensor.of(first[second]), axis=axis)
+    return Replace(outer, by=once, absorbing=[inner])

@@ -39,15 +39,18 @@ def tie_transposed_weights(graph: GraphView) -> Proposal:
             if name in copies or not is_embedding(graph, name):
                 continue
             for other, matrix in by_shape.get((dtype, shape[::-1]), {}).items():
-                is_free = not (graph.is_pinned(other) or graph.is_protected(other))
-                if is_free and not is_embedding(graph, other) and graph.is_in_sight(name, of=other):
-                    if _is_transpose(matrix, table):
-                        copies[other] = name
+                if _can_give_way(graph, other, to=name) and _is_transpose(matrix, table):
+                    copies[other] = name
     if not copies:
         return None
     why = " ".join(f"{copy} is the transpose of {name}." for copy, name in copies.items())
     turned = [op.Transpose(name, perm=[1, 0]) for name in copies.values()]
     return Replace(list(copies), by=turned, why=why)
+
+
+def _can_give_way(graph: GraphView, name: str, to: str) -> bool:
+    is_fixed = graph.is_pinned(name) or graph.is_protected(name)
+    return not is_fixed and not is_embedding(graph, name) and graph.is_in_sight(to, of=name)
 
 
 def is_embedding(graph: GraphView, name: str) -> bool:

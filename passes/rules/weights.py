@@ -21,7 +21,8 @@ from graphwright.passes.rules.affine import (
 )
 from graphwright.passes.rules.matching import feeds_a_step, with_constant
 
-_NORMALIZATIONS = ("BatchNormalization", "InstanceNormalization", "GroupNormalization")
+_BY_CHANNEL = ("BatchNormalization", "InstanceNormalization", "GroupNormalization")
+_BY_LAST_AXIS = ("LayerNormalization", "RMSNormalization")
 _PER_CHANNEL_GROUP_NORM = 21
 _GATES = frozenset({"Erf", "Sqrt", "Tanh"})
 _ARITHMETIC = frozenset({"Add", "Cast", "Div", "Mul", "Reciprocal"})
@@ -75,13 +76,8 @@ def fold_into_conv(node: Node, graph: GraphView) -> Proposal:
         factor = by_input.reshape(*weight.shape[:2], *spatial)
     bias = optional_bias(graph, conv.input(2)) * scale + shift
     filters = scaled_weight(graph, conv.inputs[1], factor)
-    return Replace(
-        node, by=rebuilt(conv, conv.inputs[0], filters, _unless_zero(bias, weight.dtype))
-    )
-
-
-def _unless_zero(bias: Array, dtype: int) -> Tensor | None:
-    return stored(bias, dtype) if np.any(bias) else None
+    addend = stored(bias, weight.dtype) if np.any(bias) else None
+    return Replace(node, by=rebuilt(conv, conv.inputs[0], filters, addend))
 
 
 @rule(
@@ -126,14 +122,10 @@ def fold_into_matmul(node: Node, graph: GraphView) -> Proposal:
     product, affine = _layer_before(graph, node, "MatMul", "Add")
     if product.op == "Add":
         product, bias = _layer_before(graph, product, "MatMul")
-        affine = Affine(bias.source, affine.scale, bias.shift * affine.scale + affine.shift)
+        affine = bias.then(affine)
     weight = known(graph.constant(product.inputs[1]))
-    if (
-        weight.rank != 2
-        or not affine.scales
-        or graph.shape(product.output) != graph.shape(node.output)
-    ):
-        return None
+    require(weight.rank == 2 and affine.scales)
+    require(graph.shape(product.output) == graph.shape(node.output))
     rank = graph.rank(node.output)
     scale, shift = affine.along(rank - 1, rank, weight.shape[1])
     result = op.MatMul(product.inputs[0], scaled_weight(graph, product.inputs[1], scale))
@@ -163,29 +155,20 @@ def _is_linear(graph: GraphView, name: str) -> bool:
 )
 def fold_into_normalization(node: Node, graph: GraphView) -> Proposal:
     """A scale or a bias after a normalization joins the ones that it applies anyway."""
-    norm, affine = _layer_before(
-        graph, node, *_NORMALIZATIONS, "LayerNormalization", "RMSNormalization"
-    )
+    norm, affine = _layer_before(graph, node, *_BY_CHANNEL, *_BY_LAST_AXIS)
     gain, rank = known(small_constant(graph, norm.inputs[1])), graph.rank(norm.inputs[0])
-    if norm.op == "GroupNormalization" and graph.opset < _PER_CHANNEL_GROUP_NORM:
+    is_by_group = norm.op == "GroupNormalization" and graph.opset < _PER_CHANNEL_GROUP_NORM
+    lacks_a_bias = norm.op == "RMSNormalization" and affine.shifts
+    if is_by_group or lacks_a_bias or norm.attributes.get("training_mode"):
         return None
-    if (
-        norm.attributes.get("training_mode")
-        or gain.ndim != 1
-        or (norm.op == "RMSNormalization" and affine.shifts)
-    ):
-        return None
-    axis = 1 if norm.op in _NORMALIZATIONS else rank - 1
-    if graph.shape(norm.inputs[0])[axis] != gain.size:
-        return None
+    axis = 1 if norm.op in _BY_CHANNEL else rank - 1
+    require(gain.ndim == 1 and graph.shape(norm.inputs[0])[axis : axis + 1] == gain.shape)
     scale, shift = affine.along(axis, rank, gain.size)
     dtype = graph.dtype(norm.inputs[1])
     bias = optional_bias(graph, norm.input(2)) * scale + shift
     addend = stored(bias, dtype) if norm.input(2) or affine.shifts else None
-    return Replace(
-        node,
-        by=rebuilt(norm, norm.inputs[0], stored(gain * scale, dtype), addend, *norm.inputs[3:]),
-    )
+    data, _, *others = norm.inputs
+    return Replace(node, by=rebuilt(norm, data, stored(gain * scale, dtype), addend, *others[1:]))
 
 
 @rule(
@@ -230,10 +213,8 @@ def _conv_after(graph: GraphView, conv: Node, affine: Affine, weight: Tensor) ->
     scale, shift = map(for_each_filter, affine.along(1, weight.rank, depth * groups))
     bias: Tensor | str = conv.input(2)
     if affine.shifts:
-        auto_pad = conv.attributes.get("auto_pad", "NOTSET")
-        if any(conv.attributes.get("pads", ())) or (
-            auto_pad.startswith("SAME") and max(kernel) > 1
-        ):
+        pads_itself = conv.attributes.get("auto_pad", "").startswith("SAME") and max(kernel) > 1
+        if pads_itself or any(conv.attributes.get("pads", ())):
             raise Decline("the convolution pads with zeros, which were not shifted")
         moved = (weight.numpy() * shift).reshape(filters, -1).sum(axis=1)
         bias = stored(optional_bias(graph, conv.input(2)) + moved, weight.dtype)
