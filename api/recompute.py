@@ -123,7 +123,7 @@ def open_session(
     settings = carried_settings(opened)
     return new_session(
         opened.files[0].path if opened.is_as_loaded else encode(opened).SerializeToString(),
-        settings if sized_arena else replace(settings, arena_bytes=None),
+        settings if sized_arena else replace(settings, arena=None),
         options or onnxruntime.SessionOptions(),
         providers,
     )

@@ -8,6 +8,7 @@ from graphwright.core.model import Address, Model, NodeId
 from graphwright.core.run.sizes import Sizes
 from graphwright.core.run.verdict import Verification
 from graphwright.core.steps import Step
+from graphwright.passes.recompute.arena import Arena
 from graphwright.passes.recompute.measure import Measurement
 from graphwright.passes.recompute.peak import Peak
 from graphwright.passes.recompute.settings import carried_settings, loading_snippet
@@ -45,6 +46,9 @@ class RecomputeResult:
     peak_before_bytes: int
     peak: Peak = field(repr=False)
     """Where the planned model peaks, and what it holds there."""
+    arena_before: Arena = field(repr=False)
+    arena_after: Arena = field(repr=False)
+    """The peak with the gaps in the runtime's arena."""
     flops: int
     added_flops: int
     copies: Mapping[NodeId, NodeId] = field(repr=False)
@@ -91,6 +95,8 @@ class RecomputeResult:
             "budget_bytes": self.budget_bytes,
             "peak_before_bytes": self.peak_before_bytes,
             "peak_after_bytes": self.peak_after_bytes,
+            "arena_before_bytes": self.arena_before.bytes,
+            "arena_after_bytes": self.arena_after.bytes,
             "peak_node": None if self.peak.node is None else address(self.peak.node),
             "held_at_peak": [asdict(held) for held in self.peak.held[:_MOST_HELD_LISTED]],
             "flops": self.flops,

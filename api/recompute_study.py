@@ -19,6 +19,7 @@ from graphwright.core.run.trials import sample_trials
 from graphwright.core.steps import Step
 from graphwright.core.units import format_bytes
 from graphwright.passes.recompute.anchors import anchored
+from graphwright.passes.recompute.arena import best_arena
 from graphwright.passes.recompute.check import check_recomputed, check_schedule
 from graphwright.passes.recompute.expansion import expanded, runs_out_of_turn
 from graphwright.passes.recompute.export import Exported, export
@@ -26,9 +27,9 @@ from graphwright.passes.recompute.measure import Runtime, measure
 from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
 from graphwright.passes.recompute.peak import Peak, explain_peak
 from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE, Planner
-from graphwright.passes.recompute.problem import Problem, live_bytes
+from graphwright.passes.recompute.problem import Problem, live_bytes, unchanged
 from graphwright.passes.recompute.reading import read_problem, require_plannable, tensors_behind
-from graphwright.passes.recompute.settings import settings_for, with_settings
+from graphwright.passes.recompute.settings import PLANNED, Settings, with_settings
 from graphwright.passes.recompute.storage import VIEWS, TensorBytes, tensor_bytes
 
 
@@ -167,13 +168,16 @@ def carry_out(
     require_none(faults, "the recomputed model")
     before = live_bytes(problem, range(len(problem.tasks)))
     planned = anchored(exported.model, exported.originals) if anchors else exported.model
+    arena = best_arena(problem, plan)
     return RecomputeResult(
         original=study.original,
-        model=with_settings(planned, settings_for(plan.peak)),
+        model=with_settings(planned, Settings(PLANNED, arena.shape)),
         strategy=strategy,
         budget_bytes=budget,
         peak_before_bytes=max(before, default=0),
         peak=peak,
+        arena_before=best_arena(problem, unchanged(problem)),
+        arena_after=arena,
         flops=problem.flops,
         added_flops=plan.added_flops,
         copies=exported.originals,
@@ -219,6 +223,6 @@ def measure_both(
     """At the sizes that were planned for."""
     feed = sample_trials(result.original, shapes=result.sizes.shapes, inputs=inputs)[0].trial.feed
     report_progress("Measuring the original", 0, 2)
-    before = measure(result.original, feed, runtime, result.peak_before_bytes)
+    before = measure(result.original, feed, runtime, result.arena_before.shape)
     report_progress("Measuring the plan", 1, 2)
-    return Measured(before, measure(result.model, feed, runtime, result.peak_after_bytes))
+    return Measured(before, measure(result.model, feed, runtime, result.arena_after.shape))

@@ -25,6 +25,7 @@ from graphwright.core.model import Model
 from graphwright.core.run.trials import sample_trials
 from graphwright.core.run.verify import compare_models
 from graphwright.passes.recompute.anchors import anchored
+from graphwright.passes.recompute.arena import best_arena
 from graphwright.passes.recompute.blocks import plan_for_splits
 from graphwright.passes.recompute.export import export
 from graphwright.passes.recompute.measure import measure
@@ -130,13 +131,13 @@ def measured_step(name: str, model: Model, **sizes: object) -> None:
     rows = []
     for runtime, label, before, after in (
         ("planned", "the plan's", plain, result.model),
-        ("growing arena", "the plan's, usual arena", plain, result.model),
+        ("usual arena", "the plan's, usual arena", plain, result.model),
         ("no arena", "the plan's, arena off", plain, result.model),
         ("default", "defaults, anchored", step.model, tied),
     ):
         runs = 3 if runtime == "planned" else 1
-        old = measure(before, feed, runtime, reordered.peak, runs)
-        new = measure(after, feed, runtime, result.peak_after_bytes, runs)
+        old = measure(before, feed, runtime, best_arena(study.problem, reordered).shape, runs)
+        new = measure(after, feed, runtime, result.arena_after.shape, runs)
         rows.append(
             (
                 label,
@@ -154,7 +155,8 @@ def measured_step(name: str, model: Model, **sizes: object) -> None:
     print(
         f"\n{step.model.node_count:,} nodes, planned in {seconds:.1f} CPU s. Predicted MiB: "
         f"{result.peak_before_bytes / MIB:.0f} as written, {reordered.peak / MIB:.0f} reordered, "
-        f"{result.peak_after_bytes / MIB:.0f} for {result.extra_compute:.1%} more FLOPs. "
+        f"{result.peak_after_bytes / MIB:.0f} for {result.extra_compute:.1%} more FLOPs, "
+        f"or {result.arena_after.bytes / MIB:.0f} with the arena's gaps. "
         f"Step {step.check.summary}. Plan {same.summary}."
     )
     against_megengine(name, study)

@@ -86,6 +86,8 @@ def _print_plan(result: RecomputeResult) -> None:
     else:
         say(f"{name}: no gain; the predicted peak stays at {format_bytes(after)}")
     say(f"  peak      {result.peak.describe()}")
+    arenas = (format_bytes(arena.bytes) for arena in (result.arena_before, result.arena_after))
+    say(f"  arena     {' -> '.join(arenas)} predicted, with the runtime's gaps between tensors")
     inputs, weights = format_bytes(result.input_bytes), format_bytes(result.weight_bytes)
     say(f"  besides   {inputs} of inputs and {weights} of weights")
     if result.sizes.symbols:

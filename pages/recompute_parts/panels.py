@@ -23,11 +23,11 @@ from graphwright.views.amounts import format_seconds, or_unknown
 _RUNTIMES: dict[Runtime, tuple[str, str]] = {
     "planned": (
         "The plan's settings",
-        "The runtime's arena keeps the gaps between tensors, so expect more than the prediction.",
+        "This prediction includes the gaps between tensors in the runtime's arena.",
     ),
-    "growing arena": (
+    "usual arena": (
         "The same, with the usual arena",
-        "An arena that grows piece by piece has more gaps than one that is sized for the plan.",
+        "The runtime's usual arena may have more gaps than one that is sized for the plan.",
     ),
     "no arena": (
         "The same, arena off",
@@ -74,6 +74,8 @@ def measure_panel(space: Workspace, result: RecomputeResult) -> None:
         measured = run_job("Measuring", measure_both, result, runtime, inputs, heavy=True)
     runs = (measured.before, measured.after) if measured else ()
     predicted = result.peak_before_bytes, result.peak_after_bytes
+    if runtime == "planned":
+        predicted = result.arena_before.bytes, result.arena_after.bytes
     st.dataframe(
         {
             "Model": ["Before", "After"],

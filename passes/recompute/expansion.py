@@ -27,7 +27,7 @@ def runs_out_of_turn(model: Model, node: Node) -> bool:
     schema = operators.schema_of(node.op, model.opset)
     if schema is None:
         return model.function_called_by(node) is not None
-    is_defined = schema.has_function or schema.has_context_dependent_function
+    is_defined = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
     return is_defined and not has_kernel(schema)
 
 

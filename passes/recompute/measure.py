@@ -15,9 +15,10 @@ from graphwright.core.model import Model
 from graphwright.core.run.child import Child
 from graphwright.core.run.host import as_run_error
 from graphwright.core.run.inputs import Feed
-from graphwright.passes.recompute.settings import PLANNED, Settings, new_session, settings_for
+from graphwright.passes.recompute.arena import ArenaShape
+from graphwright.passes.recompute.settings import PLANNED, Settings, new_session
 
-Runtime = Literal["planned", "growing arena", "no arena", "default"]
+Runtime = Literal["planned", "usual arena", "no arena", "default"]
 """Without the arena every tensor is its own allocation, which is what a prediction adds up."""
 
 _TIME_LIMIT = 600
@@ -34,11 +35,11 @@ class Measurement:
 
 
 def measure(
-    model: Model, feed: Feed, runtime: Runtime, predicted_peak: int, runs: int = 3
+    model: Model, feed: Feed, runtime: Runtime, arena: ArenaShape | None, runs: int = 3
 ) -> Measurement:
     settings = {
-        "planned": settings_for(predicted_peak),
-        "growing arena": Settings(PLANNED),
+        "planned": Settings(PLANNED, arena),
+        "usual arena": Settings(PLANNED),
         "no arena": Settings({**PLANNED, "enable_cpu_mem_arena": False}),
         "default": Settings({}),
     }[runtime]

@@ -82,7 +82,8 @@ class _Timeline:
 
     def strike(self, place: int, budget: int) -> bool:
         """Strike out a copy, and the copies that only fed it, if the rest then fits."""
-        loads, doomed, pending = self._loads.copy(), [], [place]
+        loads, pending = self._loads.copy(), [place]
+        doomed: list[int] = []
         while pending and len(doomed) < _LONGEST_CASCADE:
             doomed.append(pending.pop())
             pending += self._remove(doomed[-1], loads)

@@ -6,7 +6,7 @@ freed memory for a later tensor of the same shape. Each of these undoes the plan
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from graphwright.core.errors import InputError
 from graphwright.core.model import Model
 from graphwright.core.operators import RECOMPUTE_MARK
 from graphwright.core.run.host import as_run_error
+from graphwright.passes.recompute.arena import ALIGNMENT, LARGEST_SETTING, ArenaShape
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, SessionOptions
@@ -37,24 +38,12 @@ _ENUMS = {
     "execution_mode": "ExecutionMode",
     "graph_optimization_level": "GraphOptimizationLevel",
 }
-_ARENA_FOR_EACH_BYTE = 1.5
-_SMALLEST_ARENA, _LARGEST_ARENA = 1 << 20, (1 << 31) - 256
-_ARENA_WASTE_BYTES = 256
 
 
 @dataclass(frozen=True)
 class Settings:
     options: Options
-    arena_bytes: int | None = None
-    """The arena starts as one block of this size, of which only what is used becomes resident.
-
-    Left to itself it grows by ever larger blocks, and a gap in one cannot join a gap in the next.
-    """
-
-
-def settings_for(peak: int) -> Settings:
-    arena = min(max(int(peak * _ARENA_FOR_EACH_BYTE), _SMALLEST_ARENA), _LARGEST_ARENA)
-    return Settings(PLANNED, arena)
+    arena: ArenaShape | None = None
 
 
 def with_settings(model: Model, settings: Settings) -> Model:
@@ -72,11 +61,16 @@ def carried_settings(model: Model) -> Settings:
         return Settings({})
     try:
         carried = json.loads(entries[RECOMPUTE_MARK])
-        settings = Settings(carried["options"], int(carried["arena_bytes"]))
+        arena = carried["arena"] and ArenaShape(**carried["arena"])
+        settings = Settings(carried["options"], arena)
         is_known = carried["format"] == FORMAT and settings.options.items() <= PLANNED.items()
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        sizes = astuple(arena or ArenaShape())
+        is_known &= all(
+            type(size) is int and ALIGNMENT <= size <= LARGEST_SETTING for size in sizes
+        )
+    except (ValueError, LookupError, TypeError, AttributeError):
         is_known = False
-    if not is_known or not _SMALLEST_ARENA <= (settings.arena_bytes or 0) <= _LARGEST_ARENA:
+    if not is_known:
         raise InputError(
             f"the runtime settings in {model.name} are damaged, or come from a later Graphwright"
         )
@@ -95,11 +89,11 @@ def new_session(
         enum = getattr(onnxruntime, _ENUMS[name]) if name in _ENUMS else None
         setattr(options, name, getattr(enum, str(value)) if enum else value)
     with as_run_error():
-        if not (settings.arena_bytes and options.enable_cpu_mem_arena):
+        if not (settings.arena and options.enable_cpu_mem_arena):
             return onnxruntime.InferenceSession(source, options, providers)
         # Only the process's shared arena can be configured. A session holds on to the one that it
         # was made with, so sharing a new one afterwards lets ours be freed with the session.
-        _share_arena(_arena_config(settings.arena_bytes))
+        _share_arena(_arena_config(settings.arena))
         options.add_session_config_entry("session.use_env_allocators", "1")
         try:
             return onnxruntime.InferenceSession(source, options, providers)
@@ -107,8 +101,11 @@ def new_session(
             _share_arena({})
 
 
-def _arena_config(size: int) -> dict[str, int]:
-    return {"initial_chunk_size_bytes": size, "max_dead_bytes_per_chunk": _ARENA_WASTE_BYTES}
+def _arena_config(shape: ArenaShape) -> dict[str, int]:
+    return {
+        "initial_chunk_size_bytes": shape.first_region,
+        "max_dead_bytes_per_chunk": shape.most_waste,
+    }
 
 
 def _share_arena(config: dict[str, int]) -> None:
@@ -126,12 +123,12 @@ def loading_snippet(path: str, settings: Settings) -> str:
     for name, value in settings.options.items():
         prefix = f"ort.{_ENUMS[name]}." if name in _ENUMS else ""
         lines.append(f"options.{name} = {prefix}{value}")
-    if settings.arena_bytes:
+    if settings.arena:
         lines += [
-            "# Optional: an arena in one piece wastes less.",
+            "# Optional: an arena sized for this plan leaves fewer gaps.",
             "kind = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR",
             'cpu = ort.OrtMemoryInfo("Cpu", kind, 0, ort.OrtMemType.DEFAULT)',
-            f"arena = {json.dumps(_arena_config(settings.arena_bytes))}",
+            f"arena = {json.dumps(_arena_config(settings.arena))}",
             "ort.create_and_register_allocator(cpu, ort.OrtArenaCfg(arena))",
             'options.add_session_config_entry("session.use_env_allocators", "1")',
         ]

@@ -13,8 +13,10 @@ from graphwright.api.recompute_study import carry_out, study_model
 from graphwright.core.io.encode import encode
 from graphwright.core.operators import RECOMPUTE_MARK
 from graphwright.core.run.verify import compare_models
+from graphwright.passes.recompute.arena import ArenaShape
 from graphwright.passes.recompute.check import check_recomputed
 from graphwright.passes.recompute.megengine import SearchOptions
+from graphwright.passes.recompute.settings import PLANNED, Settings, with_settings
 from graphwright.tests.models import model_from
 
 KIB = 1024
@@ -190,10 +192,13 @@ def test_the_runtime_runs_the_copies_in_the_planned_order(tmp_path):
 
 def test_the_snippet_sets_what_the_library_call_does(tmp_path):
     path = tmp_path / "it's.onnx"
-    graphwright.save(example().model, path)
+    sized = with_settings(example().model, Settings(PLANNED, ArenaShape(8 << 20)))
+    graphwright.save(sized, path)
     names = {}
-    exec(example().snippet(str(path)), names)
+    exec(replace(example(), model=sized).snippet(str(path)), names)
     ours = graphwright.open_session(path).get_session_options()
+    for options in (ours, names["options"]):
+        assert options.get_session_config_entry("session.use_env_allocators") == "1"
     for name in (
         "execution_order",
         "graph_optimization_level",
@@ -226,9 +231,9 @@ def test_optimize_leaves_the_copies_alone(tmp_path):
     "text",
     [
         "{",
-        '{"format": 2, "options": {}, "arena_bytes": 2000000}',
-        '{"format": 1, "options": {}, "arena_bytes": 1e30}',
-        '{"format": 1, "options": {"enable_profiling": true}, "arena_bytes": 2000000}',
+        '{"format": 2, "options": {}, "arena": null}',
+        '{"format": 1, "options": {}, "arena": {"first_region": 1e30}}',
+        '{"format": 1, "options": {"enable_profiling": true}, "arena": null}',
     ],
 )
 def test_a_file_cannot_set_other_options(text):
