@@ -1,5 +1,6 @@
 """How a node is spelt in the next opset, where its old spelling is gone or means something else."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -153,6 +154,12 @@ def _softmax(call: Call) -> New:
     node, axis, shape = call.node, call.attribute("axis", 1), call.fact(0).shape
     if axis == -1 or (shape is not None and all(size == 1 for size in shape[axis:][1:])):
         return rebuilt(node, *node.inputs, axis=axis)
+    trailing = [size for size in (shape or ())[axis:] if isinstance(size, int) and size]
+    if shape is not None and len(trailing) == len(shape[axis:]):
+        # A 0 copies an axis, which is right for an empty tensor too.
+        leading = [0] * len(shape[:axis])
+        rows = op.Reshape(node.inputs[0], shape=[*leading, math.prod(trailing)])
+        return op.Reshape(rebuilt(node, rows, axis=-1), shape=[*leading, *trailing])
     flat = rebuilt(node, op.Flatten(node.inputs[0], axis=axis), axis=-1)
     return op.Reshape(flat, op.Shape(node.inputs[0]))
 

@@ -1,0 +1,74 @@
+"""Holds inferred shapes and shape values against the tensors of a real run."""
+
+import math
+
+import onnx
+
+from graphwright.core import dtypes
+from graphwright.core.shapes.dims import Expr
+from graphwright.core.shapes.infer import Inference
+from graphwright.tests.passes.fuzz.runs import session_for
+
+
+class Witness:
+    """Runs a model with every tensor of its main graph as an output."""
+
+    def __init__(self, proto, model):
+        self._inference = Inference.settled(model)
+        facts = self._inference.facts
+        made = (name for node in proto.graph.node for name in node.output if name)
+        self._names = [
+            name for name in made if name in facts and facts[name].dtype in dtypes.NATIVE
+        ]
+        opened = onnx.ModelProto()
+        opened.CopyFrom(proto)
+        exported = {port.name for port in proto.graph.output}
+        opened.graph.output.extend(
+            onnx.ValueInfoProto(name=name) for name in self._names if name not in exported
+        )
+        self._session = session_for(opened)
+
+    def falsehood(self, feed):
+        """The first thing that was inferred and is not so in this run."""
+        results = self._session.run(self._names, feed) if self._names else []
+        sizes = {}
+        for name, array in (*feed.items(), *zip(self._names, results, strict=True)):
+            fact = self._inference.facts[name]
+            if fact.dtype in dtypes.NATIVE and not _holds(fact, array, sizes):
+                claim = f"{fact.describe()} = {fact.values}"
+                return f"{name} is {array.dtype}{list(array.shape)}, not {claim}"
+        for atom in self._inference.nonzero:
+            if sizes.get(atom) == 0:
+                return f"{atom.text} was proved not to be 0"
+        return None
+
+
+def _holds(fact, array, sizes):
+    if dtypes.numpy_type(fact.dtype) != array.dtype or fact.rank not in (None, array.ndim):
+        return False
+    claims = [*zip(fact.shape or (), array.shape, strict=False)]
+    claims += zip(fact.values or (), array.flat, strict=False)
+    for claim, actual in claims:
+        if isinstance(claim, Expr) and claim.atom and not claim.atom.operands:
+            sizes.setdefault(claim.atom, int(actual))
+        if claim is not None and evaluate(claim, sizes) != actual:
+            return False
+    return True
+
+
+def evaluate(dim, sizes):
+    if isinstance(dim, int):
+        return dim
+    return sum(factor * math.prod(_size(a, sizes) for a in atoms) for atoms, factor in dim.terms)
+
+
+def _size(atom, sizes):
+    operands = [evaluate(operand, sizes) for operand in atom.operands]
+    match atom.kind:
+        case "floor":
+            return operands[0] // operands[1]
+        case "min":
+            return min(operands)
+        case "broadcast":
+            return next((size for size in operands if size != 1), 1)
+    return sizes[atom]
