@@ -20,13 +20,16 @@ from graphwright.core.targets import TargetSource, load_target
 from graphwright.core.units import parse_bytes
 from graphwright.passes.rewrite.engine import NearMiss
 from graphwright.passes.rewrite.history import History
-from graphwright.passes.rewrite.proposal import Unlock
 from graphwright.passes.rewrite.protection import has_recomputation
 from graphwright.passes.rewrite.rule import Rule, RuleInfo
 from graphwright.passes.rewrite.run import Rewritten, Settings, rewrite
-from graphwright.passes.rewrite.selection import RuleSource, gather_rules, select_rules
-from graphwright.passes.rules.catalogue import BUILT_IN, FUNCTIONS, PREPARING
-from graphwright.passes.rules.functions import inline_function
+from graphwright.passes.rewrite.selection import (
+    RuleSource,
+    gather_rules,
+    select_rules,
+    with_dormant,
+)
+from graphwright.passes.rules.catalogue import BUILT_IN, FUNCTIONS, HINTS, PREPARING, SLOWER_ON_CPU
 
 Item = TypeVar("Item")
 FilePath = str | os.PathLike[str]
@@ -108,7 +111,8 @@ def optimize(
     """
     every = gather_rules(BUILT_IN, _several(rules))
     enabled = [*_several(enable), *([FUNCTIONS] if inline_functions else [])]
-    chosen = select_rules(every, _several(only), _several(skip), enabled)
+    wants_fused = opset is not None or target is not None
+    chosen = _chosen_rules(every, _several(only), _several(skip), enabled, wants_fused=wants_fused)
     original = load(model)
     original.require_onnx("optimize")
     original.require_unchanged_files()
@@ -157,9 +161,9 @@ def optimize(
     if output is not None and any(not file.is_unchanged() for file in original.files):
         result = load(output)  # The weights that it referred to have just been replaced.
     infos = {rule.name: rule for rule in (*PREPARING, *(rule.info for rule in every))}
-    misses = (*done.near_misses, *_hidden_in_functions(done, chosen))
+    warnings = _warnings(done, settings)
     return Optimized(
-        result, done.history, misses, _warnings(done, settings), verification, infos, bytes_before
+        result, done.history, done.near_misses, warnings, verification, infos, bytes_before
     )
 
 
@@ -203,14 +207,13 @@ def _require_separate_report(
         raise InputError("the report needs a file of its own, not the model's")
 
 
-def _hidden_in_functions(done: Rewritten, chosen: Sequence[Rule]) -> Iterable[NearMiss]:
-    if all(rule.name != inline_function.name for rule in chosen):
-        for node in done.model.graph.nodes:
-            if done.model.function_called_by(node):
-                reason = "rules do not see across the call of a function"
-                yield NearMiss(
-                    inline_function.name, node.id, node.label, reason, Unlock("enable", FUNCTIONS)
-                )
+def _chosen_rules(
+    every: Sequence[Rule], only: list[str], skip: list[str], enable: list[str], *, wants_fused: bool
+) -> list[Rule]:
+    if only:
+        return select_rules(every, only, skip, enable)
+    chosen = select_rules(every, (), skip, [*enable, *(SLOWER_ON_CPU if wants_fused else ())])
+    return with_dormant(every, chosen, skip, HINTS)
 
 
 def _warnings(done: Rewritten, settings: Settings) -> list[str]:

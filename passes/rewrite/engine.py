@@ -193,6 +193,9 @@ class _Round:
         # Inlining only uncovers nodes that the model ran already.
         if engine.target and isinstance(proposal, Replace):
             guards.require_supported(draft, engine.target)
+        if rule.woken_by:
+            reason = f"the rule is off by default: {rule.off_because}"
+            raise Decline(reason, Unlock("enable", rule.woken_by))
         link = None
         if root and draft.added:
             link = engine.loops.link(rule.name, root, editor, engine.steps)

@@ -117,6 +117,8 @@ class RuleInfo:
 class Rule(RuleInfo):
     roots: frozenset[str]
     propose: Callable[..., Proposal] = field(repr=False)
+    woken_by: str = ""
+    """If set, the rule only reports near misses, which enabling this name would unlock."""
 
     @property
     def info(self) -> RuleInfo:

@@ -3,7 +3,8 @@
 import os
 import runpy
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from graphwright.core.errors import GraphwrightError, InputError, one_line, unknown_name
@@ -61,6 +62,15 @@ def select_rules(
     chosen.update(rule for name in _listed(enable) for rule in find_rules(rules, name))
     chosen.difference_update(rule for name in _listed(skip) for rule in find_rules(rules, name))
     return [rule for rule in rules if rule in chosen]
+
+
+def with_dormant(
+    rules: Sequence[Rule], chosen: Sequence[Rule], skip: Iterable[str], hints: Mapping[str, str]
+) -> list[Rule]:
+    """Adds the hinted rules that are merely off, to say where they would have fired."""
+    decided = {*chosen, *(rule for name in _listed(skip) for rule in find_rules(rules, name))}
+    dormant = (rule for rule in rules if rule.name in hints and rule not in decided)
+    return [*chosen, *(replace(rule, woken_by=hints[rule.name]) for rule in dormant)]
 
 
 def _listed(names: Iterable[str]) -> list[str]:

@@ -48,8 +48,16 @@ _SETS: dict[str, tuple[ModuleType, ...]] = {
     "target": (decomposition,),
 }
 
+SLOWER_ON_CPU = ("fuse-group-norm", "fuse-swish")
+"""These run only for a user who asks for an opset or names a target, and so wants fused nodes."""
+_SLOWER = "ONNX Runtime spells it out again, more slowly on a CPU; --opset or --target turns it on"
+HINTS = {"inline-function": FUNCTIONS, **{name: name for name in SLOWER_ON_CPU}}
+"""Rules that report near misses while they are off, and what to enable for each."""
+
 BUILT_IN: tuple[Rule, ...] = tuple(
-    replace(value, set=name)
+    replace(
+        value, set=name, off_because=_SLOWER if value.name in SLOWER_ON_CPU else value.off_because
+    )
     for name, modules in _SETS.items()
     for module in modules
     for value in vars(module).values()

@@ -132,3 +132,12 @@ def test_a_function_of_another_opset_is_not_inlined():
         <domain: "local", opset_import: ["" : 11]> Old (v) => (out) { out = Softmax(v) }"""
     result = optimize(parse_text(text), inline_functions=True, verify=False)
     assert "another opset" in result.near_misses[0].reason
+
+
+def test_a_fusion_that_costs_speed_is_a_near_miss_until_it_is_asked_for():
+    model = model_from("g (float[2] x) => (y) { s = Sigmoid(x)  y = Mul(x, s) }", 24, ir_version=11)
+    (miss,) = checked(model).near_misses
+    assert (miss.unlock.option, miss.unlock.value) == ("enable", "fuse-swish")
+    assert ops(checked(model, enable="fuse-swish").model) == ["Swish"]
+    assert ops(checked(model, opset=24).model) == ["Swish"]
+    assert not checked(model, skip="fuse-swish").near_misses
