@@ -66,7 +66,8 @@ def check_step(
         return GradientCheck("not verified", f"{random[0].label!r} draws new noise in every run")
     supplied = supplied_trials(forward, fixed, inputs)
     try:
-        with Session(forward) as session:
+        # A loss that is not finite is reported as such, without NumPy's warnings.
+        with Session(forward) as session, np.errstate(all="ignore"):
             run = find_runs(session, forward, fixed, supplied, count=1).accepted[0]
             return _compare(session, forward, run, step, loss)
     except RunError as error:

@@ -1,6 +1,6 @@
 """Which weights a training step differentiates, and how a training loop feeds them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -13,8 +13,9 @@ from graphwright.core.model import Model, Node, Port
 from graphwright.core.order import captures
 from graphwright.core.tensor import Tensor
 
-_STATISTICS = {"BatchNormalization": (3, 4)}
-"""Inputs that are measured from the data, not learned."""
+_NOT_LEARNED = {"BatchNormalization": (3, 4), "Pow": (1,)}
+"""Inputs that have a gradient, but are statistics of the data or part of a formula."""
+_MASKED = -1e4
 _SHAPE_ONLY = frozenset({"Shape", "Size"})
 _FIRST_IR_WITH_DEFAULTS = 4
 
@@ -32,15 +33,9 @@ def choose_weights(
 ) -> tuple[str, ...]:
     """`train` and `freeze` hold names or patterns such as `encoder.*`."""
     stored, feeding = stored_weights(model), _tensors_feeding(model, output)
-    if train:
-        chosen = _matching(train, stored)
-    else:
-        # Most exporters keep weights in initializers and literals in Constant nodes; a few keep
-        # everything in Constant nodes. A number with no axes is a literal in either place.
-        usual = [name for name, tensor in stored.items() if tensor.rank and name in feeding]
-        initializers = {name for name in usual if name in model.graph.initializers}
-        chosen = initializers or {name for name in usual if stored[name].size > 1}
-    chosen -= _matching(freeze, stored)
+    usual = _usual_weights(model, stored, feeding)
+    chosen = _matching(train, stored, usual) if train else usual
+    chosen -= _matching(freeze, stored, stored)
     if idle := [name for name in train if name in chosen and name not in feeding]:
         raise InputError(f"{idle[0]!r} cannot be trained: no gradient of {output!r} reaches it")
     weights = tuple(name for name in stored if name in chosen and name in feeding)
@@ -49,10 +44,27 @@ def choose_weights(
     return weights
 
 
-def _matching(patterns: Iterable[str], names: Collection[str]) -> set[str]:
+def _usual_weights(model: Model, stored: Mapping[str, Tensor], feeding: set[str]) -> set[str]:
+    """Most exporters keep weights in initializers and literals in Constant nodes.
+
+    A few keep both in Constant nodes. A number with no axes is a literal in either place.
+    """
+    found = [n for n, tensor in stored.items() if n in feeding and tensor.rank and tensor.size]
+    initializers = [name for name in found if name in model.graph.initializers]
+    likely = initializers or [name for name in found if stored[name].size > 1]
+    return {name for name in likely if not _is_mask(stored[name])}
+
+
+def _is_mask(tensor: Tensor) -> bool:
+    """Attention masks hold minus infinity, or a number that stands for it."""
+    return any(tensor.rows(*rows).min() <= _MASKED for rows in tensor.row_blocks())
+
+
+def _matching(patterns: Iterable[str], names: Collection[str], usual: Collection[str]) -> set[str]:
+    """A pattern finds only usual weights. Any other has to be named in full."""
     found = set()
     for pattern in patterns:
-        matches = [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
+        matches = [pattern] if pattern in names else [n for n in usual if fnmatchcase(n, pattern)]
         if not matches:
             raise unknown_name("float weight", pattern, names)
         found.update(matches)
@@ -76,7 +88,7 @@ def _is_learned(model: Model, node: Node, index: int) -> bool:
         return True
     category = schema.inputs[min(index, len(schema.inputs) - 1)].differentiation_category
     is_setting = category == defs.OpSchema.DifferentiationCategory.NonDifferentiable
-    return not is_setting and index not in _STATISTICS.get(node.op, ())
+    return not is_setting and index not in _NOT_LEARNED.get(node.op, ())
 
 
 def nodes_on_gradient_path(model: Model, weights: Iterable[str], output: str) -> list[Node]:

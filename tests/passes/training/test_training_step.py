@@ -152,3 +152,15 @@ def test_a_large_table_gets_its_gradient_in_one_piece():
     np.add.at(expected, ids, 2 * table[ids] / table[ids].size)
     np.testing.assert_allclose(run(step, {"ids": ids})[1], expected, rtol=1e-5)
     assert unplanned_peak(step).bytes < 1.2 * table.nbytes
+
+
+def test_patterns_and_defaults_pass_over_literals_and_masks():
+    model = model_from(
+        """g (float[2] x) => (float[2] y)
+        <float[2] h_weight = {1, 2}, float[2] h_mask = {0, -1e9}, float[1] h_power = {2}> {
+            h_literal = Constant<value = float {3}>()
+            a = Mul(x, h_weight)  b = Pow(a, h_power)
+            c = Add(b, h_mask)  y = Mul(c, h_literal) }"""
+    )
+    assert choose_weights(model, "y") == choose_weights(model, "y", ["h_*"]) == ("h_weight",)
+    assert choose_weights(model, "y", ["h_literal"]) == ("h_literal",)
