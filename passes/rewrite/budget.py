@@ -9,7 +9,7 @@ from graphwright.passes.rewrite.proposal import Decline, Unlock
 
 GROWTH_SHARE = 0.10
 GROWTH_BYTES = 1 << 20
-SMALL_GROWTH = 4 << 10
+SMALL_GROWTH = 16 << 10
 """A rewrite that adds no more than this is worth it in any model."""
 _MARGIN = 0.95
 """The sizes of nodes and names are estimates."""

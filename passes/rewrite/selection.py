@@ -43,9 +43,9 @@ def _rules_in(path: Path) -> list[Rule]:
 
 
 def find_rules(rules: Sequence[Rule], name: str) -> list[Rule]:
-    """By the name of a rule or of a set, in any letter case, with hyphens or underscores."""
+    """By the name of a rule, a set or a class, in any letter case, with hyphens or underscores."""
     wanted = name.strip().lower().replace("_", "-")
-    found = [rule for rule in rules if wanted in (rule.name.lower(), rule.set)]
+    found = [rule for rule in rules if wanted in (rule.name.lower(), rule.set, rule.accuracy)]
     if not found:
         raise unknown_name("rule", name, (n for rule in rules for n in (rule.name, rule.set)))
     return found

@@ -81,7 +81,7 @@ def _picks(graph: GraphView, name: str) -> tuple[int, list[Node]]:
 )
 def reshape_before_split(node: Node, graph: GraphView) -> Proposal:
     """If every piece of a Split is cut into heads of the same size, the whole is cut first."""
-    readers = [known(graph.only_reader(name, "Reshape")) for name in node.outputs]
+    readers = [known(graph.only_reader(name, *RESHAPING)) for name in node.outputs]
     data, axis = node.inputs[0], graph.call(node).axis(0)
     source, shapes = graph.shape(data), [graph.shape(reader.output) for reader in readers]
     head = shapes[0][axis + 1 : len(shapes[0]) - len(source[axis + 1 :])]

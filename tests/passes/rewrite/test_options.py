@@ -27,6 +27,7 @@ Inner (v) => (out) { u = Unsqueeze<axes = [0]>(v)  w = Sin(u)  out = Squeeze<axe
         ({}, ["Exp"]),
         ({"only": "drop-identity"}, ["Neg", "Neg", "Exp"]),
         ({"only": ["Drop_Identity, arithmetic"]}, ["Exp"]),
+        ({"skip": "exact"}, ["Identity", "Neg", "Neg", "Exp"]),
         ({"skip": ["arithmetic"]}, ["Neg", "Neg", "Exp"]),
         ({"only": ["cleanup"], "skip": ["drop-identity"]}, ["Identity", "Neg", "Neg", "Exp"]),
     ],
