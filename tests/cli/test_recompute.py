@@ -78,3 +78,13 @@ def test_the_saving_is_real():
     measured = measure_both(result, "no arena")
     saved = measured.before.peak_bytes - measured.after.peak_bytes
     assert saved == pytest.approx(4 * MIB, rel=0.25)
+
+
+def test_a_graph_past_the_limit_and_a_plain_graph_are_refused(tmp_path, monkeypatch):
+    (tmp_path / "g.dot").write_text("digraph { a -> b }")
+    for function in (graphwright.recompute, graphwright.training_step):
+        with pytest.raises(graphwright.InputError, match="plain graph"):
+            function(tmp_path / "g.dot")
+    monkeypatch.setattr("graphwright.passes.recompute.reading.MAX_NODES", 15)
+    with pytest.raises(graphwright.InputError, match="at most 15 nodes"):
+        graphwright.recompute("sample:checkpoints")
