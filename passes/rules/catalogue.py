@@ -21,6 +21,7 @@ from graphwright.passes.rules import (
     no_ops,
     normalization,
     products,
+    reductions,
     rotary,
     scales,
     shape_arithmetic,
@@ -44,7 +45,7 @@ _SETS: dict[str, tuple[ModuleType, ...]] = {
     "layout": (layout, slicing, sinking, splitting),
     "fusion": (normalization, activations, attention, rotary),
     "weights": (weights, products, scales, siblings, tied_weights),
-    "arithmetic": (arithmetic,),
+    "arithmetic": (arithmetic, reductions),
     "target": (decomposition,),
 }
 
