@@ -78,7 +78,8 @@ class WeightFinder:
             file = self._file
             offset, _, length = where[NOTE_KEY].partition(":")
         else:
-            return proto.raw_data if proto.raw_data or not expected else None
+            is_empty = not expected and proto.data_type != dtypes.STRING
+            return proto.raw_data if proto.raw_data or is_empty else None
         if not (offset.isdecimal() and length.isdecimal()):
             raise InputError(f"the tensor {proto.name!r} has a bad offset or length")
         span = Span(file, int(offset), int(length) or expected)

@@ -10,6 +10,8 @@ from graphwright.core.operators import has_definition, schema_of
 _OPEN_ENDED = (1 << 31) - 1
 _BUILT_ON = {"Bernoulli": "RandomUniformLike"}
 """Operators that the runtime expands into one that it may lack."""
+_LAST_OPSET = {"Swish": 24}
+"""Operators whose definition the runtime cannot expand in later opsets."""
 
 
 @cache
@@ -32,6 +34,8 @@ def runtime_can_run(op: str, opset: int) -> bool | None:
     schema = schema_of(_BUILT_ON.get(op, op), opset)
     if schema is None:
         return None
+    if opset > _LAST_OPSET.get(op, opset):
+        return False
     if op == "Constant" or has_definition(schema):
         return True
     return has_kernel(schema)

@@ -13,7 +13,7 @@ from graphwright.core.shapes.dims import Dim, at_least, ceil_divide, floor_divid
 from graphwright.core.shapes.layout import broadcast_shapes
 
 _SHAPE_PRESERVING = """BatchNormalization CastLike Clip CumSum GroupNormalization Hardmax
-    InstanceNormalization LayerNormalization LogSoftmax LpNormalization LRN PRelu RMSNormalization
+    InstanceNormalization LayerNormalization LogSoftmax LpNormalization LRN RMSNormalization
     RandomNormalLike RandomUniformLike RotaryEmbedding ScatterElements ScatterND Softmax Trilu
     DequantizeLinear QuantizeLinear"""
 
@@ -21,6 +21,12 @@ _SHAPE_PRESERVING = """BatchNormalization CastLike Clip CumSum GroupNormalizatio
 @shape_of(*operators.UNARY, *_SHAPE_PRESERVING.split())
 def _same_as_input(call: Call) -> Inferred:
     return call.shape()
+
+
+@shape_of("PRelu")
+def _prelu(call: Call) -> Inferred:
+    """The standard forbids a slope that stretches the input, but ONNX Runtime allows it."""
+    return broadcast_shapes(call.shape(0), call.shape(1))
 
 
 @shape_of("Dropout")

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphwright.core.dtypes import Array
 from graphwright.core.model import Node
+from graphwright.core.run.kernels import runtime_can_run
 from graphwright.core.shapes.call import known, require
 from graphwright.core.shapes.compute import reduced_axes
 from graphwright.core.tensor import Tensor
@@ -175,6 +176,8 @@ def fuse_swish(node: Node, graph: GraphView) -> Proposal:
         sigmoid = graph.producer(gate, "Sigmoid")
         line = polynomial(graph, sigmoid.inputs[0], x) if sigmoid else None
         if sigmoid and line and line.keys() == {1} and can_fuse(graph, x):
+            if runtime_can_run("Swish", graph.opset) is False:
+                return Decline(f"ONNX Runtime cannot load Swish in opset {graph.opset}")
             swish = op.Swish(x, alpha=None if line[1] == 1 else line[1])
             return Replace(node, by=swish, absorbing=[sigmoid])
     return None

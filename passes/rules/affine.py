@@ -11,11 +11,13 @@ from graphwright.core.shapes.call import known
 from graphwright.core.tensor import SPILL_BYTES, Tensor
 from graphwright.passes.rewrite.proposal import Decline
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.matching import either_way, is_float
+from graphwright.passes.rules.matching import LARGE_CONSTANT, either_way, is_float
 
 AFFINE_OPS = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
 _MAX_ENTRIES = 1 << 20
 _FLOAT16_LOSS = 5e-3
+_TINY = 1e-4
+_EXTREME_FACTOR = 1e12
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,16 @@ class Affine:
     def size(self) -> int:
         """The entries of its larger constant."""
         return max(self.scale.size, self.shift.size)
+
+    @property
+    def has_delicate_shift(self) -> bool:
+        """A huge shift rounds the values, and a tiny one keeps them from 0, both on purpose.
+
+        Either effect is lost in a sum with another shift.
+        """
+        shift = np.abs(self.shift).max()
+        is_tiny = self.shift.size == 1 and 0 < shift < _TINY
+        return bool(is_tiny or shift >= LARGE_CONSTANT * max(1, np.abs(self.scale).max()))
 
     @property
     def node_count(self) -> int:
@@ -114,6 +126,9 @@ def scaled_weight(graph: GraphView, name: str, factor: Array) -> Tensor | str:
         return name
     if weight.dtype not in dtypes.FLOATS or not weight.size or not weight.rank:
         raise Decline("the weight cannot be scaled")
+    largest = np.abs(factor).max()
+    if largest and not 1 / _EXTREME_FACTOR < largest < _EXTREME_FACTOR:
+        raise Decline("the factor is so extreme that the weight could leave the range of its type")
     if weight.nbytes > SPILL_BYTES and not graph.is_private(name):
         raise Decline(f"the weight {name} is shared, and would be stored twice")
     # float16 is multiplied in float32, so that it is rounded only once.

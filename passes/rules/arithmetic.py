@@ -27,8 +27,7 @@ from graphwright.passes.rules.matching import (
 )
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
-_LARGE = 1e3
-"""Beside a constant larger than this, a float loses digits that the model may mean to lose."""
+_MODEST_SCALE = 1e6
 _DWARFING = 100
 _MAX_CHAIN = 3
 _MAX_PRODUCT_ENTRIES = 1 << 26
@@ -85,10 +84,8 @@ def _chain_above(graph: GraphView, node: Node) -> tuple[list[Affine], Affine]:
 
 
 def _is_modest(link: Affine) -> bool:
-    scale, shift = np.abs(link.scale).max(), np.abs(link.shift).max()
-    # A tiny shift keeps a value away from 0, and would vanish in a sum with a larger one.
-    is_tiny = 0 < shift < 1 / _LARGE**2
-    return bool(1 / _LARGE**2 < scale < _LARGE**2 and shift < _LARGE and not is_tiny)
+    scale = float(np.abs(link.scale).max())
+    return 1 / _MODEST_SCALE < scale < _MODEST_SCALE and not link.has_delicate_shift
 
 
 def _cancels_a_large_shift(links: Sequence[Affine], whole: Affine) -> bool:

@@ -85,7 +85,8 @@ def merge_duplicate_constants(graph: GraphView) -> Proposal:
     """
     alike: defaultdict[Hashable, list[tuple[str, Tensor]]] = defaultdict(list)
     for name, tensor in graph.initializers():
-        alike[tensor.fingerprint].append((name, tensor))
+        if not _is_running_statistic(graph, name):
+            alike[tensor.fingerprint].append((name, tensor))
     replacements = {}
     for candidates in (group for group in alike.values() if len(group) > 1):
         first_seen: dict[bytes, str] = {}
@@ -99,6 +100,12 @@ def merge_duplicate_constants(graph: GraphView) -> Proposal:
         return None
     why = f"{len(replacements)} initializers repeat another one, which now serves for both."
     return Replace(list(replacements), by=list(replacements.values()), why=why)
+
+
+def _is_running_statistic(graph: GraphView, name: str) -> bool:
+    """ONNX Runtime updates the mean and variance of a BatchNormalization in place as it trains."""
+    norms = graph.readers(name, "BatchNormalization")
+    return any(len(node.outputs) > 1 and name in node.inputs[3:] for node in norms)
 
 
 @rule(

@@ -22,6 +22,7 @@ from graphwright.passes.rules.tied_weights import is_embedding
 _NEVER_FOLDED = operators.CONTROL_FLOW | {"Constant", "Dropout", "Identity"}
 _BOUNDED_BY_INPUT = frozenset({"Compress", "NonZero", "Slice", "Unique"})
 """The size of the result is unknown beforehand, but cannot be much more than the input's."""
+_SUMS = frozenset({"Add", "Mean", "ReduceMean", "ReduceSum", "ReduceSumSquare", "Sum"})
 _NARROW_INTEGERS = frozenset(d for d in dtypes.INTEGERS if dtypes.bit_width(d) == 8)
 
 
@@ -57,12 +58,20 @@ def fold_constants(node: Node, graph: GraphView) -> Proposal:
         return Decline("quantized weights stay as they are, so that the runtime can use them")
     if data and node.op in operators.RESHAPING:
         return _reshape(node, graph, data)
+    if _would_lose_digits(node, graph):
+        return Decline("a runtime may hand on more digits than float16 holds, and they matter here")
     outputs = [name for name in node.outputs if name]
     results = _evaluate(node, graph, inputs)
     for name, result in zip(outputs, results, strict=True):
         if graph.fact(name).static_shape not in (None, result.shape):
             return Decline("its inputs do not fit together")
     return Replace(outputs, by=results)
+
+
+def _would_lose_digits(node: Node, graph: GraphView) -> bool:
+    """A logarithm near 1, or a difference, magnifies the rounding of a float16 sum."""
+    is_half_sum = node.op in _SUMS and graph.dtype(node.output) == dtypes.FLOAT16
+    return is_half_sum and bool(graph.readers(node.output, "Log", "Sub"))
 
 
 def _is_quantized(tensor: Tensor) -> bool:

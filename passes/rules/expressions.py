@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from graphwright.core.model import Node
 from graphwright.passes.rewrite.proposal import Value, op
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.matching import is_close, offset, scaling, with_scalar
+from graphwright.passes.rules.matching import LARGE_CONSTANT, is_close, offset, scaling, with_scalar
 
 Polynomial = Mapping[int, float]
 """From each power of one tensor to its coefficient."""
@@ -65,7 +65,7 @@ def polynomial(graph: GraphView, name: str, of: str, depth: int = _MAX_DEPTH) ->
     def expand(operand: str) -> Polynomial | None:
         number = graph.scalar(operand)
         if number is not None and graph.rank(operand) <= (graph.fact(of).rank or 0):
-            return {0: number}
+            return {0: number} if abs(number) < LARGE_CONSTANT else None
         return polynomial(graph, operand, of, depth - 1)
 
     left = expand(node.inputs[0])
@@ -111,5 +111,6 @@ def squared(graph: GraphView, name: str) -> str | None:
 
 
 def plus_number(graph: GraphView, name: str) -> tuple[str, float]:
-    """The tensor as another one plus a number, which may be 0."""
-    return offset(graph, graph.producer(name)) or (name, 0)
+    """The tensor as another one plus a modest number, which may be 0."""
+    found = offset(graph, graph.producer(name))
+    return found if found and abs(found[1]) < LARGE_CONSTANT else (name, 0)

@@ -14,6 +14,8 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import New, Value, rebuilt
 from graphwright.passes.rewrite.view import GraphView
 
+LARGE_CONSTANT = 1e3
+"""Beside a constant larger than this, a float loses digits that the model may mean to lose."""
 _DIGITS = {dtypes.FLOAT16: 1e-3, dtypes.FLOAT: 5e-6, dtypes.DOUBLE: 1e-7}
 """How far a constant such as 1/6 may lie from its true value, having been typed or rounded."""
 _STEPS = COMPARISONS | {"Ceil", "Floor", "Mod", "QuantizeLinear", "Round", "Sign"}

@@ -6,7 +6,7 @@ from graphwright.core.shapes.layout import pad_widths, slice_cuts
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.matching import either_way, keeps_shape, uniform_value
+from graphwright.passes.rules.matching import either_way, is_float, keeps_shape, uniform_value
 
 
 @rule(
@@ -142,14 +142,23 @@ def drop_neutral_operand(node: Node, graph: GraphView) -> Proposal:
     """Adding 0, or multiplying or dividing by 1, changes no value.
 
     The constant must be exactly neutral, and must not stretch the other operand to a larger
-    shape. (Adding 0 does turn -0.0 into 0.0, which compare equal.)
+    shape. Adding 0 does turn -0.0 into 0.0, so it stays before a division, where that shows.
     """
+    if node.op == "Pow" and not is_float(graph, node.output):
+        return None  # Runtimes raise integers in floating point, which rounds the large ones.
     for variable, other in either_way(node):
         if uniform_value(graph.constant(other)) == _NEUTRAL[node.op]:
             if not keeps_shape(graph, node, variable):
                 return Decline("the constant changes no value, but may change the shape")
+            if node.op in ("Add", "Sub") and _is_divided_by(graph, node.output):
+                return Decline("it may turn -0.0 into 0.0, which changes the sign of a quotient")
             return Replace(node, by=variable)
     return None
+
+
+def _is_divided_by(graph: GraphView, name: str) -> bool:
+    divisions = graph.readers(name, "Div", "Reciprocal") if is_float(graph, name) else ()
+    return any(node.inputs[-1] == name for node in divisions)
 
 
 @rule(

@@ -85,7 +85,10 @@ def _uncentred(graph: GraphView, name: str, axes: tuple[int, ...]) -> str | None
 def _trailing_shape(graph: GraphView, x: str, axes: tuple[int, ...]) -> Shape:
     if axes != tuple(range(axes[0], graph.rank(x))):
         raise Decline("it normalizes over other axes than the last ones")
-    return graph.shape(x)[axes[0] :]
+    shape = graph.shape(x)[axes[0] :]
+    if not all(graph.at_least(size, 1) for size in shape):
+        raise Decline("the normalized axes may be empty, which the operator does not allow")
+    return shape
 
 
 def _applied_next(

@@ -40,6 +40,8 @@ def _layer_before(graph: GraphView, node: Node, *ops: str) -> tuple[Node, Affine
     graph.require_private(affine.source)
     if feeds_a_step(graph, node.output):
         raise Decline("its result is rounded or compared, where the last bit matters")
+    if affine.has_delicate_shift:
+        raise Decline("the shift is so large or so small that the order of rounding may matter")
     return layer, affine
 
 

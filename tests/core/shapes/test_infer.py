@@ -22,6 +22,7 @@ CASES = [
     ("[N,3]", "float[1,3] x, float[N,3] z", "", 'y = Einsum<equation = "ab,ab->ab">(x, z)'),
     ("[N,2,5]", "float[N,2,3] x, float[3,5] z", "", 'y = Einsum<equation = "...b, bc">(x, z)'),
     ("[3]", "float[3,3] x", "", 'y = Einsum<equation = "ii->i">(x)'),
+    ("[2,3]", "float[1,3] x, float[2,1] k", "", "y = PRelu(x, k)"),
     ("[2,?]", "float[N,3] x", "", "y = NonZero(x)"),
     ("[min(N,2)]", "float[N] x", "int64[1] a = {0}, int64[1] b = {2}", "y = Slice(x, a, b)"),
     ("[N,1,(S+1)//2]", "float[N,1,S] x, float[1,1,3] w", "", "y = Conv<pads = [1, 1], strides = [2]>(x, w)"),

@@ -11,6 +11,7 @@ from onnx import helper, shape_inference
 
 from graphwright.core import dtypes
 from graphwright.core.io.load import load
+from graphwright.core.run.kernels import newest_runtime_opset
 from graphwright.core.shapes.fact import NOTHING_KNOWN
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.passes.rules.catalogue import BUILT_IN
@@ -24,7 +25,7 @@ _PATTERNS = (*_ANY_TYPE, *numeric_patterns.FOR_FLOATS * 2)
 _BY_NAME = {function.__name__: function for function in (*_PATTERNS, *MUTATIONS, *SETTINGS)}
 _EXAMPLES = {rule.name: rule.example for rule in BUILT_IN}
 _TYPES = (*[dtypes.FLOAT] * 12, dtypes.FLOAT16, dtypes.DOUBLE, dtypes.INT32, dtypes.INT64)
-_OPSETS = (*range(7, 25), 11, 13, 13, 17, 18, 18, 21, 23, 23, 23, 23, 24)
+_OPSETS = (*range(7, newest_runtime_opset() + 1), 11, 13, 13, 17, 18, 18, 21, 23, 23, 23, 23, 24)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Recipe:
 
     def build(self):
         """The ModelProto, or None if the mutations broke it beyond typing its outputs."""
-        random = Random(f"{self.seed} {self.example} {self.patterns[:1]}")
+        random = Random(repr(self))
         with np.errstate(all="ignore"):
             model = self._sketch(random).proto()
             for name in self.mutations:

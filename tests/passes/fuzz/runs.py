@@ -16,8 +16,6 @@ def session_for(proto):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    # The runtime would reuse buffers by the shapes that it infers, which we do not test.
-    options.enable_mem_reuse = False
     return onnxruntime.InferenceSession(proto.SerializeToString(), options, enable_fallback=False)
 
 

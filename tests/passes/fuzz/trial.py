@@ -10,16 +10,17 @@ from graphwright.core.errors import InputError
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
 from graphwright.core.operators import RANDOM
+from graphwright.core.run.kernels import newest_runtime_opset
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.core.targets import load_target
 from graphwright.passes.rewrite.rule import MALFORMED
 from graphwright.passes.rewrite.run import Settings, rewrite
-from graphwright.passes.rules.catalogue import BUILT_IN
+from graphwright.passes.rules.catalogue import BUILT_IN, SLOWER_ON_CPU
 from graphwright.tests.passes.fuzz import runs
 from graphwright.tests.passes.fuzz.graphs import declare_outputs
 from graphwright.tests.passes.fuzz.truth import Witness
 
-_DEFAULT = [rule for rule in BUILT_IN if rule.is_default]
+_DEFAULT = [rule for rule in BUILT_IN if rule.is_default or rule.name in SLOWER_ON_CPU]
 _NOT_APPROXIMATE = [rule for rule in BUILT_IN if rule.accuracy != "approximate"]
 _ROUNDING = {rule.name for rule in BUILT_IN if rule.accuracy == "rounding"} | {"raise-opset"}
 _RULE_FAULTS = (MALFORMED, "it would turn")
@@ -99,7 +100,7 @@ def _options(model, random):
     """Leaving rules out lets the others meet what would otherwise be gone."""
     some = [rule for rule in _DEFAULT if random.random() < 0.8]
     rules = random.choice([_DEFAULT, _DEFAULT, _DEFAULT, _NOT_APPROXIMATE, some])
-    opset = random.randint(model.opset, 24) if random.random() < 0.3 else None
+    opset = random.randint(model.opset, newest_runtime_opset()) if random.random() < 0.3 else None
     target = random.choice(_TARGETS) if random.random() < 0.1 else None
     return rules, Settings(opset=opset, target=target)
 
@@ -126,8 +127,11 @@ class _Original:
             self.refusal = error
             return
         self.model = load(proto)
+        # The runtime writes out of bounds when this operator meets an empty image.
+        is_fragile = b"InstanceNormalization" in proto.SerializeToString()
         for feed in runs.feeds_for(proto, generator):
-            self._add_run(feed)
+            if not is_fragile or all(0 not in array.shape[1:] for array in feed.values()):
+                self._add_run(feed)
 
     def _add_run(self, feed):
         try:

@@ -39,6 +39,7 @@ _CLEANUP = {
         Mul(x, one) -> Div(one, x)
         Mul(x, one) -> Sub(one, x) | {1} -> {0}
         Mul -> Add | {1} -> {1e-30}
+        Mul -> Add | {1} -> {0} | Neg -> Reciprocal
         float one -> float[1,1] one
         float[2] x -> float[N] x | float one = {1} -> float[2] one = {1, 1}
         given float one""",
@@ -74,6 +75,7 @@ _CLEANUP = {
     "fold-constants": """
         given float[2] a
         Mul(a, b) -> RandomNormalLike(a)
+        float -> float16 | Mul(a, b) -> Log(sum) | then sum = Add(a, b)
         Mul(a, b) -> DequantizeLinear(q, s) | with int8[2] q = {1, 2}, float s = {0.5}
         Mul(a, b) -> ConstantOfShape(big) | with int64[2] big = {500000, 2}""",
     "inline-constant-if": "given bool yes",
@@ -168,6 +170,7 @@ _FUSION = {
         Add(variance, epsilon) -> Sub(variance, epsilon)
         Sqrt(v) -> Sqrt(variance) | Div(d, spread) -> Div(d, wider) | then wider = Add(spread, epsilon)
         float -> double
+        [N,4] x, float[4] gain, float[4] -> [N,M] x, float[M] gain, float[M]
         export spread
         ReduceMean( -> ReduceMean<axes = [-1]>( | , last) -> ) | opset 16""",
     "fuse-expanded-layer-norm": """
@@ -205,6 +208,7 @@ _FUSION = {
         Div(m, six) -> Div(m, three)
         Clip(p, zero, six) -> Clip(p, zero)
         Mul(x, c) -> Mul(p, c)
+        Add(x, three) -> Sub(up, less) | then up = Add(x, big) | with float big = {12582912}, float less = {12582909}
         export c
         opset 13""",
     "fuse-hard-sigmoid": """
@@ -215,6 +219,7 @@ _FUSION = {
         Sigmoid(x) -> Sigmoid(p) | then p = Add(x, k) | with float k = {1}
         Sigmoid(x) -> Sigmoid(z) | given float[N] z
         export s
+        opset 25
         opset 23""",
     "fuse-mish": """
         Softplus -> Softsign
@@ -265,6 +270,9 @@ _WEIGHTS = {
         [N,2] x -> [2,2] x | float[2] gain -> float[2,1] gain
         float[2] gain -> float[1,1,2] gain
         given float[2] b
+        Mul(t, gain) -> Add(t, k) | with float k = {12582912}
+        Mul(t, gain) -> Add(t, k) | with float k = {1e-10}
+        gain = {2, 3} -> gain = {1e-30, 1e-30}
         export t""",
     "fold-into-matmul": """
         [B,S,2] x -> [B,2,2] x | float[2] gain -> float[2,1] gain

@@ -45,7 +45,9 @@ SPELLINGS = {
         Div(m, six) -> Mul(m, sixth) | with float sixth = {0.16666667}
         Clip(p, zero, six) -> Min(r, six) | then r = Relu(p)
         Clip(p, zero, six) -> HardSigmoid<alpha = 0.16666667>(x) | Div(m, six) -> Identity(m)""",
-    "fuse-hard-sigmoid": "Div(c, four) -> Mul(quarter, c) | with float quarter = {0.25}",
+    "fuse-hard-sigmoid": """
+        Div(c, four) -> Mul(quarter, c) | with float quarter = {0.25}
+        Add(x, two) -> Sub(up, big) | then up = Add(x, big) | with float big = {12582912}""",
     "fuse-swish": "Sigmoid(x) -> Sigmoid(p) | then p = Mul(x, k) | with float k = {1.702}",
     "fuse-mish": "Mul(x, t) -> Mul(t, x)",
     "fuse-prelu": """
