@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
-from onnx import NodeProto, ValueInfoProto, helper
+from onnx import ModelProto, NodeProto, ValueInfoProto, helper
 
 from graphwright.core.dtypes import FLOAT, INT64
 from graphwright.core.errors import InputError
@@ -217,6 +217,13 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {self.node_count} nodes, opset {self.opset}>"
+
+    def to_proto(self) -> ModelProto:
+        """The model for other libraries, with all of its weights read into memory."""
+        from graphwright.core.io.encode import encode
+
+        self.require_onnx("convert")
+        return encode(self)
 
     def changed(self, **changes: Any) -> Self:
         """A new version. Use this, not `dataclasses.replace`: it unties the model from its file."""
