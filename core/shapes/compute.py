@@ -125,6 +125,8 @@ def _conv(call: Call) -> Inferred:
         else floor_divide(length + padding - reach, stride) + 1
         for length, reach, stride, padding in _windows(call, weight[2:])
     ]
+    for size in spatial:
+        call.fails_if_zero(size)
     return (call.shape()[0], weight[0], *spatial)
 
 

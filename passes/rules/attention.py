@@ -1,7 +1,8 @@
 """Fuses scaled dot-product attention into the Attention operator, and lets it do its own layout."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import permutations
 
 from graphwright.core import dtypes
 from graphwright.core.model import Node
@@ -15,14 +16,13 @@ from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Valu
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.masks import has_no_full_row, value_range, with_same_meaning
-from graphwright.passes.rules.matching import can_fuse, either_way, scaling
+from graphwright.passes.rules.matching import either_way, scaling
 from graphwright.passes.rules.reshaping import reshaped_by_constant
 
 _HEADS_FIRST = (0, 2, 1, 3)
 _ABSORBING = -1e37
 """Adding a score to a float this low leaves it as it is."""
 _MAX_MASKS = 3
-_FLOAT16_BIAS = -100
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class _Mask:
     lowest: float
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Scores:
-    """`scale * query @ keys + masks`, where the keys are already transposed."""
+    """`scale * query @ keys + mask`, where the keys are already transposed."""
 
     product: Node
     scale: float
-    masks: list[_Mask]
+    mask: _Mask | None = None
 
 
 def _unscaled(graph: GraphView, name: str) -> tuple[str, float]:
@@ -53,32 +53,42 @@ def _scores(graph: GraphView, name: str, masks_left: int = _MAX_MASKS) -> _Score
     source, scale = _unscaled(graph, name)
     node = graph.producer(source, "MatMul", "Add", "Where")
     if node and node.op == "MatMul":
-        return _Scores(node, scale, [])
+        return _Scores(node, scale)
     if node is None or scale != 1 or not masks_left:
         return None
-    for inner, other in (
-        either_way(node) if node.op == "Add" else (node.inputs[1:], node.inputs[:0:-1])
-    ):
+    if node.op == "Add":
+        for inner, other in either_way(node):
+            if scores := _scores(graph, inner, masks_left - 1):
+                return replace(scores, mask=_added(graph, scores.mask, other))
+        return None
+    for inner, other in permutations(node.inputs[1:]):
         if scores := _scores(graph, inner, masks_left - 1):
-            scores.masks.append(
-                _added(graph, other) if node.op == "Add" else _filled(graph, node, other)
-            )
-            return scores
+            return replace(scores, mask=_filled(graph, scores.mask, node, other))
     return None
 
 
-def _added(graph: GraphView, name: str) -> _Mask:
+def _added(graph: GraphView, earlier: _Mask | None, name: str) -> _Mask:
+    if earlier:
+        # Two of the lowest floats add up to minus infinity.
+        return _Mask(op.Add(earlier.value, name), _joint_shape(graph, earlier, name), -math.inf)
     lowest = 0 if has_no_full_row(graph, name) else value_range(graph, name)[0]
     return _Mask(name, graph.shape(name), lowest)
 
 
-def _filled(graph: GraphView, where: Node, filler: str) -> _Mask:
-    """Replacing a score by a huge negative number is adding that number."""
-    fill = graph.scalar(filler)
+def _filled(graph: GraphView, earlier: _Mask | None, where: Node, filler: str) -> _Mask:
+    """Replacing a score by a huge negative number is adding it, in place of any earlier mask."""
+    fill, condition = graph.scalar(filler), where.inputs[0]
     if fill is None or not fill < _ABSORBING or graph.dtype(filler) != dtypes.FLOAT:
         raise Decline("masked scores are replaced by a number that is not low enough to be added")
-    values = (Tensor.of(fill if name == filler else 0, dtypes.FLOAT) for name in where.inputs[1:])
-    return _Mask(op.Where(where.inputs[0], *values), graph.shape(where.inputs[0]), fill)
+    earlier = earlier or _Mask(Tensor.of(0, dtypes.FLOAT), (), 0)
+    number = Tensor.of(fill, dtypes.FLOAT)
+    choices = (number if name == filler else earlier.value for name in where.inputs[1:])
+    shape = _joint_shape(graph, earlier, condition)
+    return _Mask(op.Where(condition, *choices), shape, min(fill, earlier.lowest))
+
+
+def _joint_shape(graph: GraphView, mask: _Mask, name: str) -> Shape:
+    return tuple(map(known, broadcast_shapes(mask.shape, graph.shape(name))))
 
 
 def _weights(graph: GraphView, name: str) -> tuple[Node, bool]:
@@ -118,11 +128,10 @@ def fuse_attention(node: Node, graph: GraphView) -> Proposal:
     value, scale = node.inputs[1], scores.scale * query_scale * key_scale
     q, kt, v = map(graph.shape, (query, keys, value))
     rank = len(q)
-    require(rank in (3, 4) and len(kt) == len(v) == rank and can_fuse(graph, value))
-    require(
-        graph.call(softmax).axis(-1 if graph.opset >= 13 else 1) == rank - 1
-        and 1e-30 < scale < 1e30
-    )
+    require(rank in (3, 4) and len(kt) == len(v) == rank and 1e-30 < scale < 1e30)
+    require(graph.call(softmax).axis(-1 if graph.opset >= 13 else 1) == rank - 1)
+    if graph.dtype(value) != dtypes.FLOAT:
+        return Decline("only in float does ONNX Runtime's Attention round as these nodes do")
     if q[0] != kt[0] or kt[:-2] != v[:-2] or kt[1:-2] not in (q[1:-2], (1,)):
         return Decline("the queries, keys and values are not proved to share their batch and heads")
     mask = _mask(graph, scores, query, keys, zeroes_nan=zeroes_nan)
@@ -150,23 +159,15 @@ def _untransposed(graph: GraphView, keys: str) -> Value:
 def _mask(
     graph: GraphView, scores: _Scores, query: str, keys: str, *, zeroes_nan: bool
 ) -> Value | None:
-    if not scores.masks:
+    if scores.mask is None:
         return None
-    first, *others = scores.masks
-    value, shape, lowest = first.value, first.shape, first.lowest
-    for other in others:
-        value = op.Add(value, other.value)
-        shape = tuple(map(known, broadcast_shapes(shape, other.shape)))
-        lowest = -math.inf
+    value, shape, lowest = scores.mask.value, scores.mask.shape, scores.mask.lowest
     wanted = graph.shape(scores.product.output)
     # The last axis cannot stretch the scores, or they would no longer fit the values.
     pairs = zip(shape[-2::-1], wanted[-2::-1], strict=False)
-    if not 0 < len(shape) <= len(wanted) or any(
-        broadcast(size, full) != full for size, full in pairs
-    ):
+    stretches = any(broadcast(size, full) != full for size, full in pairs)
+    if stretches or not 0 < len(shape) <= len(wanted):
         raise Decline("the mask is not proved to fit the scores without stretching them")
-    if graph.dtype(query) == dtypes.FLOAT16 and lowest < _FLOAT16_BIAS:
-        raise Decline("in float16, runtimes differ on a row that is masked throughout")
     value = with_same_meaning(value, lowest, zeroes_nan=zeroes_nan)
     if shape[-2:] != wanted[-2:]:  # Runtimes broadcast a mask over the batch and the heads only.
         lengths = op.Concat(op.Shape(query, start=-2, end=-1), _key_count(graph, keys), axis=0)
@@ -205,9 +206,8 @@ def share_attention_heads(node: Node, graph: GraphView) -> Proposal:
     require(_is_plain(graph, node))
     keys, values = (_unrepeated(graph, name) for name in node.inputs[1:3])
     require(graph.shape(keys)[1] == graph.shape(values)[1])
-    return Replace(
-        node, by=rebuilt(node, node.inputs[0], keys, values, *node.inputs[3:], kv_num_heads=None)
-    )
+    grouped = rebuilt(node, node.inputs[0], keys, values, *node.inputs[3:], kv_num_heads=None)
+    return Replace(node, by=grouped)
 
 
 def _unrepeated(graph: GraphView, name: str) -> str:
@@ -258,6 +258,5 @@ def _flat(graph: GraphView, name: str) -> Value:
     apart = graph.shape(turned.inputs[0])
     cut = graph.producer(turned.inputs[0], *RESHAPING)
     source = cut.inputs[0] if cut else turned.inputs[0]
-    return known(
-        reshaped_by_constant(graph, source, graph.shape(source), (*apart[:2], apart[2] * apart[3]))
-    )
+    joined = (*apart[:2], apart[2] * apart[3])
+    return known(reshaped_by_constant(graph, source, graph.shape(source), joined))

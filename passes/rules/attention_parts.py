@@ -64,9 +64,8 @@ def spell_out_attention(node: Node, graph: GraphView) -> Value:
     weights = op.Softmax(scores if mask is None else op.Add(scores, mask), axis=-1)
     if may_hide_a_row:
         floor = LOWEST if graph.opset < _LOWEST_IS_A_NUMBER_FROM else -math.inf
-        hidden = op.LessOrEqual(
-            op.ReduceMax(mask, axes=[-1]), scalar_like(graph, node.output, floor)
-        )
+        top = op.ReduceMax(mask, axes=[-1])
+        hidden = op.LessOrEqual(top, scalar_like(graph, node.output, floor))
         weights = op.Where(hidden, scalar_like(graph, node.output, 0), weights)
     result = op.MatMul(weights, values)
     return result if graph.rank(node.output) == 4 else _joined(result, graph.shape(node.output)[2])
@@ -83,9 +82,8 @@ def _mask(graph: GraphView, node: Node, rows: Dim, columns: Dim) -> tuple[Value 
             mask = op.Where(given, *(scalar_like(graph, node.output, v) for v in (0, -math.inf)))
             may_hide_a_row = True
         else:
-            may_hide_a_row = value_range(graph, given)[0] <= LOWEST and not has_no_full_row(
-                graph, given
-            )
+            reaches_lowest = value_range(graph, given)[0] <= LOWEST
+            may_hide_a_row = reaches_lowest and not has_no_full_row(graph, given)
     if node.attributes.get("is_causal"):
         if not (isinstance(rows, int) and isinstance(columns, int)):
             raise Decline("a causal mask is spelt out only for fixed lengths; set them with --dim")

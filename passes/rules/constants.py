@@ -35,7 +35,6 @@ _NARROW_INTEGERS = frozenset(d for d in dtypes.INTEGERS if dtypes.bit_width(d) =
         before="k = Mul(a, b)  y = Add(x, k)",
         after="y = Add(x, product)",
     ),
-    accuracy="rounding",
 )
 def fold_constants(node: Node, graph: GraphView) -> Proposal:
     """A node whose inputs are all constant is computed now, once.

@@ -2,7 +2,7 @@
 
 from graphwright.core.model import Node
 from graphwright.core.shapes.call import known
-from graphwright.passes.rewrite.proposal import Inline, Proposal, Replace, op
+from graphwright.passes.rewrite.proposal import Decline, Inline, Proposal, Replace, op
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import MAX_SIBLINGS, GraphView
 
@@ -83,13 +83,16 @@ def split_without_sequence(node: Node, graph: GraphView) -> Proposal:
     picks = graph.readers(node.output, "SequenceAt")
     if not picks or len(picks) != graph.use_count(node.output):
         return None
+    drops_axis = not node.attributes.get("keepdims", 1)
+    if drops_axis and node.input(1):
+        return Decline("ONNX and its runtimes disagree on keepdims=0 beside stated sizes")
     axis = graph.call(node).axis(0)
     sizes = _piece_sizes(node, graph, axis)
     positions = [known(graph.fact(pick.inputs[1]).ints)[0] for pick in picks]
     if not sizes or not all(-len(sizes) <= position < len(sizes) for position in positions):
         return None
     pieces = op.Split(node.inputs[0], axis=axis, split=sizes, outputs=len(sizes)).outputs
-    if not node.input(1) and not node.attributes.get("keepdims", 1):
+    if drops_axis:
         return Replace(picks, by=[op.Squeeze(pieces[at], axes=[axis]) for at in positions])
     return Replace(picks, by=[pieces[position] for position in positions])
 

@@ -204,6 +204,40 @@ def fuse_rms_norm(node: Node, graph: GraphView) -> Proposal:
 
 
 @rule(
+    root=["Div", "Mul"],
+    priority=Priority.MIDDLE,
+    accuracy="rounding",
+    example=Example(
+        inputs="float[N,1,T] sound, float[2,1,3] w",
+        constants="""int64[1] last = {2}, float epsilon = {0.001},
+            float[2] ones = {1, 1}, float[2] zeros = {0, 0}""",
+        before="""x = Conv<pads = [1, 1]>(sound, w)
+            mean = ReduceMean(x, last)  d = Sub(x, mean)  square = Mul(d, d)
+            variance = ReduceMean(square, last)  v = Add(variance, epsilon)  spread = Sqrt(v)
+            y = Div(d, spread)""",
+        after="""x = Conv<pads = [1, 1]>(sound, w)
+            y = InstanceNormalization<epsilon = 0.001>(x, ones, zeros)""",
+    ),
+)
+def fuse_instance_norm(node: Node, graph: GraphView) -> Proposal:
+    """`(x - mean) / sqrt(variance + epsilon)` within each channel is InstanceNormalization.
+
+    It serves where the normalized axes are dynamic, so that LayerNormalization cannot.
+    """
+    x, axes, epsilon = _standardized(graph, node)
+    shape = graph.shape(x)
+    require(len(shape) > 2 and axes == tuple(range(2, len(shape))))
+    if all(isinstance(size, int) for size in shape[2:]):
+        return None
+    if not all(graph.at_least(size, 1) for size in shape[2:]):
+        return Decline("the normalized axes may be empty, which crashes ONNX Runtime's kernel")
+    ones = _ones(graph, x, shape[1:2])
+    zeros = Tensor.of(np.zeros(ones.shape), ones.dtype)
+    fused = op.InstanceNormalization(x, ones, zeros, epsilon=epsilon)
+    return Replace(node, by=fused, absorbing=[_normalized(graph, node)[1].mean])
+
+
+@rule(
     root="Reshape",
     priority=Priority.MIDDLE,
     accuracy="rounding",
@@ -232,9 +266,7 @@ def fuse_group_norm(node: Node, graph: GraphView) -> Proposal:
     require(shape == graph.shape(node.output) and apart[0] == shape[0] and can_fuse(graph, x))
     channels, groups = fixed_size(shape[1]), fixed_size(apart[1])
     require(groups > 0 and channels > 0 and channels % groups == 0)
-    # InstanceNormalization cannot take an empty image either.
-    sizes = shape[:1] if last.op == "InstanceNormalization" else shape
-    if not all(graph.at_least(size, 1) for size in sizes):
+    if not all(graph.at_least(size, 1) for size in shape):
         return Decline("the tensor may be empty, which GroupNormalization does not allow")
     gain, bias = (Tensor.of(np.full(channels, fill), graph.dtype(x)) for fill in (1, 0))
     fused = op.GroupNormalization(x, gain, bias, num_groups=groups, epsilon=epsilon)

@@ -174,5 +174,7 @@ def fold_pad(node: Node, graph: GraphView) -> Proposal:
         require(not node.attributes.get("ceil_mode") and graph.dtype(node.output) == dtypes.FLOAT)
         require(node.attributes.get("count_include_pad") or not any(own))
         require(all(a + b < size for a, b, size in zip(own, widths, reach, strict=True)))
+        if not all(graph.at_least(size, 1) for size in graph.shape(pad.inputs[0])[2:]):
+            return Decline("the image may be empty before it is padded, which no pool accepts")
         return Replace(node, by=rebuilt(node, pad.inputs[0], count_include_pad=1, **settings))
     return Replace(node, by=rebuilt(node, pad.inputs[0], *node.inputs[1:], **settings))

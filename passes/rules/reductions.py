@@ -28,9 +28,8 @@ def drop_unit_reduction(node: Node, graph: GraphView) -> Proposal:
     shape, axes = graph.shape(data), reduced_axes(graph.call(node))
     if any(shape[axis] != 1 for axis in axes):
         return None
-    return Replace(
-        node, by=known(reshaped_by_constant(graph, data, shape, graph.shape(node.output)))
-    )
+    wanted = graph.shape(node.output)
+    return Replace(node, by=known(reshaped_by_constant(graph, data, shape, wanted)))
 
 
 @rule(
@@ -74,9 +73,8 @@ def sum_to_mean(node: Node, graph: GraphView) -> Proposal:
     total = known(graph.producer(source, "ReduceSum"))
     data, axes = total.inputs[0], reduced_axes(graph.call(total))
     count = product(graph.shape(data)[axis] for axis in axes)
-    require(
-        bool(axes) and graph.dtype(data) == dtypes.FLOAT and not feeds_a_step(graph, node.output)
-    )
+    require(bool(axes) and graph.dtype(data) == dtypes.FLOAT)
+    require(not feeds_a_step(graph, node.output))
     if not isinstance(count, int) or not is_close(factor * count, 1, dtypes.FLOAT):
         return None
     mean = op.ReduceMean(data, axes=axes, keepdims=total.attributes.get("keepdims"))

@@ -12,7 +12,7 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.matching import can_fuse, either_way, pointwise_input
+from graphwright.passes.rules.matching import can_fuse, either_way, other_input, pointwise_input
 from graphwright.passes.rules.reshaping import reshaped_by_constant, sliced
 from graphwright.passes.rules.slicing import window_of
 
@@ -33,7 +33,8 @@ _MAX_TABLE_BYTES = 64 << 20
             r = Concat<axis = -1>(n, a)  p = Mul(x, cos)  q = Mul(r, sin)  y = Add(p, q)""",
         after="""cos = Concat<axis = -1>(c, c)  sin = Concat<axis = -1>(s, s)
             c3 = Squeeze(cos, one)  hc = Slice(c3, zero, two, two)
-            s3 = Squeeze(sin, one)  hs = Slice(s3, zero, two, two)  y = RotaryEmbedding(x, hc, hs)""",
+            s3 = Squeeze(sin, one)  hs = Slice(s3, zero, two, two)
+            y = RotaryEmbedding(x, hc, hs)""",
         opset=23,
     ),
 )
@@ -48,7 +49,7 @@ def fuse_rotary_embedding(node: Node, graph: GraphView) -> Proposal:
         for rotated, sin in either_way(second) if first and second else ():
             x = _unrotated(graph, rotated)
             if first and second and x in first.inputs:
-                cos = first.inputs[first.inputs[0] == x]
+                cos = other_input(first, x)
                 require(graph.shape(x) == graph.shape(node.output))
                 if not (_has_equal_halves(graph, cos) and _has_equal_halves(graph, sin)):
                     return Decline("the two halves of cos and of sin are not proved equal")
@@ -74,10 +75,8 @@ def fuse_rotary_embedding(node: Node, graph: GraphView) -> Proposal:
 def fuse_rotary_halves(node: Node, graph: GraphView) -> Proposal:
     """For halves a and b, `concat(a*cos - b*sin, b*cos + a*sin)` is RotaryEmbedding."""
     require(len(node.inputs) == 2)
-    difference, total = (
-        known(graph.producer(node.inputs[0], "Sub")),
-        known(graph.producer(node.inputs[1], "Add")),
-    )
+    difference = known(graph.producer(node.inputs[0], "Sub"))
+    total = known(graph.producer(node.inputs[1], "Add"))
     products = [known(graph.producer(name, "Mul")) for name in (*difference.inputs, *total.inputs)]
     for a, cos in either_way(products[0]):
         for b, sin in either_way(products[1]):
@@ -92,10 +91,10 @@ def fuse_rotary_halves(node: Node, graph: GraphView) -> Proposal:
 def _unrotated(graph: GraphView, name: str) -> str:
     """For `concat(-second_half(x), first_half(x))`: x, or else ""."""
     joined = graph.producer(name, "Concat")
-    negated = (
-        graph.producer(joined.inputs[0], "Neg") if joined and len(joined.inputs) == 2 else None
-    )
-    if joined is None or negated is None or graph.call(joined).axis(0) != graph.rank(name) - 1:
+    if joined is None or len(joined.inputs) != 2:
+        return ""
+    negated = graph.producer(joined.inputs[0], "Neg")
+    if negated is None or graph.call(joined).axis(0) != graph.rank(name) - 1:
         return ""
     return _whole(graph, joined.inputs[1], negated.inputs[0])
 
@@ -106,20 +105,18 @@ def _whole(graph: GraphView, first: str, second: str) -> str:
     if window is None or not isinstance(half := window[3], int):
         return ""
     x, last = window[0], graph.rank(window[0]) - 1
-    are_halves = (window, window_of(graph, second)) == (
-        (x, last, 0, half),
-        (x, last, half, 2 * half),
-    )
+    halves = (x, last, 0, half), (x, last, half, 2 * half)
+    are_halves = (window, window_of(graph, second)) == halves
     return x if are_halves and graph.shape(x)[-1] == 2 * half else ""
 
 
 def _doubled_from(graph: GraphView, name: str) -> str | None:
     """The input of the node that makes the tensor, if that node keeps equal halves equal."""
     node = graph.producer(name)
-    source = node and (
-        pointwise_input(graph, node) or (node.inputs[0] if node.op in _SELECTING else None)
-    )
-    if node is None or not source or graph.shape(source)[-1:] != graph.shape(name)[-1:]:
+    if node is None:
+        return None
+    source = node.inputs[0] if node.op in _SELECTING else pointwise_input(graph, node)
+    if not source or graph.shape(source)[-1:] != graph.shape(name)[-1:]:
         return None
     call, last = graph.call(node), graph.rank(source) - 1
     if node.op == "Gather":
@@ -154,11 +151,8 @@ def _embedded(graph: GraphView, x: str, cos: str, sin: str) -> Value:
     flat = (*shape[:2], shape[2] * shape[3])
     require(isinstance(shape[2], int))
     joined = known(reshaped_by_constant(graph, x, shape, flat))
-    return known(
-        reshaped_by_constant(
-            graph, op.RotaryEmbedding(joined, cosines, sines, num_heads=shape[2]), flat, shape
-        )
-    )
+    turned = op.RotaryEmbedding(joined, cosines, sines, num_heads=shape[2])
+    return known(reshaped_by_constant(graph, turned, flat, shape))
 
 
 def _angles(graph: GraphView, name: str, x: str, length_axis: int) -> Value:

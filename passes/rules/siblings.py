@@ -50,9 +50,7 @@ def merge_sibling_layers(node: Node, graph: GraphView) -> Proposal:
     first = _layer(graph, node) if len(others) > 1 else None
     if first is None:
         return None
-    axis = (
-        1 if node.op == "MatMul" or (node.op == "Gemm" and not node.attributes.get("transB")) else 0
-    )
+    axis = _width_axis(node)
     candidates = (_layer(graph, other) for other in others if other.inputs[0] == data)
     layers = [layer for layer in candidates if layer and _are_alike(first, layer, axis)]
     separate_biases = sum(layer.result != layer.node.output for layer in layers)
@@ -66,13 +64,14 @@ def merge_sibling_layers(node: Node, graph: GraphView) -> Proposal:
     else:
         whole = rebuilt(node, data, weight, bias)
     widths = [layer.width for layer in layers]
-    pieces = op.Split(
-        whole,
-        axis=1 if node.op == "Conv" else graph.rank(node.output) - 1,
-        split=widths,
-        outputs=len(widths),
-    )
+    result_axis = 1 if node.op == "Conv" else graph.rank(node.output) - 1
+    pieces = op.Split(whole, axis=result_axis, split=widths, outputs=len(widths))
     return Replace([layer.result for layer in layers], by=pieces.outputs)
+
+
+def _width_axis(node: Node) -> int:
+    """The axis of the weight that has an entry for each output channel."""
+    return 0 if node.op == "Conv" or node.attributes.get("transB") else 1
 
 
 def _layer(graph: GraphView, node: Node) -> _Layer | None:
@@ -82,14 +81,11 @@ def _layer(graph: GraphView, node: Node) -> _Layer | None:
     is_conv = node.op == "Conv"
     if not weight.size or weight.rank != 2 + is_conv or node.attributes.get("group", 1) != 1:
         return None
-    width = weight.shape[0 if is_conv or node.attributes.get("transB") else 1]
+    width = weight.shape[_width_axis(node)]
     if node.input(2):
         bias = graph.constant(node.inputs[2])
-        return (
-            _Layer(node, weight, bias, node.output, width)
-            if bias and bias.shape == (width,)
-            else None
-        )
+        fits = bias is not None and bias.shape == (width,)
+        return _Layer(node, weight, bias, node.output, width) if fits else None
     added = graph.only_reader(node.output, "Add") if node.op == "MatMul" else None
     if added and (found := with_constant(graph, added)) and found[1].shape == (width,):
         return _Layer(node, weight, found[1], added.output, width)
@@ -100,9 +96,8 @@ def _are_alike(first: _Layer, second: _Layer, axis: int) -> bool:
     def rest(weight: Tensor) -> tuple[int, ...]:
         return weight.shape[:axis] + weight.shape[axis + 1 :]
 
-    return first.node.attributes == second.node.attributes and rest(first.weight) == rest(
-        second.weight
-    )
+    same_settings = first.node.attributes == second.node.attributes
+    return same_settings and rest(first.weight) == rest(second.weight)
 
 
 def _joined(weights: Sequence[Tensor], axis: int) -> Tensor:

@@ -16,12 +16,12 @@ from graphwright.core.shapes.fact import NOTHING_KNOWN
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.tests.models import model_from
-from graphwright.tests.passes.fuzz import layout_patterns, numeric_patterns
+from graphwright.tests.passes.fuzz import attention_patterns, layout_patterns, numeric_patterns
 from graphwright.tests.passes.fuzz.mutations import MUTATIONS, SETTINGS
 from graphwright.tests.passes.fuzz.sketch import Sketch
 
 _ANY_TYPE = (*layout_patterns.PATTERNS, *numeric_patterns.FOR_ANY_TYPE * 2)
-_PATTERNS = (*_ANY_TYPE, *numeric_patterns.FOR_FLOATS * 2)
+_PATTERNS = (*_ANY_TYPE, *numeric_patterns.FOR_FLOATS * 2, *attention_patterns.PATTERNS * 3)
 _BY_NAME = {function.__name__: function for function in (*_PATTERNS, *MUTATIONS, *SETTINGS)}
 _EXAMPLES = {rule.name: rule.example for rule in BUILT_IN}
 _TYPES = (*[dtypes.FLOAT] * 12, dtypes.FLOAT16, dtypes.DOUBLE, dtypes.INT32, dtypes.INT64)
@@ -57,7 +57,8 @@ class Recipe:
             x = sketch.outputs.pop()
             sketch.dtype = sketch.facts[x].dtype or dtypes.FLOAT
         else:
-            empty = _empty(random.choice(_OPSETS))
+            wants_attention = _BY_NAME[self.patterns[0]] in attention_patterns.PATTERNS
+            empty = _empty(random.choice((17, 23, 23, 24) if wants_attention else _OPSETS))
             sketch = Sketch(empty, random.choice(_TYPES), random)
             x = sketch.input()
         for pattern in map(_BY_NAME.get, self.patterns):

@@ -192,7 +192,10 @@ def reduce(s, x):
     if s.maybe(0.3):
         return s.node(s.pick("Softmax", "LogSoftmax"), x, axis=s.pick(axes[0], None))
     op = s.pick("ReduceSum", "ReduceMean", "ReduceMax", "ReduceL2")
-    return s.node(op, x, axes=axes if s.maybe(0.9) else None, keepdims=s.pick(None, 1, 0))
+    y = s.node(op, x, axes=axes if s.maybe(0.9) else None, keepdims=s.pick(None, 1, 0))
+    if s.maybe(0.3):
+        return s.Div(y, s.pick(2, 3, 4))
+    return unit_axes(s, y) if s.maybe(0.3) else y
 
 
 def between_transposes(s, x):

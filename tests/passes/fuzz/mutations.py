@@ -2,7 +2,7 @@
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-from onnx.shape_inference import infer_shapes
+from onnx.shape_inference import InferenceError, infer_shapes
 
 _LOOKALIKES = (
     ("Add", "Sub", "Mul", "Max", "Min"),
@@ -164,7 +164,11 @@ def as_ir_3(model, random):
 
 def with_stale_shapes(model, random):
     """As after someone made a fixed model dynamic by editing only its inputs."""
-    for port in infer_shapes(model).graph.value_info:
+    try:
+        declared = infer_shapes(model).graph.value_info
+    except InferenceError:
+        return
+    for port in declared:
         model.graph.value_info.append(port)
         for dim in model.graph.value_info[-1].type.tensor_type.shape.dim:
             if dim.dim_param and random.random() < 0.5:

@@ -9,7 +9,6 @@ from graphwright.core import dtypes
 from graphwright.tests.passes.fuzz.layout_patterns import pointwise, size_of, transpose
 from graphwright.tests.passes.fuzz.sketch import need
 
-_LOWEST = float(np.finfo(np.float32).min)
 _CAST_TYPES = (*sorted(dtypes.NATIVE), TensorProto.BFLOAT16)
 
 
@@ -204,6 +203,9 @@ def _normalized(s, x, axes, *, centred):
 
 
 def normalization(s, x):
+    if s.maybe(0.15):
+        x = s.fitting(x, (3, 4), static=[1])
+        return channel_affine(s, _normalized(s, x, list(range(2, s.rank(x))), centred=True))
     x = s.fitting(x, (1, 2, 3, 4), static=[-1])
     rank = s.rank(x)
     axes = s.pick([rank - 1], [rank - 1], [s.axis(x)], list(range(s.axis(x), rank)))
@@ -225,28 +227,6 @@ def group_normalization(s, x):
     return channel_affine(s, s.Reshape(y, s.Shape(x)))
 
 
-def attention(s, x):
-    x = s.fitting(x, (3, 4), static=[-1])
-    *leading, length, depth = s.shape(x)
-    count, rank = s.pick(length, s.size()), s.rank(x)
-    keys, values = (s.input([*leading, count, depth]) for _ in range(2))
-    turned = s.Transpose(keys, perm=[*range(rank - 2), rank - 1, rank - 2])
-    scores = scaled(s, s.MatMul(x, turned), 0.5)
-    for _ in range(s.pick(0, 1, 1, 2)):
-        shape = s.broadcasting_shape(scores, static=False)
-        hidden, fill = s.input(shape, dtypes.BOOL), s.pick(_LOWEST, -math.inf, -100)
-        match s.pick("bias", "added", "filled"):
-            case "bias":
-                scores = s.either_way("Add", scores, s.input(shape))
-            case "added":
-                scores = s.either_way("Add", scores, s.Where(hidden, fill, 0))
-            case "filled":
-                scores = s.Where(hidden, fill, scores)
-    weights = s.Softmax(scores, axis=s.spelt(rank - 1, rank))
-    weights = s.Where(s.IsNaN(weights), 0, weights) if s.maybe(0.2) else weights
-    return s.MatMul(weights, values)
-
-
 def resize(s, x):
     x = s.fitting(x, (4,))
     scales = s.constant([1, 1, s.pick(1, 2, 1.5, 0.5), s.pick(1, 2, 3, 0.7)], dtypes.FLOAT)
@@ -265,6 +245,6 @@ def einsum(s, x):
 
 FOR_ANY_TYPE = (affine_chain, clips, casts, choice, inverses, dense, flattened_dense, einsum)
 FOR_FLOATS = (
-    *(convolution, normalization, gated, attention) * 2,
+    *(convolution, normalization, gated) * 2,
     *(dense, gelu, softmax, group_normalization, resize),
 )

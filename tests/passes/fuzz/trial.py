@@ -127,11 +127,8 @@ class _Original:
             self.refusal = error
             return
         self.model = load(proto)
-        # The runtime writes out of bounds when this operator meets an empty image.
-        is_fragile = b"InstanceNormalization" in proto.SerializeToString()
         for feed in runs.feeds_for(proto, generator):
-            if not is_fragile or all(0 not in array.shape[1:] for array in feed.values()):
-                self._add_run(feed)
+            self._add_run(feed)
 
     def _add_run(self, feed):
         try:

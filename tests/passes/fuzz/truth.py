@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import onnx
 
 from graphwright.core import dtypes
@@ -26,13 +27,15 @@ class Witness:
         opened.graph.output.extend(
             onnx.ValueInfoProto(name=name) for name in self._names if name not in exported
         )
-        self._session = session_for(opened)
+        self._session, self._nodes = session_for(opened), model.graph.nodes
 
     def falsehood(self, feed):
         """The first thing that was inferred and is not so in this run."""
         results = self._session.run(self._names, feed) if self._names else []
-        sizes = {}
-        for name, array in (*feed.items(), *zip(self._names, results, strict=True)):
+        arrays, sizes = {**feed, **dict(zip(self._names, results, strict=True))}, {}
+        if any(_is_unlawful(node, arrays) for node in self._nodes):
+            return None
+        for name, array in arrays.items():
             fact = self._inference.facts[name]
             if fact.dtype in dtypes.NATIVE and not _holds(fact, array, sizes):
                 claim = f"{fact.describe()} = {fact.values}"
@@ -41,6 +44,16 @@ class Witness:
             if sizes.get(atom) == 0:
                 return f"{atom.text} was proved not to be 0"
         return None
+
+
+def _is_unlawful(node, arrays):
+    """ONNX Runtime lets empty tensors break two rules of the standard, and no shape is then due."""
+    given = [arrays[name] for name in node.inputs if name in arrays]
+    if node.op == "Concat":
+        others = {tuple(np.delete(array.shape, node.attributes["axis"])) for array in given}
+        return len(others) > 1
+    is_computed = node.op == "Reshape" and node.inputs[1] in arrays
+    return is_computed and node.attributes.get("allowzero") and {0, -1} <= set(given[-1])
 
 
 def _holds(fact, array, sizes):

@@ -83,6 +83,7 @@ _CLEANUP = {
     "concat-without-sequence": "float[3] -> float[2] | axis = 0 -> axis = 0, new_axis = 1",
     "split-without-sequence": """
         given int64 second
+        axis = 1 -> axis = 1, keepdims = 0 | three = {3} -> three = {1}
         then count = SequenceLength(parts) | export count""",
     "inline-function": "local.Double(x) -> Add(x, x)",
     "drop-unused-functions": "Neg(x) -> local.Double(x)",
@@ -183,6 +184,12 @@ _FUSION = {
         last = {-1} -> last = {0}
         ReduceMean -> ReduceSum
         opset 22""",
+    "fuse-instance-norm": """
+        last = {2} -> last = {1}
+        float[2,1,3] w -> float[C,1,3] w
+        Conv<pads = [1, 1]>(sound, w) -> Abs(sound)
+        Mul(d, d) -> Mul(x, x)
+        export spread""",
     "fuse-group-norm": """
         ones = {1, 1} -> ones = {1, 2}
         zeros = {0, 0} -> zeros = {0, 1}
@@ -240,6 +247,7 @@ _FUSION = {
         axis = -1 -> axis = 2
         [B,2,T,4] v -> [1,2,T,4] v
         two = {2} -> two = {-2}
+        float -> float16 | {2} -> {16384}
         export weights
         opset 22""",
     "share-attention-heads": "axes = {2} -> axes = {1}",
@@ -309,6 +317,7 @@ _WEIGHTS = {
         {0, 0, 1, 0, 0, 2} -> {1, 0, 1, 0, 0, 2}
         {0, 0, 1, 0, 0, 2} -> {0, 0, -1, 0, 0, 2}
         Conv( -> Conv<auto_pad = "SAME_UPPER">(
+        [N,1,4] x -> [N,1,T] x | Conv(t, w) -> AveragePool<kernel_shape = [3]>(t)
         Conv(t, w) -> MaxPool<kernel_shape = [3]>(t)
         Conv(t, w) -> AveragePool<kernel_shape = [4], pads = [1, 1]>(t)""",
     "carry-scale-to-weights": """
@@ -360,6 +369,19 @@ _ARITHMETIC = {
     "fold-into-where": """
         given float one
         float big = {-10000} -> float[2,1] big = {1, 2}
+        export t""",
+    "drop-unit-reduction": """
+        [N,1] -> [N,M]
+        last = {1} -> last = {0}
+        ReduceMean -> ReduceL2""",
+    "reshape-into-reduction": """
+        Unsqueeze(t, last) -> Unsqueeze(t, first) | with int64[1] first = {0}
+        export t""",
+    "sum-to-mean": """
+        four = {4} -> four = {3}
+        last = {1} -> last = {0}
+        Div(t, four) -> Div(four, t)
+        float -> int32
         export t""",
     "expand-for-target": "HardSwish -> Softsign",
 }
