@@ -5,6 +5,7 @@ repeat until one changes nothing, so that optimizing the result again would chan
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from graphwright.core.errors import GraphwrightError
@@ -14,16 +15,25 @@ from graphwright.core.progress import report_progress
 from graphwright.core.shapes.call import UnprovedError
 from graphwright.core.targets import Target
 from graphwright.passes.rewrite import guards
+from graphwright.passes.rewrite.batching import batched
 from graphwright.passes.rewrite.budget import Budget, OverdrawnError
 from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.editor import Editor
 from graphwright.passes.rewrite.history import Contents, Rewrite
 from graphwright.passes.rewrite.inlining import draft_inlining
 from graphwright.passes.rewrite.loops import Link, LoopWatch
-from graphwright.passes.rewrite.proposal import Change, Decline, Inline, Remove, Replace, Unlock
+from graphwright.passes.rewrite.proposal import (
+    Change,
+    Decline,
+    Inline,
+    Proposal,
+    Remove,
+    Replace,
+    Unlock,
+)
 from graphwright.passes.rewrite.protection import Protection
 from graphwright.passes.rewrite.replacing import NoGainError, draft_removal, draft_replacement
-from graphwright.passes.rewrite.rule import WHOLE_MODEL, Rule
+from graphwright.passes.rewrite.rule import ANY_NODE, WHOLE_MODEL, Rule
 from graphwright.passes.rewrite.sentences import describe_change
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rewrite.worklist import Worklist
@@ -138,7 +148,7 @@ class _Round:
                 return False
             if isinstance(proposal, Decline):
                 raise proposal
-            accepted = self._examine(rule, root, proposal)
+            accepted = self._as_batch(rule, root, proposal) or self._examine(rule, root, proposal)
         except (UnprovedError, NoGainError):
             return False
         except Decline as decline:
@@ -151,6 +161,23 @@ class _Round:
             return False
         self._commit(accepted)
         return True
+
+    def _as_batch(self, rule: Rule, root: Node | None, proposal: Change) -> _Accepted | None:
+        editor = self._editor
+        if root is None or not isinstance(proposal, Replace) or editor.protection.named:
+            return None
+
+        def propose(node: Node) -> Proposal:
+            is_root = (node.op in rule.roots or ANY_NODE in rule.roots) and node.graph == root.graph
+            with suppress(UnprovedError, Decline):
+                if is_root and node.id not in editor.opaque:
+                    return rule.propose(node, self._view)
+            return None
+
+        with suppress(Decline, NoGainError):
+            if batch := batched(proposal, editor, propose):
+                return self._examine(rule, root, batch)
+        return None
 
     def _note(self, rule: Rule, root: Node | None, decline: Decline) -> None:
         node_id = root.id if root else None

@@ -216,3 +216,15 @@ def test_a_long_chain_needs_no_recursion():
         model_from(f"g (float[2] t0) => (float[2] t3001) {{ {nodes} }}"), verify=False
     )
     assert ops(result.model) == ["Neg"]
+
+
+def test_the_inputs_of_a_wide_node_are_replaced_in_one_step():
+    names = [f"t{i}" for i in range(300)]
+    nodes = " ".join(
+        f"{name} = {'Relu' if i % 2 else 'Identity'}(x)" for i, name in enumerate(names)
+    )
+    result = checked(
+        f"g (float[2] x) => (y) {{ {nodes} y = Concat<axis = 0>({', '.join(names)}) }}"
+    )
+    assert ops(result.model) == ["Relu", "Concat"]
+    assert len(result.history) <= 3
