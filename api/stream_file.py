@@ -14,7 +14,7 @@ from graphwright.core.errors import InputError
 from graphwright.core.io.load import TEXT_SUFFIX
 from graphwright.core.io.save import ExternalData
 from graphwright.core.io.staging import staged
-from graphwright.core.model import Model
+from graphwright.core.model import Model, Node
 from graphwright.core.names import Namer
 from graphwright.core.run.inputs import Inputs
 from graphwright.core.run.reference import Reference
@@ -86,7 +86,7 @@ def write_stream_file(
 def _with_node_names(model: Model) -> Model:
     """The first node of each name keeps it."""
     namer, seen = Namer(node.name for node in model.nodes.values()), {""}
-    nodes = []
+    nodes: list[Node] = []
     for node in model.graph.nodes:
         name = namer.fresh(f"{node.op_type}_{len(nodes)}") if node.name in seen else node.name
         seen.add(name)

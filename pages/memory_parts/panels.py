@@ -54,7 +54,7 @@ def _add_to_pair(space: Workspace, plan: MemoryPlan, name: str) -> None:
 
 
 def _tensors_of(plan: MemoryPlan, nodes: Iterable[NodeId], tensor: str | None) -> list[str]:
-    if tensor in plan.slots:
+    if tensor and tensor in plan.slots:
         return [tensor]
     return [name for node in nodes for name in plan.dag.writes.get(node, ()) if name in plan.slots]
 
