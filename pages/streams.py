@@ -247,7 +247,7 @@ def _export(space: Workspace, found: StreamsResult) -> _Shown:
     if model.is_plain:
         st.info("A partition file is for ONNX Runtime, and needs a model that can run.")
         return _Shown()
-    stem = re.sub(r"[^\w-]+", "-", model.name).strip("-") + "-streams"
+    stem = re.sub(r"[^\w-]+", "-", model.name).strip("-") + "-parallel"
     made = run_job(
         "Running the model on these streams",
         make_stream_file,

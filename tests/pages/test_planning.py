@@ -78,5 +78,5 @@ def test_the_arena_is_linked_to_the_canvas_and_both_pages_export(visit):
     visitor.go("streams")
     page.get_by_role("radio", name="Export").click()
     with zipfile.ZipFile(visitor.download("Model and partition file")) as archive:
-        partition = json.loads(archive.read("two_streams-streams.streams.json"))
+        partition = json.loads(archive.read("two_streams-parallel.streams.json"))
     assert partition["streams"] == [["a", "b", "c", "f"], ["d", "e"]]
