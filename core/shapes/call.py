@@ -15,6 +15,10 @@ Inferred = PartialShape | list[PartialShape] | None
 """The shape of the first output, or a list with one for each; None stands for the unknown."""
 
 
+def each_output(shapes: Iterable[PartialShape]) -> list[PartialShape]:
+    return list(shapes)
+
+
 class UnprovedError(Exception):
     """Something that the reasoning needs is not known. The message says what."""
 

@@ -5,6 +5,7 @@ from graphwright.core.shapes.call import (
     Call,
     Inferred,
     PartialShape,
+    each_output,
     known,
     normalize_axes,
     shape_of,
@@ -31,7 +32,7 @@ def _prelu(call: Call) -> Inferred:
 
 @shape_of("Dropout")
 def _dropout(call: Call) -> Inferred:
-    return [call.shape()] * len(call.node.outputs)
+    return each_output(call.shape() for _ in call.node.outputs)
 
 
 @shape_of(*operators.BROADCASTING)
@@ -148,7 +149,7 @@ def _pool(call: Call) -> Inferred:
             last = ceil_divide(slack, stride)
             inside = at_least(length + (pads[axis] if pads else 0) - 1, last * stride)
             spatial.append(last + 1 if inside else None)
-    return [(*call.shape()[:2], *spatial)] * len(call.node.outputs)
+    return each_output((*call.shape()[:2], *spatial) for _ in call.node.outputs)
 
 
 @shape_of("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")

@@ -19,7 +19,7 @@ from graphwright.core.model import (
     RawAttribute,
     constant_of,
 )
-from graphwright.core.shapes import compute, layout  # noqa: F401 (They register their functions.)
+from graphwright.core.shapes import compute, layout, slices  # noqa: F401 (They register.)
 from graphwright.core.shapes.call import SHAPE_FUNCTIONS, Call, PartialShape, UnprovedError
 from graphwright.core.shapes.dims import Atom, Dim, Expr, is_unknown, symbol, unknown
 from graphwright.core.shapes.fact import MAX_VALUES, NOTHING_KNOWN, VALUE_TYPES, Fact
@@ -181,7 +181,7 @@ class Inference:
             shapes = None
         each = shapes if isinstance(shapes, list) else [shapes]
         return {
-            name: (_output_type(call, index), each[index] if index < len(each) else None)  # type: ignore[misc]
+            name: (_output_type(call, index), each[index] if index < len(each) else None)
             for index, name in enumerate(node.outputs)
         }
 

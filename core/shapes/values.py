@@ -19,7 +19,8 @@ from graphwright.core.shapes.dims import (
     terms_of,
 )
 from graphwright.core.shapes.fact import Values
-from graphwright.core.shapes.layout import shape_window, slice_cuts
+from graphwright.core.shapes.layout import shape_window
+from graphwright.core.shapes.slices import slice_cuts
 
 Element = Dim | None
 

@@ -14,7 +14,8 @@ from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
 from graphwright.core.model import MAIN, Graph, Model, Port
 from graphwright.core.shapes.call import Call, UnprovedError, known
-from graphwright.core.shapes.layout import slice_cuts, split_sizes
+from graphwright.core.shapes.layout import split_sizes
+from graphwright.core.shapes.slices import slice_cuts
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline
 
@@ -24,7 +25,7 @@ _IR_VERSION = 10
 
 def _divide(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
-        return np.divide(a, b)  # type: ignore[no-any-return]
+        return np.divide(a, b)
     if np.any(b == 0) or (np.any(b == -1) and np.any(a == np.iinfo(a.dtype).min)):
         raise Decline("an integer division here has no result")
     # ONNX rounds toward zero, and NumPy down.

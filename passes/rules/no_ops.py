@@ -2,7 +2,8 @@
 
 from graphwright.core import operators
 from graphwright.core.model import Node
-from graphwright.core.shapes.layout import pad_widths, slice_cuts
+from graphwright.core.shapes.layout import pad_widths
+from graphwright.core.shapes.slices import slice_cuts
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView

@@ -7,7 +7,7 @@ from graphwright.core.model import Node
 from graphwright.core.operators import RESHAPING
 from graphwright.core.shapes.call import known, require
 from graphwright.core.shapes.fact import Shape
-from graphwright.core.shapes.layout import slice_cuts
+from graphwright.core.shapes.slices import slice_cuts
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op
 from graphwright.passes.rewrite.rule import Example, Priority, rule

@@ -3,7 +3,7 @@
 from graphwright.core.model import Node
 from graphwright.core.shapes.call import known
 from graphwright.core.shapes.dims import Dim, Expr
-from graphwright.core.shapes.layout import slice_cuts
+from graphwright.core.shapes.slices import slice_cuts
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Proposal, Replace, op
 from graphwright.passes.rewrite.rule import ANY_NODE, Example, Priority, rule

@@ -8,7 +8,8 @@ from graphwright.core import dtypes, operators
 from graphwright.core.model import Node
 from graphwright.core.shapes.call import UnprovedError, known, require
 from graphwright.core.shapes.compute import reduced_axes
-from graphwright.core.shapes.layout import pad_widths, slice_cuts
+from graphwright.core.shapes.layout import pad_widths
+from graphwright.core.shapes.slices import slice_cuts
 from graphwright.core.tensor import SPILL_BYTES, Tensor
 from graphwright.passes.rewrite.proposal import New, Proposal, Replace, Value, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule

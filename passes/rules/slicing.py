@@ -7,7 +7,8 @@ from graphwright.core.model import Node
 from graphwright.core.operators import RESHAPING
 from graphwright.core.shapes.call import UnprovedError, known, require
 from graphwright.core.shapes.dims import Dim
-from graphwright.core.shapes.layout import FAR, Cut, slice_cuts, split_sizes
+from graphwright.core.shapes.layout import split_sizes
+from graphwright.core.shapes.slices import FAR, Cut, slice_cuts
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
@@ -119,7 +120,8 @@ def slices_to_split(node: Node, graph: GraphView) -> Proposal:
 )
 def merge_concats(node: Node, graph: GraphView) -> Proposal:
     """A Concat that only feeds another along the same axis hands over its inputs."""
-    axis, inputs = graph.call(node).axis(0), []
+    axis = graph.call(node).axis(0)
+    inputs: list[str] = []
     for name in node.inputs:
         inner = graph.producer(name, "Concat")
         is_inner = inner and graph.is_private(name) and graph.call(inner).axis(0) == axis

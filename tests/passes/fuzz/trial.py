@@ -1,6 +1,6 @@
 """Optimizes one generated graph, and looks for anything wrong with the result."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 import numpy as np
@@ -53,7 +53,7 @@ def try_recipe(recipe, before_optimizing=lambda: None):
     original.require_true_shapes()
     before_optimizing()
     random = Random(recipe.seed + len(proto.graph.node))
-    return _optimize(original, *_options(original.model, random), random)
+    return _optimize(original, *_options(original, random), random)
 
 
 def require_sound(model, opset=None):
@@ -75,7 +75,7 @@ def _optimize(original, rules, settings, random):
     except InputError as refusal:
         if "cannot raise the opset" not in str(refusal):
             raise
-        settings = Settings()
+        settings = replace(settings, opset=None)
         done = rewrite(model, rules, settings)
     outcome = Outcome(True, set(done.history.counts))
     require_sound_run(done)
@@ -96,13 +96,17 @@ def require_sound_run(done):
     require_none([loop.describe() for loop in done.loops], "loop")
 
 
-def _options(model, random):
+def _options(original, random):
     """Leaving rules out lets the others meet what would otherwise be gone."""
+    model = original.model
     some = [rule for rule in _DEFAULT if random.random() < 0.8]
     rules = random.choice([_DEFAULT, _DEFAULT, _DEFAULT, _NOT_APPROXIMATE, some])
     opset = random.randint(model.opset, newest_runtime_opset()) if random.random() < 0.3 else None
     target = random.choice(_TARGETS) if random.random() < 0.1 else None
-    return rules, Settings(opset=opset, target=target)
+    made = [name for node in model.graph.nodes for name in node.outputs if name]
+    keep = [random.choice(made)] if made and random.random() < 0.05 else []
+    shapes = original.keep_one_run(random) if random.random() < 0.1 else {}
+    return rules, Settings(opset=opset, target=target, keep=keep, shapes=shapes)
 
 
 def _precision(model, rules):
@@ -135,6 +139,11 @@ class _Original:
             self.runs.append((feed, self._session.run(None, feed)))
         except Exception as error:
             self.refusal = error
+
+    def keep_one_run(self, random):
+        """Forgets the others, and returns the shapes of its inputs."""
+        self.runs = [random.choice(self.runs)]
+        return {name: array.shape for name, array in self.runs[0][0].items()}
 
     def require_true_shapes(self):
         witness = Witness(self.proto, self.model)
