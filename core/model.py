@@ -92,9 +92,9 @@ class Node:
         """The graphs that this node owns, by attribute name."""
         found = {}
         for name, value in self.attributes.items():
-            if isinstance(value, Body):
+            if type(value) is Body:
                 found[name] = value.graph
-            elif isinstance(value, tuple) and value and isinstance(value[0], Body):
+            elif type(value) is tuple and value and type(value[0]) is Body:
                 found.update({f"{name}[{i}]": body.graph for i, body in enumerate(value)})
         return found
 
@@ -266,6 +266,8 @@ class Model:
     @cached_property
     def owners(self) -> Mapping[GraphId, Node]:
         """For each body, the node that holds it."""
+        if len(self.graphs) == 1:
+            return {}
         return {body: node for node in self.nodes.values() for body in node.bodies.values()}
 
     def opsets_of(self, graph: GraphId) -> Mapping[str, int]:

@@ -1,6 +1,6 @@
 """What a node really reads, and a running order that follows from it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from graphwright.core.errors import InputError
 from graphwright.core.model import Graph, GraphId, Node, NodeId
@@ -26,12 +26,25 @@ def captures(node: Node, graphs: Mapping[GraphId, Graph]) -> tuple[str, ...]:
 def reads(node: Node, graphs: Mapping[GraphId, Graph]) -> tuple[str, ...]:
     """The distinct tensors that must exist before the node runs."""
     names = node.inputs + captures(node, graphs) if node.attributes and node.bodies else node.inputs
-    return tuple(name for name in dict.fromkeys(names) if name)
+    distinct = dict.fromkeys(names)
+    distinct.pop("", None)
+    return tuple(distinct)
+
+
+def _already_runs(nodes: Sequence[Node], graphs: Mapping[GraphId, Graph]) -> bool:
+    to_come = {name for node in nodes for name in node.outputs if name}
+    for node in nodes:
+        if not to_come.isdisjoint(reads(node, graphs) if node.bodies else node.inputs):
+            return False
+        to_come.difference_update(node.outputs)
+    return True
 
 
 def running_order(nodes: Iterable[Node], graphs: Mapping[GraphId, Graph]) -> tuple[Node, ...]:
     """Sort producers before readers. An order that already runs is left as it is."""
-    listed = list(nodes)
+    listed = tuple(nodes)
+    if _already_runs(listed, graphs):
+        return listed
     producer = {name: node for node in listed for name in node.outputs if name}
     placed: dict[NodeId, Node] = {}
     waiting: set[NodeId] = set()
