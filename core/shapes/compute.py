@@ -57,7 +57,10 @@ def _gemm(call: Call) -> Inferred:
 
 @shape_of("Einsum")
 def _einsum(call: Call) -> Inferred:
-    """Runtimes broadcast the axes that share a letter, which ONNX's own inference overlooks."""
+    """Runtimes broadcast the axes that share a letter, which ONNX's own inference overlooks.
+
+    Where a 1 is stretched the size stays unknown, as ONNX's checker would object to the truth.
+    """
     terms, arrow, result = call.attribute("equation").replace(" ", "").partition("->")
     if not arrow:
         once = sorted(letter for letter in terms if letter.isalpha() and terms.count(letter) == 1)
@@ -67,7 +70,9 @@ def _einsum(call: Call) -> Inferred:
         shape, start = call.shape(index), 0
         for letter in term:
             end = start + (len(shape) - len(term) + 1 if letter == "." else 1)
-            sizes[letter] = broadcast_shapes(sizes.get(letter, ()), shape[start:end])
+            seen, now = sizes.get(letter, shape[start:end]), shape[start:end]
+            is_stretched = letter != "." and seen != now and (1,) in (seen, now)
+            sizes[letter] = (None,) if is_stretched or None in seen else broadcast_shapes(seen, now)
             start = end
     return tuple(size for letter in result.replace("...", ".") for size in sizes[letter])
 

@@ -19,7 +19,8 @@ CASES = [
     ("[M,?,N]", "float[N,M,N] x", "int64[3] order = {1, 0, 2}", _SWAPPED),
     # With N = 1 the first size is 0, and so copies an axis.
     ("[?,4]", "float[N,4] z, float[M,4] x", "int64[1] one = {1}, int64[1] four = {4}, int64[2] rest = {0, -1}", f"r = Reshape(z, rest)  {_SHORTER}  u = Reshape(x, t)  y = Slice(u, one, four)"),
-    ("[N,3]", "float[1,3] x, float[N,3] z", "", 'y = Einsum<equation = "ab,ab->ab">(x, z)'),
+    ("[max(M,N),3]", "float[M,3] x, float[N,3] z", "", 'y = Einsum<equation = "ab,ab->ab">(x, z)'),
+    ("[?,3]", "float[1,3] x, float[N,3] z", "", 'y = Einsum<equation = "ab,ab->ab">(x, z)'),
     ("[N,2,5]", "float[N,2,3] x, float[3,5] z", "", 'y = Einsum<equation = "...b, bc">(x, z)'),
     ("[3]", "float[3,3] x", "", 'y = Einsum<equation = "ii->i">(x)'),
     ("[2,3]", "float[1,3] x, float[2,1] k", "", "y = PRelu(x, k)"),

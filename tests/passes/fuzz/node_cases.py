@@ -77,7 +77,8 @@ def _plain(value):
 def _optimize(case, proto, feed):
     """Whether any rule fired."""
     model = load(proto)
-    require_none(Witness(proto, model).falsehood(feed), "false shape")
+    witness = Witness(proto, model)
+    require_none(witness.falsehood(witness.tensors(feed)), "false shape")
     done = rewrite(model, _RULES)
     require_sound_run(done)
     result = encode(done.model)

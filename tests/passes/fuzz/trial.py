@@ -51,6 +51,8 @@ def try_recipe(recipe, before_optimizing=lambda: None):
     if not original or not original.runs:
         return Outcome()
     original.require_true_shapes()
+    if not original.runs:
+        return Outcome()
     before_optimizing()
     random = Random(recipe.seed + len(proto.graph.node))
     return _optimize(original, *_options(original, random), random)
@@ -63,13 +65,14 @@ def require_sound(model, opset=None):
     original = _Original(proto, np.random.default_rng(0))
     assert original.runs, original.refusal
     original.require_true_shapes()
+    assert original.runs, "every run breaks the standard"
     outcome = _optimize(original, _DEFAULT, Settings(opset=opset), Random(0))
     assert opset is None or "raise-opset" in outcome.rules
     return outcome
 
 
 def _optimize(original, rules, settings, random):
-    proto, model = original.proto, original.model
+    model = original.model
     try:
         done = rewrite(model, rules, settings)
     except InputError as refusal:
@@ -80,7 +83,7 @@ def _optimize(original, rules, settings, random):
     outcome = Outcome(True, set(done.history.counts))
     require_sound_run(done)
     if done.history.steps:
-        result, is_strict = encode(done.model), not runs.checker_error(proto, full=True)
+        result, is_strict = encode(done.model), original.passes_full_check()
         require_none(runs.checker_error(result, full=is_strict), "invalid")
         halfway = done.history.model_at(random.randint(1, len(done.history)))
         require_none(runs.checker_error(encode(halfway), full=is_strict), "invalid step")
@@ -146,9 +149,19 @@ class _Original:
         return {name: array.shape for name, array in self.runs[0][0].items()}
 
     def require_true_shapes(self):
-        witness = Witness(self.proto, self.model)
-        for feed, _ in self.runs:
-            require_none(witness.falsehood(feed), "false shape")
+        """Also forgets the runs that break the standard."""
+        witness, lawful = Witness(self.proto, self.model), []
+        for feed, results in self.runs:
+            if witness.is_lawful(arrays := witness.tensors(feed)):
+                require_none(witness.falsehood(arrays), "false shape")
+                lawful.append((feed, results))
+        self.runs = lawful
+
+    def passes_full_check(self):
+        """An output of unknown rank is declared as a scalar, which the checker may yet find out."""
+        declared = [len(port.shape) for port in self.model.graph.outputs]
+        is_true = all(declared == list(map(np.ndim, results)) for _, results in self.runs)
+        return is_true and not runs.checker_error(self.proto, full=True)
 
     def compare(self, result, precision):
         """Returns the number of unstable runs."""

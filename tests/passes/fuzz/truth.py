@@ -27,14 +27,24 @@ class Witness:
         opened.graph.output.extend(
             onnx.ValueInfoProto(name=name) for name in self._names if name not in exported
         )
-        self._session, self._nodes = session_for(opened), model.graph.nodes
+        self._session, self._model = session_for(opened), model
 
-    def falsehood(self, feed):
-        """The first thing that was inferred and is not so in this run."""
+    def tensors(self, feed):
         results = self._session.run(self._names, feed) if self._names else []
-        arrays, sizes = {**feed, **dict(zip(self._names, results, strict=True))}, {}
-        if any(_is_unlawful(node, arrays) for node in self._nodes):
-            return None
+        return {**feed, **dict(zip(self._names, results, strict=True))}
+
+    def is_lawful(self, arrays):
+        """ONNX Runtime lets some inputs through that the standard forbids, with any result."""
+        known = {name: tensor.numpy() for name, tensor in self._model.constants.items()} | arrays
+        return all(
+            _is_lawful(node, [known[name] for name in node.inputs])
+            for node in self._model.graph.nodes
+            if known.keys() >= set(node.inputs)
+        )
+
+    def falsehood(self, arrays):
+        """The first thing that was inferred and is not so in this run."""
+        sizes = {}
         for name, array in arrays.items():
             fact = self._inference.facts[name]
             if fact.dtype in dtypes.NATIVE and not _holds(fact, array, sizes):
@@ -46,14 +56,16 @@ class Witness:
         return None
 
 
-def _is_unlawful(node, arrays):
-    """ONNX Runtime lets empty tensors break two rules of the standard, and no shape is then due."""
-    given = [arrays[name] for name in node.inputs if name in arrays]
+def _is_lawful(node, inputs):
+    settings = node.attributes
     if node.op == "Concat":
-        others = {tuple(np.delete(array.shape, node.attributes["axis"])) for array in given}
-        return len(others) > 1
-    is_computed = node.op == "Reshape" and node.inputs[1] in arrays
-    return is_computed and node.attributes.get("allowzero") and {0, -1} <= set(given[-1])
+        return len({tuple(np.delete(array.shape, settings["axis"])) for array in inputs}) == 1
+    if node.op == "Reshape" and settings.get("allowzero"):
+        return not {0, -1} <= set(inputs[1])
+    if node.op == "AveragePool" and not settings.get("auto_pad", "").startswith("SAME"):
+        padding = np.reshape(settings.get("pads", (0, 0)), (2, -1)).sum(axis=0)
+        return all(padding + inputs[0].shape[2:] >= settings["kernel_shape"])
+    return True
 
 
 def _holds(fact, array, sizes):
