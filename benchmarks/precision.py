@@ -201,7 +201,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("--rivals-python", required=True)
-    parser.add_argument("--nncf-seconds", type=float, default=100, help="its limit for each model")
+    parser.add_argument("--nncf-seconds", type=float, default=150, help="its limit for each model")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
     options = parser.parse_args()
     logging.disable(logging.WARNING)  # The quantizers advise preprocessing, which is done.

@@ -28,6 +28,8 @@ from graphwright.views.canvas.overlay import Overlay
 
 _ASKED = "precision.asked"
 _WORTH_ADVISING_BYTES = 16 << 10
+_UNASKED_BYTES = 128 << 10
+"""A model with no more weights than this is searched without waiting for the button."""
 
 
 def show() -> None:
@@ -37,7 +39,7 @@ def show() -> None:
         st.button(f"Go back to {escape(parent.name)}", on_click=space.choose, args=(parent,))
         return
     require_quantizable(space.model)
-    is_slow = is_large(space.model)
+    is_slow = is_large(space.model) or layer_weight_bytes(space.model) > _UNASKED_BYTES
     with st.container(horizontal=True, vertical_alignment="center"):
         request = ask(space)
         asked = _confirmed(space, request) if is_slow else request
@@ -117,7 +119,7 @@ def _show_result(space: Workspace, views: Views) -> tuple[Overlay, list[int]]:
     result = views.result
     shows = {
         "Candidates": views.candidates,
-        "Search": views.search,
+        "Steps": views.search,
         "Sensitivity": views.sensitivity,
     }
     view = st.segmented_control(

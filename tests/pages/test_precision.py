@@ -15,7 +15,7 @@ def press(page, label):
 
 def test_any_candidate_becomes_a_version_that_its_command_repeats(run_page, tmp_path, monkeypatch):
     page = run_page("precision", SAMPLE)
-    for view in ("Search", "Sensitivity", "Candidates"):
+    for view in ("Steps", "Sensitivity", "Candidates"):
         page.space.settings["precision.view"] = view
         assert not page.settle().app.error
     page.app.selectbox("precision-picked").set_value(3)
