@@ -79,18 +79,34 @@ def _empty(opset):
 
 
 def declare_outputs(model):
-    """The checker wants a type and a rank. If these are wrong, the model is refused as invalid."""
-    if not model.graph.node or not model.graph.output:
+    """The checker wants a type and a rank. Returns whether every output got them."""
+    graph = model.graph
+    if not graph.node or not graph.output:
         return False
     facts = infer_shapes(load(model))
-    for index, port in enumerate(model.graph.output):
+    for index, port in enumerate(list(graph.output)):
         fact = facts.get(port.name, NOTHING_KNOWN)
-        dtype, rank = fact.dtype, fact.rank or 0
-        if not dtype:  # Only ONNX follows tensors through sequences.
-            kind = shape_inference.infer_shapes(model).graph.output[index].type.tensor_type
-            dtype, rank = kind.elem_type, len(kind.shape.dim)
+        dtype = fact.dtype or _type_by_onnx(model, index)
+        if fact.rank is None:
+            _hand_out_flat(graph, port)
+        rank = 2 if fact.rank is None else fact.rank
         port.type.CopyFrom(helper.make_tensor_type_proto(dtype, [None] * rank))
-    return all(port.type.tensor_type.elem_type for port in model.graph.output)
+    return all(port.type.tensor_type.elem_type for port in graph.output)
+
+
+def _hand_out_flat(graph, port):
+    """For a tensor of unknown rank: its elements as one row, and its shape."""
+    name, port.name = port.name, f"{port.name}_flat"
+    graph.node.append(helper.make_node("Flatten", [name], [port.name], axis=0))
+    graph.node.append(helper.make_node("Shape", [name], [f"{name}_shape"]))
+    graph.output.append(helper.make_tensor_value_info(f"{name}_shape", dtypes.INT64, [None]))
+
+
+def _type_by_onnx(model, index):
+    """Only ONNX follows tensors through sequences."""
+    with suppress(shape_inference.InferenceError):
+        return shape_inference.infer_shapes(model).graph.output[index].type.tensor_type.elem_type
+    return dtypes.UNKNOWN
 
 
 def _names(functions):

@@ -22,7 +22,9 @@ from graphwright.tests.passes.fuzz.truth import Witness
 
 _DEFAULT = [rule for rule in BUILT_IN if rule.is_default or rule.name in SLOWER_ON_CPU]
 _NOT_APPROXIMATE = [rule for rule in BUILT_IN if rule.accuracy != "approximate"]
-_ROUNDING = {rule.name for rule in BUILT_IN if rule.accuracy == "rounding"} | {"raise-opset"}
+_ROUNDING = {rule.name for rule in BUILT_IN if rule.accuracy == "rounding"}
+# The runtime has other kernels for constant weights and in other opsets, which sum in other orders.
+_ROUNDING |= {"fold-constants", "raise-opset"}
 _RULE_FAULTS = (MALFORMED, "it would turn")
 _TARGETS = [load_target(name) for name in ("nnapi", "coreml-neuralnetwork", "webgpu")]
 
@@ -72,7 +74,7 @@ def require_sound(model, opset=None):
 
 
 def _optimize(original, rules, settings, random):
-    model = original.model
+    proto, model = original.proto, original.model
     try:
         done = rewrite(model, rules, settings)
     except InputError as refusal:
@@ -83,7 +85,7 @@ def _optimize(original, rules, settings, random):
     outcome = Outcome(True, set(done.history.counts))
     require_sound_run(done)
     if done.history.steps:
-        result, is_strict = encode(done.model), original.passes_full_check()
+        result, is_strict = encode(done.model), not runs.checker_error(proto, full=True)
         require_none(runs.checker_error(result, full=is_strict), "invalid")
         halfway = done.history.model_at(random.randint(1, len(done.history)))
         require_none(runs.checker_error(encode(halfway), full=is_strict), "invalid step")
@@ -156,12 +158,6 @@ class _Original:
                 require_none(witness.falsehood(arrays), "false shape")
                 lawful.append((feed, results))
         self.runs = lawful
-
-    def passes_full_check(self):
-        """An output of unknown rank is declared as a scalar, which the checker may yet find out."""
-        declared = [len(port.shape) for port in self.model.graph.outputs]
-        is_true = all(declared == list(map(np.ndim, results)) for _, results in self.runs)
-        return is_true and not runs.checker_error(self.proto, full=True)
 
     def compare(self, result, precision):
         """Returns the number of unstable runs."""
