@@ -18,6 +18,7 @@ _HOMES = {
     "info": "api.info",
     "optimize": "api.optimize",
     "rules": "api.rules",
+    "check_rule": "api.check_rule",
     "verify": "api.verify",
     "diff": "api.diff",
     "profile": "api.profile",
@@ -43,6 +44,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from graphwright.api.allocate import allocate as allocate
+    from graphwright.api.check_rule import check_rule as check_rule
     from graphwright.api.depth import depth as depth
     from graphwright.api.diff import diff as diff
     from graphwright.api.draw import draw as draw

@@ -8,10 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from graphwright.core.errors import GraphwrightError, InputError, one_line, unknown_name
+from graphwright.core.io.load import TEXT_SUFFIX, read_text
+from graphwright.core.storage import SourceFile
 from graphwright.passes.rewrite.rule import Rule
+from graphwright.passes.rewrite.text_rules import parse_rules
 
 RuleSource = Rule | str | os.PathLike[str]
-"""A rule, or a Python file that defines some."""
+"""A rule, or a file that defines some: in Python, or in ONNX text."""
 
 
 def gather_rules(built_in: Sequence[Rule], sources: Iterable[RuleSource]) -> list[Rule]:
@@ -29,6 +32,8 @@ def _rules_in(path: Path) -> list[Rule]:
     path = path.expanduser()
     if not path.is_file():
         raise InputError(f"cannot open the rules in {path}: there is no such file")
+    if path.suffix.lower() == TEXT_SUFFIX:
+        return _text_rules_in(path)
     try:
         defined = runpy.run_path(str(path))
     except Exception as error:
@@ -39,6 +44,16 @@ def _rules_in(path: Path) -> list[Rule]:
     rules = list(dict.fromkeys(value for value in defined.values() if isinstance(value, Rule)))
     if not rules:
         raise InputError(f"{path.name} defines no rule; put @graphwright.rule above a function")
+    return rules
+
+
+def _text_rules_in(path: Path) -> list[Rule]:
+    try:
+        rules = parse_rules(read_text(SourceFile.at(path)))
+    except (InputError, OSError) as error:
+        raise InputError(f"cannot read the rules in {path.name}: {error}") from error
+    if not rules:
+        raise InputError(f"{path.name} defines no rule")
     return rules
 
 

@@ -40,22 +40,3 @@ def checked(model, **options):
     sizes = {key: options[key] for key in ("dims", "shapes", "inputs") if key in options}
     assert_equivalent(model, result.model, **sizes)
     return result
-
-
-def structure(model):
-    """The outputs as nested operators, so that graphs compare equal whatever their names."""
-    forms = {port.name: port.name for port in model.graph.inputs}
-    forms.update({name: _constant(tensor) for name, tensor in model.constants.items()})
-    for node in model.graph.nodes:
-        if node.op != "Constant":
-            settings = {
-                key: _constant(v) if hasattr(v, "numpy") else v
-                for key, v in node.attributes.items()
-            }
-            form = (node.op, sorted(settings.items()), [forms.get(name) for name in node.inputs])
-            forms.update({name: (*form, index) for index, name in enumerate(node.outputs)})
-    return [forms[port.name] for port in model.graph.outputs], len(model.graph.nodes)
-
-
-def _constant(tensor):
-    return tensor.dtype, tensor.numpy().tolist()

@@ -2,24 +2,21 @@
 
 import pytest
 
+from graphwright.api.check_rule import check_rule, run_on_example
 from graphwright.core.io.encode import encode
-from graphwright.passes.rewrite.run import Settings, rewrite
 from graphwright.passes.rules.catalogue import BUILT_IN
-from graphwright.tests.passes.rewriting import assert_equivalent, assert_valid, structure
+from graphwright.tests.passes.rewriting import assert_valid
 
 every_rule = pytest.mark.parametrize("rule", BUILT_IN, ids=lambda rule: rule.name)
 
 
 @every_rule
 def test_turns_before_into_after(rule):
-    before = rule.example.model("before")
-    done = rewrite(before, [rule], Settings(target=rule.example.target))
-    assert set(done.history.counts) == {rule.name}, done.near_misses
-    assert structure(done.model) == structure(rule.example.model("after"))
+    check_rule(rule)
+    done = run_on_example(rule)
+    assert set(done.history.counts) == {rule.name}
     assert_valid(done.model)
-    if rule.accuracy != "approximate":
-        assert_equivalent(before, done.model, exact=rule.accuracy == "exact")
-    assert encode(done.history.model_at(0)) == encode(before)
+    assert encode(done.history.model_at(0)) == encode(rule.example.model("before"))
 
 
 @every_rule
