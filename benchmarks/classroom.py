@@ -1,6 +1,6 @@
-"""A class on one server: everybody steps through a page while one person optimizes a large model.
+"""A class on one server: everybody steps through a lesson while one person optimizes a large model.
 
-    python -m graphwright.benchmarks.classroom --corpus DIR [--page "learn?lesson=depth"]
+    python -m graphwright.benchmarks.classroom --corpus DIR [--page optimize]
 
 Each pupil uploads a model with a name of their own, so any other such name in what the server
 sends them is a leak. A few pupils use Chromium; the rest speak its protocol.
@@ -21,11 +21,15 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from graphwright.api.lessons.catalogue import LESSONS
 from graphwright.core.samples import sample_path
 from graphwright.tests.pages.driver import Visitor, chromium, serve
 from graphwright.tests.pages.protocol import Tab
 
 _SAMPLES = ("hard_swish", "redundant", "residual_cnn", "transformer", "control_flow")
+_LESSON_PAGES = tuple(
+    f"learn?lesson={name}&part={part}" for part in ("algorithm", "realistic") for name in LESSONS
+)
 _NAME = re.compile(rb"pupil\d{3}")
 _PAUSE_SECONDS = 2
 _TARGET_SECONDS = 1
@@ -55,9 +59,12 @@ class Pupil:
 @dataclass
 class Lesson:
     address: str
-    page: str
+    pages: tuple[str, ...]
     seated: threading.Barrier
     over: threading.Event = field(default_factory=threading.Event)
+
+    def page_of(self, pupil: Pupil) -> str:
+        return self.pages[pupil.number % len(self.pages)]
 
 
 Step = Callable[[], None]
@@ -72,7 +79,7 @@ def _by_protocol(pupil: Pupil, lesson: Lesson) -> Iterator[Step]:
         pupil.failures += tab.errors
 
     with Tab(lesson.address, pupil.hear) as tab:
-        tab.go("open").upload(f"{pupil.name}.onnxtxt", pupil.model).go(lesson.page)
+        tab.go("open").upload(f"{pupil.name}.onnxtxt", pupil.model).go(lesson.page_of(pupil))
         yield step
 
 
@@ -93,7 +100,7 @@ def _by_browser(pupil: Pupil, lesson: Lesson) -> Iterator[Step]:
         visitor.page.on("websocket", lambda socket: socket.on("framereceived", pupil.hear))
         path = Path(folder, f"{pupil.name}.onnxtxt")
         path.write_bytes(pupil.model)
-        visitor.upload(path).page.goto(f"{lesson.address}/{lesson.page}")
+        visitor.upload(path).page.goto(f"{lesson.address}/{lesson.page_of(pupil)}")
         visitor.settle()
         yield step
         pupil.failures += visitor.errors + visitor.script_errors
@@ -142,15 +149,18 @@ def _row(label: str, waits: list[float]) -> str:
 @click.command()
 @click.option("--corpus", type=click.Path(exists=True, path_type=Path), required=True)
 @click.option("--model", default="piper", show_default=True, help="What one person optimizes.")
-@click.option("--page", default="optimize", show_default=True, help="The page to step through.")
+@click.option("--page", help="One page to step through, in place of all the lessons.")
 @click.option("--users", default=40, show_default=True)
 @click.option("--browsers", default=2, show_default=True, help="How many of them use Chromium.")
 @click.option("--seconds", default=30.0, show_default=True, help="The least time to step for.")
-def main(corpus: Path, model: str, page: str, users: int, browsers: int, seconds: float) -> None:
+def main(
+    corpus: Path, model: str, page: str | None, users: int, browsers: int, seconds: float
+) -> None:
     pupils = [Pupil(number, number < browsers) for number in range(users)]
     teacher = Pupil(users, has_browser=False)
+    pages, subject = ((page,), f"/{page}") if page else (_LESSON_PAGES, "the lessons")
     with serve("--classroom") as address, ThreadPoolExecutor(users) as seats:
-        lesson = Lesson(address, page, threading.Barrier(users + 1, timeout=_ARRIVAL_SECONDS))
+        lesson = Lesson(address, pages, threading.Barrier(users + 1, timeout=_ARRIVAL_SECONDS))
         started = time.perf_counter()
         for pupil in pupils:
             seats.submit(_attend, pupil, lesson)
@@ -161,7 +171,9 @@ def main(corpus: Path, model: str, page: str, users: int, browsers: int, seconds
             teacher.failures.append("not everybody could sit down")
         finally:
             lesson.over.set()
-    print(f"{users} users stepped through /{page}; in all {time.perf_counter() - started:.0f} s.\n")
+    print(
+        f"{users} users stepped through {subject}; in all {time.perf_counter() - started:.0f} s.\n"
+    )
     sys.exit(0 if _report(pupils, teacher) else 1)
 
 

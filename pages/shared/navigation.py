@@ -53,7 +53,7 @@ _ENTRIES = (
     PageEntry("export", "download", "Is it still right, what did I gain, and how do I repeat it?"),
     PageEntry("learn", "school", "How does this algorithm work, on a graph that I can edit?"),
 )
-PAGES = {entry.name: entry for entry in _ENTRIES if (_HERE.parent / f"{entry.name}.py").exists()}
+PAGES = {entry.name: entry for entry in _ENTRIES}
 
 
 def show_current_page() -> None:

@@ -1,0 +1,78 @@
+"""Where one visitor is on the Learn page, and how links take them elsewhere."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import streamlit as st
+
+from graphwright.api.lessons.links import (
+    PARTS,
+    PLAYGROUND,
+    TOPICS,
+    Place,
+    Sketch,
+    from_parameters,
+    to_parameters,
+)
+from graphwright.api.lessons.playground import examples
+from graphwright.pages.shared.workspace import Workspace
+
+_FOLLOWED = "learn-followed"
+"""In the session, since each tab has an address of its own."""
+
+
+@dataclass
+class Desk:
+    space: Workspace
+    topic: str = TOPICS[0]
+    part: str = PARTS[0]
+    rule: str = ""
+    sketch: Sketch = field(default_factory=lambda: next(iter(examples().values())))
+    wanted_step: int | None = None
+    """From a link, until there is a stepper to show it."""
+    solved: set[str] = field(default_factory=set)
+
+    @property
+    def place(self) -> Place:
+        sketch = self.sketch if self.topic == PLAYGROUND else None
+        return Place(self.topic, self.part, sketch=sketch, rule=self.rule)
+
+    def follow_link(self) -> None:
+        """Once for each address: after that, the visitor's own moves count."""
+        given = st.query_params.to_dict()
+        if not given or given == st.session_state.get(_FOLLOWED):
+            return
+        place = from_parameters(given)
+        st.session_state[_FOLLOWED] = given
+        self.topic, self.part, self.rule = place.topic, place.part, place.rule
+        self.sketch, self.wanted_step = place.sketch or self.sketch, place.step
+
+    def go_to(self, topic: str, part: str = PARTS[0]) -> None:
+        self.topic, self.part = topic, part
+        self._moved()
+
+    def show_rule(self, name: str) -> None:
+        self.rule = name
+        self._moved()
+
+    def play_with(self, sketch: Sketch) -> None:
+        self.sketch = sketch
+        self.go_to(PLAYGROUND)
+
+    def edit(self, **changes: Any) -> None:
+        self.play_with(replace(self.sketch, **changes))
+
+    def _moved(self) -> None:
+        """The address follows, without the graph: a reload must not bring back an older one."""
+        self.wanted_step = None
+        parameters = to_parameters(replace(self.place, sketch=None))
+        st.session_state[_FOLLOWED] = parameters
+        if parameters != st.query_params.to_dict():
+            st.query_params.from_dict(parameters)
+
+
+def desk_of(space: Workspace) -> Desk:
+    if "learn.desk" not in space.settings:
+        space.settings["learn.desk"] = Desk(space)
+    desk: Desk = space.settings["learn.desk"]
+    return desk

@@ -1,0 +1,111 @@
+"""One lesson, in five parts."""
+
+import streamlit as st
+
+from graphwright.api.lessons.catalogue import (
+    LESSONS,
+    lesson_exercise,
+    realistic_film,
+    sample_film,
+    wrong_way,
+)
+from graphwright.api.lessons.lesson import Lesson
+from graphwright.api.lessons.links import PARTS, PLAYGROUND
+from graphwright.api.lessons.playground import sketch_of_lesson
+from graphwright.core.io.load import SAMPLE_PREFIX
+from graphwright.pages.learn_parts.desk import Desk
+from graphwright.pages.learn_parts.exercise import show_exercise
+from graphwright.pages.learn_parts.frames import show_graph, show_state, show_verdict
+from graphwright.pages.learn_parts.once import for_everybody
+from graphwright.pages.learn_parts.player import SPLIT, play
+from graphwright.pages.shared.commands import command_line, show_commands
+from graphwright.pages.shared.settings import linked
+
+_TITLES = dict(
+    zip(PARTS, ("Problem", "Algorithm", "Wrong way", "Real model", "Exercise"), strict=True)
+)
+
+
+def show_lesson(desk: Desk, lesson: Lesson) -> None:
+    with st.container(key="learn-heading", horizontal=True, vertical_alignment="center"):
+        st.header(lesson.title, anchor=False, width="content")
+        st.caption(lesson.question, width="stretch")
+        st.segmented_control(
+            "Part of the lesson",
+            PARTS,
+            format_func=_TITLES.__getitem__,
+            required=True,
+            label_visibility="collapsed",
+            **linked("learn-part", desk.part, lambda part: desk.go_to(lesson.name, part)),
+        )
+    show_part = (_problem, _algorithm, _wrong_way, _realistic, _exercise)[PARTS.index(desk.part)]
+    show_part(desk, lesson, f"learn-{lesson.name}-{desk.part}")
+
+
+def _problem(desk: Desk, lesson: Lesson, key: str) -> None:
+    picture, side = st.columns(SPLIT, gap="medium")
+    with side:
+        st.container(key="learn-prose").markdown(lesson.problem)
+        with st.container(horizontal=True):
+            _onward(desk, lesson, "Watch the algorithm")
+            st.button(
+                "Edit this graph",
+                icon=":material/science:",
+                on_click=lambda: desk.play_with(sketch_of_lesson(lesson.name)),
+            )
+        st.container(key="learn-credit").markdown(lesson.credit)
+    with picture:
+        show_graph(for_everybody(sample_film, lesson.name).frames[0], key)
+
+
+def _algorithm(desk: Desk, lesson: Lesson, key: str) -> None:
+    def method() -> None:
+        st.container(key="learn-method").markdown(lesson.method)
+
+    play(desk, for_everybody(sample_film, lesson.name), lesson.title, key, method)
+
+
+def _wrong_way(desk: Desk, lesson: Lesson, key: str) -> None:
+    verdict = for_everybody(wrong_way, lesson.name)
+    picture, side = st.columns(SPLIT, gap="medium")
+    with picture:
+        show_graph(verdict.frame, key)
+    with side:
+        st.markdown(lesson.temptation)
+        show_verdict(verdict, "We did just that, and had it checked.")
+        show_state(verdict.frame, key)
+        _onward(desk, lesson, "Now on a real model")
+
+
+def _realistic(desk: Desk, lesson: Lesson, key: str) -> None:
+    def in_practice() -> None:
+        command, *flags = lesson.command
+        st.container(key="learn-method").markdown(lesson.in_practice)
+        show_commands([command_line([command, SAMPLE_PREFIX + lesson.realistic_sample, *flags])])
+
+    title = f"{lesson.title}: {lesson.realistic_sample}"
+    play(desk, for_everybody(realistic_film, lesson.name), title, key, in_practice)
+
+
+def _exercise(desk: Desk, lesson: Lesson, key: str) -> None:
+    def tick_off() -> None:
+        if lesson.name not in desk.solved:
+            desk.solved.add(lesson.name)
+            st.rerun()
+        names = [*LESSONS, PLAYGROUND]
+        following = names[names.index(lesson.name) + 1]
+        label = f"Next: {LESSONS[following].title if following in LESSONS else 'the playground'}"
+        st.button(label, icon=":material/arrow_forward:", on_click=desk.go_to, args=(following,))
+
+    show_exercise(desk, for_everybody(lesson_exercise, lesson.name), key, tick_off)
+
+
+def _onward(desk: Desk, lesson: Lesson, label: str) -> None:
+    following = PARTS[PARTS.index(desk.part) + 1]
+    st.button(
+        label,
+        type="primary",
+        icon=":material/arrow_forward:",
+        on_click=desk.go_to,
+        args=(lesson.name, following),
+    )

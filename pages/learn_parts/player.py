@@ -1,0 +1,86 @@
+"""Plays a film in the stepper, and lets a teacher take it away."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import streamlit as st
+
+from graphwright.api.lessons.links import Place, to_query
+from graphwright.core.errors import InputError
+from graphwright.pages.learn_parts.desk import Desk
+from graphwright.pages.learn_parts.frames import show_graph, show_state
+from graphwright.pages.learn_parts.once import in_child
+from graphwright.pages.shared.stepper import playhead, stepper
+from graphwright.pages.shared.text import escape
+from graphwright.views.film import Film
+from graphwright.views.film_export import offline_page, svg_frames
+
+SPLIT = (11, 10)
+"""Of the width, between the canvas and what is beside it."""
+
+
+@st.fragment
+def play(
+    desk: Desk, film: Film, title: str, key: str, beneath: Callable[[], None] | None = None
+) -> None:
+    """A step only picks a frame that is already there, so it costs the same on any algorithm."""
+    if desk.wanted_step is not None:
+        playhead(desk.space, film.steps, key=key).go_to(desk.wanted_step)
+        desk.wanted_step = None
+    done = stepper(desk.space, film.steps, key=key, noun="kind of step", title_of=_title)
+    frame = film.frames[done]
+    picture, side = st.columns(SPLIT, gap="medium")
+    with picture:
+        show_graph(frame, key, stepping=film.frames[0].model is not film.frames[-1].model)
+    with side:
+        with st.container(key="learn-state"):
+            show_state(frame, key)
+        if done == len(film.steps):
+            st.info(escape(film.outcome), icon=":material/flag:")
+        if beneath:
+            beneath()
+        share(replace(desk.place, step=done), film, title)
+
+
+def _title(action: str) -> str:
+    """A rule's name stays as it is spelt."""
+    return action if "-" in action else action.capitalize()
+
+
+def share(place: Place, film: Film | None = None, title: str = "") -> None:
+    label = "Share this step, or export the run" if film else "Share"
+    opened = st.popover(label, icon=":material/ios_share:", key="learn-share", on_change="rerun")
+    if not opened.open:
+        return
+    with opened, st.container(width=460):
+        _show_link("A link to this place", place)
+        if place.sketch and not place.sketch.is_exercise and film:
+            task = replace(place, step=None, sketch=replace(place.sketch, is_exercise=True))
+            _show_link("A link that sets this graph as an exercise", task)
+        if film:
+            _show_downloads(film, title, place.topic)
+
+
+def _show_link(caption: str, place: Place) -> None:
+    with st.container(gap="xxsmall"):
+        st.caption(caption)
+        try:
+            st.code(f"{st.context.url or ''}?{to_query(place)}", language=None)
+        except InputError as error:
+            st.warning(escape(str(error).capitalize()))
+
+
+def _show_downloads(film: Film, title: str, stem: str) -> None:
+    with st.container(horizontal=True):
+        for label, export, suffix in (
+            ("SVG frames", svg_frames, "-frames.zip"),
+            ("One offline page", offline_page, ".html"),
+        ):
+            st.download_button(
+                label,
+                partial(in_child, export, film, title),
+                stem + suffix,
+                on_click="ignore",
+                icon=":material/download:",
+            )

@@ -1,0 +1,83 @@
+import zipfile
+
+from playwright.sync_api import expect
+
+from graphwright.api.lessons.links import PARTS
+
+
+def press(run, label):
+    next(button for button in run.app.button if button.label == label).click()
+    return run.settle()
+
+
+def test_a_lesson_needs_no_model_and_marks_its_exercise(run_page):
+    run = run_page("learn")
+    desk = run.space.settings["learn.desk"]
+    for desk.part in PARTS:
+        assert not run.settle().app.error
+    assert "is not below" in press(run, "Check my answer").app.warning[0].value
+    for box, depth in zip(run.app.number_input, [1, 1, 2, 3, 2, 4, 3, 5], strict=True):
+        box.set_value(depth)
+    assert press(run, "Check my answer").app.success
+    assert desk.solved == {"depth"}
+
+
+def test_a_damaged_link_costs_a_message_and_not_the_page(run_page):
+    run = run_page("learn")
+    run.app.query_params.update({"lesson": "playground", "graph": "AAAA"})
+    assert "damaged" in run.settle().app.error[0].value
+    assert not press(run, "Write a rule").app.error
+    assert any("20 lines" in text.value for text in run.app.markdown)
+
+
+def test_the_gallery_opens_an_example_in_the_playground(run_page):
+    run = press(run_page("learn"), "Rule gallery")
+    run.app.radio[0].set_value("drop-identity")
+    press(run.settle(), "Edit the example")
+    assert "Identity" in run.app.text_area[0].value
+    assert not run.app.error
+
+
+def shared_links(visitor):
+    visitor.click("Share")
+    links = visitor.page.get_by_test_id("stPopoverBody").locator("code")
+    expect(links.first).to_be_visible()
+    return links.all_inner_texts()
+
+
+def follow(visitor, link):
+    visitor.page.goto(link)
+    return visitor.settle()
+
+
+def test_a_teacher_hands_out_a_step_and_takes_the_run_away(visit, classroom):
+    teacher = follow(visit(classroom), f"{classroom}/learn?v=1&lesson=memory&step=2")
+    teacher.expect_step(2)
+    teacher.click("Next step").expect_step(3)
+    (link,) = shared_links(teacher)
+    with zipfile.ZipFile(teacher.download("SVG frames")) as frames:
+        assert len(frames.namelist()) == 7
+    offline = teacher.download("One offline page")
+
+    student = follow(visit(classroom), link)
+    student.expect_step(3)
+    student.requests.clear()
+    student.page.goto(offline.as_uri())
+    student.page.get_by_label("Next step").click()
+    expect(student.page.locator("#sentence")).to_contain_text("goes to the bottom")
+    expect(student.page.locator("#chart .bars .point").first).to_be_visible()
+    assert not [url for url in student.requests if url.startswith("http")]
+
+
+def test_a_typed_graph_becomes_an_exercise(visit, classroom):
+    teacher = follow(visit(classroom), f"{classroom}/learn?lesson=playground")
+    editor = teacher.keyed("learn-graph").locator("textarea")
+    editor.fill("digraph {\n  first -> -> second\n}")
+    assert teacher.click("Run").errors[0].count("Line 2")
+    editor.fill("first -> second")
+    teacher.click("Run").choose("learn-pass", "Depth")
+    _, task = shared_links(teacher)
+
+    student = follow(visit(classroom), task)
+    student.page.get_by_label("second", exact=True).fill("1")
+    assert "Right." in student.click("Check my answer").text
