@@ -16,6 +16,7 @@ from graphwright.core.io.save import ExternalData
 from graphwright.core.io.staging import staged
 from graphwright.core.model import Model, Node
 from graphwright.core.names import Namer
+from graphwright.core.run.host import read_runtime_json
 from graphwright.core.run.inputs import Inputs
 from graphwright.core.run.reference import Reference
 from graphwright.core.run.seeds import seeded
@@ -114,7 +115,7 @@ def _names_at_run_time(model: Model, scratch: Path) -> list[str]:
     """Given a partition file that does not exist, ONNX Runtime writes its own there."""
     try:
         with Session(model, stream_file=scratch):
-            own = json.loads(scratch.read_text(encoding="utf-8"))
+            own = read_runtime_json(scratch)
     except RunError:  # It needs an operator library that we lack. Verifying will say so.
         weights = stored_weights(model)
         return [node.name for node in model.graph.nodes if node.id not in weights]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import nullcontext
 
-from graphwright.core.errors import CheckError, InputError
+from graphwright.core.errors import CheckError, InputError, naming_system_failures
 from graphwright.core.io.load import load
 from graphwright.core.io.save import ExternalData, drafted
 from graphwright.core.model import Model
@@ -44,6 +44,8 @@ def write_verified(
     if require_verified and not verify:
         raise InputError("--require-verified and --no-verify contradict each other")
 
+    # Otherwise a full temporary folder would be blamed on the disk of the output.
+    @naming_system_failures()
     def check(candidate: Model) -> Verification:
         found = compare(original, candidate, dims=dims, shapes=shapes, inputs=inputs, exact=exact)
         if found.status == "different":

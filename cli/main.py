@@ -7,7 +7,13 @@ from typing import NoReturn
 
 import click
 
-from graphwright.core.errors import GraphwrightError, InputError, unknown_name
+from graphwright.cli.output import printable
+from graphwright.core.errors import (
+    GraphwrightError,
+    InputError,
+    naming_system_failures,
+    unknown_name,
+)
 
 COMMANDS = (
     "app",
@@ -59,7 +65,8 @@ def commands() -> None:
 def run(arguments: list[str]) -> int:
     """Run one command line, and return its exit status."""
     try:
-        status = commands.main(arguments or ["--help"], "graphwright", standalone_mode=False)
+        with naming_system_failures():
+            status = commands.main(arguments or ["--help"], "graphwright", standalone_mode=False)
     except GraphwrightError as error:
         return _fail(str(error), error.exit_status)
     except click.ClickException as error:
@@ -70,7 +77,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    click.echo(f"error: {' '.join(message.splitlines())}", err=True)
+    click.echo(f"error: {printable(' '.join(message.splitlines()))}", err=True)
     return status
 
 

@@ -17,10 +17,10 @@ def print_json(result: Mapping[str, object]) -> None:
 
 
 def say(line: str = "") -> None:
-    click.echo(_printable(line))
+    click.echo(printable(line))
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A name from a model must not steer the terminal, or be more than it can encode."""
     visible = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
@@ -33,7 +33,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     from rich.table import Table
     from rich.text import Text
 
-    cells = [[f"{v:,}" if type(v) is int else _printable(str(v)) for v in row] for row in rows]
+    cells = [[f"{v:,}" if type(v) is int else printable(str(v)) for v in row] for row in rows]
     table = Table(box=None, pad_edge=False)
     for index, header in enumerate(headers):
         numeric = bool(cells) and all(row[index][:1] in "0123456789" for row in cells)
@@ -57,7 +57,7 @@ def showing_progress() -> Iterator[None]:
         def show(progress: Progress) -> None:
             count = f" {progress.done:,}" if progress.done or progress.total else ""
             total = f" of {progress.total:,}" if progress.total else ""
-            status.update(Text(_printable(progress.stage + count + total)))
+            status.update(Text(printable(progress.stage + count + total)))
 
         with listening(show):
             yield

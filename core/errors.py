@@ -1,6 +1,9 @@
 """The errors that a user is meant to see. Each message is one line that names the cause."""
 
-from collections.abc import Iterable
+import errno
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -24,6 +27,22 @@ def one_line(error: BaseException | str, limit: int = 300) -> str:
     """Another library's message, made to fit one of ours."""
     text = " ".join(str(error).split()) or type(error).__name__
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+@contextmanager
+def naming_system_failures() -> Iterator[None]:
+    """A full disk or a lack of memory can strike any line of code, and is no fault in that line."""
+    try:
+        yield
+    except MemoryError as error:
+        raise InputError("there is not enough memory for this model at these sizes") from error
+    except OSError as error:
+        cause = error.strerror or one_line(error)
+        if error.filename:
+            cause = f"cannot use {one_line(str(error.filename))}: {cause}"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and tempfile.tempdir:
+            cause += f" (temporary files go in {tempfile.tempdir}; TMPDIR names another folder)"
+        raise InputError(cause) from error
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -14,9 +14,8 @@ from graphwright.core.errors import InputError
 def staged(destination: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a path to write instead. It, and any file beside it, moves into place on success."""
     target = Path(destination).expanduser().absolute()
-    if target.is_dir():
-        raise InputError(f"cannot write {target}: it is a folder")
     try:
+        _require_replaceable(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".graphwright-", dir=target.parent) as folder:
             drafts, replaced = Path(folder, "new"), Path(folder, "old")
@@ -28,24 +27,37 @@ def staged(destination: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"cannot write {target}: {error.strerror or error}") from error
 
 
+def _require_replaceable(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        kind = "a folder" if path.is_dir() else "a device or a pipe, not a file"
+        raise InputError(f"cannot write {path}: it is {kind}")
+
+
 def _move_into_place(drafts: Path, target: Path, replaced: Path) -> None:
     """Companions move first and the target last. If any move fails, the old files come back."""
+    folder = target.parent
     companions = [path.name for path in drafts.iterdir() if path.name != target.name]
     for name in companions:
-        if (target.parent / name).is_dir():
-            raise InputError(f"cannot write {target.parent / name}: it is a folder")
+        _require_replaceable(folder / name)
+    in_the_way = [name for name in companions if (folder / name).exists()]
     if target.exists():
         shutil.copymode(target, drafts / target.name)
+        if in_the_way:
+            # A process killed between two moves must not leave the old model on the new weights.
+            in_the_way.insert(0, target.name)
     try:
-        for name in companions:
-            if (target.parent / name).exists():
-                (target.parent / name).replace(replaced / name)
-            (drafts / name).replace(target.parent / name)
-        (drafts / target.name).replace(target)
+        for name in in_the_way:
+            (folder / name).replace(replaced / name)
+        for name in (*companions, target.name):
+            (drafts / name).replace(folder / name)
     except BaseException:
         if (drafts / target.name).exists():
-            for old in replaced.iterdir():
-                old.replace(target.parent / old.name)
+            for name in companions:
+                if not (drafts / name).exists():
+                    (folder / name).unlink()
+            for name in reversed(in_the_way):
+                if (replaced / name).exists():
+                    (replaced / name).replace(folder / name)
         raise
 
 

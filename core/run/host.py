@@ -1,13 +1,15 @@
 """Holds ONNX Runtime's sessions, in a child process. No other module imports that library."""
 
+import json
 import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from graphwright.core.errors import GraphwrightError, one_line
+from graphwright.core.errors import GraphwrightError, InputError, one_line
 
 _PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:")
 _FAILED_NODE = re.compile(
@@ -21,6 +23,8 @@ _sessions: dict[str, Any] = {}
 
 class RunError(GraphwrightError):
     """ONNX Runtime could not load a model, or could not run it on some inputs."""
+
+    exit_status = InputError.exit_status
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,16 @@ def time_runs(recipe: Recipe, feed: Mapping[str, Any], count: int) -> list[float
 def end_profile(recipe: Recipe) -> str:
     """The path of the profile."""
     return str(_session(recipe).end_profiling())
+
+
+def read_runtime_json(path: Path) -> Any:
+    """A file that ONNX Runtime wrote, which it does without checking that there was room."""
+    try:
+        return json.loads(path.read_text(encoding="utf-8", errors="replace"), strict=False)
+    except ValueError as error:
+        raise InputError(
+            f"ONNX Runtime left {path} incomplete; is the temporary folder full?"
+        ) from error
 
 
 def release(recipe: Recipe) -> None:

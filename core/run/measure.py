@@ -1,6 +1,5 @@
 """Measured times: of whole models side by side, and of each node of one."""
 
-import json
 import re
 import statistics
 import time
@@ -15,7 +14,7 @@ import numpy as np
 from graphwright.core.errors import InputError
 from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.progress import report_progress
-from graphwright.core.run.host import RunError
+from graphwright.core.run.host import RunError, read_runtime_json
 from graphwright.core.run.inputs import Feed, Inputs, Trial
 from graphwright.core.run.session import Session
 from graphwright.core.run.sizes import Dims, Shapes, choose_sizes, given_sizes
@@ -162,7 +161,7 @@ def profile_nodes(
         for done in range(runs + 1):
             report_progress("Profiling", done, runs + 1)
             session.time_runs(trial.feed, 1)
-        events = json.loads(session.end_profile().read_text(encoding="utf-8", errors="replace"))
+        events = read_runtime_json(session.end_profile())
     recorded = _split_into_runs(events)
     warm = recorded[1:] or recorded
     seconds = {

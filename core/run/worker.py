@@ -11,7 +11,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, NoReturn
 
-from graphwright.core.errors import GraphwrightError, one_line
+from graphwright.core.errors import GraphwrightError, naming_system_failures, one_line
 from graphwright.core.progress import Progress, listening
 from graphwright.core.run import channel
 from graphwright.core.storage import spilling_to
@@ -60,7 +60,7 @@ def _answer(request: bytes) -> bytes:
     try:
         try:
             function, arguments, keywords, scratch = channel.unpack(request)
-            with spilling_to(scratch) if scratch else nullcontext():
+            with naming_system_failures(), spilling_to(scratch) if scratch else nullcontext():
                 return channel.pack((channel.RESULT, function(*arguments, **keywords)))
         except GraphwrightError as error:
             packed = channel.pack((channel.ERROR, error))

@@ -93,7 +93,11 @@ def read_samples(model: Model, data: Data, limit: int) -> Samples:
 def generate_samples(model: Model, dims: Dims, shapes: Shapes, limit: int) -> Samples:
     """Random inputs of one shape. Masks are padded, so that mask constants come into play."""
     plan, count, failure = Plan(mask="padded"), min(limit, _GENERATED), ""
-    with Session(model) as session:
+    try:
+        session = Session(model)
+    except RunError as error:
+        raise InputError(f"ONNX Runtime cannot load {model.name}: {error}") from error
+    with session:
         for sizes in (choose_sizes(model, dims, shapes), given_sizes(model, dims, shapes)):
             maker = FeedMaker(model, sizes)
             for guess in islice(maker.guesses(), _MOST_GUESSES):
