@@ -16,7 +16,7 @@ from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Valu
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.masks import has_no_full_row, value_range, with_same_meaning
-from graphwright.passes.rules.matching import either_way, scaling
+from graphwright.passes.rules.matching import either_way, fixed_size, scaling
 from graphwright.passes.rules.reshaping import reshaped_by_constant
 
 _HEADS_FIRST = (0, 2, 1, 3)
@@ -240,8 +240,8 @@ def let_attention_split_heads(node: Node, graph: GraphView) -> Proposal:
     back = known(graph.only_reader(node.output, "Transpose"))
     require(graph.call(back).permutation() == _HEADS_FIRST)
     operands = [_flat(graph, name) for name in node.inputs[:3]]
-    query_heads, key_heads = (graph.shape(name)[1] for name in node.inputs[:2])
-    require(isinstance(query_heads, int) and isinstance(key_heads, int))
+    query_heads, key_heads = (fixed_size(graph.shape(name)[1]) for name in node.inputs[:2])
+    require(query_heads > 0 and key_heads > 0)
     fused = rebuilt(
         node, *operands, *node.inputs[3:], q_num_heads=query_heads, kv_num_heads=key_heads
     )

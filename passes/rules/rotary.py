@@ -12,7 +12,13 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.matching import can_fuse, either_way, other_input, pointwise_input
+from graphwright.passes.rules.matching import (
+    can_fuse,
+    either_way,
+    fixed_size,
+    other_input,
+    pointwise_input,
+)
 from graphwright.passes.rules.reshaping import reshaped_by_constant, sliced
 from graphwright.passes.rules.slicing import window_of
 
@@ -149,7 +155,7 @@ def _embedded(graph: GraphView, x: str, cos: str, sin: str) -> Value:
     if heads_first:
         return op.RotaryEmbedding(x, cosines, sines)
     flat = (*shape[:2], shape[2] * shape[3])
-    require(isinstance(shape[2], int))
+    require(fixed_size(shape[2]) > 0)
     joined = known(reshaped_by_constant(graph, x, shape, flat))
     turned = op.RotaryEmbedding(joined, cosines, sines, num_heads=shape[2])
     return known(reshaped_by_constant(graph, turned, flat, shape))

@@ -262,6 +262,7 @@ _FUSION = {
     "fuse-rotary-halves": """
         (first, second) -> (second, first)
         Sub(ac, bs) -> Sub(bs, ac)
+        [B,2,S,4] -> [B,S,0,4] | [B,1,S,2] -> [B,S,1,2]
         Mul(a, s) -> Mul(a, c)""",
 }
 
