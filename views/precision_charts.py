@@ -133,6 +133,7 @@ def _with_target(figure: go.Figure, result: QuantizeResult, dark: bool) -> go.Fi
         name="target",
         showlegend=True,
     )
+    figure.update_traces(cliponaxis=False)
     name = METRIC_NAMES[result.goal.metric]
     return figure.update_layout(
         yaxis={"title": name[0].upper() + name[1:], "rangemode": "tozero", "fixedrange": True},
