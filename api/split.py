@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from graphwright.core.run.chain import Chain, compare_chain
 from graphwright.core.run.inputs import InputSet, read_inputs
 from graphwright.core.run.seeds import random_nodes, seeded
 from graphwright.core.run.verdict import Verification
-from graphwright.passes.partition.split import split_model
+from graphwright.passes.partition.split import Piece, split_model
 
 
 def run_split(folder: str | os.PathLike[str], inputs: InputSet) -> dict[str, Any]:
@@ -49,7 +49,8 @@ def drafted_split(
     manifest_path = Path(folder).expanduser() / MANIFEST_NAME
     earlier = _earlier_files(manifest_path)
     with staged(manifest_path) as draft:
-        _write_pieces(model, layout, draft, external_data)
+        pieces = split_model(model, layout, checking.get("inputs", ()))
+        _write_pieces(model, pieces, layout.noun, draft, external_data)
         written = {path.name for path in draft.parent.iterdir()}
         for name in written | earlier:
             _refuse_to_replace_source(model, manifest_path.with_name(name))
@@ -82,13 +83,14 @@ def _refuse_to_replace_source(model: Model, path: Path) -> None:
         raise InputError(f"the split would replace {path.name}, its own source; use another folder")
 
 
-def _write_pieces(model: Model, layout: Layout, manifest_path: Path, data: ExternalData) -> None:
-    pieces = split_model(model, layout)
+def _write_pieces(
+    model: Model, pieces: Sequence[Piece], noun: str, manifest_path: Path, data: ExternalData
+) -> None:
     digits = max(2, len(str(len(pieces) - 1)))
     entries = []
     for index, piece in enumerate(pieces):
         report_progress("Writing the pieces", index, len(pieces))
-        role = "cpu" if piece.group is None else f"{layout.noun}{piece.group}"
+        role = "cpu" if piece.group is None else f"{noun}{piece.group}"
         file = f"{index:0{digits}}_{role}.onnx"
         save(piece.model, manifest_path.with_name(file), external_data=data)
         entries.append(Entry(file, piece.group, *_interface(piece.model)))
@@ -107,5 +109,6 @@ def _compare(model: Model, layout: Layout, draft: Path, sizes: dict[str, Any]) -
     # Noise can be compared only under equal seeds, which the user's files must not be given.
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         twin, manifest_path = seeded(model), Path(folder, MANIFEST_NAME)
-        _write_pieces(twin, layout, manifest_path, "auto")
+        pieces = split_model(twin, layout, sizes["inputs"])
+        _write_pieces(twin, pieces, layout.noun, manifest_path, "auto")
         return compare_chain(twin, manifest_path, **sizes)

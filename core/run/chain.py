@@ -1,9 +1,11 @@
 """Runs the pieces of a split model one after another, and compares them with the whole."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, cast
 
+from graphwright.core import dtypes
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.core.io.manifest import Entry, Manifest
@@ -20,6 +22,8 @@ from graphwright.core.run.trials import supplied_trials
 from graphwright.core.run.verdict import Verification
 from graphwright.core.run.verify import run_original
 
+_CONVERTED_TYPES = dtypes.NATIVE | {dtypes.STRING, dtypes.UNKNOWN}
+
 
 class Chain:
     """Like a Session, for the files that a manifest lists. One piece is in memory at a time."""
@@ -29,7 +33,10 @@ class Chain:
         folder, entries = manifest_path.absolute().parent, self._manifest.pieces
         # Opening a piece also makes sure that its weights lie in its own folder.
         self._pieces = [_open_piece(folder, entry) for entry in entries]
-        self._legs = [_leg(folder, *pair) for pair in zip(entries, self._pieces, strict=True)]
+        self._legs = [
+            _leg(folder / entry.file, piece, returned=self._manifest.outputs)
+            for entry, piece in zip(entries, self._pieces, strict=True)
+        ]
         self._child = Child(time_limit=TIME_LIMIT + len(self._pieces))
 
     def __enter__(self) -> Self:
@@ -69,9 +76,14 @@ def _open_piece(folder: Path, entry: Entry) -> Model:
     return piece
 
 
-def _leg(folder: Path, entry: Entry, piece: Model) -> Leg:
-    recipe = host.Recipe(entry.file, str(folder / entry.file), optimized=False, threads=0)
-    return Leg(recipe, entry.inputs, stays_loaded=bool(random_nodes(piece)))
+def _leg(path: Path, piece: Model, returned: Sequence[str]) -> Leg:
+    foreign = {port.name for port in piece.graph.outputs if port.dtype not in _CONVERTED_TYPES}
+    return Leg(
+        host.Recipe(path.name, str(path), optimized=False, threads=0),
+        tuple(port.name for port in piece.graph.inputs),
+        stays_loaded=bool(random_nodes(piece)),
+        unconverted=frozenset(foreign.difference(returned)),
+    )
 
 
 def compare_chain(

@@ -11,7 +11,7 @@ from onnx import TensorProto, ValueInfoProto
 from graphwright.core import dtypes
 from graphwright.core.model import Model, Node, Port
 from graphwright.core.names import Namer
-from graphwright.core.run.inputs import Inputs, read_inputs
+from graphwright.core.run.inputs import Feed, Inputs, Trial, read_inputs
 from graphwright.core.run.seeds import seeded
 from graphwright.core.run.session import RunError, Session
 from graphwright.core.run.sizes import Sizes
@@ -49,8 +49,10 @@ def concrete_shapes(
             tensors[name] = ConcreteTensor(fact.dtype, None, None, "unknown", why)
     wanted = [name for name, t in tensors.items() if t.bytes is None and name in in_main]
     if wanted and run:
+        types = {name: tensors[name].dtype for name in wanted}
         try:
-            tensors.update(_measure(model, sizes, inputs, {n: tensors[n].dtype for n in wanted}))
+            (measured,) = measure_tensors(model, sizes, read_inputs(model, inputs)[:1], types)
+            tensors.update(measured)
         except RunError as error:
             why = f"the model did not run: {error}"
             tensors.update({name: replace(tensors[name], why=why) for name in wanted})
@@ -63,10 +65,13 @@ def _known(
     return ConcreteTensor(dtype, tuple(shape), dtypes.byte_count(dtype, math.prod(shape)), origin)
 
 
-def _measure(
-    model: Model, sizes: Sizes, inputs: Inputs, wanted: Mapping[str, int]
-) -> dict[str, ConcreteTensor]:
-    """Asks for shapes where the type is known, so that the tensors need not all be kept."""
+def measure_tensors(
+    model: Model, sizes: Sizes, supplied: Sequence[Trial], wanted: Mapping[str, int], count: int = 1
+) -> list[dict[str, ConcreteTensor]]:
+    """The `wanted` tensors on each of the `supplied` inputs, or on up to `count` generated ones.
+
+    `wanted` gives their types. Where one is known, only the shape is fetched, to spare memory.
+    """
     graph = model.graph
     namer = Namer(name for each in model.graphs.values() for name in each.defined_names())
     shape_of = {name: namer.fresh(f"{name}.shape") for name, dtype in wanted.items() if dtype}
@@ -81,15 +86,15 @@ def _measure(
         graph.with_nodes((*graph.nodes, *probes), outputs=tuple(outputs.values())),
         next_id=model.next_id + len(probes),
     )
-    supplied = read_inputs(model, inputs)[:1]
     with Session(seeded(probed)) as session:
-        values = find_runs(session, model, sizes, supplied, count=1).accepted[0].outputs
-    return {
-        name: _known(dtype, values[shape_of[name]].tolist(), "measured")
-        if dtype
-        else _of_value(values[name])
-        for name, dtype in wanted.items()
-    }
+        runs = find_runs(session, model, sizes, supplied, count).accepted
+
+    def measured(name: str, values: Feed) -> ConcreteTensor:
+        if name in shape_of:
+            return _known(wanted[name], values[shape_of[name]].tolist(), "measured")
+        return _of_value(values[name])
+
+    return [{name: measured(name, run.outputs) for name in wanted} for run in runs]
 
 
 def _of_value(value: Any) -> ConcreteTensor:

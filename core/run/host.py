@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +73,23 @@ def run(recipe: Recipe, feed: Mapping[str, Any]) -> dict[str, Any]:
     with as_run_error():
         values = session.run(None, dict(feed))
     return dict(zip((output.name for output in session.get_outputs()), values, strict=True))
+
+
+def run_without_numpy(
+    recipe: Recipe, feed: Mapping[str, Any], unconverted: Collection[str]
+) -> dict[str, Any]:
+    """The `unconverted` outputs stay the runtime's own values, which only another run can take."""
+    from onnxruntime import OrtValue
+
+    session = _session(recipe)
+    names = [output.name for output in session.get_outputs()]
+    with as_run_error():
+        given = {
+            name: value if isinstance(value, OrtValue) else OrtValue.ortvalue_from_numpy(value)
+            for name, value in feed.items()
+        }
+        values = zip(names, session.run_with_ort_values(names, given), strict=True)
+        return {name: value if name in unconverted else value.numpy() for name, value in values}
 
 
 def time_runs(recipe: Recipe, feed: Mapping[str, Any], count: int) -> list[float]:

@@ -13,6 +13,14 @@ class Leg:
     inputs: tuple[str, ...]
     stays_loaded: bool
     """So that its random generators run on from one call to the next."""
+    unconverted: frozenset[str]
+    """Outputs for later legs, of a type that NumPy lacks, such as bfloat16 or float8."""
+
+    def run(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        feed = {name: values[name] for name in self.inputs if name in values}
+        if self.unconverted:
+            return host.run_without_numpy(self.recipe, feed, self.unconverted)
+        return host.run(self.recipe, feed)
 
 
 def run_legs(legs: Sequence[Leg], feed: Mapping[str, Any], wanted: Sequence[str]) -> dict[str, Any]:
@@ -20,7 +28,7 @@ def run_legs(legs: Sequence[Leg], feed: Mapping[str, Any], wanted: Sequence[str]
     returned, values = set(wanted), dict(feed)
     for leg in legs:
         try:
-            values |= host.run(leg.recipe, {n: values[n] for n in leg.inputs if n in values})
+            values |= leg.run(values)
         except host.RunError as error:
             raise host.RunError(f"{leg.recipe.key}: {error}") from error
         if not leg.stays_loaded:

@@ -1,66 +1,111 @@
 """Declares the tensors at which a model is cut."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import onnx
 
-from graphwright.core.errors import InputError
 from graphwright.core.io.encode import encode
 from graphwright.core.model import Model, Node, Port
-from graphwright.core.operators import schema_of
+from graphwright.core.operators import UNARY, schema_of
+from graphwright.core.run.concrete import measure_tensors
+from graphwright.core.run.feeds import PLANS
+from graphwright.core.run.inputs import Inputs, read_inputs
+from graphwright.core.run.session import RunError
+from graphwright.core.run.sizes import given_sizes
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.fact import MAX_VALUES
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.core.tensor import Tensor
 
+_KEEPING_RANK = UNARY | {"Clip", "Hardmax", "LayerNormalization", "LogSoftmax", "Softmax"}
 
-class PortMaker:
-    """Only what holds for every input is declared, so a piece takes whatever the model took."""
 
+def declare_tensors(model: Model, names: Iterable[str], inputs: Inputs = ()) -> dict[str, Port]:
+    """Ports for tensors of the main graph. One whose type nothing tells is left out.
+
+    Only what holds for every input is declared, so a piece takes whatever the model took. Each
+    source is asked for what the earlier ones left open: our shapes, ONNX's, runs, and the readers.
+    """
+    return _Declarer(model).declare(list(names), inputs)
+
+
+class _Declarer:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._facts = infer_shapes(model)
-        self._interface = {port.name: port for port in (*model.graph.outputs, *model.graph.inputs)}
 
-    def port(self, name: str) -> Port:
+    def declare(self, names: Sequence[str], inputs: Inputs) -> dict[str, Port]:
+        ports = {name: port for name in names if (port := self._inferred(name))}
+        if unsettled := [name for name in names if name not in ports]:
+            ports |= self._observed(unsettled, inputs)
+        for name in names:
+            if name not in ports and (dtype := self._implied_types.get(name)):
+                ports[name] = _of_rank(name, dtype, self._implied_ranks.get(name))
+        return ports
+
+    def _inferred(self, name: str) -> Port | None:
         fact = self._facts[name]
-        if name in self._interface:
-            return self._interface[name]
         if fact.dtype and fact.shape is not None:
             return Port.of(name, fact.dtype, tuple(map(_declared, fact.shape)))
-        if name in self._inferred_by_onnx:
-            return self._inferred_by_onnx[name]
-        if dtype := fact.dtype or self._implied_types.get(name):
-            return Port.of(name, dtype, None)
-        raise InputError(
-            f"cannot cut the model at {name!r}, whose type is unknown; declare it in value_info"
-        )
+        port = self._inferred_by_onnx.get(name)
+        lacks_rank = port is not None and port.dtype and port.shape is None
+        return None if lacks_rank else port
 
     @cached_property
     def _inferred_by_onnx(self) -> Mapping[str, Port]:
         """ONNX also follows sequences, optionals, loops and function calls, which we do not."""
-        inferred = onnx.shape_inference.infer_shapes(encode(self._model, _without_weights))
-        typed = (info for info in inferred.graph.value_info if info.type.WhichOneof("value"))
-        ports = (Port.from_proto(info) for info in typed)
+        graph = onnx.shape_inference.infer_shapes(encode(self._model, _without_weights)).graph
+        infos = (*graph.value_info, *graph.output)
+        ports = (Port.from_proto(info) for info in infos if info.type.WhichOneof("value"))
         return {port.name: _without_sizes(port) for port in ports}
+
+    def _observed(self, names: Collection[str], inputs: Inputs) -> dict[str, Port]:
+        """A rank counts if it is the same on generated inputs of many sizes, and on the user's."""
+        model, runs = self._model, []
+        types = {name: self._facts[name].dtype for name in names}
+        supplied = read_inputs(model, inputs)
+        for trials in [[], supplied] if supplied else [[]]:
+            with suppress(RunError):
+                runs += measure_tensors(model, given_sizes(model), trials, types, len(PLANS))
+        ports = {}
+        for name in names if runs else ():
+            ranks = {len(run[name].shape or ()) for run in runs}
+            if dtype := runs[0][name].dtype:
+                ports[name] = _of_rank(name, dtype, ranks.pop() if len(ranks) == 1 else None)
+        return ports
 
     @cached_property
     def _implied_types(self) -> Mapping[str, int]:
         """What a custom operator returns may follow from its readers, as a Relu keeps its type."""
-        alike: dict[str, set[str]] = {}
-        for node in self._model.graph.nodes:
-            for first, *others in _of_one_type(node, self._model.opset):
-                alike.setdefault(first, set()).update(others)
-                for name in others:
-                    alike.setdefault(name, set()).add(first)
-        types = {name: self._facts[name].dtype for name in alike if self._facts[name].dtype}
-        pending = list(types)
-        for name in pending:  # The list grows as we go.
-            untyped = alike[name].difference(types)
-            types.update(dict.fromkeys(untyped, types[name]))
-            pending += untyped
-        return types
+        model = self._model
+        alike = [names for node in model.graph.nodes for names in _of_one_type(node, model.opset)]
+        types = {name: port.dtype for name, port in self._inferred_by_onnx.items() if port.dtype}
+        types |= {name: fact.dtype for name, fact in self._facts.items() if fact.dtype}
+        return _spread(types, alike)
+
+    @cached_property
+    def _implied_ranks(self) -> Mapping[str, int]:
+        nodes = (node for node in self._model.graph.nodes if node.op in _KEEPING_RANK)
+        alike = [[node.input(0), node.output] for node in nodes]
+        declared = self._inferred_by_onnx.values()
+        return _spread({p.name: len(p.shape) for p in declared if p.shape is not None}, alike)
+
+
+def _spread(known: Mapping[str, int], alike: Iterable[Sequence[str]]) -> dict[str, int]:
+    """What is known of one tensor holds for those that are alike, and so on from them."""
+    neighbours: dict[str, set[str]] = {}
+    for names in alike:
+        for name in names[1:]:
+            neighbours.setdefault(names[0], set()).add(name)
+            neighbours.setdefault(name, set()).add(names[0])
+    found, pending = dict(known), list(known)
+    for name in pending:  # The list grows as we go.
+        reached = neighbours.get(name, set()).difference(found)
+        found.update(dict.fromkeys(reached, found[name]))
+        pending += reached
+    return found
 
 
 def _of_one_type(node: Node, opset: int) -> Iterable[list[str]]:
@@ -74,6 +119,10 @@ def _of_one_type(node: Node, opset: int) -> Iterable[list[str]]:
             if name:
                 by_variable.setdefault(formal.type_str, []).append(name)
     return by_variable.values()
+
+
+def _of_rank(name: str, dtype: int, rank: int | None) -> Port:
+    return Port.of(name, dtype, None if rank is None else (None,) * rank)
 
 
 def _declared(dim: Dim) -> int | str | None:

@@ -7,9 +7,10 @@ from itertools import count
 from graphwright.analysis.partition.layout import Layout
 from graphwright.analysis.partition.scope import Group
 from graphwright.analysis.partition.traffic import Boundary, runnable_boundaries
-from graphwright.core.model import DOMAIN_MARK, FunctionKey, Graph, GraphId, Model, Node, Port
+from graphwright.core.model import DOMAIN_MARK, MAIN, FunctionKey, Graph, GraphId, Model, Node, Port
 from graphwright.core.names import Namer
 from graphwright.core.order import nested_graphs, running_order
+from graphwright.passes.partition.ports import declare_tensors
 
 DOMAIN = "graphwright.partition"
 _FIRST_IR_WITH_FUNCTIONS = 8
@@ -22,6 +23,7 @@ def wrap_groups(model: Model, layouts: Mapping[GraphId, Layout]) -> Model:
     wrapper = _Wrapper(model)
     for graph, layout in layouts.items():
         wrapper.wrap(graph, layout)
+    wrapper.graphs[MAIN] = _with_types_of_calls(wrapper.graphs[MAIN], model)
     return model.changed(
         graphs=wrapper.graphs,
         opsets={**model.opsets, DOMAIN: 1},
@@ -29,6 +31,18 @@ def wrap_groups(model: Model, layouts: Mapping[GraphId, Layout]) -> Model:
         next_id=next(wrapper.ids),
         spellings=wrapper.spellings,
     )
+
+
+def _with_types_of_calls(main: Graph, original: Model) -> Graph:
+    """ONNX's checker forgives untyped tensors after a custom operator, but not after a call."""
+    nodes = original.nodes.values()
+    if all(node.is_standard or original.function_called_by(node) for node in nodes):
+        return main
+    declared = {*main.value_info, *(port.name for port in main.outputs)}
+    results = [name for node in main.nodes if node.domain == DOMAIN for name in node.outputs]
+    ports = declare_tensors(original, (name for name in results if name not in declared))
+    types = {name: Port.of(name, port.dtype, None) for name, port in ports.items() if port.dtype}
+    return replace(main, value_info={**main.value_info, **types})
 
 
 class _Wrapper:

@@ -33,6 +33,17 @@ AWKWARD = """g (float[N,4] x, float[1] unread, float[4] bias)
     y = Add(e, c)
     r = RandomNormalLike(y)
 }"""
+STALE_OUTPUT = """g (float[N,4] x) => (float[1,4] a, float[N,4] y) {
+    a = Relu(x)  b = Softmax(a)  y = Add(a, b)
+}"""
+RANK_FROM_DATA = """g (float[N,4] x) => (float[N,4] y) {
+    sizes = Shape(x)  longer = Greater(sizes, sizes)  every = Not(longer)
+    shape = Compress(sizes, every)
+    a = Reshape(x, shape)  b = Softmax(a)  y = Add(b, x)
+}"""
+NARROW_TYPES = """g (float[N,4] x) => (float[4,N] y) {
+    a = Cast<to = 16>(x)  b = Transpose(a)  y = Cast<to = 1>(b)
+}"""
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 
 
@@ -153,8 +164,11 @@ def test_inlining_the_functions_gives_back_the_nodes():
         ("sample:control_flow", {"unsupported": "Relu"}),
         ("sample:control_flow", {"unsupported": "Softmax"}),
         (AWKWARD, {"unsupported": "Softmax"}),
+        (STALE_OUTPUT, {"unsupported": "Softmax"}),
+        (RANK_FROM_DATA, {"unsupported": "Softmax"}),
+        (NARROW_TYPES, {"unsupported": "Transpose"}),
     ],
-    ids=["fusion", "in bodies", "with bodies", "awkward"],
+    ids=["fusion", "in bodies", "with bodies", "awkward", "stale", "rank", "bfloat16"],
 )
 def test_both_exports_are_valid_and_verified(tmp_path, source, options):
     model = source if source.startswith("sample:") else model_from(source)
@@ -166,12 +180,31 @@ def test_both_exports_are_valid_and_verified(tmp_path, source, options):
         onnx.checker.check_model(path, full_check=True)
 
 
+def test_a_rank_that_varies_stays_undeclared(tmp_path):
+    graph = "g (float[N,4] x) => (float[N,4] y) { a = Squeeze(x)  b = Softmax(a)  y = Add(b, x) }"
+    options = {"unsupported": "Softmax", "inputs": [{"x": X}]}
+    assert graphwright.partition(model_from(graph), split=tmp_path, **options).split_verification
+    assert graphwright.run_split(tmp_path, {"x": X[:1]})["y"].shape == (1, 4)
+
+
+def test_a_run_tells_what_a_vendors_operator_returns(tmp_path):
+    model = parse_text("""<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>
+    g (float[N,4] x) => (float[N,4] y) {
+        a = com.microsoft.Gelu(x)  b = Softmax(a)  y = com.microsoft.Gelu(b)
+    }""")
+    found = graphwright.partition(model, tmp_path / "o.onnx", unsupported="Softmax", split=tmp_path)
+    assert found.split_verification.equal
+    for path in tmp_path.glob("*.onnx"):
+        onnx.checker.check_model(path, full_check=True)
+
+
 def test_a_model_with_a_custom_operator_is_split_but_not_verified(tmp_path):
     model = parse_text("""<ir_version: 10, opset_import: ["" : 18, "acme" : 1]>
     g (float[4] x) => (float[4] y) { a = Relu(x)  b = acme.Warp(a)  c = Neg(b)  y = Abs(c) }""")
     found = graphwright.partition(model, unsupported="Warp", split=tmp_path)
     assert found.split_verification.status == "not verified"
-    assert graphwright.load(tmp_path / "02_region1.onnx").graph.inputs[0].dtype == FLOAT
+    (cut,) = graphwright.load(tmp_path / "02_region1.onnx").graph.inputs
+    assert (cut.dtype, cut.shape) == (FLOAT, (None,))
     with pytest.raises(CheckError, match="not verified"):
         graphwright.partition(model, split=tmp_path, require_verified=True)
 
@@ -219,7 +252,7 @@ def test_a_new_split_replaces_the_old_one_and_nothing_else(tmp_path):
 
 def test_a_wrong_chain_writes_nothing(tmp_path, monkeypatch):
     wrong = model_from(DETOUR.replace("Tanh", "Sigmoid"))
-    monkeypatch.setattr(split_module, "split_model", lambda _, layout: split_model(wrong, layout))
+    monkeypatch.setattr(split_module, "split_model", lambda _, *rest: split_model(wrong, *rest))
     with pytest.raises(CheckError, match="differs from the original"):
         graphwright.partition(model_from(DETOUR), tmp_path / "out.onnx", split=tmp_path)
     assert not list(tmp_path.iterdir())
