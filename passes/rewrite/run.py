@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from graphwright.core.collector import collection_paused
 from graphwright.core.io.save import file_bytes
@@ -91,15 +91,25 @@ class _Run:
     def _prepare(self) -> None:
         settings = self._settings
         fixed = fix_inputs(self._model, settings.symbols, settings.shapes)
-        self._take(fixed)
-        if fixed or any(graph.value_info for graph in self._model.graphs.values()):
-            facts = Inference(self._model, variables=self._protection.variables).facts
-            self._take(update_declarations(self._model, facts, fill_in=bool(fixed)))
+        if fixed:
+            self._take(self._with_true_declarations(fixed))
+        elif any(graph.value_info for graph in self._model.graphs.values()):
+            self._take(self._true_declarations(self._model, fill_in=False))
         if settings.opset not in (None, self._model.opset):
             editor = Editor(self._contents, self._model, self._protection, self._namer)
             for step in raise_opset(editor, settings.opset or 0):
                 self._engine.record(step)
             self._model = self._contents.model()
+
+    def _with_true_declarations(self, fixed: Rewrite) -> Rewrite:
+        """In one step, since the new sizes may contradict what the file declares further on."""
+        model = History(self._model, [fixed]).model_at(1)
+        update = self._true_declarations(model, fill_in=True)
+        return replace(fixed, frames={**fixed.frames, **update.frames}) if update else fixed
+
+    def _true_declarations(self, model: Model, *, fill_in: bool) -> Rewrite | None:
+        facts = Inference(model, variables=self._protection.variables).facts
+        return update_declarations(model, facts, fill_in=fill_in)
 
     def _take(self, step: Rewrite | None) -> None:
         if step:

@@ -142,3 +142,8 @@ def test_a_fusion_that_costs_speed_is_a_near_miss_until_it_is_asked_for():
     assert ops(checked(model, enable="fuse-swish").model) == ["Swish"]
     assert ops(checked(model, opset=24).model) == ["Swish"]
     assert not checked(model, skip="fuse-swish").near_misses
+
+
+def test_fixing_a_size_mends_stale_declarations_in_the_same_step():
+    graph = "g (float[N] x) => (float[1] y) <float[1] a> { a = Relu(x)  y = Neg(a) }"
+    assert_valid(optimize(model_from(graph), dims={"N": 2}, stop_after=1, verify=False).model)
