@@ -11,11 +11,12 @@ _SIZES = ((2, 3, 5), (1,), (4,), (1, 4), (3, 1), (0, 2, 3, 2, 2, 2, 2, 2))
 _SPECIAL = (0.0, np.nan, np.inf, -np.inf, 1e30, -1e30)
 
 
-def session_for(proto):
+def session_for(proto, *, reuse_memory=True):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    options.enable_mem_reuse = reuse_memory
     return onnxruntime.InferenceSession(proto.SerializeToString(), options, enable_fallback=False)
 
 

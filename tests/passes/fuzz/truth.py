@@ -27,7 +27,8 @@ class Witness:
         opened.graph.output.extend(
             onnx.ValueInfoProto(name=name) for name in self._names if name not in exported
         )
-        self._session, self._model = session_for(opened), model
+        # The runtime shares buffers by shapes that ONNX infers, and some of those are wrong.
+        self._session, self._model = session_for(opened, reuse_memory=False), model
 
     def tensors(self, feed):
         results = self._session.run(self._names, feed) if self._names else []
