@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 MAX_SEARCH_SETTING = 1000
 """For generations, the pool and threshold tries."""
+_ERRORS_ONLY = 3
 
 
 def recompute(
@@ -121,9 +122,13 @@ def open_session(
     opened = load(model)
     opened.require_onnx("run")
     settings = carried_settings(opened)
+    if options is None:
+        options = onnxruntime.SessionOptions()
+        # Otherwise the runtime warns about each trained weight, for being an input too.
+        options.log_severity_level = _ERRORS_ONLY
     return new_session(
         opened.files[0].path if opened.is_as_loaded else encode(opened).SerializeToString(),
         settings if sized_arena else replace(settings, arena=None),
-        options or onnxruntime.SessionOptions(),
+        options,
         providers,
     )
