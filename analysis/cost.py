@@ -18,7 +18,7 @@ from graphwright.analysis.violations import Violation
 from graphwright.core import dtypes, operators
 from graphwright.core.collector import collection_paused
 from graphwright.core.limits import MAX_NESTING
-from graphwright.core.model import MAIN, Graph, Model, Node, NodeId, Port, RawAttribute
+from graphwright.core.model import MAIN, Graph, GraphId, Model, Node, NodeId, Port, RawAttribute
 from graphwright.core.order import nested_graphs
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
 from graphwright.core.shapes.infer import InputShapes, infer_shapes
@@ -268,8 +268,7 @@ def _as_model(
         elif fact:
             ports.append(Port.of(name, fact.dtype, fact.static_shape))
     nested = [g for node in function.nodes for g in nested_graphs(node, model.graphs)]
-    # Without its own entry, a function that calls itself meets an unknown operator.
-    graphs = {g.id: g for g in model.graphs.values() if g.id not in (MAIN, function.id)}
+    graphs = _graphs_below(model, function)
     graphs |= {g.id: g.with_nodes(tuple(map(bound, g.nodes))) for g in nested}
     graphs[MAIN] = Graph(
         MAIN,
@@ -280,6 +279,18 @@ def _as_model(
         values,
     )
     return model.changed(graphs=graphs, opsets=function.opsets or model.opsets)
+
+
+def _graphs_below(model: Model, function: Graph) -> dict[GraphId, Graph]:
+    """Only what a call can reach, so that the work does not grow with the other functions."""
+    below: dict[GraphId, Graph] = {}
+    pending = [function]
+    while pending:
+        for inner in model.graphs_run_by(pending.pop()):
+            if inner not in below and inner != function.id:
+                below[inner] = model.graphs[inner]
+                pending.append(below[inner])
+    return below
 
 
 def check_costs(model: Model, costs: Costs) -> Iterator[Violation]:

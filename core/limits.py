@@ -4,7 +4,7 @@ MAX_NODES = 1_000_000
 MAX_EDGES = 10_000_000
 """Of a DOT file, where one line can join every node of a set to every node of another."""
 MAX_NESTING = 30
-"""Levels of If, Loop and Scan bodies. ONNX's own parser gives up just above this."""
+"""Levels of bodies and function calls. ONNX's own parser gives up just above this."""
 MAX_RANK = 64
 """NumPy holds no array with more axes."""
 MAX_FOLDED_BYTES = 128 << 20

@@ -76,7 +76,8 @@ class Node:
 
     @property
     def output(self) -> str:
-        return self.outputs[0]
+        """The name of the first output, or "" if it is absent."""
+        return self.outputs[0] if self.outputs else ""
 
     def input(self, index: int) -> str:
         """The name of an input, or "" if it is absent."""
@@ -263,6 +264,13 @@ class Model:
     def function_called_by(self, node: Node) -> Graph | None:
         return None if node.is_standard else self.functions.get(FunctionKey(node.op, node.overload))
 
+    def graphs_run_by(self, graph: Graph) -> Iterator[GraphId]:
+        """The bodies of its own nodes, and the functions that they call, once for each call."""
+        for node in graph.nodes:
+            yield from node.bodies.values()
+            if function := self.function_called_by(node):
+                yield function.id
+
     @cached_property
     def owners(self) -> Mapping[GraphId, Node]:
         """For each body, the node that holds it."""
@@ -344,6 +352,8 @@ def constant_of(node: Node) -> Tensor | None:
     ((name, value),) = node.attributes.items()
     if isinstance(value, Tensor):
         return value
-    if name in _CONSTANT_TYPES and isinstance(value, int | float | tuple):
+    first = value[0] if isinstance(value, tuple) and value else value
+    is_number = isinstance(first, int if _CONSTANT_TYPES.get(name) == INT64 else int | float)
+    if name in _CONSTANT_TYPES and (is_number or value == ()):
         return Tensor.of(value, _CONSTANT_TYPES[name])
     return None

@@ -5,9 +5,13 @@ import re
 from graphwright.core.errors import InputError
 
 _BINARY = ("B", "KiB", "MiB", "GiB", "TiB")
+_ABSURD = 1e24
+"""Absurd shapes give counts that no float can hold."""
 
 
 def format_bytes(count: float) -> str:
+    if count > _ABSURD:
+        return "over 10^24 B"
     power = 0
     while abs(count) >= 1024 and power < len(_BINARY) - 1:
         count, power = count / 1024, power + 1
@@ -16,6 +20,8 @@ def format_bytes(count: float) -> str:
 
 def format_count(count: float) -> str:
     """As "25.6 M", for parameters and FLOPs."""
+    if count > _ABSURD:
+        return "over 10^24"
     for scale, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(count) >= scale:
             return f"{count / scale:.1f} {prefix}"
@@ -29,7 +35,7 @@ def counted(count: int, noun: str) -> str:
 
 def parse_bytes(text: str) -> int:
     """Read "300MiB", "1.5 GB" or a plain number of bytes."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", text.strip().lower())
+    match = re.fullmatch(r"(\d{1,24}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", text.strip().lower())
     if not match:
         raise InputError(f"{text!r} should be a size such as 300MiB")
     number, prefix, binary = match.groups()

@@ -10,6 +10,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
 from graphwright.core.errors import InputError
+from graphwright.core.io.sanity import require_sane
 from graphwright.core.io.weights import WeightFinder
 from graphwright.core.limits import MAX_NESTING, MAX_NODES, MAX_RANK
 from graphwright.core.model import (
@@ -51,7 +52,7 @@ def decode(
     if not opsets:
         raise InputError("it names no operator set, so it may be cut short")
     ir_version = proto.ir_version
-    return Model(
+    model = Model(
         graphs=dict(sorted(decoder.graphs.items())),
         opsets=opsets,
         ir_version=ir_version,
@@ -63,6 +64,8 @@ def decode(
         files=(file, *weights.data_files.values()) if file else (),
         is_as_loaded=file is not None,
     )
+    require_sane(model)
+    return model
 
 
 def function_defaults(function: Graph) -> dict[str, Any]:

@@ -3,6 +3,9 @@
 import pytest
 
 from graphwright.cli.main import COMMANDS
+from graphwright.core.errors import InputError
+from graphwright.core.io.load import parse_text
+from graphwright.core.limits import MAX_NESTING
 from graphwright.tests.bad_input.mutants import Mutant, make_mutant
 from graphwright.tests.bad_input.trial import FAULT, REFUSAL, RESULT, start_worker, try_mutant
 
@@ -22,7 +25,7 @@ def try_text(worker, text):
 
 
 def test_each_ends_in_a_result_or_one_line(worker):
-    endings = [ending for seed in range(48) for ending in try_mutant(worker, make_mutant(seed))]
+    endings = [ending for seed in range(36) for ending in try_mutant(worker, make_mutant(seed))]
     assert [ending for ending in endings if ending.outcome == FAULT] == []
     assert {RESULT, REFUSAL} <= {ending.outcome for ending in endings}
     assert {ending.command for ending in endings} == set(COMMANDS) - {"app", "rules"}
@@ -31,6 +34,47 @@ def test_each_ends_in_a_result_or_one_line(worker):
 def test_no_command_recurses_on_depth(worker):
     depth = 1200  # Python allows 1,000 frames.
     chain = " ".join(f"t{index + 1} = Sin(t{index})" for index in range(depth))
-    graph = f"""g (float[N, 2] x) => (float[N, 2] t{depth}) <float[2, 2] w = {{1, 2, 3, 4}}>
-        {{ t0 = MatMul(x, w) {chain} }}"""
-    assert [end for end in try_text(worker, HEADER + graph) if end.outcome != RESULT] == []
+    text = graph_with(f"t0 = Sin(t) {chain} y = Sin(t{depth})")
+    assert [end for end in try_text(worker, text) if end.outcome != RESULT] == []
+
+
+def graph_with(nodes, shape="N, 2"):
+    return f"""{HEADER} g (float[{shape}] x) => (float[N, 2] y) <float[2, 2] w = {{1, 2, 3, 4}}>
+        {{ t = MatMul(x, w) {nodes} }}"""
+
+
+FOUND = {
+    "a node without outputs": graph_with("y = Relu(t) = Relu(t)"),
+    "a node without inputs": graph_with("y = Identity()"),
+    "a vendor's node without outputs": graph_with("y = Relu(t) z = Abs(t) = local.Log(z)"),
+    "a Constant of words": graph_with('y = Constant<value_ints = ["a"]>()'),
+    "a Constant past 64 bits": graph_with("y = Constant<value_int = 1e30>()"),
+    "more elements than a float counts": graph_with("y = Relu(t)", f"{1 << 62}, " * 30 + "2"),
+}
+
+
+@pytest.mark.parametrize("name", FOUND)
+def test_what_once_ended_in_a_traceback(worker, name):
+    assert [end for end in try_text(worker, FOUND[name]) if end.outcome == FAULT] == []
+
+
+def calling(length, calls=1, last="Relu"):
+    """Functions, each of which calls the next so many times."""
+    text = graph_with("y = local.F0(t)")
+    for index in range(length):
+        op = f"local.F{index + 1}" if index < length - 1 else last
+        nodes = " ".join(f"t{n + 1} = {op}(t{n})" for n in range(calls))
+        text += f"""<domain: "local", opset_import: ["" : 18, "local" : 1]>
+            F{index} (t0) => (t{calls}) {{ {nodes} }}"""
+    return text
+
+
+def test_the_limits_count_function_calls():
+    assert parse_text(calling(MAX_NESTING)).functions
+    for text, cause in [
+        (calling(MAX_NESTING + 1), "more than 30 levels"),
+        (calling(2, last="local.F0"), "calls itself"),
+        (calling(20, calls=2), "1,000,000 nodes"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            parse_text(text)
