@@ -15,6 +15,7 @@ from graphwright.core.run.inputs import Feed, Inputs, Trial, read_inputs
 from graphwright.core.run.seeds import random_nodes
 from graphwright.core.run.session import RunError, Session, TooSlowError
 from graphwright.core.run.sizes import Dims, Shapes, Sizes, given_sizes, require_agreement
+from graphwright.core.run.switches import untried_settings
 
 _MOST_REJECTIONS = 100
 _BUDGET_SECONDS = 30.0
@@ -58,7 +59,7 @@ def find_runs(
 ) -> Runs:
     """Raises RunError if no generated inputs are accepted; InputError if real ones are not."""
     if not supplied:
-        search = _Search(session, FeedMaker(model, given))
+        search = _Search(session, model, given)
         found = search.run(count)
         if search.was_interrupted and count > 1 and random_nodes(model):
             # A rejected feed may have drawn noise, which a second model would never draw.
@@ -94,9 +95,10 @@ def arrays_in(value: Any) -> list[Any]:
 
 
 class _Search:
-    def __init__(self, session: Session, maker: FeedMaker) -> None:
+    def __init__(self, session: Session, model: Model, given: Sizes) -> None:
         self._session = session
-        self._maker = maker
+        self._model = model
+        self._maker = FeedMaker(model, given)
         self._runs = Runs()
         self._accepted: set[Hashable] = set()
         self._rejected: dict[Hashable, str] = {}
@@ -109,7 +111,7 @@ class _Search:
         runs, working = self._runs, None
         for done, plan in enumerate(PLANS):
             report_progress("Running the model", done, len(PLANS))
-            if len(runs.accepted) >= count:
+            if len(self._accepted) >= count:
                 break
             if self._is_spent():
                 runs.notes.append("the model is slow or large, so fewer inputs were tried")
@@ -119,6 +121,9 @@ class _Search:
                 flipped = replace(working, flipped=not working.flipped)
                 guesses = iter([Guess(), working, flipped])
             try:
+                # The last plan is the empty batch, which callers expect to find last.
+                if plan is PLANS[-1] and runs.accepted:
+                    self._try_switches()
                 found = self._first_accepted(plan, guesses, seed=done)
             except TooSlowError as error:
                 if not runs.accepted:
@@ -156,13 +161,26 @@ class _Search:
                 self._rejected[identity] = str(error)
                 continue
             self._accepted.add(identity)
-            self.was_interrupted = bool(self._rejected)
-            self._runs.accepted.append(Run(trial, outputs))
-            self._bytes += sum(
-                a.nbytes for a in arrays_in([*trial.feed.values(), *outputs.values()])
-            )
+            self._accept(trial, outputs)
             return guess
         return None
+
+    def _try_switches(self) -> None:
+        tried = [run.trial for run in self._runs.accepted]
+        for trial in untried_settings(self._model, self._maker.flags, tried):
+            if self._is_spent():
+                return
+            try:
+                self._accept(trial, self._session.run(trial.feed))
+            except TooSlowError:
+                raise
+            except RunError as error:
+                self._rejected[trial.label] = str(error)
+
+    def _accept(self, trial: Trial, outputs: Feed) -> None:
+        self.was_interrupted = bool(self._rejected)
+        self._runs.accepted.append(Run(trial, outputs))
+        self._bytes += sum(a.nbytes for a in arrays_in([*trial.feed.values(), *outputs.values()]))
 
     def _untried_flags(self) -> list[str]:
         notes = []
