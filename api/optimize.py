@@ -118,7 +118,8 @@ def optimize(
     original.require_unchanged_files()
     if stop_after is not None and stop_after < 0:
         raise InputError("--stop-after takes a number of steps from 0")
-    _require_separate_report(report, output, original)
+    if report is not None:
+        _require_separate_report(report, model, original, output)
     read_inputs(original, inputs)  # A wrong file is reported before the work, not after it.
     sizes = given_sizes(original, dims, shapes)
     settings = Settings(
@@ -200,10 +201,14 @@ def _growth_bytes(given: int | float | str | None) -> float | None:
 
 
 def _require_separate_report(
-    report: FilePath | None, output: FilePath | None, model: Model
+    report: FilePath, source: Source, model: Model, output: FilePath | None
 ) -> None:
-    taken = [*(file.path for file in model.files), *([Path(output)] if output else [])]
-    if report is not None and any(Path(report).resolve() == path.resolve() for path in taken):
+    taken: list[FilePath] = [file.path for file in model.files]
+    if isinstance(source, str | os.PathLike):
+        taken.append(source)  # A model in ONNX text does not list its file.
+    if output is not None:
+        taken += [output, f"{output}.data"]
+    if Path(report).expanduser().resolve() in {Path(p).expanduser().resolve() for p in taken}:
         raise InputError("the report needs a file of its own, not the model's")
 
 

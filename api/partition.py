@@ -152,7 +152,7 @@ def export(
     with ExitStack() as drafts:
         if split is not None:
             chain = drafts.enter_context(
-                drafted_split(model, found.layouts[MAIN], split, **writing)
+                drafted_split(model, found.layouts[MAIN], split, output=output, **writing)
             )
             found = replace(found, split_verification=chain)
         if output is not None:

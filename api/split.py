@@ -39,12 +39,14 @@ def drafted_split(
     layout: Layout,
     folder: str | os.PathLike[str],
     *,
+    output: str | os.PathLike[str] | None = None,
     external_data: ExternalData = "auto",
     **checking: Any,
 ) -> Iterator[Verification]:
     """Draft and verify the pieces, and move them into `folder` if the block succeeds.
 
     `checking` is as for `write_verified`. Pieces of an earlier split in that folder are removed.
+    `output` is a file that the block writes, which the split must not replace.
     """
     manifest_path = Path(folder).expanduser() / MANIFEST_NAME
     earlier = _earlier_files(manifest_path)
@@ -53,7 +55,7 @@ def drafted_split(
         _write_pieces(model, pieces, layout.noun, draft, external_data)
         written = {path.name for path in draft.parent.iterdir()}
         for name in written | earlier:
-            _refuse_to_replace_source(model, manifest_path.with_name(name))
+            _refuse_to_replace(manifest_path.with_name(name), model, output)
 
         def compare(*_models: Model, exact: bool, **sizes: Any) -> Verification:
             return _compare(model, layout, draft, sizes)
@@ -78,7 +80,9 @@ def _earlier_files(manifest_path: Path) -> set[str]:
     return {piece.file + suffix for piece in pieces for suffix in ("", ".data")}
 
 
-def _refuse_to_replace_source(model: Model, path: Path) -> None:
+def _refuse_to_replace(path: Path, model: Model, output: str | os.PathLike[str] | None) -> None:
+    if output is not None and path.resolve() == Path(output).expanduser().resolve():
+        raise InputError(f"{path.name} is a file of the split; give -o another name")
     if path.exists() and any(path.samefile(file.path) for file in model.files):
         raise InputError(f"the split would replace {path.name}, its own source; use another folder")
 

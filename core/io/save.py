@@ -14,6 +14,7 @@ from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.io import wire
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import TEXT_SUFFIX
+from graphwright.core.io.plain import PLAIN_SUFFIXES
 from graphwright.core.io.staging import staged
 from graphwright.core.limits import MAX_PROTOBUF_BYTES, MAX_TEXT_BYTES
 from graphwright.core.model import Model
@@ -48,9 +49,11 @@ def drafted(
     if external_data not in get_args(ExternalData):
         raise unknown_name("external data mode", external_data, get_args(ExternalData))
     target = Path(destination).expanduser()
+    if target.suffix.lower() in PLAIN_SUFFIXES:
+        raise InputError(f"cannot write a model as {target.name}: name it .onnx or {TEXT_SUFFIX}")
     if any(_is_same_file(target, file.path) for file in model.files[1:]):
         raise InputError(f"cannot write {target.name}: it holds the model's external data")
-    with staged(target) as draft, collection_paused():
+    with staged(destination) as draft, collection_paused():
         report_progress("Writing the model")
         if draft.suffix.lower() == TEXT_SUFFIX:
             _write_text(model, draft)
@@ -70,9 +73,14 @@ def _is_same_file(first: Path, second: Path) -> bool:
     return first.exists() and second.exists() and first.samefile(second)
 
 
+def _place(path: Path) -> Path:
+    return path.parent.resolve() / path.name
+
+
 def _data_file_name(model: Model, target: Path) -> str:
     """`OUT.data`, unless the input model keeps its weights there and is not being replaced."""
-    replaces_input = bool(model.files) and _is_same_file(target, model.files[0].path)
+    # Replacing a link to the input leaves the input, so the names count and not the files.
+    replaces_input = bool(model.files) and _place(target) == _place(model.files[0].path)
     beside = (
         f.path.name for f in model.files if _is_same_file(target.parent / f.path.name, f.path)
     )

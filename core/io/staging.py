@@ -14,6 +14,8 @@ from graphwright.core.errors import InputError
 def staged(destination: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a path to write instead. It, and any file beside it, moves into place on success."""
     target = Path(destination).expanduser().absolute()
+    if os.fspath(destination).endswith(("/", os.sep)):
+        raise InputError(f"cannot write {destination}: it is a folder; add a file name")
     try:
         _require_replaceable(target)
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -256,3 +256,8 @@ def test_a_wrong_chain_writes_nothing(tmp_path, monkeypatch):
     with pytest.raises(CheckError, match="differs from the original"):
         graphwright.partition(model_from(DETOUR), tmp_path / "out.onnx", split=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_wrapped_model_cannot_take_the_name_of_a_piece(tmp_path):
+    with pytest.raises(InputError, match="a file of the split"):
+        graphwright.partition(model_from(DETOUR), tmp_path / "01_cpu.onnx", split=tmp_path)

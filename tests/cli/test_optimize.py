@@ -121,3 +121,10 @@ def test_rules_lists_every_rule(capsys):
     assert {"fold-constants", "fuse-attention"} <= set(names)
     assert command("rules") == 0
     assert "fuse-attention" in capsys.readouterr().out
+
+
+def test_the_report_does_not_replace_a_model_in_text(tmp_path, out):
+    source = tmp_path / "model.onnxtxt"
+    save(load("sample:hard_swish"), source)
+    assert command("optimize", source, "-o", out, "--report", source) == 2
+    assert load(source).node_count

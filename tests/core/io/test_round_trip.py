@@ -168,3 +168,18 @@ def test_the_ir_version_rises_only_when_the_result_needs_it():
     result = encode(optimize(model_from(text, opset=8, ir_version=3)).model)
     assert result.ir_version == 3
     assert [port.name for port in result.graph.input] == ["x", result.graph.initializer[0].name]
+
+
+def test_replacing_a_link_leaves_the_weights_of_the_file_that_it_names(tmp_path):
+    source, link = tmp_path / "source.onnx", tmp_path / "link.onnx"
+    onnx.save(rich_model(), source, save_as_external_data=True, location="link.onnx.data")
+    link.hardlink_to(source)
+    model = load(source)
+    save(model, link)
+    model.require_unchanged_files()
+
+
+@pytest.mark.parametrize(("name", "words"), [("out.json", "name it .onnx"), ("new/", "a folder")])
+def test_a_name_that_no_model_could_be_read_from_is_refused(tmp_path, name, words):
+    with pytest.raises(InputError, match=words):
+        save(load(rich_model()), f"{tmp_path}/{name}")
