@@ -12,6 +12,8 @@ from graphwright.core.operators import standard_operators
 _RUNTIME_OPERATORS = frozenset({"SimplifiedLayerNormalization"})
 """ONNX Runtime puts these in the standard domain, though the standard has none."""
 _HEADINGS = {"operator": ("operators", "op", "ops", "op type", "onnx operator", "onnx op", "name")}
+_TITLE = re.compile(r"(^|\s)(operators?|operations|ops)(\s|$)|:\s*$", re.IGNORECASE)
+_LIST_NUMBER = re.compile(r"^[ \t]*\d+[.)] ", re.MULTILINE)
 _YES = frozenset({"yes", "y", "true", "1", "x", "supported", "✓"})
 _NO = frozenset({"no", "n", "false", "0", "", "-", "unsupported", "✗"})
 
@@ -58,12 +60,12 @@ def _with_domain_mark(name: str) -> str:
     if parts is None:
         return name
     domain, op_type = parts.groups()
-    return op_type if domain in ("", "ai.onnx") else f"{domain}{DOMAIN_MARK}{op_type}"
+    return op_type if domain in ("", "ai.onnx", "onnx") else f"{domain}{DOMAIN_MARK}{op_type}"
 
 
 def split_names(text: str) -> list[str]:
     """Names set apart by commas, semicolons, spaces or lines. A # starts a comment."""
-    words = re.split(r"""[\s,;|\[\]"']+""", re.sub(r"#.*", "", text))
+    words = re.split(r"""[\s,;|\[\]"'`]+""", re.sub(r"#.*", "", text))
     return list(filter(_is_word, words))
 
 
@@ -77,11 +79,19 @@ def names_in_file(text: str, *, supported: bool) -> list[str]:
     except InputError as error:
         if str(error).startswith("line"):  # There is a header, and the fault is in a row.
             raise
-        return split_names(text)
+        return split_names(_LIST_NUMBER.sub("", _without_title(text)))
     rows = [row for row in rows if _is_word(row["operator"]) and row["operator"][0] != "#"]
     if any(row["supported"] for row in rows):
         rows = [row for row in rows if _is_ticked(row) == supported]
     return [DOMAIN_MARK.join(filter(None, (row["domain"], row["operator"]))) for row in rows]
+
+
+def _without_title(text: str) -> str:
+    """A title is a first line that speaks of operators or ends in a colon, and names none."""
+    first, _, rest = text.strip().partition("\n")
+    operators = {op.casefold() for op in standard_operators()}
+    names_none = operators.isdisjoint(split_names(first.casefold()))
+    return rest if names_none and _TITLE.search(first) else text
 
 
 def _is_word(text: str) -> bool:
