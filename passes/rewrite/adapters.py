@@ -26,8 +26,10 @@ def _adapts(opset: int, *ops: str) -> Callable[[Adapter], Adapter]:
     return register
 
 
-def needs_adapting(node: Node, opset: int) -> bool:
-    """`opset` is the one after the node's own."""
+def needs_adapting(node: Node, dtype: int, opset: int) -> bool:
+    """`dtype` is that of the node's first input, and `opset` the one after the node's own."""
+    if (node.op, opset) == ("Relu", 19):
+        return dtype == dtypes.INT64
     if (node.op, opset) in _ADAPTERS:
         return True
     lost, changed_defaults = _differences(node.op, opset)
@@ -189,6 +191,12 @@ def _roi_align(call: Call) -> New:
 def _split(call: Call) -> New:
     count = None if call.node.input(1) else len(call.node.outputs)
     return rebuilt(call.node, *call.node.inputs, num_outputs=count)
+
+
+@_adapts(19, "Relu")
+def _wide_integer_relu(call: Call) -> New:
+    """ONNX Runtime has no kernel for int64, and spells the operator out in opset 18 alone."""
+    return op.Max(call.node.inputs[0], Tensor.of(0, dtypes.INT64))
 
 
 @_adapts(20, "DFT")

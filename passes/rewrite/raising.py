@@ -27,6 +27,8 @@ def require_reachable(model: Model, wanted: int) -> None:
         raise InputError(f"the model has opset {current}, which cannot be lowered to {wanted}")
     if 0 < current < FIRST_OPSET:
         raise InputError(f"opset {current} is too old to raise; the oldest is {FIRST_OPSET}")
+    if wanted < FIRST_OPSET:
+        raise InputError(f"opset {wanted} is too old to ask for; the oldest is {FIRST_OPSET}")
     if wanted > defs.onnx_opset_version():
         raise InputError(f"there is no opset {wanted}; the newest is {defs.onnx_opset_version()}")
     highest, obstacle = highest_opset(model)
@@ -73,7 +75,7 @@ def _conversions(editor: Editor, opset: int) -> Iterable[tuple[str, Value]]:
         if not node.is_standard or editor.opset(node.graph) >= opset:
             continue
         try:
-            if needs_adapting(node, opset):
+            if needs_adapting(node, editor.fact(node.input(0)).dtype, opset):
                 call = editor.inference.call(node, proving=False)
                 yield from Replace(node, by=adapted(call, opset)).values.items()
         except (Decline, UnprovedError) as error:

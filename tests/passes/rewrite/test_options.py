@@ -147,3 +147,9 @@ def test_a_fusion_that_costs_speed_is_a_near_miss_until_it_is_asked_for():
 def test_fixing_a_size_mends_stale_declarations_in_the_same_step():
     graph = "g (float[N] x) => (float[1] y) <float[1] a> { a = Relu(x)  y = Neg(a) }"
     assert_valid(optimize(model_from(graph), dims={"N": 2}, stop_after=1, verify=False).model)
+
+
+def test_a_model_without_standard_operators_is_refused_an_ancient_opset():
+    text = '<ir_version: 8, opset_import: ["acme" : 1]> g (float x) => (float y) { y = acme.F(x) }'
+    with pytest.raises(InputError, match="too old to ask for"):
+        optimize(parse_text(text), opset=3)

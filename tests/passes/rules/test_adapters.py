@@ -25,6 +25,7 @@ CASES = [
     (7, _IMAGE, "", "y = Upsample<scales = [1.0, 1.0, 2.0, 1.5]>(x)"),
     (9, _IMAGE, _scales(2, 1.5), 'y = Upsample<mode = "linear">(x, k)'),
     (9, f"{_IMAGE}, float[4] k", _scales(2, 3), 'y = Upsample<mode = "linear">(x, k)'),
+    (18, "int64[N] x", "", "y = Relu(x)"),
     (9, _IMAGE, "", "y, at = TopK<k = 2, axis = 2>(x)"),
     (9, _IMAGE, "", "y, mask = Dropout<ratio = 0.3>(x)"),
     (9, _IMAGE, "", "y = Slice<starts = [1, -3], ends = [9, -1], axes = [2, 3]>(x)"),
