@@ -17,6 +17,7 @@ from onnx import ModelProto, NodeProto, ValueInfoProto, helper
 
 from graphwright.core.dtypes import FLOAT, INT64
 from graphwright.core.errors import InputError
+from graphwright.core.remarks import metadata_of, set_metadata
 from graphwright.core.storage import SourceFile, Span
 from graphwright.core.tensor import Tensor
 
@@ -101,7 +102,7 @@ class Node:
 
     @property
     def metadata(self) -> dict[str, str]:
-        return {e.key: e.value for e in NodeProto.FromString(self.extras).metadata_props}
+        return metadata_of(NodeProto.FromString(self.extras))
 
     @property
     def overload(self) -> str:
@@ -109,7 +110,7 @@ class Node:
 
     def with_metadata(self, key: str, value: str) -> "Node":
         extras = NodeProto.FromString(self.extras)
-        helper.set_metadata_props(extras, {**self.metadata, key: value})
+        set_metadata(extras, key, value)
         return replace(self, extras=extras.SerializeToString())
 
 

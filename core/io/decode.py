@@ -27,6 +27,7 @@ from graphwright.core.model import (
 )
 from graphwright.core.names import Namer
 from graphwright.core.order import running_order
+from graphwright.core.remarks import readable
 from graphwright.core.storage import SourceFile
 
 Scope = ChainMap[str, str]
@@ -82,7 +83,7 @@ def _domain(domain: str) -> str:
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(entry.domain): entry.version for entry in imports}
+    return {_domain(_text(entry.domain)): entry.version for entry in imports}
 
 
 def _text(value: str | bytes) -> str:
@@ -161,7 +162,7 @@ class _Decoder:
             outputs=tuple(map(Port, _resolve(proto.output, scope))),
             nodes=self._nodes(proto.node, graph_id, scope),
             value_info=self._value_info(proto.value_info, scope),
-            function=FunctionKey(op, proto.overload),
+            function=FunctionKey(op, _text(proto.overload)),
             opsets=_opsets(proto.opset_import),
         )
         read = ("name", "domain", "overload", "input", "output", "node", "value_info")
@@ -215,7 +216,7 @@ class _Decoder:
         inputs, outputs = _resolve(proto.input, scope), _resolve(proto.output, scope)
         name = _text(proto.name)
         attributes = {_text(a.name): self.attribute(a, scope) for a in proto.attribute}
-        remarks = [(a.name, a.doc_string) for a in proto.attribute if a.doc_string]
+        remarks = [(a.name, readable(a.doc_string)) for a in proto.attribute if a.doc_string]
         proto.ClearField("attribute")
         for attribute, remark in remarks:
             proto.attribute.add(name=attribute, doc_string=remark)
@@ -223,7 +224,7 @@ class _Decoder:
         return Node(node_id, op, inputs, outputs, attributes, name, graph_id, extras)
 
     def attribute(self, proto: AttributeProto, scope: Scope) -> Any:
-        if not proto.ref_attr_name:
+        if not _text(proto.ref_attr_name):
             match proto.type:
                 case AttributeProto.INT:
                     return proto.i

@@ -11,6 +11,7 @@ from graphwright.core import dtypes
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.io.wire import LARGE_BYTES, NOTE_KEY
 from graphwright.core.limits import MAX_RANK
+from graphwright.core.remarks import readable
 from graphwright.core.storage import SourceFile, Span
 from graphwright.core.tensor import Tensor
 
@@ -40,8 +41,8 @@ class WeightFinder:
         for field in _LOCATING_FIELDS:
             proto.ClearField(field)
         described = TensorProto(
-            name=name if keep_name and name else None,
-            doc_string=proto.doc_string or None,
+            name=readable(name) if keep_name and name else None,
+            doc_string=readable(proto.doc_string) or None,
             metadata_props=proto.metadata_props,
         )
         if data is not None:
@@ -70,7 +71,7 @@ class WeightFinder:
                     pending.extend([value] if isinstance(value, Message) else value)
 
     def _raw_data(self, proto: TensorProto, expected: int) -> bytes | Span | None:
-        where = {entry.key: entry.value for entry in proto.external_data}
+        where = {entry.key: readable(entry.value) for entry in proto.external_data}
         if proto.data_location == TensorProto.EXTERNAL:
             file = self._data_file(where.get("location", ""))
             offset, length = where.get("offset") or "0", where.get("length") or str(expected)

@@ -10,11 +10,12 @@ from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onnx import ModelProto, helper
+from onnx import ModelProto
 
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
 from graphwright.core.operators import RECOMPUTE_MARK
+from graphwright.core.remarks import metadata_of, set_metadata
 from graphwright.core.run.host import as_run_error
 from graphwright.passes.recompute.arena import ALIGNMENT, LARGEST_SETTING, ArenaShape
 
@@ -48,15 +49,13 @@ class Settings:
 
 def with_settings(model: Model, settings: Settings) -> Model:
     extras = ModelProto.FromString(model.extras)
-    entries = {entry.key: entry.value for entry in extras.metadata_props}
-    entries[RECOMPUTE_MARK] = json.dumps({"format": FORMAT, **asdict(settings)})
-    helper.set_model_props(extras, entries)
+    set_metadata(extras, RECOMPUTE_MARK, json.dumps({"format": FORMAT, **asdict(settings)}))
     return model.changed(extras=extras.SerializeToString())
 
 
 def carried_settings(model: Model) -> Settings:
     """Empty for a model that has no plan. A file may set only what a plan needs."""
-    entries = {e.key: e.value for e in ModelProto.FromString(model.extras).metadata_props}
+    entries = metadata_of(ModelProto.FromString(model.extras))
     if RECOMPUTE_MARK not in entries:
         return Settings({})
     try:

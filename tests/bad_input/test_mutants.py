@@ -1,5 +1,6 @@
 """A few dozen of the mutants that `benchmarks.bad_input` runs by the thousand."""
 
+import onnx
 import pytest
 
 from graphwright.cli.main import COMMANDS
@@ -67,6 +68,33 @@ def calling(length, calls=1, last="Relu"):
         text += f"""<domain: "local", opset_import: ["" : 18, "local" : 1]>
             F{index} (t0) => (t{calls}) {{ {nodes} }}"""
     return text
+
+
+def in_remarks(model, text):
+    node = model.graph.node[1]
+    node.attribute[0].doc_string = model.graph.initializer[0].doc_string = text
+    for described in (model, node):
+        described.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=text)
+
+
+def in_a_domain(model, text):
+    model.opset_import.add(domain=text, version=1)
+
+
+def in_a_location(model, text):
+    model.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
+    model.graph.initializer[0].external_data.add(key="location", value=text)
+
+
+@pytest.mark.parametrize(
+    ("place", "outcome"), [(in_remarks, RESULT), (in_a_domain, REFUSAL), (in_a_location, REFUSAL)]
+)
+def test_text_that_is_not_utf8_is_refused_only_in_a_name(worker, place, outcome):
+    model = onnx.parser.parse_model(graph_with("y = Softmax<axis = 1>(t)"))
+    place(model, "Gr__e")
+    content = model.SerializeToString().replace(b"Gr__e", "Größe".encode("cp1252"))
+    endings = try_mutant(worker, Mutant(1, "", "", "mutant.onnx", content))
+    assert [end for end in endings if end.outcome != outcome] == []
 
 
 def test_the_limits_count_function_calls():
