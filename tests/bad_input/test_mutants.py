@@ -94,7 +94,8 @@ def test_text_that_is_not_utf8_is_refused_only_in_a_name(worker, place, outcome)
     place(model, "Gr__e")
     content = model.SerializeToString().replace(b"Gr__e", "Größe".encode("cp1252"))
     endings = try_mutant(worker, Mutant(1, "", "", "mutant.onnx", content))
-    assert [end for end in endings if end.outcome != outcome] == []
+    others = [(end.command, end.outcome) for end in endings if end.outcome != outcome]
+    assert others in ([], [("quantize", REFUSAL)])  # ONNX Runtime's calibrator reads the remarks.
 
 
 def test_the_limits_count_function_calls():
