@@ -118,28 +118,31 @@ def close_up(
     removed: Collection[NodeId] = (),
     added: Collection[NodeId] = (),
     notes: Mapping[str, str] | None = None,
+    weights: Collection[str] = (),
     dark: bool = False,
 ) -> str:
     """A few nodes with the tensors that enter and leave them, as DOT: one side of a rewrite.
 
     Nodes that are neither removed nor added are drawn grey, as context. `notes` gives a tensor a
-    line of text, such as its type or its value.
+    line of text, such as its type or its value. For `weights`, that line stands inside the reader.
     """
     listed, notes = list(nodes), notes or {}
     diagram = Diagram(dark=dark)
     producer = {name: node.id for node in listed for name in node.outputs if name}
     read = dict.fromkeys(name for node in listed for name in node.inputs if name)
+    inside = set(weights) - producer.keys()
     for name in (*read, *producer):
-        if (name in read) != (name in producer):
+        if (name in read) != (name in producer) and name not in inside:
             diagram.text(name, [visible(name, _NAME_LIMIT), notes.get(name, "")])
     for node in listed:
+        held = [notes.get(name, name) for name in node.inputs if name in inside]
         if node.id in removed:
-            diagram.node(node.id, _lines(node, "− "), fill=palette.REMOVED)
+            diagram.node(node.id, [*_lines(node, "− "), *held], fill=palette.REMOVED)
         elif node.id in added:
-            diagram.node(node.id, _lines(node, "+ "), fill=palette.ADDED)
+            diagram.node(node.id, [*_lines(node, "+ "), *held], fill=palette.ADDED)
         else:
-            diagram.node(node.id, _lines(node, ""))
-        for name in filter(None, node.inputs):
+            diagram.node(node.id, [*_lines(node, ""), *held])
+        for name in (name for name in node.inputs if name and name not in inside):
             note = notes.get(name, "") if name in producer else ""
             diagram.edge(producer.get(name, name), node.id, note and f" {note}")
         for name in node.outputs:

@@ -67,6 +67,7 @@ def step_close_up(
             removed={node.id for node in removed},
             added={node.id for node in added},
             notes={short[name]: _note(name, model, facts) for name in noted},
+            weights=[short[name] for name in short if name in model.constants and nodes[2:]],
             dark=dark,
         )
         return source if nodes else ""

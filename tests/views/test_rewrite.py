@@ -25,7 +25,7 @@ def test_every_step_is_drawn_small_and_marked_on_nodes_that_exist(sample):
 
 def test_a_close_up_shows_what_goes_what_comes_and_small_constants():
     *_, (_, _, sides) = pictures(graphwright.optimize("sample:hard_swish", verify=False))
-    assert all(text in sides.before for text in ("− Clip", r"three\n3.0"))
+    assert all(text in sides.before for text in ("− Clip", r"− Add\n3.0"))
     assert "+ HardSwish" in sides.after
 
 
