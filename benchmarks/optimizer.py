@@ -9,7 +9,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
@@ -19,6 +19,7 @@ import click
 from graphwright.api.optimize import optimize
 from graphwright.benchmarks import optimizer_rivals
 from graphwright.benchmarks.optimizer_graphs import write_deep_model, write_heavy_model
+from graphwright.benchmarks.tables import print_table
 from graphwright.core.io.load import load
 from graphwright.core.run.measure import time_models
 from graphwright.passes.rewrite.raising import highest_opset
@@ -59,13 +60,6 @@ def _ours(model: Path, output: Path, *flags: object) -> Outcome:
 
 def _fusing_opset(model: Path) -> int:
     return min(_FUSING_OPSET, highest_opset(load(model))[0])
-
-
-def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    click.echo(f"\n| {' | '.join(headers)} |\n|---|{'--:|' * (len(headers) - 1)}")
-    for row in rows:
-        cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
-        click.echo(f"| {' | '.join(cells)} |")
 
 
 def _with_means(rows: list[list[object]]) -> list[list[object]]:
@@ -114,11 +108,11 @@ def compare_with_rivals(models: Sequence[Path], python: str, output: Path) -> No
                 ours.mebibytes / leanest,
             ]
         )
-    _table(
+    print_table(
         ["Model", "Nodes", "Best rival", "Ours", "Ratio", "With --opset", "Ratio"],
         _with_means(nodes),
     )
-    _table(
+    print_table(
         [
             "Model",
             "CPU s",
@@ -157,7 +151,7 @@ def compare_latency(models: Sequence[Path], seconds: float) -> None:
         "Load time",
         "With --opset",
     ]
-    _table(headers, _with_means(rows))
+    print_table(headers, _with_means(rows))
 
 
 def measure_growth(folder: Path) -> None:
@@ -176,7 +170,7 @@ def measure_growth(folder: Path) -> None:
                 f"{outcome.mebibytes:.0f}",
             ]
         )
-    _table(["Nodes", "After", "CPU s", "Ratio", "Peak MiB"], rows)
+    print_table(["Nodes", "After", "CPU s", "Ratio", "Peak MiB"], rows)
 
 
 def measure_heavy(folder: Path) -> None:
@@ -190,7 +184,7 @@ def measure_heavy(folder: Path) -> None:
         f"{outcome.seconds:.1f}",
         f"{outcome.mebibytes:.0f}",
     ]
-    _table(["Model", "Nodes", "After", "CPU s", "Peak MiB"], [row])
+    print_table(["Model", "Nodes", "After", "CPU s", "Peak MiB"], [row])
 
 
 @click.command(help=__doc__)

@@ -7,7 +7,7 @@ Each measurement is a fresh process, and each ratio compares two runs under the 
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -21,6 +21,7 @@ from graphwright.benchmarks.recompute_oracle import (
     random_problem,
     training_chain,
 )
+from graphwright.benchmarks.tables import print_table
 from graphwright.core.model import Model
 from graphwright.core.run.trials import sample_trials
 from graphwright.core.run.verify import compare_models
@@ -36,12 +37,6 @@ from graphwright.passes.recompute.problem import cheapest_within, unchanged
 MIB = 1 << 20
 _PARTS = ("plans", "mlp", "minilm", "resnet50")
 _RIVAL = SearchOptions(generations=20)
-
-
-def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    print(f"\n### {title}\n")
-    for row in (headers, ["---"] * len(headers), *rows):
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
 def mlp(layers: int, batch: int, width: int) -> Model:
@@ -71,7 +66,7 @@ def worked_example() -> None:
         (name, plan.peak, " ".join(chain.tasks[index].label for index in plan.copies) or "none")
         for name, plan in plans.items()
     ]
-    print_table("Eight layers forward and back", ["Plan", "Peak", "Copies"], rows)
+    print_table(["Plan", "Peak", "Copies"], rows, "Eight layers forward and back")
 
 
 def against_the_optimum() -> None:
@@ -90,7 +85,7 @@ def against_the_optimum() -> None:
                     theirs += rival.peak <= budget and rival.added_flops == best
         rows.append((count, graphs, budgets, ours, theirs))
     headers = ["Nodes", "Graphs", "Budgets that can be met", "Graphwright optimal", "MegEngine"]
-    print_table("Against exhaustive search over every order and every copy", headers, rows)
+    print_table(headers, rows, "Against exhaustive search over every order and every copy")
 
 
 def planning_time() -> None:
@@ -101,7 +96,7 @@ def planning_time() -> None:
     started = time.process_time()
     Planner(training_chain(1000)).plan()
     rows.append(("1,000 layers forward and back", 2000, f"{time.process_time() - started:.1f}"))
-    print_table("Planning time", ["Graph", "Nodes", "CPU s"], rows)
+    print_table(["Graph", "Nodes", "CPU s"], rows, "Planning time")
 
 
 def against_megengine(name: str, study: Study) -> None:
@@ -115,7 +110,7 @@ def against_megengine(name: str, study: Study) -> None:
             f"{p.added_flops / problem.flops:.2%}" if p else "no plan" for p in (refined, ours)
         )
         rows.append((f"{rival.peak / MIB:.1f}", *shares))
-    print_table(f"{name}: added FLOPs at equal peak", ["MiB", "MegEngine", "Graphwright"], rows)
+    print_table(["MiB", "MegEngine", "Graphwright"], rows, f"{name}: added FLOPs at equal peak")
 
 
 def measured_step(name: str, model: Model, **sizes: object) -> None:
@@ -150,7 +145,7 @@ def measured_step(name: str, model: Model, **sizes: object) -> None:
             )
         )
     headers = ["Settings", "Peak MiB", "Times lower", "Over prediction, before", "After"]
-    print_table(f"{name}: measured", [*headers, "Seconds", "More time"], rows)
+    print_table([*headers, "Seconds", "More time"], rows, f"{name}: measured")
     same = compare_models(step.model, result.model, inputs=feed, exact=True)
     print(
         f"\n{step.model.node_count:,} nodes, planned in {seconds:.1f} CPU s. Predicted MiB: "
