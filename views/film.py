@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _SEEN_WHOLE = 20
 """A graph of so few nodes fits the window, and the view need not follow the algorithm."""
-_LOG_ROWS = 10
 _NAME_LIMIT = 14
 
 
@@ -33,8 +32,10 @@ class Table:
     """Whether the last row is what the step has just added."""
 
     @classmethod
-    def log(cls, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> "Table":
-        return cls(headers, rows[-_LOG_ROWS:], is_log=True)
+    def log(
+        cls, headers: Sequence[str], rows: Sequence[Sequence[object]], latest: int = 10
+    ) -> "Table":
+        return cls(headers, rows[-latest:], is_log=True)
 
     def to_html(self) -> str:
         return html.table(self.rows, self.headers, kind="state log" if self.is_log else "state")
@@ -43,7 +44,8 @@ class Table:
 @dataclass(frozen=True, eq=False)
 class Frame:
     model: Model
-    facts: Facts
+    facts: Facts = field(default_factory=dict)
+    """Without them edges have no labels, and more of the graph fits the window."""
     overlay: Overlay = field(default_factory=Overlay)
     table: Table | None = None
     nodes: Sequence[NodeId] = ()
@@ -53,8 +55,7 @@ class Frame:
     """Gives DOT. Like `chart`, it takes `dark=`, and is called only if the frame is looked at."""
 
     @classmethod
-    def of(cls, model: Model) -> "Frame":
-        """The bare graph, with the types of its tensors."""
+    def with_types(cls, model: Model) -> "Frame":
         return cls(model, {n: Fact(f.dtype, f.shape) for n, f in infer_shapes(model).items()})
 
     @cached_property

@@ -25,9 +25,9 @@ _HEADERS = ("Stream", "Ancestors, level by level")
 def _on_streams(model: Model) -> tuple[Schedule, Frame]:
     """As many streams as the graph can use."""
     schedule = Workload(model, None, None, ()).schedule(None)
-    notes = {node: f"stream {stream}" for node, stream in schedule.stream_of.items()}
+    notes = {node: str(stream) for node, stream in schedule.stream_of.items()}
     overlay = replace(streams_overlay(schedule), notes=notes)
-    return schedule, replace(Frame.of(model), overlay=overlay)
+    return schedule, Frame(model, overlay=overlay)
 
 
 def play(model: Model) -> Film:
@@ -82,7 +82,7 @@ def exercise(model: Model) -> Exercise:
     schedule, frame = _on_streams(model)
     numbers = [str(stream) for stream in range(len(schedule.streams))]
     questions = [Several(f"Ancestors of stream {number}", numbers) for number in numbers]
-    task = "Each node carries its stream. For each stream, pick the streams that are its ancestors."
+    task = "The number on a node is its stream. For each stream, pick those that are its ancestors."
     return Exercise(task, frame, questions, partial(_mark, model))
 
 
@@ -113,15 +113,15 @@ neither keep the search going nor make the stream its own ancestor.
 """,
     play=play,
     credit="""
-From **MindSpore**, whose memory planner SOMAS finds the ancestors of each stream by this search.
+From **MindSpore**, whose memory planner SOMAS began with this search for each stream's ancestors.
 """,
     temptation="""
 **Take the transitive closure**: list whatever you can reach by going back along the arrows. On a
 graph of nodes, that is just right.
 
 But streams can take turns, so that data leaves a stream and comes back to it. The closure then
-makes a stream its own ancestor, as if it had to finish before it could start. The search in SOMAS
-had this very fault in 2020.
+makes a stream its own ancestor, as if it had to finish before it could start. An early search in
+SOMAS had this very fault.
 
 Cycles are also why ancestry cannot say who may share memory. That is the next lesson.
 """,

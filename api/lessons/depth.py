@@ -20,7 +20,7 @@ from graphwright.views.film import Film, Frame, Table
 
 
 def play(model: Model) -> Film:
-    bare = Frame.of(model)
+    bare = Frame(model)
     steps = [
         replace(step, sentence=f"Node {model.nodes[step.nodes[0]].label}. {step.sentence}")
         for step in depth_steps(model)
@@ -62,7 +62,7 @@ def _judge(model: Model, level: Mapping[NodeId, int]) -> Verdict:
         notes={node: f"depth {depth}" for node, depth in level.items()},
     )
     praise = "Every edge leads downwards, and no node lies deeper than an edge forces it to."
-    return Verdict(in_words(model, violations), replace(Frame.of(model), overlay=overlay), praise)
+    return Verdict(in_words(model, violations), Frame(model, overlay=overlay), praise)
 
 
 def by_breadth_first_search() -> Verdict:
@@ -80,7 +80,7 @@ def exercise(model: Model) -> Exercise:
     origin = "A node that waits for no other" if model.is_plain else "An input"
     task = f"Give each node its depth. {origin} is at depth 0."
     questions = [Number(model.nodes[node].label) for node in nodes]
-    return Exercise(task, Frame.of(model), questions, partial(_mark, model, nodes))
+    return Exercise(task, Frame(model), questions, partial(_mark, model, nodes))
 
 
 def _mark(model: Model, nodes: list[NodeId], answers: Answers) -> Verdict:

@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
+
+from plotly import graph_objects as go
 
 from graphwright.analysis.memory.check import check_sharing
 from graphwright.analysis.memory.plan import MemoryPlan, Slot, describe_gap
@@ -30,7 +32,7 @@ def _plan(model: Model, streams: int = _STREAMS) -> MemoryResult:
 
 def _on_streams(model: Model, plan: MemoryPlan) -> Frame:
     sizes = {plan.dag.producer[name]: format_bytes(s.size) for name, s in plan.slots.items()}
-    return replace(Frame.of(model), overlay=replace(streams_overlay(plan.schedule), notes=sizes))
+    return Frame(model, overlay=replace(streams_overlay(plan.schedule), notes=sizes))
 
 
 def _row(plan: MemoryPlan, name: str) -> tuple[object, ...]:
@@ -53,7 +55,7 @@ def play(model: Model) -> Film:
             marks=[Mark("Placed now", palette.TEXT, step.nodes, step.tensors)],
             dimmed=[node for later in steps[done:] for node in later.nodes],
         )
-        table = Table.log(_HEADERS, rows[:done])
+        table = Table.log(_HEADERS, rows[:done], latest=6)
         so_far = partial(chart, marked=step.tensors, placed=placed)
         frames.append(Frame(model, bare.facts, overlay, table, step.nodes, so_far))
     outcome = (
@@ -77,10 +79,15 @@ def _judge(model: Model, plan: MemoryPlan, offsets: Mapping[str, int]) -> Verdic
     frame = replace(
         _on_streams(model, plan),
         table=Table(_HEADERS, [_row(laid_out, name) for name in slots]),
-        chart=partial(arena_chart, model, laid_out, marked=harmful),
+        chart=partial(_see_through_chart, model, laid_out, marked=harmful),
     )
     praise = f"No interleaving overwrites a tensor that is still in use, in {arena:,} bytes."
     return Verdict(faults, frame, praise)
+
+
+def _see_through_chart(model: Model, plan: MemoryPlan, **options: Any) -> go.Figure:
+    """In a wrong layout rectangles overlap, and one must not hide the other."""
+    return arena_chart(model, plan, **options).update_traces(marker_opacity=0.65)
 
 
 def by_one_timeline() -> Verdict:

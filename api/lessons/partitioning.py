@@ -26,7 +26,7 @@ _HEADERS = ("Node", "Its group", "Must not join")
 
 
 def _grouped(model: Model, layout: Layout) -> Frame:
-    return replace(Frame.of(model), overlay=partition_overlay({MAIN: layout}))
+    return Frame(model, overlay=partition_overlay({MAIN: layout}))
 
 
 def play(model: Model) -> Film:
@@ -36,7 +36,9 @@ def play(model: Model) -> Film:
     frames = [replace(result, overlay=partition_overlay({MAIN: replace(layout, groups=())}))]
     for done, step in enumerate(steps, start=1):
         state = replay(steps, done)
-        overlay, table = step_overlay(layout, state, step), _sets(model, state)
+        # The table has the excluded sets, which would crowd the picture.
+        overlay = replace(step_overlay(layout, state, step), title="", notes={})
+        table = _sets(model, state)
         frames.append(replace(result, overlay=overlay, table=table, nodes=step.nodes[:1]))
     steps.append(Step("finish", "Groups of one node are dissolved, and the rest numbered afresh."))
     frames.append(replace(result, table=_members(model, layout.groups)))
@@ -120,7 +122,7 @@ and comes back, the group waits on itself. Which of these nodes can go together?
     method="""
 One pass in running order. Each node joins the groups of its producers, unless they are in its
 **excluded set**: the groups that reach it by way of a node outside them. Nodes inherit these
-sets, which are kept as intervals of group numbers, such as [0, 2].
+sets, which are kept as intervals of group numbers: [0,2] stands for 0, 1 and 2.
 """,
     play=play,
     credit="""
@@ -131,9 +133,9 @@ closes a cycle on this very graph, so ours also confirms each join on the graph 
 **Check each group on its own.** A group is *convex* if no path leaves it and comes back. Surely
 convex groups are safe?
 
-Both of these are convex. Yet the first feeds the second through one Softmax, and the second feeds
-the first through the other. Once each is a single node, neither can start. A cycle can run
-through several groups, so they must be checked together.
+In this smaller graph, both groups are convex. Yet the first feeds the second through one Softmax,
+and the second feeds the first through the other. Once each is a single node, neither can start.
+A cycle can run through several groups, so they must be checked together.
 """,
     give_in=by_convex_groups,
     realistic_sample="transformer",

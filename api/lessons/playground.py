@@ -62,10 +62,11 @@ def sketch_of_lesson(name: str) -> Sketch:
 
 
 def examples() -> dict[str, Sketch]:
+    tangle = rewriting.LESSON.exercise_graph.lstrip()
     return {
         "A graph in ONNX text": Sketch(_NORM),
         "A plain graph in DOT": Sketch(_PLAIN, "depth"),
-        "Three rules with priorities": sketch_of_lesson(REWRITING),
+        "Rules whose order matters": Sketch(tangle, REWRITING, rewriting.RULES),
         "A rule that is wrong": Sketch(_NORM, REWRITING, _WRONG_RULE),
     }
 
@@ -98,7 +99,7 @@ def try_sketch(sketch: Sketch) -> Outcome:
         model = read_graph(sketch.graph)
     except InputError as error:
         return Outcome(graph_fault=Fault(str(error), line_of(str(error))))
-    drawn = Outcome(Frame.of(model))
+    drawn = Outcome(Frame.with_types(model))
     try:
         if sketch.chosen_pass == DRAW:
             return drawn

@@ -56,7 +56,7 @@ def _row(step: Step, target: float) -> tuple[object, ...]:
 
 
 def play(model: Model) -> Film:
-    result, bare = _search(model), Frame.of(model)
+    result, bare = _search(model), Frame(model)
     steps = [step for step in result.outcome.steps if step.action == "cut"]
     rows = [_row(step, result.target) for step in steps]
     frames = [replace(_frame(result, bare, frozenset()), chart=partial(depth_chart, result, ()))]
@@ -82,7 +82,7 @@ def _judge(result: QuantizeResult, depth: int) -> Verdict:
     model, cuts = result.lineage.original, _cuts(result)
     errors = {each: cut.error for each, cut in cuts.items()}
     faults = in_words(model, check_best_cut(errors, result.target, "front", depth))
-    frame = _frame(result, Frame.of(model), cuts[depth].low)
+    frame = _frame(result, Frame(model), cuts[depth].low)
     praise = f"Here {verdict(errors[depth], result.target)}. No earlier cut was found to meet it."
     # One earlier cut is reason enough. The last one gives the least away.
     return Verdict(faults[:1] if errors[depth] > result.target else faults[-1:], frame, praise)
@@ -101,7 +101,7 @@ def exercise(model: Model) -> Exercise:
         f"All in 8 bits, the error is {format_error(cuts[0].error)}; the target is "
         f"{result.target:.3g}. Find the earliest cut that meets it. Each check looks up one "
         "measurement: how few do you need?",
-        _frame(result, Frame.of(model), cuts[0].low),
+        _frame(result, Frame(model), cuts[0].low),
         [Choice("Keep float up to depth", list(map(str, cuts)))],
         partial(_mark, result),
     )
@@ -129,7 +129,8 @@ can afford only a handful of runs.
     method="""
 Keep everything in float **up to one depth**, and lower the rest. Now there is one number to find,
 and the error mostly falls as it grows. So **bisect**: try the middle, and keep the half that
-holds the answer. The curve is measured for you to see; the search knows only the numbered points.
+holds the answer. The search knows only the numbered points. The blue curve is measured for you to
+see, and the green one is the mirror image: float from that depth on.
 """,
     play=play,
     credit="""

@@ -22,6 +22,7 @@ from graphwright.views.recompute import Load, live_chart, step_overlay
 from graphwright.views.text import visible
 
 _GENERATIONS = 6
+_MOST_NAMED = 4
 _HEADERS = ("Split after", "Peak", "Copies")
 
 
@@ -48,19 +49,22 @@ def _frame(study: Study, bare: Frame, step: Step, budget: int | None = None) -> 
 
 def _row(problem: Problem, step: Step) -> tuple[object, ...]:
     plan, splits = cast(Plan, step.state["plan"]), cast(Splits, step.state["splits"])
-    labels = ", ".join(problem.tasks[index].label for index in splits[:-1])
-    return visible(labels, 44) or "–", format_bytes(plan.peak), len(plan.copies)
+    labels = [visible(problem.tasks[index].label, 16) for index in splits[:-1]]
+    more = f" and {len(labels) - _MOST_NAMED} more" if len(labels) > _MOST_NAMED else ""
+    return ", ".join(labels[:_MOST_NAMED]) + more or "–", format_bytes(plan.peak), len(plan.copies)
 
 
 def play(model: Model) -> Film:
     study, steps = _study(model), list[Step]()
-    problem, bare = study.problem, Frame.of(study.model)
+    problem, bare = study.problem, Frame(study.model)
     plan = plan_like_megengine(problem, None, study.options, steps).plan
     rows = [_row(problem, step) for step in steps]
     before = {"Keeping everything": _load(problem, unchanged(problem))}
     frames = [replace(bare, chart=partial(live_chart, before, study.model, None))]
     for done, step in enumerate(steps, start=1):
-        frames.append(replace(_frame(study, bare, step), table=Table.log(_HEADERS, rows[:done])))
+        frames.append(
+            replace(_frame(study, bare, step), table=Table.log(_HEADERS, rows[:done], latest=6))
+        )
     outcome = f"From {format_bytes(unchanged(problem).peak)} to {describe_plan(problem, plan)}."
     return Film(steps, frames, outcome)
 
@@ -73,7 +77,7 @@ def _judge(study: Study, plan: Plan, splits: Splits, budget: int) -> Verdict:
     problem = study.problem
     step = plan_step(problem, "answer", "This gives", plan, splits=splits)
     faults = in_words(study.model, check_schedule(problem, plan.schedule, budget))[:1]
-    frame = _frame(study, Frame.of(study.model), step, budget)
+    frame = _frame(study, Frame(study.model), step, budget)
     return Verdict([step.sentence, *faults] if faults else [], frame, step.sentence)
 
 
@@ -89,11 +93,13 @@ def exercise(model: Model) -> Exercise:
     study = _study(model)
     budget, labels = _lowest_peak(study), [task.label for task in study.problem.tasks[:-1]]
     start = unchanged(study.problem).peak
+    if budget == start:
+        raise InputError("no split points lower this graph's peak, so it makes no exercise")
     return Exercise(
         f"Keeping everything takes {format_bytes(start)}. Choose split points that bring the peak "
         f"down to {format_bytes(budget)}. A tensor is not freed if the very next block reads it, "
         "so two blocks never save anything.",
-        Frame.of(study.model),
+        Frame(study.model),
         [Several("End a block after", labels)],
         partial(_mark, study, labels, budget),
     )

@@ -126,16 +126,18 @@ def exercise(model: Model, rule_text: str = RULES) -> Exercise:
     if not 2 <= len(rules) <= len(Priority):
         raise InputError(f"an exercise in priorities needs 2 to {len(Priority)} rules of your own")
     names = [rule.name for rule in rules]
-    sizes = {
+    runs = {
         order: run(model, with_priorities(rules, dict(zip(names, order, strict=True))))
         for order in permutations(list(PRIORITIES)[: len(rules)])
     }
-    counts = {order: done.model.node_count for order, done in sizes.items()}
+    counts = {order: done.model.node_count for order, done in runs.items()}
     worst, goal = max(counts, key=counts.__getitem__), min(counts.values())
+    if counts[worst] == goal:
+        raise InputError("every order of these rules leaves as many nodes, so there is no exercise")
     rows = [(r.name, *("; ".join(r.example.lines(s)) for s in ("before", "after"))) for r in rules]
     return Exercise(
         f"Set the rules' priorities so that the graph ends with {counted(goal, 'node')}.",
-        replace(Frame.of(model), table=Table(("Rule", "Looks for", "Puts there"), rows)),
+        replace(Frame.with_types(model), table=Table(("Rule", "Looks for", "Puts there"), rows)),
         [
             Choice(name, list(PRIORITIES), PRIORITIES[level].value)
             for name, level in zip(names, worst, strict=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import streamlit as st
 
@@ -72,15 +71,11 @@ def _show_link(caption: str, place: Place) -> None:
 
 
 def _show_downloads(film: Film, title: str, stem: str) -> None:
+    """A file is made only when its button is pressed."""
+    files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
+        "SVG frames": (f"{stem}-frames.zip", lambda: in_child(svg_frames, film, title)),
+        "One offline page": (f"{stem}.html", lambda: in_child(offline_page, film, title)),
+    }
     with st.container(horizontal=True):
-        for label, export, suffix in (
-            ("SVG frames", svg_frames, "-frames.zip"),
-            ("One offline page", offline_page, ".html"),
-        ):
-            st.download_button(
-                label,
-                partial(in_child, export, film, title),
-                stem + suffix,
-                on_click="ignore",
-                icon=":material/download:",
-            )
+        for label, (name, make) in files.items():
+            st.download_button(label, make, name, on_click="ignore", icon=":material/download:")

@@ -39,7 +39,7 @@ def show_playground(desk: Desk) -> None:
             for fault in (outcome.graph_fault, *outcome.rule_faults, outcome.pass_fault):
                 _show_fault(fault)
         return
-    editor, result = st.columns([7, 13], gap="medium")
+    editor, result = st.columns([3, 5], gap="medium")
     with result:
         with st.container(key="learn-trouble"):
             outcome = run_job("Running", try_sketch, sketch)

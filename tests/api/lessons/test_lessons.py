@@ -1,6 +1,7 @@
 import io
 import pickle
 import zipfile
+from importlib import import_module
 from xml.etree import ElementTree
 
 import pytest
@@ -86,6 +87,14 @@ def test_an_exercise_is_marked_with_a_reason(name):
     exercise = pickle.loads(pickle.dumps(lesson_exercise(name)))
     assert not exercise.mark(right).faults
     assert reason in " ".join(exercise.mark(wrong).faults)
+
+
+@pytest.mark.parametrize("lesson", LESSONS.values(), ids=LESSONS)
+def test_the_command_that_a_lesson_shows_is_well_formed(lesson):
+    name, *flags = lesson.command
+    command = import_module(f"graphwright.cli.{name}").command
+    sample = f"sample:{lesson.realistic_sample}"
+    assert sample in command.make_context(name, [sample, *flags]).params.values()
 
 
 def test_a_safe_layout_that_wastes_room_is_not_right():

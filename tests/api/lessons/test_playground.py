@@ -75,6 +75,12 @@ def test_priorities_change_the_order_of_the_steps():
     assert try_sketch(moved).film.steps[0].action == "factor"
 
 
+@pytest.mark.parametrize("name", ["rewriting", "recomputation"])
+def test_an_exercise_that_cannot_be_got_wrong_is_refused(name):
+    sketch = replace(sketch_of_lesson(name), graph=ONNX, is_exercise=True)
+    assert "no exercise" in try_sketch(sketch).pass_fault.message
+
+
 def test_a_gallery_example_can_be_edited():
     shown = demonstrate("merge-transposes")
     assert (len(shown.before.model.nodes), len(shown.after.model.nodes)) == (2, 1)
