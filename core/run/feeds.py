@@ -82,6 +82,14 @@ class Guess:
     """Whether each flag has the opposite of the planned value."""
 
 
+def _unranked_shape(guess: Guess) -> tuple[int, ...]:
+    """An image, or else long in its last axis alone: a large cube takes seconds to draw."""
+    side = guess.window or guess.length or 8
+    if guess.rank == 4:
+        return (guess.batch or 2, 3, min(side, 224), min(side, 224))
+    return (*(min(side, 8),) * (guess.rank - 1), side) if guess.rank else ()
+
+
 class FeedMaker:
     def __init__(self, model: Model, given: Sizes) -> None:
         self._model = model
@@ -199,8 +207,7 @@ class FeedMaker:
     def _shapes(self, symbols: Mapping[str, int], guess: Guess) -> dict[str, tuple[int, ...]]:
         """Of the required inputs that are tensors."""
         known = {**bound_shapes(self._model, symbols), **self._given.shapes}
-        side = guess.window or guess.length or 8
-        unranked = (guess.batch or 2, 3, side, side) if guess.rank == 4 else (side,) * guess.rank
+        unranked = _unranked_shape(guess)
         return {
             port.name: known.get(port.name, () if port.name in self.flags else unranked)
             for port in self._model.required_inputs

@@ -1,5 +1,7 @@
 """A few dozen of the mutants that `benchmarks.bad_input` runs by the thousand."""
 
+import math
+
 import onnx
 import pytest
 
@@ -7,6 +9,8 @@ from graphwright.cli.main import COMMANDS
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import parse_text
 from graphwright.core.limits import MAX_NESTING
+from graphwright.core.run.feeds import FeedMaker, Plan
+from graphwright.core.run.sizes import given_sizes
 from graphwright.tests.bad_input.mutants import Mutant, make_mutant
 from graphwright.tests.bad_input.trial import FAULT, REFUSAL, RESULT, start_worker, try_mutant
 
@@ -57,6 +61,14 @@ FOUND = {
 @pytest.mark.parametrize("name", FOUND)
 def test_what_once_ended_in_a_traceback(worker, name):
     assert [end for end in try_text(worker, FOUND[name]) if end.outcome == FAULT] == []
+
+
+def test_guesses_for_an_input_of_unknown_rank_stay_small():
+    model = parse_text(graph_with("y = Relu(t)", shape=""))
+    maker = FeedMaker(model, given_sizes(model))
+    shapes = [maker.identity(Plan(), guess)[0][0] for guess in maker.guesses()]
+    assert {len(shape) for shape in shapes} == {0, 1, 2, 3, 4}
+    assert max(map(math.prod, shapes)) < 2_000_000
 
 
 def calling(length, calls=1, last="Relu"):
