@@ -38,6 +38,20 @@ def test_the_gallery_opens_an_example_in_the_playground(run_page):
     assert not run.app.error
 
 
+def test_moving_a_rule_to_another_priority_changes_the_result(run_page):
+    run = press(run_page("learn"), "Playground")
+    run.app.selectbox(key="learn-example").set_value("Rules whose order matters")
+    run.settle()
+
+    def fired():
+        return [step.action for step in run.space.settings["learn-playground.playhead"].steps]
+
+    assert fired() == ["cancel", "factor", "fixed point"]
+    run.app.button_group(key="learn-priority-cancel").set_value("final")
+    run.settle()
+    assert fired() == ["subtract", "fixed point"]
+
+
 def shared_links(visitor):
     visitor.click("Share")
     links = visitor.page.get_by_test_id("stPopoverBody").locator("code")
