@@ -16,7 +16,9 @@ _FAILED_NODE = re.compile(
     r"Non-zero status code returned while running (\S+) node\. "
     r"Name:('.*?') Status Message:"
 )
-_SOURCE_LOCATION = re.compile(r"\S+\.(?:cc|h|cpp):\d+ (?:[^()]*::[^()]*\(.*?\)(?: const)? )?")
+_SOURCE_LOCATION = re.compile(
+    r"\S+\.(?:cc|h|cpp):\d+ (?:[^()]*::[^()]*\(.*?\)(?: const)? )?(?:\[with .*?\] )?"
+)
 
 _sessions: dict[str, Any] = {}
 
