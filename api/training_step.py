@@ -19,7 +19,7 @@ from graphwright.passes.training.backward import LEAST_OPSET, NoGradientError, w
 from graphwright.passes.training.embeddings import with_lean_embedding_gradients
 from graphwright.passes.training.losses import choose_output, loss_named, with_loss
 from graphwright.passes.training.step import TrainingStep
-from graphwright.passes.training.weights import choose_weights, with_feedable
+from graphwright.passes.training.weights import choose_weights, stopped_weights, with_feedable
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,8 @@ class TrainingStepResult:
     fixed: Sizes
     """The axes that are no longer dynamic."""
     check: GradientCheck
+    notes: tuple[str, ...] = ()
+    """Which weights get a gradient of zero, and why."""
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -51,6 +53,7 @@ class TrainingStepResult:
             "opset_before": self.opset_before,
             "opset_after": self.model.opset,
             "fixed": self.fixed.to_json(),
+            "notes": list(self.notes),
             "verified": self.check.status == "passed",
             "gradient_check": self.check.to_json(),
         }
@@ -84,6 +87,7 @@ def training_step(
     opened.require_onnx("differentiate")
     judged = choose_output(opened, prediction)
     weights = choose_weights(opened, judged, train, freeze)
+    notes = _note_stopped(opened, weights, judged)
     forward = with_feedable(opened, weights)
     fixed, every = given_sizes(opened, dims, shapes), choose_sizes(opened, dims, shapes, inputs)
     build = partial(_build, forward, loss, judged, weights)
@@ -120,7 +124,20 @@ def training_step(
         opened.opset,
         fixed,
         check,
+        notes,
     )
+
+
+def _note_stopped(model: Model, weights: Sequence[str], prediction: str) -> tuple[str, ...]:
+    """A step in which every gradient is zero could train nothing, so it is refused."""
+    stopped = stopped_weights(model, weights, prediction)
+    if not stopped:
+        return ()
+    name, node = next(iter(stopped.items()))
+    cause = f"the operator {node.op} (node {node.label!r}) lets no gradient through to {name!r}"
+    if len(stopped) == len(weights):
+        raise NoGradientError(f"cannot differentiate {model.name}: {cause}")
+    return (f"the gradient is always zero for {len(stopped):,} of the weights: {cause}",)
 
 
 def _build(

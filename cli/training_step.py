@@ -56,6 +56,8 @@ def command(model: str, output: str, as_json: bool, **options: Any) -> None:
         say(f"  fixed      {result.fixed.describe()}")
     if dynamic := symbol_names(step):
         say(f"  dynamic    {', '.join(dynamic)} (fix them with --dim for a leaner step)")
+    for note in result.notes:
+        say(f"  note       {note}")
     summary = result.check.summary
     say(summary[0].upper() + summary[1:])
     say(f"Wrote {output}")

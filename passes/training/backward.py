@@ -23,6 +23,8 @@ from graphwright.passes.training.weights import nodes_on_gradient_path
 
 LEAST_OPSET = 16
 """The gradient of a Gather is a ScatterND that adds."""
+_TAKEN_FOR_CONSTANT = frozenset({"Det"})
+"""onnx-ad gives these a gradient of zero, which is wrong."""
 _PREFIX = "graphwright_adjoint_"
 _LARGEST_COPIED_BYTES = 4096
 """onnx-ad reads small constants, such as axes. Larger ones stay on disk."""
@@ -67,7 +69,7 @@ def _refuse_unknown_operators(model: Model, weights: Sequence[str], loss: str) -
     for outer in nodes_on_gradient_path(model, weights, loss):
         inner = (node for body in nested_graphs(outer, model.graphs) for node in body.nodes)
         for node in (outer, *inner):
-            if not node.is_standard:
+            if not node.is_standard or node.op in _TAKEN_FOR_CONSTANT:
                 raise NoGradientError(
                     f"cannot differentiate {model.name}: the operator {node.op} "
                     f"(node {node.label!r}) has no gradient"

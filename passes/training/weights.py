@@ -17,6 +17,12 @@ _NOT_LEARNED = {"BatchNormalization": (3, 4), "Pow": (1,)}
 """Inputs that have a gradient, but are statistics of the data or part of a formula."""
 _MASKED = -1e4
 _SHAPE_ONLY = frozenset({"Shape", "Size"})
+_STEPWISE = frozenset(
+    """And ArgMax ArgMin Bernoulli Ceil DynamicQuantizeLinear Equal Floor Greater GreaterOrEqual
+    Hardmax IsInf IsNaN Less LessOrEqual Multinomial NonMaxSuppression NonZero Not OneHot Or
+    QuantizeLinear Round Sign Xor""".split()  # noqa: SIM905
+)
+"""Their results move only in jumps, so their gradient is zero wherever they have one."""
 _FIRST_IR_WITH_DEFAULTS = 4
 
 
@@ -36,7 +42,7 @@ def choose_weights(
     usual = _usual_weights(model, stored, feeding)
     chosen = _matching(train, stored, usual) if train else usual
     chosen -= _matching(freeze, stored, stored)
-    if idle := [name for name in train if name in chosen and name not in feeding]:
+    if idle := sorted(chosen - feeding):
         raise InputError(f"{idle[0]!r} cannot be trained: no gradient of {output!r} reaches it")
     weights = tuple(name for name in stored if name in chosen and name in feeding)
     if not weights:
@@ -63,7 +69,7 @@ def _is_mask(tensor: Tensor) -> bool:
 def _matching(patterns: Iterable[str], names: Collection[str], usual: Collection[str]) -> set[str]:
     """A pattern finds only usual weights. Any other has to be named in full."""
     found = set()
-    for pattern in patterns:
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
         matches = [pattern] if pattern in names else [n for n in usual if fnmatchcase(n, pattern)]
         if not matches:
             raise unknown_name("float weight", pattern, names)
@@ -89,6 +95,33 @@ def _is_learned(model: Model, node: Node, index: int) -> bool:
     category = schema.inputs[min(index, len(schema.inputs) - 1)].differentiation_category
     is_setting = category == defs.OpSchema.DifferentiationCategory.NonDifferentiable
     return not is_setting and index not in _NOT_LEARNED.get(node.op, ())
+
+
+def stopped_weights(model: Model, weights: Iterable[str], output: str) -> dict[str, Node]:
+    """The weights whose every way to `output` leads through a stepwise node, and such a node."""
+    reached: set[str] = {output}
+    stopped: dict[str, Node] = {}
+    for node in reversed(model.graph.nodes):
+        if node.op in _SHAPE_ONLY:
+            continue
+        read = [
+            name for at, name in enumerate(node.inputs) if name and _is_learned(model, node, at)
+        ]
+        read += captures(node, model.graphs)
+        if reached.isdisjoint(node.outputs):
+            if stop := next((stopped[name] for name in node.outputs if name in stopped), None):
+                stopped.update(dict.fromkeys(read, stop))
+        elif _is_stepwise(node):
+            stopped.update(dict.fromkeys(read, node))
+        else:
+            reached.update(read)
+    return {name: stopped[name] for name in weights if name in stopped and name not in reached}
+
+
+def _is_stepwise(node: Node) -> bool:
+    if node.op == "Cast":
+        return node.attributes.get("to") in dtypes.INTEGERS | {dtypes.BOOL}
+    return node.op in _STEPWISE
 
 
 def nodes_on_gradient_path(model: Model, weights: Iterable[str], output: str) -> list[Node]:

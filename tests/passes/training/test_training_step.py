@@ -82,6 +82,11 @@ def test_names_that_the_step_wants_may_be_taken():
         ("y = vendor.Relu(p)", {}, "vendor::Relu"),
         ("y = Dropout(p, half, yes)", {}, "Dropout"),
         ("s = SplitToSequence(p) y = ConcatFromSequence<axis = 0>(s)", {}, "ConcatFromSequence"),
+        ("y = Hardmax(p)", {}, "Hardmax .* no gradient through to 'w'"),
+        ("i = Cast<to = 7>(p) y = Cast<to = 1>(i)", {}, "Cast .* no gradient"),
+        ("r = Round(p) y = Add(r, b)", {"train": ["w"]}, "Round .* no gradient"),
+        ("d = Det(p) y = Add(p, d)", {"verify": False}, "Det .* no gradient"),
+        ("y = Add(p, b)", {"train": "idle"}, "'idle' cannot be trained"),
         ("y = Add(p, b)", {"train": ["W"]}, "did you mean 'w'"),
         ("y = Add(p, b)", {"train": ["idle"]}, "'idle' cannot be trained"),
         ("y = Add(p, b)", {"freeze": ["*"]}, "nothing to train"),
@@ -93,6 +98,16 @@ def test_refusals_name_their_cause(last, options, message):
     model = linear(last)
     with pytest.raises(graphwright.InputError, match=message):
         graphwright.training_step(model.changed(opsets={"": 18, "vendor": 1}), **options)
+
+
+def test_a_weight_wholly_behind_a_stepwise_operator_is_noted():
+    def notes(last):
+        return graphwright.training_step(linear(last), verify=False).notes
+
+    (note,) = notes("s = Sign(p) t = Tanh(s) y = Add(t, b)")
+    assert "Sign" in note
+    assert "'w'" in note
+    assert notes("s = Sign(p) y = Mul(s, p)") == ()
 
 
 @pytest.mark.parametrize("factor", [0, -1, 1.05, np.nan])
