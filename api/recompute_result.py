@@ -91,6 +91,7 @@ class RecomputeResult:
             return self.original.address(self.wholes.get(node, node))
 
         return {
+            "met": True,
             "strategy": self.strategy,
             "budget_bytes": self.budget_bytes,
             "peak_before_bytes": self.peak_before_bytes,

@@ -10,7 +10,7 @@ from graphwright.api.recompute_result import Measured, RecomputeResult, Strategy
 from graphwright.core import dtypes
 from graphwright.core.collector import collection_paused
 from graphwright.core.errors import CheckError
-from graphwright.core.model import Model, NodeId
+from graphwright.core.model import Address, Model, NodeId
 from graphwright.core.progress import report_progress
 from graphwright.core.run.concrete import ConcreteTensor, concrete_shapes
 from graphwright.core.run.inputs import Inputs
@@ -36,7 +36,18 @@ from graphwright.passes.recompute.storage import VIEWS, TensorBytes, tensor_byte
 class BudgetError(CheckError):
     """No plan that was found fits the budget."""
 
+    budget: int
     lowest: Peak
+    address: Address | None
+    """Of the node that sets the lowest peak."""
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "met": False,
+            "budget_bytes": self.budget,
+            "lowest_peak_bytes": self.lowest.bytes,
+            "peak_node": self.address,
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +170,7 @@ def carry_out(
     plan = outcome.plan
     peak = explain_peak(problem, plan.schedule)
     if budget is not None and plan.peak > budget:
-        raise _over_budget(budget, peak)
+        raise _over_budget(study, budget, peak)
     exported = export(model, problem, plan.schedule)
     require_none(check_schedule(problem, plan.schedule, plan.peak), "the plan")
     faults = check_recomputed(
@@ -194,12 +205,14 @@ def carry_out(
     )
 
 
-def _over_budget(budget: int, lowest: Peak) -> BudgetError:
+def _over_budget(study: Study, budget: int, lowest: Peak) -> BudgetError:
     error = BudgetError(
         f"no plan fits in {format_bytes(budget)}; the lowest peak found is "
         f"{format_bytes(lowest.bytes)} ({lowest.bytes} bytes), {lowest.describe()}"
     )
-    error.lowest = lowest
+    node = lowest.node
+    error.address = None if node is None else study.original.address(study.wholes.get(node, node))
+    error.budget, error.lowest = budget, lowest
     return error
 
 

@@ -6,12 +6,15 @@ import click
 
 from graphwright.api.recompute import recompute
 from graphwright.api.recompute_result import RecomputeResult, Strategy
+from graphwright.api.recompute_study import BudgetError
 from graphwright.cli.options import json_option, output_option, size_options, write_options
 from graphwright.cli.output import print_json, say, showing_progress
 from graphwright.cli.verdict import print_verification
 from graphwright.core.units import format_bytes
 from graphwright.passes.recompute.megengine import SEED
 from graphwright.views.amounts import format_seconds, or_unknown
+
+_LEAST_TELLING_RATIO = 1.1
 
 
 def _parse_share(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
@@ -60,8 +63,13 @@ def _parse_share(_: click.Context, __: click.Parameter, text: str | None) -> flo
 @json_option
 def command(model: str, output: str, as_json: bool, **options: Any) -> None:
     """Trade compute for memory: free tensors early, and make them again when they are needed."""
-    with showing_progress():
-        result = recompute(model, output, **options)
+    try:
+        with showing_progress():
+            result = recompute(model, output, **options)
+    except BudgetError as error:
+        if as_json:
+            print_json(error.to_json())
+        raise
     if as_json:
         print_json(result.to_json())
         return
@@ -73,12 +81,18 @@ def command(model: str, output: str, as_json: bool, **options: Any) -> None:
         say(f"    {line}".rstrip())
 
 
+def _describe_saving(before: int, after: int) -> str:
+    peaks = f"{format_bytes(before)} -> {format_bytes(after)}"
+    if after and before / after >= _LEAST_TELLING_RATIO:
+        return f"{peaks}, {before / after:.1f} times lower"
+    return f"{peaks}, {format_bytes(before - after)} less"
+
+
 def _print_plan(result: RecomputeResult) -> None:
     before, after = result.peak_before_bytes, result.peak_after_bytes
     name = result.original.name
     if after < before:
-        ratio = f", {before / after:.1f} times lower" if after else ""
-        say(f"{name}: predicted peak {format_bytes(before)} -> {format_bytes(after)}{ratio}")
+        say(f"{name}: predicted peak {_describe_saving(before, after)}")
         copies = f"{result.extra_compute:.1%} more FLOPs; nodes copied: {len(result.copies):,}"
         say(f"  cost      {copies if result.copies else 'none: reordering was enough'}")
     elif result.budget_bytes is not None:

@@ -99,7 +99,7 @@ def tensors_behind(model: Model, names: Collection[str]) -> set[str]:
     """The user's names for tensors, each traced back through views to where it is made."""
     producers = {name: node for node in model.graph.nodes for name in node.outputs if name}
     found = set()
-    for name in names:
+    for name in [names] if isinstance(names, str) else names:
         if name not in producers:
             raise unknown_name("computed tensor", name, producers)
         source = name

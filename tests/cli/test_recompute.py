@@ -39,6 +39,20 @@ def test_an_impossible_budget_exits_1_with_the_lowest_peak_and_its_node(capsys, 
     assert not out.exists()
 
 
+def test_an_impossible_budget_still_answers_in_json(capsys, out):
+    words = ["recompute", "sample:checkpoints", "-o", str(out), "--budget", "2MiB", "--json"]
+    assert run(words) == 1
+    found = json.loads(capsys.readouterr().out)
+    assert (found["met"], found["lowest_peak_bytes"]) == (False, 3 * MIB)
+    assert graphwright.load("sample:checkpoints").graph.nodes[found["peak_node"]].label == "g7"
+
+
+def test_one_name_to_keep_is_that_name_and_not_its_letters():
+    result = graphwright.recompute("sample:checkpoints", keep="a1", verify=False)
+    assert result.copies
+    assert all(result.original.nodes[node].output != "a1" for node in result.copies.values())
+
+
 def test_no_gain_says_what_holds_the_peak(capsys, out):
     assert run(["recompute", "sample:hard_swish", "-o", str(out)]) == 0
     printed = capsys.readouterr().out
