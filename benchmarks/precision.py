@@ -12,7 +12,7 @@ import logging
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from pathlib import Path
 from onnxruntime import quantization
 
 import graphwright
+from graphwright.benchmarks.tables import print_table
 from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.units import format_bytes
@@ -47,12 +48,6 @@ class Entry:
     remark: str = ""
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (headers, ["---"] * len(headers), *rows):
-        print("|", " | ".join(map(str, row)), "|")
-    print(flush=True)
-
-
 def search_examples() -> None:
     """A chain of six nodes, whose error is 1 plus 8, 4, 2, 1, 1 and 0 for each that is lowered."""
     harms = dict(enumerate((8, 4, 2, 1, 1, 0), start=1))
@@ -68,7 +63,7 @@ def search_examples() -> None:
         cut = Bisection(depths, 7, costs, error_of, target, steps).run(side)
         tried = ", ".join(f"{step.state['depth']} ({step.state['error']})" for step in steps)
         repeats = len(asked) - len(set(asked))
-        rows.append((side, ratio, target, tried, cut.depth, 6 - len(cut.low), repeats))
+        rows.append((side, str(ratio), str(target), tried, cut.depth, 6 - len(cut.low), repeats))
     print("## Search examples\n")
     print_table(["Side", "Ratio", "Target", "Cuts (error)", "Cut", "Precise", "Repeats"], rows)
 
@@ -173,7 +168,7 @@ def eight_bits(name: str, folder: Path, options: argparse.Namespace) -> None:
                 entry.remark,
             )
         )
-    print(f"## {name}\n\nAsked for {_GOALS[name]}, which is a target of {result.target:.4f}.")
+    print(f"\n## {name}\n\nAsked for {_GOALS[name]}, which is a target of {result.target:.4f}.")
     print(f"The search's own error: {result.error:.4f}, held out {result.held_out_error:.4f}.\n")
     headers = ["Model", "Unseen error", "Of all 8-bit's", "ms", "Speed-up", "Of all 8-bit's time"]
     print_table([*headers, "Size", "Search"], rows)
@@ -193,7 +188,7 @@ def float16(folder: Path, options: argparse.Namespace) -> None:
             f"{format_bytes(result.chosen.size)} ({result.chosen.size / result.original_size:.0%})"
         )
         rows.append((name, size, f"{error:.5f}", len(result.left_alone), f"{seconds:.0f} s"))
-    print("## float16, without data\n")
+    print("\n## float16, without data")
     print_table(["Model", "Size", "Error on padded text", "Nodes ruled out", "Time"], rows)
 
 

@@ -97,5 +97,5 @@ target_option = click.option(
 
 
 rules_option = click.option(
-    "--rules", multiple=True, metavar="FILE.py", help="Add the rules that a Python file defines."
+    "--rules", multiple=True, metavar="FILE.py", help="Add the rules in a Python or .onnxtxt file."
 )

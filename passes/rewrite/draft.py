@@ -174,7 +174,7 @@ class Draft:
         if name in protection.kept:
             raise Decline(f"it would bypass {name}, which is kept", Unlock("keep", name))
         if name in protection.variables:
-            raise Decline(f"the model's training or quantization notes refer to {name}")
+            raise Decline(f"training or the model's own notes rely on {name}")
 
     def finish(self, rule: str, why: str) -> Rewrite:
         return Rewrite(

@@ -18,7 +18,7 @@ class Protection:
     """Tensors that the user wants to survive."""
     boundary: frozenset[str] = frozenset()
     variables: frozenset[str] = frozenset()
-    """Tensors that the model's training information or quantization annotations refer to."""
+    """Tensors that training changes, or that training information or annotations refer to."""
     named: frozenset[str] = frozenset()
     """All three."""
     upstream: Mapping[NodeId, str] = field(default_factory=dict)
@@ -30,7 +30,9 @@ class Protection:
         kept, fence = frozenset(keep), frozenset(boundary)
         for name in sorted((kept | fence) - defined):
             raise unknown_name("tensor", name, defined)
-        variables = frozenset(_names_used_outside_graphs(model)) & defined
+        variables = (
+            frozenset([*_names_used_outside_graphs(model), *_running_statistics(model)]) & defined
+        )
         named = kept | fence | variables
         return cls(kept, fence, variables, named, _upstream_of(model, fence))
 
@@ -45,6 +47,13 @@ def _names_used_outside_graphs(model: Model) -> Iterable[str]:
     for annotation in GraphProto.FromString(model.graph.extras).quantization_annotation:
         yield annotation.tensor_name
         yield from (entry.value for entry in annotation.quant_parameter_tensor_names)
+
+
+def _running_statistics(model: Model) -> Iterable[str]:
+    """In training, a runtime updates them in place, so no equal constant may share their bytes."""
+    for node in model.nodes.values():
+        if node.op == "BatchNormalization" and len(node.outputs) > 1:
+            yield from node.inputs[3:]
 
 
 def _upstream_of(model: Model, boundary: frozenset[str]) -> dict[NodeId, str]:

@@ -129,3 +129,13 @@ def test_an_unused_custom_operator_stays():
     proto = encode(model_from("g (float[3] x) => (float[3] y) { y = Neg(x) }"))
     proto.graph.node.append(onnx.helper.make_node("Log", ["y"], ["nothing"], domain="vendor"))
     assert ops(optimize(proto, verify=False).model) == ["Neg", "vendor::Log"]
+
+
+def test_a_folded_constant_never_shares_bytes_with_running_statistics():
+    result = checked("""g (float[3,2] x) => (y, z) <float[2] k = {-1, -1}, float[2] two = {2, 2},
+        float[2] mean = {1, 1}, float[2] variance = {3, 3}> {
+        y, m, v = BatchNormalization<training_mode = 1>(x, two, two, mean, variance)
+        one = Neg(k)  z = Add(y, one) }""")
+    assert [node.op for node in result.model.graph.nodes if "mean" in node.inputs] == [
+        "BatchNormalization"
+    ]
