@@ -15,6 +15,8 @@ from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.passes.recompute.storage import VIEWS
 
+_FIRST_SLICE_WITH_INPUTS = 10
+
 
 def anchored(model: Model, copies: Collection[NodeId]) -> Model:
     dag, builder = Dag.of(model), Builder(model)
@@ -29,7 +31,7 @@ def anchored(model: Model, copies: Collection[NodeId]) -> Model:
             waiting.clear()
         is_loose = node.id in copies and waiting.isdisjoint(reads) and node.op not in VIEWS
         if is_loose and unread and node.input(0) in plain:
-            builder.nodes.append(_tied(builder, node, list(unread.values())))
+            builder.nodes.append(_tied(builder, node, list(unread.values()), model.opset))
             unread.clear()
             waiting = set(node.outputs)
         else:
@@ -54,15 +56,22 @@ def _makers(model: Model, dag: Dag, reader: NodeId) -> list[NodeId]:
     return found
 
 
-def _tied(builder: Builder, copy: Node, results: list[str]) -> Node:
-    zero, flat = builder.constant("anchor_zero", [0]), builder.constant("anchor_flat", [-1])
+def _tied(builder: Builder, copy: Node, results: list[str], opset: int) -> Node:
+    flat = builder.constant("anchor_flat", [-1])
     anchors = []
     for name in results:
         row = builder.add("Reshape", "anchor_row", name, flat)
-        empty = builder.add("Slice", "anchor_empty", row, zero, zero)
+        empty = _none_of(builder, row, opset)
         anchors.append(builder.add("Cast", "anchor", empty, to=dtypes.INT64))
     source = copy.inputs[0]
     own_shape = builder.add("Shape", "anchor_own_shape", source)
     shape = builder.add("Concat", "anchor_shape", own_shape, *anchors, axis=0)
     view = builder.add("Reshape", f"{source}_anchored", source, shape)
     return replace(copy, inputs=(view, *copy.inputs[1:]))
+
+
+def _none_of(builder: Builder, row: str, opset: int) -> str:
+    if opset < _FIRST_SLICE_WITH_INPUTS:
+        return builder.add("Slice", "anchor_empty", row, starts=(0,), ends=(0,))
+    zero = builder.constant("anchor_zero", [0])
+    return builder.add("Slice", "anchor_empty", row, zero, zero)

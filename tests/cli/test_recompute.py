@@ -1,6 +1,7 @@
 import json
 import platform
 
+import onnx
 import pytest
 
 import graphwright
@@ -51,6 +52,19 @@ def test_one_name_to_keep_is_that_name_and_not_its_letters():
     result = graphwright.recompute("sample:checkpoints", keep="a1", verify=False)
     assert result.copies
     assert all(result.original.nodes[node].output != "a1" for node in result.copies.values())
+
+
+@pytest.mark.parametrize(("ir_version", "opset"), [(3, 7), (4, 9), (5, 10)])
+def test_anchors_are_valid_in_old_opsets(out, ir_version, opset):
+    original = onnx.parser.parse_model(
+        f"""<ir_version: {ir_version}, opset_import: ["" : {opset}]>
+        g (float[64,16] x) => (float[64,16] y) {{
+            a = Exp(x)  wide = Concat<axis = 0>(a, a, a, a)  s = Sin(wide)
+            r = ReduceMean<axes = [0]>(s)  y = Add(a, r) }}"""
+    )
+    result = graphwright.recompute(original, out, anchors=True, require_verified=True)
+    assert "Slice" in {node.op for node in result.model.graph.nodes}
+    onnx.checker.check_model(out, full_check=True)
 
 
 def test_no_gain_says_what_holds_the_peak(capsys, out):
