@@ -11,6 +11,7 @@ from graphwright.core.io.load import Source, load
 from graphwright.core.model import Address, NodeId
 from graphwright.core.run.inputs import Inputs
 from graphwright.core.run.measure import NodeTimes, profile_nodes
+from graphwright.core.run.session import RunError
 from graphwright.core.run.sizes import Dims, Shapes, Sizes
 
 Amount = TypeVar("Amount", int, float)
@@ -102,7 +103,12 @@ def profile(
     found = survey(opened, dims, shapes, inputs)
     times = None
     if measure:
-        times = profile_nodes(opened, dims=dims, shapes=shapes, inputs=inputs)
+        try:
+            times = profile_nodes(opened, dims=dims, shapes=shapes, inputs=inputs)
+        except RunError as error:
+            raise RunError(
+                f"cannot time {opened.name}: {error}; --no-measure gives the other figures"
+            ) from error
     nodes = [node for node in opened.graph.nodes if opened.is_plain or node.op != "Constant"]
     operators = defaultdict(list)
     for node in nodes:

@@ -66,6 +66,8 @@ def write_stream_file(
             f"the output is a model for ONNX Runtime: name it NAME.onnx, and NAME{SUFFIX} "
             "is written beside it"
         )
+    if output is not None and Path(output).expanduser().is_dir():
+        raise InputError(f"cannot write {Path(output)}: it is a folder")
     named = _with_node_names(work.model)
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         text = _partition(named, schedule, Path(folder, "own.json"))

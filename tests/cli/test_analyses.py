@@ -64,6 +64,17 @@ def test_profile(ask):
     assert ask("profile", "m.onnxtxt", "--no-measure")[1]["seconds"] is None
 
 
+def test_profile_of_a_model_that_cannot_run_says_what_to_do(tmp_path, capsys):
+    path = tmp_path / "vendor.onnxtxt"
+    path.write_text(
+        '<ir_version: 8, opset_import: ["" : 17, "vendor" : 1]>'
+        "g (float[2] x) => (float[2] y) { y = vendor.Twist(x) }"
+    )
+    assert run(["profile", str(path)]) == 2
+    assert "--no-measure" in capsys.readouterr().err
+    assert run(["profile", str(path), "--no-measure"]) == 0
+
+
 def test_diff(ask):
     text, found = ask("diff", "m.onnxtxt", "other.onnxtxt")
     assert (found["identical"], found["removed"], found["added"]) == (False, [0], [0])

@@ -164,6 +164,7 @@ def test_exports_keep_any_name_as_text(say):
         ("streams example.dot --measured", "plain graph"),
         ("streams example.dot -o out.onnx", "plain graph"),
         ("streams sample:branchy -o out.json", "NAME.onnx"),
+        ("streams sample:branchy -o .", "it is a folder"),
         ("memory example.dot -o plan.txt", ".json, .csv or .h"),
         ("memory example.dot --alignment 0", "alignment"),
         ("memory example.dot --seconds nan", "0 seconds or more"),
