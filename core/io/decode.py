@@ -83,7 +83,11 @@ def _domain(domain: str) -> str:
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(_text(entry.domain)): entry.version for entry in imports}
+    opsets = {_domain(_text(entry.domain)): entry.version for entry in imports}
+    for version in opsets.values():
+        if not 0 <= version < 1 << 31:  # Runtimes hold it in 32 bits.
+            raise InputError(f"it names the impossible opset {version}")
+    return opsets
 
 
 def _text(value: str | bytes) -> str:

@@ -12,7 +12,7 @@ from graphwright.core.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 50
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.ASCII | re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d{1,40}(\.\d*)?|\.\d+)(e[+-]?\d{1,2})?", re.ASCII | re.IGNORECASE)
 _REMARK = re.compile("#|sep=")
 """A comment, or the line with which Excel is told the separator."""
 

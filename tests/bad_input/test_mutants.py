@@ -52,6 +52,7 @@ FOUND = {
     "a node without outputs": graph_with("y = Relu(t) = Relu(t)"),
     "a node without inputs": graph_with("y = Identity()"),
     "a vendor's node without outputs": graph_with("y = Relu(t) z = Abs(t) = local.Log(z)"),
+    "an opset far below 1": graph_with("y = Relu(t)").replace("18", str(-(1 << 62))),
     "a Constant of words": graph_with('y = Constant<value_ints = ["a"]>()'),
     "a Constant past 64 bits": graph_with("y = Constant<value_int = 1e30>()"),
     "more elements than a float counts": graph_with("y = Relu(t)", f"{1 << 62}, " * 30 + "2"),
@@ -59,7 +60,7 @@ FOUND = {
 
 
 @pytest.mark.parametrize("name", FOUND)
-def test_what_once_ended_in_a_traceback(worker, name):
+def test_what_once_crashed_or_hung(worker, name):
     assert [end for end in try_text(worker, FOUND[name]) if end.outcome == FAULT] == []
 
 

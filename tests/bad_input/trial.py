@@ -13,7 +13,7 @@ from pathlib import Path
 from graphwright.cli.main import run
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.io.load import load
-from graphwright.core.run.child import Child, ChildError
+from graphwright.core.run.child import Child, ChildError, TimeLimitError
 from graphwright.core.run.session import Session
 from graphwright.tests.bad_input.mutants import BUFFERS_FILE
 
@@ -48,6 +48,8 @@ def try_mutant(worker, mutant):
                 endings.append(Ending(seed, line[0], *worker.call(_outcome, line, folder)))
             except ChildError as error:
                 endings.append(Ending(seed, line[0], FAULT, _described(error)))
+                if isinstance(error, TimeLimitError):
+                    break  # The other commands would most likely wait as long for the same cause.
         return endings
 
 

@@ -32,6 +32,7 @@ def test_forms_of_one_table(text):
         ("id;size\na;1.024", "line 2: .* thousands"),
         ("id,size\na,1,024", "more cells than the header"),
         ("id,size\na,1.5", "not a whole number"),
+        ("id,size\na," + "9" * 50, "write a plain number"),
         ("id,size\na,", "size is empty"),
         ('id,size\n"a,1\nb,2', "quotation mark"),
     ],
