@@ -134,6 +134,8 @@ def fuse_attention(node: Node, graph: GraphView) -> Proposal:
         return Decline("only in float does ONNX Runtime's Attention round as these nodes do")
     if q[0] != kt[0] or kt[:-2] != v[:-2] or kt[1:-2] not in (q[1:-2], (1,)):
         return Decline("the queries, keys and values are not proved to share their batch and heads")
+    if kt[-1] == 1 != v[-2]:
+        return Decline("there is one key for many values, so the mask stretches the scores")
     mask = _mask(graph, scores, query, keys, zeroes_nan=zeroes_nan)
     heads = 1 if rank == 3 else None
     fused = op.Attention(

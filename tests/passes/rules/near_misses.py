@@ -248,6 +248,7 @@ _FUSION = {
         [B,2,T,4] v -> [1,2,T,4] v
         two = {2} -> two = {-2}
         float -> float16 | {2} -> {16384}
+        [B,2,T,4] k -> [B,2,1,4] k | Div(raw, two) -> Add(raw, mask) | given float[T] mask
         export weights
         opset 22""",
     "share-attention-heads": "axes = {2} -> axes = {1}",
