@@ -5,7 +5,7 @@ quantized once for the whole search, one weight is in memory at a time, and a we
 nodes share can have two precisions.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -30,6 +30,8 @@ from graphwright.passes.precision.stitch import Piece, Workshop
 Unit = tuple[Node, ...]
 
 _HEAD = "head"
+_END_OF_NAME = "|"
+"""The quantizers name the scale of `x` "x_scale", even if that is taken. "x|_scale" never is."""
 _SMALLEST_ROW = 1e-20
 """Keeps a row of zeros from being divided by zero."""
 _SATURATION_TEST = """<ir_version: 8, opset_import: ["" : 13]>
@@ -77,7 +79,7 @@ class IntegerForms:
         if head.op not in PRODUCTS:
             ranges.update({node.output: self._ranges[unit[-1].output] for node in unit})
         bounds = {
-            name: TensorData(lowest=found.lowest.min(), highest=found.highest.max())
+            _marked(name): TensorData(lowest=found.lowest.min(), highest=found.highest.max())
             for name, found in ranges.items()
         }
         quantizer = QDQQuantizer(
@@ -152,7 +154,7 @@ class IntegerForms:
         stored = {name: constants[name].numpy() for name in read if name in constants} | dict(
             weights
         )
-        protos = [encode_node(node) for node in nodes]
+        protos = [encode_node(_renamed(node, _marked)) for node in nodes]
         for number, proto in enumerate(protos):
             proto.name = f"node{number}" if number else _HEAD
         graph = helper.make_graph(
@@ -160,7 +162,7 @@ class IntegerForms:
             "piece",
             inputs=[self._declared(name) for name in read if name not in stored],
             outputs=[self._declared(made[-1])],
-            initializer=[numpy_helper.from_array(array, name) for name, array in stored.items()],
+            initializer=[numpy_helper.from_array(a, _marked(name)) for name, a in stored.items()],
             value_info=[self._declared(name) for name in made[:-1]],
         )
         alone = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self._model.opset)])
@@ -169,18 +171,44 @@ class IntegerForms:
 
     def _declared(self, name: str) -> ValueInfoProto:
         dtype = self._facts[name].dtype if name in self._facts else dtypes.UNKNOWN
-        return helper.make_tensor_value_info(name, dtype or dtypes.FLOAT, None)
+        return helper.make_tensor_value_info(_marked(name), dtype or dtypes.FLOAT, None)
 
     def _adopt(self, unit: Unit, quantized: ModelProto) -> Piece:
         head = unit[0]
-        weights = {t.name: Tensor.of(numpy_helper.to_array(t)) for t in quantized.graph.initializer}
+        restored = _name_restorer(unit)
+        weights = {
+            restored(tensor.name): Tensor.of(numpy_helper.to_array(tensor))
+            for tensor in quantized.graph.initializer
+        }
+        drafts = (_renamed(node, restored) for node in decode(quantized).graph.nodes)
         nodes = [
             replace(head, inputs=node.inputs, outputs=node.outputs)
             if node.name == _HEAD and node.op == head.op
             else replace(node, id=-1)
-            for node in decode(quantized).graph.nodes
+            for node in drafts
         ]
         return self._workshop.adopt(unit, nodes, weights)
+
+
+def _marked(name: str) -> str:
+    return name and name + _END_OF_NAME
+
+
+def _name_restorer(unit: Unit) -> Callable[[str], str]:
+    """The unit's tensors get their names back, and any other gets one that differs from those."""
+    own = {_marked(name): name for node in unit for name in ("", *node.inputs, *node.outputs)}
+    namer = Namer(own.values())
+
+    @cache
+    def restored(name: str) -> str:
+        return own[name] if name in own else namer.fresh(name.replace(_END_OF_NAME, ""))
+
+    return restored
+
+
+def _renamed(node: Node, rename: Callable[[str], str]) -> Node:
+    inputs, outputs = tuple(map(rename, node.inputs)), tuple(map(rename, node.outputs))
+    return replace(node, inputs=inputs, outputs=outputs)
 
 
 class _Draft:

@@ -27,6 +27,12 @@ g (float[N, 16] x) => (float[N, 16] y, float[N, 16] h)
 <float[16,16] w = ?, float[16,16] v = ?, float[16] b = ?>
 { h = Gemm<transB = 1>(x, v, b)  p = MatMul(h, w)  q = MatMul(x, w)  y = Add(p, q) }
 """
+TAKEN_NAMES = """
+g (float[N, 16] x) => (float[N, 16] w_quantized)
+<float[16,16] w = ?, float[16,16] x_scale_quantized = ?>
+{ x_scale = MatMul(x, w)  w_scale = MatMul(x_scale, x_scale_quantized)
+  w_quantized = MatMul(w_scale, w) }
+"""
 
 
 def menu_of(model, data, **goal):
@@ -47,8 +53,9 @@ def lowered(menu, scheme, low=None):
         (PRODUCTS, noise(8, 16), 13, {}),
         (PRODUCTS, noise(8, 16), 18, {}),
         (PRODUCTS, noise(8, 16), 18, {"low": "float16"}),
+        (TAKEN_NAMES, noise(8, 16), 13, {}),
     ],
-    ids=["convolutions", "int16", "products", "products at opset 18", "float16"],
+    ids=["convolutions", "int16", "products", "products at opset 18", "float16", "taken names"],
 )
 def test_every_choice_of_pieces_is_a_valid_model_near_the_original(graph, data, opset, goal):
     model = weighted(graph, opset)
