@@ -151,7 +151,13 @@ class Port:
 
     def with_shape(self, shape: DeclaredShape) -> Self:
         info = self.to_proto()
-        info.type.tensor_type.CopyFrom(helper.make_tensor_type_proto(self.dtype, shape).tensor_type)
+        old = info.type.tensor_type
+        new = helper.make_tensor_type_proto(self.dtype, shape).tensor_type
+        if len(old.shape.dim) == len(shape):
+            for was, dim in zip(old.shape.dim, new.shape.dim, strict=True):
+                if was.denotation:
+                    dim.denotation = was.denotation
+        old.CopyFrom(new)
         return self.from_proto(info)
 
 

@@ -18,6 +18,7 @@ _FIRST_IR_WITH_FUNCTIONS = 8
 
 def wrap_groups(model: Model, layouts: Mapping[GraphId, Layout]) -> Model:
     """Weights are passed as arguments, and a tensor that leaves a group keeps its name."""
+    layouts = {graph: layout for graph, layout in layouts.items() if _can_call(model, graph)}
     if not any(layout.groups for layout in layouts.values()):
         return model
     wrapper = _Wrapper(model)
@@ -31,6 +32,15 @@ def wrap_groups(model: Model, layouts: Mapping[GraphId, Layout]) -> Model:
         next_id=next(wrapper.ids),
         spellings=wrapper.spellings,
     )
+
+
+def _can_call(model: Model, graph: GraphId) -> bool:
+    """ONNX Runtime turns a SequenceMap into a Loop, in which it no longer finds local functions."""
+    while owner := model.owners.get(graph):
+        if owner.op == "SequenceMap":
+            return False
+        graph = owner.graph
+    return True
 
 
 def _with_types_of_calls(main: Graph, original: Model) -> Graph:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from graphwright.core.errors import InputError
 from graphwright.core.model import MAIN, Graph, GraphId, Model, Port
 from graphwright.core.shapes.dims import is_unknown
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
@@ -25,11 +26,21 @@ def fix_inputs(
         is_changed = shape != port.shape and (port.shape is not None or port.name in shapes)
         inputs.append(port.with_shape(shape) if is_changed else port)
         if is_changed:
+            _require_default_fits(model, inputs[-1])
             changes.append(f"{port.name} is now {list(shape)}")
     if not changes:
         return None
     frames: dict[GraphId, Graph | None] = {MAIN: replace(model.graph, inputs=tuple(inputs))}
     return Rewrite(FIX_DIMENSIONS, f"As asked, {'; '.join(changes)}.", frames=frames)
+
+
+def _require_default_fits(model: Model, port: Port) -> None:
+    default = model.graph.initializers.get(port.name)
+    if default is not None and _is_stale(port, Fact(default.dtype, default.shape)):
+        raise InputError(
+            f"cannot fix the input {port.name!r} at {list(port.shape or ())}: "
+            f"its default has the shape {list(default.shape)}"
+        )
 
 
 def update_declarations(

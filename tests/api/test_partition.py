@@ -44,6 +44,13 @@ RANK_FROM_DATA = """g (float[N,4] x) => (float[N,4] y) {
 NARROW_TYPES = """g (float[N,4] x) => (float[4,N] y) {
     a = Cast<to = 16>(x)  b = Transpose(a)  y = Cast<to = 1>(b)
 }"""
+MAPPED = """g (float[N,4] x) => (float[?,4] y) {
+    a = Relu(x)  b = Neg(a)  rows = SplitToSequence(b)
+    mapped = SequenceMap(rows) <body = each (float[1,4] r) => (float[1,4] t) {
+        s = Exp(r)  t = Neg(s)
+    }>
+    y = ConcatFromSequence<axis = 0>(mapped)
+}"""
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 
 
@@ -167,8 +174,9 @@ def test_inlining_the_functions_gives_back_the_nodes():
         (STALE_OUTPUT, {"unsupported": "Softmax"}),
         (RANK_FROM_DATA, {"unsupported": "Softmax"}),
         (NARROW_TYPES, {"unsupported": "Transpose"}),
+        (MAPPED, {}),
     ],
-    ids=["fusion", "in bodies", "with bodies", "awkward", "stale", "rank", "bfloat16"],
+    ids=["fusion", "in bodies", "with bodies", "awkward", "stale", "rank", "bfloat16", "map"],
 )
 def test_both_exports_are_valid_and_verified(tmp_path, source, options):
     model = source if source.startswith("sample:") else model_from(source)

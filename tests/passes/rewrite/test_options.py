@@ -153,3 +153,17 @@ def test_a_model_without_standard_operators_is_refused_an_ancient_opset():
     text = '<ir_version: 8, opset_import: ["acme" : 1]> g (float x) => (float y) { y = acme.F(x) }'
     with pytest.raises(InputError, match="too old to ask for"):
         optimize(parse_text(text), opset=3)
+
+
+def test_a_size_that_an_inputs_default_contradicts_is_refused():
+    graph = "g (float[N] x, float[N] d) => (float[N] y) <float[3] d = {1, 2, 3}> { y = Add(x, d) }"
+    assert optimize(model_from(graph), dims={"N": 3}).verified
+    with pytest.raises(InputError, match=r"its default has the shape \[3\]"):
+        optimize(model_from(graph), dims={"N": 2}, verify=False)
+
+
+def test_a_fixed_axis_keeps_its_denotation():
+    proto = model_from("g (float[N] x) => (float[N] y) { y = Neg(x) }").to_proto()
+    proto.graph.input[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    fixed = optimize(proto, dims={"N": 2}, verify=False).model.to_proto()
+    assert fixed.graph.input[0].type.tensor_type.shape.dim[0].denotation == "DATA_BATCH"
