@@ -37,6 +37,8 @@ class Change:
         start = f"{self.kind} {self.subject}"
         if self.largest_difference is not None and self.before == self.after:
             return f"{start}: values differ by up to {self.largest_difference:.3g}"
+        if self.kind == "wiring" and self.before == self.after:
+            return f"{start}: {self.after} is now made by another node"
         if self.before == self.after:
             return f"{start}: values differ"
         return f"{start}: {self.before or 'none'} → {self.after or 'none'}"

@@ -59,6 +59,13 @@ def test_each_kind_of_change():
     ]
 
 
+def test_outputs_that_trade_places_are_said_to_come_from_other_nodes():
+    head = "g (float[2] x) => (float[2] y, float[2] z)"
+    first = model_from(head + "{ y = Relu(x)  z = Neg(x) }")
+    second = model_from(head + "{ z = Relu(x)  y = Neg(x) }")
+    assert changes(first, second)[0] == "wiring of output y: y is now made by another node"
+
+
 def test_a_removed_node_leaves_its_neighbours_matched():
     first = small("a = Relu(x)  b = Identity(a)  c = Relu(b)  y = Neg(c)")
     found = difference(first, small("p = Relu(x)  q = Relu(p)  y = Neg(q)"))
