@@ -116,6 +116,8 @@ def optimize(
     original = load(model)
     original.require_onnx("optimize")
     original.require_unchanged_files()
+    if not original.graph.outputs:
+        raise InputError(f"{original.name} has no outputs, so nothing of it would be left")
     if stop_after is not None and stop_after < 0:
         raise InputError("--stop-after takes a number of steps from 0")
     if report is not None:

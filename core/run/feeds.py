@@ -143,9 +143,9 @@ class FeedMaker:
         shapes, flags = self._shapes(symbols, guess), self._flags(plan, guess)
         ports = self._model.required_inputs
         tensors = [port for port in ports if port.name in shapes]
-        require_modest_size(
-            sum(dtypes.byte_count(port.dtype, math.prod(shapes[port.name])) for port in tensors)
-        )
+        # An empty axis does not excuse the others, whose product NumPy must still hold.
+        counts = {name: math.prod(filter(None, shape)) for name, shape in shapes.items()}
+        require_modest_size(sum(dtypes.byte_count(p.dtype, counts[p.name]) for p in tensors))
         drawer = Drawer(
             np.random.default_rng(seed),
             symbols,

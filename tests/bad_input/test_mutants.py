@@ -5,6 +5,7 @@ import math
 import onnx
 import pytest
 
+from graphwright import optimize
 from graphwright.cli.main import COMMANDS
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import parse_text
@@ -53,6 +54,7 @@ FOUND = {
     "a node without inputs": graph_with("y = Identity()"),
     "a vendor's node without outputs": graph_with("y = Relu(t) z = Abs(t) = local.Log(z)"),
     "an opset far below 1": graph_with("y = Relu(t)").replace("18", str(-(1 << 62))),
+    "an endless axis beside an empty one": graph_with("y = Relu(t)", f"N, {1 << 62}, 2"),
     "a Constant of words": graph_with('y = Constant<value_ints = ["a"]>()'),
     "a Constant past 64 bits": graph_with("y = Constant<value_int = 1e30>()"),
     "more elements than a float counts": graph_with("y = Relu(t)", f"{1 << 62}, " * 30 + "2"),
@@ -62,6 +64,11 @@ FOUND = {
 @pytest.mark.parametrize("name", FOUND)
 def test_what_once_crashed_or_hung(worker, name):
     assert [end for end in try_text(worker, FOUND[name]) if end.outcome == FAULT] == []
+
+
+def test_a_graph_without_outputs_is_not_optimized_away():
+    with pytest.raises(InputError, match="no outputs"):
+        optimize(parse_text(HEADER + "g (float[2] x) => () { y = Relu(x) }"))
 
 
 def test_guesses_for_an_input_of_unknown_rank_stay_small():
