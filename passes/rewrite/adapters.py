@@ -162,6 +162,13 @@ def _softmax(call: Call) -> New:
         leading = [0] * len(shape[:axis])
         rows = op.Reshape(node.inputs[0], shape=[*leading, math.prod(trailing)])
         return op.Reshape(rebuilt(node, rows, axis=-1), shape=[*leading, *trailing])
+    if shape is not None and node.op != "Hardmax":
+        # Spelt out, since no Reshape of this opset could restore the shape of an empty tensor.
+        axes = range(len(shape))[axis:]
+        centred = op.Sub(node.inputs[0], op.ReduceMax(node.inputs[0], axes=axes))
+        powers = op.Exp(centred)
+        total = op.ReduceSum(powers, axes=axes)
+        return op.Div(powers, total) if node.op == "Softmax" else op.Sub(centred, op.Log(total))
     flat = rebuilt(node, op.Flatten(node.inputs[0], axis=axis), axis=-1)
     return op.Reshape(flat, op.Shape(node.inputs[0]))
 

@@ -4,7 +4,7 @@ A round offers every node to the rules, and after each change only its neighbour
 repeat until one changes nothing, so that optimizing the result again would change nothing either.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -13,6 +13,7 @@ from graphwright.core.model import MAIN, Model, Node, NodeId
 from graphwright.core.names import Namer
 from graphwright.core.progress import report_progress
 from graphwright.core.shapes.call import UnprovedError
+from graphwright.core.shapes.fact import Fact
 from graphwright.core.targets import Target
 from graphwright.passes.rewrite import guards
 from graphwright.passes.rewrite.batching import batched
@@ -79,13 +80,17 @@ class Engine:
     steps: list[Rewrite] = field(default_factory=list)
     near_misses: dict[tuple[str, NodeId | None], NearMiss] = field(default_factory=dict)
     loops: LoopWatch = field(default_factory=LoopWatch)
+    facts: Mapping[str, Fact] = field(default_factory=dict)
+    """What the last round knew."""
 
     def run(self, contents: Contents, model: Model, protection: Protection, namer: Namer) -> Model:
         """`model` is `contents` put together; `contents` is rewritten in place."""
         while self.rules:
             steps_before = len(self.steps)
             self.near_misses.clear()
-            _Round(self, Editor(contents, model, protection, namer), model).run()
+            editor = Editor(contents, model, protection, namer)
+            _Round(self, editor, model).run()
+            self.facts = editor.facts
             if len(self.steps) == steps_before:
                 break
             model = contents.model()

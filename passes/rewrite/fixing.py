@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from graphwright.core.errors import InputError
 from graphwright.core.model import MAIN, Graph, GraphId, Model, Port
-from graphwright.core.shapes.dims import is_unknown
+from graphwright.core.shapes.dims import Dim, is_unknown
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
 from graphwright.core.shapes.infer import input_dims
 from graphwright.passes.rewrite.history import Rewrite
@@ -52,11 +52,15 @@ def update_declarations(
     nothing in it was simple enough to contradict it.
     """
     frames: dict[GraphId, Graph | None] = {}
+    meanings: dict[str, Dim] = {}
+    for port in (*model.graph.inputs, *model.graph.outputs):
+        _names_agree(port, facts.get(port.name, NOTHING_KNOWN), meanings)
     for graph in model.graphs.values():
         notes = {
             name: port
             for name, port in graph.value_info.items()
-            if not _is_stale(port, facts.get(name, NOTHING_KNOWN))
+            if not _is_stale(port, fact := facts.get(name, NOTHING_KNOWN))
+            and _names_agree(port, fact, meanings)
         }
         outputs = graph.outputs
         if fill_in and graph.id == MAIN:
@@ -74,6 +78,15 @@ def _is_stale(port: Port, fact: Fact) -> bool:
         isinstance(declared, int) and declared != proved and not is_unknown(proved)
         for declared, proved in zip(port.shape, fact.shape, strict=True)
     )
+
+
+def _names_agree(port: Port, fact: Fact, meanings: dict[str, Dim]) -> bool:
+    """A runtime takes axes of one name to be equal, so a name must keep its first meaning."""
+    pairs = zip(port.shape or (), fact.shape or (), strict=False)
+    named = [(name, dim) for name, dim in pairs if isinstance(name, str) and not is_unknown(dim)]
+    for name, dim in named:
+        meanings.setdefault(name, dim)
+    return all(meanings[name] == dim for name, dim in named)
 
 
 def _filled_in(port: Port, fact: Fact) -> Port:

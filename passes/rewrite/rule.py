@@ -19,6 +19,8 @@ from graphwright.passes.rewrite.proposal import Decline, Proposal
 CUSTOM_SET = "custom"
 MALFORMED = "the nodes here do not fit together"
 
+_FROM_BAD_NODES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
 ANY_NODE = "*"
 """As a root: offer the rule every standard node."""
 UNKNOWN_NODE = "?"
@@ -132,6 +134,8 @@ class Rule(RuleInfo):
     def failure(self, error: Exception) -> Decline:
         """A user's rule that raises stops the run. Ours do only on nodes that could never run."""
         if self.set != CUSTOM_SET:
+            if not isinstance(error, _FROM_BAD_NODES):
+                raise error
             return Decline(f"{MALFORMED}: {one_line(error)}")
         file = self.propose.__code__.co_filename
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]

@@ -80,6 +80,7 @@ class _Run:
             # Raising the opset may have made new nodes upstream of a boundary.
             protection = Protection.of(self._model, self._settings.keep, self._settings.boundary)
             self._model = engine.run(self._contents, self._model, protection, self._namer)
+            self._take(update_declarations(self._model, engine.facts, fill_in=False))
         except StepLimitError:
             engine.near_misses.clear()
             self._model = self._contents.model() if engine.steps else self._original

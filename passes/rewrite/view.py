@@ -164,7 +164,8 @@ class GraphView:
     def initializers(self) -> Iterator[tuple[str, Tensor]]:
         """In every graph, but for those that a caller may override or the user has protected."""
         editor = self._editor
-        for name, (_, tensor) in editor.contents.initializers.items():
+        outer_first = sorted(editor.contents.initializers.items(), key=lambda item: item[1].graph)
+        for name, (_, tensor) in outer_first:
             if name not in editor.given and name not in editor.protection.named:
                 yield name, tensor
 

@@ -85,27 +85,20 @@ def merge_duplicate_constants(graph: GraphView) -> Proposal:
     """
     alike: defaultdict[Hashable, list[tuple[str, Tensor]]] = defaultdict(list)
     for name, tensor in graph.initializers():
-        if not _is_running_statistic(graph, name):
-            alike[tensor.fingerprint].append((name, tensor))
+        alike[tensor.fingerprint].append((name, tensor))
     replacements = {}
     for candidates in (group for group in alike.values() if len(group) > 1):
-        first_seen: dict[bytes, str] = {}
+        staying: defaultdict[bytes, list[str]] = defaultdict(list)
         for name, tensor in candidates:
-            first = first_seen.setdefault(tensor.digest, name)
-            if not graph.is_in_sight(first, of=name):
-                first_seen[tensor.digest] = name
-            elif first != name and not graph.is_pinned(name) and not graph.is_protected(name):
+            in_sight = (twin for twin in staying[tensor.digest] if graph.is_in_sight(twin, of=name))
+            if (first := next(in_sight, None)) is None:
+                staying[tensor.digest].append(name)
+            elif not graph.is_pinned(name) and not graph.is_protected(name):
                 replacements[name] = first
     if not replacements:
         return None
     why = f"{len(replacements)} initializers repeat another one, which now serves for both."
     return Replace(list(replacements), by=list(replacements.values()), why=why)
-
-
-def _is_running_statistic(graph: GraphView, name: str) -> bool:
-    """ONNX Runtime updates the mean and variance of a BatchNormalization in place as it trains."""
-    norms = graph.readers(name, "BatchNormalization")
-    return any(len(node.outputs) > 1 and name in node.inputs[3:] for node in norms)
 
 
 @rule(

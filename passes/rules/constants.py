@@ -22,7 +22,10 @@ from graphwright.passes.rules.tied_weights import is_embedding
 _NEVER_FOLDED = operators.CONTROL_FLOW | {"Constant", "Dropout", "Identity"}
 _BOUNDED_BY_INPUT = frozenset({"Compress", "NonZero", "Slice", "Unique"})
 """The size of the result is unknown beforehand, but cannot be much more than the input's."""
-_SUMS = frozenset({"Add", "Mean", "ReduceMean", "ReduceSum", "ReduceSumSquare", "Sum"})
+_ROUNDING_OPS = frozenset(
+    {"Add", "Div", "Mean", "Mul", "Sqrt", "Sub", "Sum"}
+    | {"Gemm", "MatMul", "ReduceMean", "ReduceSum", "ReduceSumSquare", "Softmax"}
+)
 _NARROW_INTEGERS = frozenset(d for d in dtypes.INTEGERS if dtypes.bit_width(d) == 8)
 
 
@@ -40,8 +43,8 @@ def fold_constants(node: Node, graph: GraphView) -> Proposal:
     """A node whose inputs are all constant is computed now, once.
 
     Random operators are never folded, and quantized weights stay quantized. An input that
-    merely has a default is no constant. Results are exact but in float16, where a runtime may
-    keep more digits between nodes than a stored constant can.
+    merely has a default is no constant. Between float16 nodes a runtime may keep more digits
+    than a stored constant can, so only single numbers are folded there.
     """
     inputs = {}
     for name in filter(None, node.inputs):
@@ -68,9 +71,12 @@ def fold_constants(node: Node, graph: GraphView) -> Proposal:
 
 
 def _would_lose_digits(node: Node, graph: GraphView) -> bool:
-    """A logarithm near 1, or a difference, magnifies the rounding of a float16 sum."""
-    is_half_sum = node.op in _SUMS and graph.dtype(node.output) == dtypes.FLOAT16
-    return is_half_sum and bool(graph.readers(node.output, "Log", "Sub"))
+    """A single number is still folded for fusions to read, unless its reader magnifies rounding."""
+    fact = graph.fact(node.outputs[0])
+    if fact.dtype != dtypes.FLOAT16 or node.op not in _ROUNDING_OPS:
+        return False
+    magnifying = ("Log", "Sub") if fact.size == 1 else ()
+    return bool(graph.readers(node.output, *magnifying))
 
 
 def _is_quantized(tensor: Tensor) -> bool:

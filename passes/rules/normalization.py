@@ -8,6 +8,7 @@ from graphwright.core.model import Node
 from graphwright.core.operators import RESHAPING
 from graphwright.core.shapes.call import UnprovedError, known, require
 from graphwright.core.shapes.compute import reduced_axes
+from graphwright.core.shapes.dims import product
 from graphwright.core.shapes.fact import Shape
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, op
@@ -27,6 +28,7 @@ from graphwright.passes.rules.matching import (
 _MEANS = ("ReduceMean", "GlobalAveragePool")
 _STANDARDIZING = ("InstanceNormalization", "LayerNormalization", "Div", "Mul")
 _MAX_ONES = 1 << 16
+_SMALLEST_GROUP = 4
 
 
 @dataclass(frozen=True)
@@ -268,6 +270,8 @@ def fuse_group_norm(node: Node, graph: GraphView) -> Proposal:
     require(groups > 0 and channels > 0 and channels % groups == 0)
     if not all(graph.at_least(size, 1) for size in shape):
         return Decline("the tensor may be empty, which GroupNormalization does not allow")
+    if not graph.at_least(product(apart[2:]), _SMALLEST_GROUP):
+        return Decline("a group may be so small that the operator's one-pass variance loses digits")
     gain, bias = (Tensor.of(np.full(channels, fill), graph.dtype(x)) for fill in (1, 0))
     fused = op.GroupNormalization(x, gain, bias, num_groups=groups, epsilon=epsilon)
     return Replace(node, by=fused, absorbing=[last])

@@ -167,3 +167,9 @@ def test_a_fixed_axis_keeps_its_denotation():
     proto.graph.input[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
     fixed = optimize(proto, dims={"N": 2}, verify=False).model.to_proto()
     assert fixed.graph.input[0].type.tensor_type.shape.dim[0].denotation == "DATA_BATCH"
+
+
+def test_a_name_that_is_declared_for_two_different_sizes_is_dropped():
+    text = """g (float[N,M] x) => (y) <float[N,M] a, float[N,M] b> {
+        a = Neg(x)  b = Transpose(a)  y = Exp(b) }"""
+    assert list(checked(text).model.graph.value_info) == ["a"]
