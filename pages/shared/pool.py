@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -23,7 +24,12 @@ _HEAVY_AT_ONCE = min(4, max(1, _CORES // 2))
 _LIGHT_AT_ONCE = min(6, max(3, _CORES))
 _MOST_IDLE = 3
 _SHORT_SECONDS = 3
-"""A longer job has made its child large, and only ending the child gives the memory back."""
+"""A longer job has made its child large, and only ending the child gives the memory back.
+
+A light job is judged by its CPU time. By the clock, a busy server would find every job long, and
+grow busier still by starting a child for each.
+"""
+_NICENESS = 5
 
 
 @dataclass(eq=False)
@@ -99,10 +105,10 @@ class Pool:
             self._waiting.remove(job)
             child = job.child = self._idle.pop() if self._idle else Child()
         child.time_limit = job.time_limit
-        started = time.monotonic()
+        started, cpu_seconds = time.monotonic(), 0.0
         try:
             with listening(lambda progress: setattr(job, "progress", progress)):
-                job.result = child.call(_call_with_scratch, _packed(job.call), job.scratch)
+                job.result, cpu_seconds = child.call(_call, _packed(job.call), job.scratch)
         except GraphwrightError as error:
             if isinstance(error, ChildError):
                 logging.getLogger(__name__).error("A job failed", exc_info=error)
@@ -110,7 +116,8 @@ class Pool:
         except Exception as error:
             logging.getLogger(__name__).exception("A job failed")
             job.error = ChildError(f"the work failed unexpectedly ({one_line(error)})")
-        self._release(job, child, time.monotonic() - started < _SHORT_SECONDS)
+        seconds = time.monotonic() - started if job.heavy or job.error else cpu_seconds
+        self._release(job, child, seconds < _SHORT_SECONDS)
 
     def _release(self, job: Job, child: Child, was_short: bool) -> None:
         with self._lock:
@@ -147,9 +154,13 @@ def _packed(call: object) -> bytes:
                 raise
 
 
-def _call_with_scratch(packed: bytes, scratch: Path) -> Any:
+def _call(packed: bytes, scratch: Path) -> tuple[Any, float]:
+    """The result, and the CPU seconds that it took. Drawing pages comes before any job."""
+    if sys.platform != "win32":
+        os.nice(max(0, _NICENESS - os.nice(0)))
+    call, started = channel.unpack(packed), time.process_time()
     with spilling_to(scratch):
-        return channel.unpack(packed)()
+        return call(), time.process_time() - started
 
 
 pool = Pool()

@@ -25,11 +25,12 @@ def batched(first: Replace, editor: Editor, propose: Callable[[Node], Proposal])
     for name in dict.fromkeys(wide.inputs):
         node = editor.producers.get(name)
         more = propose(node) if node and name not in values else None
-        if isinstance(more, Replace) and _only_renames(more):
-            # A replacement must not build on another one of the same step.
-            if sources.isdisjoint(more.values) and values.keys().isdisjoint(more.values.values()):
-                values.update(more.values)
-                sources.update(more.values.values())
+        if not isinstance(more, Replace) or not _only_renames(more):
+            continue
+        # A replacement must not build on another one of the same step.
+        if sources.isdisjoint(more.values) and values.keys().isdisjoint(more.values.values()):
+            values.update(more.values)
+            sources.update(more.values.values())
     if len(values) == len(first.values):
         return None
     why = f"{len(values)} inputs of the {wide.op} at {wide.label} are replaced at once."

@@ -270,8 +270,8 @@ def fuse_group_norm(node: Node, graph: GraphView) -> Proposal:
     require(groups > 0 and channels > 0 and channels % groups == 0)
     if not all(graph.at_least(size, 1) for size in shape):
         return Decline("the tensor may be empty, which GroupNormalization does not allow")
-    if not graph.at_least(product(apart[2:]), _SMALLEST_GROUP):
-        return Decline("a group may be so small that the operator's one-pass variance loses digits")
+    if graph.at_least(_SMALLEST_GROUP - 1, product(apart[2:])):
+        return Decline("a group is so small that the operator's one-pass variance loses digits")
     gain, bias = (Tensor.of(np.full(channels, fill), graph.dtype(x)) for fill in (1, 0))
     fused = op.GroupNormalization(x, gain, bias, num_groups=groups, epsilon=epsilon)
     return Replace(node, by=fused, absorbing=[last])

@@ -8,7 +8,8 @@ from graphwright.tests.passes.rewriting import checked
 
 LOWEST = float(np.finfo(np.float32).min)
 QKV = "float[B,2,S,4] q, float[B,2,S,4] k, float[B,2,S,4] v"
-CONSTANTS = f"""float two = {{2}}, float zero = {{0}}, float one = {{1}}, float lowest = {{{LOWEST}}},
+CONSTANTS = f"""float two = {{2}}, float zero = {{0}}, float one = {{1}},
+    float lowest = {{{LOWEST}}},
     float never = {{-inf}}, float low = {{-10000}}, int64[2] middle = {{1, 2}}"""
 SCORES = "kt = Transpose<perm = [0, 1, 3, 2]>(k)  raw = MatMul(q, kt)  s = Div(raw, two)"
 PLAIN = "w = Softmax(m)  y = MatMul(w, v)"

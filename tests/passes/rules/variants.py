@@ -1,11 +1,11 @@
 """A variant is a rule's example with a few edits, which are separated by " | ".
 
-    old -> new            replaces text in the inputs, the constants and the nodes
-    with float k = {1}    adds a constant
-    given float[2] k      adds an input
-    then z = Abs(t)       adds nodes
-    export t              adds an output
-    opset 13              sets the opset
+old -> new            replaces text in the inputs, the constants and the nodes
+with float k = {1}    adds a constant
+given float[2] k      adds an input
+then z = Abs(t)       adds nodes
+export t              adds an output
+opset 13              sets the opset
 """
 
 from dataclasses import replace
