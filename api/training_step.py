@@ -18,6 +18,7 @@ from graphwright.core.run.sizes import Dims, Shapes, Sizes, choose_sizes, given_
 from graphwright.passes.training.backward import LEAST_OPSET, NoGradientError, with_gradients
 from graphwright.passes.training.embeddings import with_lean_embedding_gradients
 from graphwright.passes.training.losses import choose_output, loss_named, with_loss
+from graphwright.passes.training.scatters import with_ordered_sums
 from graphwright.passes.training.step import TrainingStep
 from graphwright.passes.training.weights import choose_weights, stopped_weights, with_feedable
 
@@ -153,4 +154,5 @@ def _build(
     report_progress("Writing the backward pass")
     derived, gradients = with_gradients(scored, weights)
     lean = with_lean_embedding_gradients(optimize(derived, verify=False).model)
-    return TrainingStep(optimize(lean, verify=False).model, prediction, target, gradients)
+    step = optimize(with_ordered_sums(lean), verify=False).model
+    return TrainingStep(step, prediction, target, gradients)

@@ -1,5 +1,6 @@
 """Adds nodes to a model's main graph, with ids and tensor names that are not taken yet."""
 
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -28,6 +29,10 @@ class Builder:
         self.nodes.append(Node(self._next_id, op, inputs, (output,), attributes))
         self._next_id += 1
         return output
+
+    def rename_last(self, outputs: tuple[str, ...]) -> None:
+        """Let the newest node write the outputs of the one that it stands in for."""
+        self.nodes[-1] = replace(self.nodes[-1], outputs=outputs)
 
     def constant(self, wanted_name: str, values: ArrayLike, dtype: int = dtypes.INT64) -> str:
         tensor = Tensor.of(values, dtype)

@@ -7,7 +7,6 @@ go into a table of only that many rows, and one Gather spreads them out; row 0 s
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def with_lean_embedding_gradients(model: Model) -> Model:
         scatter = producers.get(node.input(0)) if is_final else None
         if scatter and _fills_few_rows(scatter, producers, facts, node.output):
             _spread_sums(builder, scatter, facts, node.output)
-            builder.nodes[-1] = replace(builder.nodes[-1], outputs=node.outputs)
+            builder.rename_last(node.outputs)
         else:
             builder.nodes.append(node)
     return builder.model()

@@ -179,3 +179,19 @@ def test_patterns_and_defaults_pass_over_literals_and_masks():
     )
     assert choose_weights(model, "y") == choose_weights(model, "y", ["h_*"]) == ("h_weight",)
     assert choose_weights(model, "y", ["h_literal"]) == ("h_literal",)
+
+
+@pytest.mark.parametrize("lookup", ["Gather(table, ids)", "GatherND(table, ids)"])
+def test_repeated_lookups_are_summed_by_a_kernel_that_cannot_race(lookup):
+    ids = np.arange(4096).reshape(-1, 2) % 3 - 1
+    result = "float[2048,8] y" if "ND" in lookup else "float[2048,2,3,8] y"
+    head = f"g (int64[2048,2] ids) => ({result}) <float[1] table = {{0}}>"
+    model = model_from(f"{head} {{ y = {lookup} }}")
+    table = np.random.default_rng(0).random((2, 3, 8), np.float32)
+    model = model.with_graph(replace(model.graph, initializers={"table": Tensor.of(table)}))
+    step = graphwright.training_step(model, loss="mean-square", verify=False).model
+    assert "ScatterND" not in {node.op for node in step.graph.nodes}
+    places = tuple(ids.T) if "ND" in lookup else ids
+    expected = np.zeros(table.shape)
+    np.add.at(expected, places, 2 * table[places] / table[places].size)
+    np.testing.assert_allclose(run(step, {"ids": ids})[1], expected, rtol=1e-3)
