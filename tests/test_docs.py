@@ -25,7 +25,7 @@ def has_examples(page):
     return any(language in ("python", "console") for language, _, _ in blocks(page))
 
 
-@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     """The examples of a page run in order, in one folder."""
     monkeypatch.chdir(tmp_path)

@@ -136,6 +136,8 @@ def fuse_attention(node: Node, graph: GraphView) -> Proposal:
         return Decline("the queries, keys and values are not proved to share their batch and heads")
     if kt[-1] == 1 != v[-2]:
         return Decline("there is one key for many values, so the mask stretches the scores")
+    if scores.mask and kt[-1] != v[-2] and scores.mask.shape[-1:] not in (kt[-1:], (1,)):
+        return Decline("the mask may stretch one key over several values")
     mask = _mask(graph, scores, query, keys, zeroes_nan=zeroes_nan)
     heads = 1 if rank == 3 else None
     fused = op.Attention(
@@ -165,7 +167,7 @@ def _mask(
         return None
     value, shape, lowest = scores.mask.value, scores.mask.shape, scores.mask.lowest
     wanted = graph.shape(scores.product.output)
-    # The last axis cannot stretch the scores, or they would no longer fit the values.
+    # With as many keys as values, the last axis cannot stretch, or the weights would not fit.
     pairs = zip(shape[-2::-1], wanted[-2::-1], strict=False)
     stretches = any(broadcast(size, full) != full for size, full in pairs)
     if stretches or not 0 < len(shape) <= len(wanted):

@@ -163,6 +163,8 @@ def fold_into_normalization(node: Node, graph: GraphView) -> Proposal:
     lacks_a_bias = norm.op == "RMSNormalization" and affine.shifts
     if is_by_group or lacks_a_bias or norm.attributes.get("training_mode"):
         return None
+    # Of one element the result is all rounding error, magnified by 1/sqrt(epsilon).
+    require(norm.op != "InstanceNormalization" or set(graph.shape(norm.inputs[0])[2:]) != {1})
     axis = 1 if norm.op in _BY_CHANNEL else rank - 1
     require(gain.ndim == 1 and graph.shape(norm.inputs[0])[axis : axis + 1] == gain.shape)
     scale, shift = affine.along(axis, rank, gain.size)

@@ -115,3 +115,9 @@ ANGLES = "both = Concat<axis = -1>(f, f)  cos = Cos(both)  sin = Sin(both)"
 )
 def test_rotary_embedding(inputs, angles, fuses):
     assert ("RotaryEmbedding" in ops(checked(model(inputs, f"{angles} {ROTATE}")).model)) == fuses
+
+
+def test_a_mask_that_stretches_one_key_over_the_values_stays():
+    inputs = "float[1,2,3,4] q, float[1,2,4,1] kt, float[1,2,6,4] v, float[3,6] mask"
+    result = checked(model(inputs, f"raw = MatMul(q, kt)  m = Add(raw, mask) {PLAIN}"))
+    assert "Attention" not in ops(result.model)
