@@ -1,5 +1,7 @@
 """Open: what is this model, and what is worth doing to it?"""
 
+import time
+
 import streamlit as st
 
 from graphwright.analysis.summary import Info
@@ -18,6 +20,7 @@ from graphwright.pages.shared.visitors import workspace
 from graphwright.pages.shared.workspace import Workspace
 
 _CHOOSING = "open.choosing"
+_NODES_UNPACKED_A_SECOND = 50_000
 _TABS = ("Worth doing", "Interface", "Operators", "Versions")
 _WELCOME = (
     "**Graphwright** is a glass-box optimizer for ONNX models. Every analysis is drawn on the "
@@ -63,6 +66,7 @@ def _show_model(space: Workspace) -> None:
     picture, side = st.columns([3, 2])
     with picture:
         _show_picture(space)
+    _let_the_picture_arrive(space)
     with side:
         figures = st.container()
         worth_doing, interface, operators, versions = st.tabs(_TABS)
@@ -85,6 +89,13 @@ def _show_model(space: Workspace) -> None:
 @st.fragment
 def _show_picture(space: Workspace) -> None:
     workspace_canvas(space, key="open-canvas")
+
+
+def _let_the_picture_arrive(space: Workspace) -> None:
+    """The jobs beside it would compete with the browser, while it unpacks a large graph."""
+    if st.session_state.get("open-drawn") != id(space.model):
+        st.session_state["open-drawn"] = id(space.model)
+        time.sleep(min(2, len(space.model.nodes) / _NODES_UNPACKED_A_SECOND))
 
 
 def _show_figures(space: Workspace, summary: Info) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from threading import Timer
 
 from graphwright.api.optimize import Optimized
 from graphwright.core.model import Model
@@ -13,6 +14,8 @@ from graphwright.passes.rewrite.history import Rewrite
 
 STEPPER = "optimize"
 _MODELS_REMEMBERED = 4
+_WORTH_PREPARING = 1000
+_AFTER_DRAWING_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Moment:
     def model(self) -> Model:
         """The model after the step."""
         return self.model_at(self.head.done)
+
+    def prepare_next(self) -> None:
+        """A large model takes a while to rebuild, and the visitor is still reading this step."""
+        following = self.head.done + 1
+        if following <= len(self.result.history) and len(self.model.nodes) > _WORTH_PREPARING:
+            Timer(_AFTER_DRAWING_SECONDS, lambda: self.model_at(following).constants).start()
 
     def model_at(self, number: int) -> Model:
         """The last few are remembered: one step's after is the next one's before."""

@@ -71,6 +71,7 @@ def replay(
             with outcome:
                 panels.show_verification(verification)
         panels.show_command(moment)
+    moment.prepare_next()
 
 
 def _tabs(space: Workspace, near_misses: int) -> Sequence[TabContainer]:

@@ -185,6 +185,8 @@ class _Link:
         message: dict[str, Any] = {}
         if scene is not self.scene:
             message["scene"] = scene.to_json()
+            if self.scene and self.scene.wiring.left_out and scene.wiring.left_out:
+                message["scene"] |= scene.elsewhere_since(self.scene)
         if message or overlay != self.overlay:
             message["paint"] = paint_scene(scene, overlay).to_json()
             self.paint_id = token_hex(4)

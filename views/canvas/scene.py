@@ -39,6 +39,15 @@ class Scene:
         firsts = ((index, box.nodes[0]) for index, box in enumerate(boxes) if box.nodes)
         return {index: xs[box_of[node]] for index, node in firsts if node in box_of}
 
+    def elsewhere_since(self, earlier: "Scene") -> dict[str, Any]:
+        """Of a window onto a large model, this list is most of the message, and hardly changes."""
+        before, now = set(earlier.elsewhere), set(self.elsewhere)
+        return {
+            "since": earlier.id,
+            "gone": [entry[0] for entry in before - now],
+            "elsewhere": [entry for entry in self.elsewhere if entry not in before],
+        }
+
     def to_json(self) -> dict[str, Any]:
         """Column by column, which is shorter and quicker to read than an object for each box."""
         boxes, wires, layout = self.wiring.boxes, self.wiring.wires, self.layout

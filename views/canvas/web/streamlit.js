@@ -13,6 +13,15 @@ function isDarkTheme(within) {
   return red + green + blue < 384;
 }
 
+/** A scene may list only how the nodes outside it differ from those of the scene before. */
+function completed(scene, before) {
+  if (!scene?.since) return scene;
+  if (scene.since !== before?.id) return null;
+  const gone = new Set(scene.gone);
+  const staying = before.elsewhere.filter(([node]) => !gone.has(node));
+  return { ...scene, elsewhere: [...staying, ...scene.elsewhere] };
+}
+
 class AppHost {
   constructor(parent) {
     this.viewer = new Viewer(parent, this);
@@ -35,9 +44,9 @@ class AppHost {
     this.setHeight();
     const isNewScene = message.sceneId !== viewer.scene?.id;
     const isNewPaint = isNewScene || message.paintId !== this.paintId;
-    if ((isNewScene && !message.scene) || (isNewPaint && !message.paint))
-      return send("resend", true);
-    if (isNewScene) viewer.setScene(message.scene);
+    const scene = isNewScene && completed(message.scene, viewer.scene);
+    if ((isNewScene && !scene) || (isNewPaint && !message.paint)) return send("resend", true);
+    if (isNewScene) viewer.setScene(scene);
     viewer.scene.canNarrow = message.canNarrow;
     const isDark = isDarkTheme(viewer.root);
     if (isNewPaint) Object.assign(this, { paintId: message.paintId, paint: message.paint });
