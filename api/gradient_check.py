@@ -78,6 +78,8 @@ def _compare(
     session: Session, forward: Model, run: Run, step: TrainingStep, loss: Loss
 ) -> GradientCheck:
     prediction, feed = run.outputs[step.prediction], run.trial.feed
+    if not prediction.size:
+        return GradientCheck("not verified", "the prediction is empty here; give real --inputs")
     target = sample_target(loss, prediction, np.random.default_rng(0))
 
     def loss_of(outputs: Feed) -> float:

@@ -56,7 +56,10 @@ class _Declarer:
     @cached_property
     def _inferred_by_onnx(self) -> Mapping[str, Port]:
         """ONNX also follows sequences, optionals, loops and function calls, which we do not."""
-        graph = onnx.shape_inference.infer_shapes(encode(self._model, _without_weights)).graph
+        try:
+            graph = onnx.shape_inference.infer_shapes(encode(self._model, _without_weights)).graph
+        except onnx.shape_inference.InferenceError:  # As for a domain that is not imported.
+            return {}
         infos = (*graph.value_info, *graph.output)
         ports = (Port.from_proto(info) for info in infos if info.type.WhichOneof("value"))
         return {port.name: _without_sizes(port) for port in ports}

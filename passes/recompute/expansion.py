@@ -85,6 +85,6 @@ def _parts(model: Model, node: Node, tensors: Mapping[str, ConcreteTensor]) -> t
             proto = onnx.inliner.inline_selected_functions(
                 typed, pending, inline_schema_functions=True
             )
-        except (RuntimeError, onnx.checker.ValidationError):
+        except (RuntimeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
             return ()
     return ()

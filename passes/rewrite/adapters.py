@@ -98,7 +98,8 @@ def _upsample_as_resize(call: Call) -> New:
 
 @_adapts(10, "TopK")
 def _top_k(call: Call) -> New:
-    return rebuilt(call.node, call.node.inputs[0], k=None, K=[call.attribute("k")])
+    count = known(call.attribute("k"), "it has no attribute k")
+    return rebuilt(call.node, call.node.inputs[0], k=None, K=[count])
 
 
 @_adapts(10, "Dropout")
@@ -223,6 +224,8 @@ def _group_norm(call: Call) -> New:
     channels, groups = call.shape()[1], call.attribute("num_groups")
     if not isinstance(channels, int):
         raise Decline("its number of channels is unknown")
+    if not isinstance(groups, int) or not 0 < groups <= channels or channels % groups:
+        raise Decline(f"num_groups is missing or does not divide its {channels} channels")
     group_of_channel = Tensor.of(np.arange(channels) // (channels // groups), dtypes.INT64)
     data, *affine = call.node.inputs
     return rebuilt(call.node, data, *(op.Gather(name, group_of_channel) for name in affine))

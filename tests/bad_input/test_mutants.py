@@ -37,6 +37,11 @@ def test_each_ends_in_a_result_or_one_line(worker):
     assert {ending.command for ending in endings} == set(COMMANDS) - {"app", "rules"}
 
 
+@pytest.mark.parametrize("seed", [2738, 3072], ids=["domain not imported", "empty prediction"])
+def test_a_rare_damage_is_no_fault(worker, seed):
+    assert [end for end in try_mutant(worker, make_mutant(seed)) if end.outcome == FAULT] == []
+
+
 def test_no_command_recurses_on_depth(worker):
     depth = 1200  # Python allows 1,000 frames.
     chain = " ".join(f"t{index + 1} = Sin(t{index})" for index in range(depth))
