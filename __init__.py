@@ -4,8 +4,13 @@ What is named here is the whole public interface. Each name is imported on first
 a command or a child process pays only for what it needs.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+# These libraries report to their makers unless told not to before they are imported.
+# Every process of ours imports this file first, and those that it starts inherit the settings.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 _HOMES = {
     "CheckError": "core.errors",
