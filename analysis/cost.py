@@ -21,7 +21,8 @@ from graphwright.core.limits import MAX_NESTING
 from graphwright.core.model import MAIN, Graph, GraphId, Model, Node, NodeId, Port, RawAttribute
 from graphwright.core.order import nested_graphs
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
-from graphwright.core.shapes.infer import InputShapes, infer_shapes
+from graphwright.core.shapes.infer import InputShapes
+from graphwright.core.shapes.proved import proved_shapes
 from graphwright.core.tensor import Tensor
 
 # A notional processor core. Only the ratios matter to those who compare nodes.
@@ -68,6 +69,8 @@ class Costs:
     parameters: int
     """A weight counts once, however many nodes read it."""
     weight_bytes: int
+    notes: tuple[str, ...] = ()
+    """What must be said beside these figures."""
 
     @property
     def flops_text(self) -> str:
@@ -155,7 +158,7 @@ class _Counter:
 
     @cached_property
     def _facts(self) -> Mapping[str, Fact]:
-        return infer_shapes(self._model, self._input_shapes)
+        return proved_shapes(self._model, self._input_shapes)
 
     def _fact(self, name: str) -> Fact:
         if self._tensors is None:

@@ -31,6 +31,7 @@ class Info:
     opsets: Mapping[str, int]
     ir_version: int
     sizes: Sizes
+    notes: tuple[str, ...] = ()
 
     @property
     def flops_text(self) -> str:
@@ -55,6 +56,7 @@ class Info:
             "opsets": dict(self.opsets),
             "ir_version": self.ir_version,
             "sizes": self.sizes.to_json(),
+            "notes": list(self.notes),
         }
 
 
@@ -77,4 +79,5 @@ def summarize(model: Model, sizes: Sizes, costs: Costs) -> Info:
         opsets={domain or "ai.onnx": version for domain, version in model.opsets.items()},
         ir_version=model.ir_version,
         sizes=sizes,
+        notes=costs.notes,
     )

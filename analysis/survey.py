@@ -1,14 +1,14 @@
 """Sizes, shapes and costs together, with a run of the model only where it is needed and cheap."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphwright.analysis.cost import Costs, check_costs, measure_costs
 from graphwright.analysis.violations import require_none
 from graphwright.core.collector import collection_paused
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
-from graphwright.core.run.concrete import ConcreteTensor, concrete_shapes
+from graphwright.core.run.concrete import ConcreteTensor, concrete_shapes, size_notes
 from graphwright.core.run.inputs import Inputs
 from graphwright.core.run.sizes import Dims, Shapes, Sizes, choose_sizes
 
@@ -35,7 +35,7 @@ def survey(model: Model, dims: Dims, shapes: Shapes, inputs: Inputs) -> Survey:
             tensors = concrete_shapes(model, sizes)
             costs = measure_costs(model, sizes.shapes, tensors)
     require_none(check_costs(model, costs), "the costs")
-    return Survey(sizes, tensors, costs)
+    return Survey(sizes, tensors, replace(costs, notes=size_notes(tensors)))
 
 
 def _is_worth_a_run(model: Model, costs: Costs) -> bool:

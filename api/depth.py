@@ -70,6 +70,7 @@ class DepthResult:
             "estimated_total_time": path.work,
             "slack": self._per_node(path.slack),
             "sizes": self.sizes.to_json(),
+            "notes": list(self.costs.notes),
         }
         return result if self.cut is None else {**result, "crossing": self.crossing(self.cut)}
 

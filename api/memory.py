@@ -9,7 +9,7 @@ from pathlib import Path
 
 from graphwright.analysis.memory.check import check_plan
 from graphwright.analysis.memory.effort import Effort
-from graphwright.analysis.memory.plan import MemoryPlan, Slot
+from graphwright.analysis.memory.plan import MemoryPlan, Slot, describe_gap
 from graphwright.analysis.memory.planner import DEFAULT_WORK, plan_memory
 from graphwright.analysis.streams.assign import intermediates, require_within_limits
 from graphwright.analysis.streams.schedule import Schedule
@@ -45,7 +45,7 @@ class MemoryResult:
     """Each lies within the workspace of the node that holds its body."""
     sizes: Sizes
     caveats: tuple[str, ...]
-    """What the plan does not cover, in sentences."""
+    """Where the plan lacks a tensor, or has only a bound on its size, in sentences."""
     steps: Sequence[Step] = field(repr=False)
     addresses: Mapping[NodeId, Address] = field(repr=False)
 
@@ -64,8 +64,17 @@ class MemoryResult:
 
     @property
     def is_optimal(self) -> bool:
-        """Whether the bound is met, so that these streams and aliases allow no smaller arena."""
-        return self.arena_bytes == self.lower_bound_bytes
+        """Whether it holds every tensor, and these streams and aliases allow no smaller arena."""
+        return not self.caveats and self.arena_bytes == self.lower_bound_bytes
+
+    @property
+    def verdict(self) -> str:
+        """As "optimal", or "2.10% above the bound"."""
+        if self.unplanned:
+            return "incomplete"
+        if self.caveats and self.arena_bytes == self.lower_bound_bytes:
+            return "at the bound for what it holds"
+        return describe_gap(self.arena_bytes, self.lower_bound_bytes)
 
     @property
     def streams(self) -> list[list[Address]]:
@@ -164,7 +173,7 @@ def memory(
             main,
             inner,
             work.sizes,
-            _caveats(work, plan, [*main.values(), *inner.values()]),
+            _caveats(work, plan, main | inner),
             tuple(steps or ()),
             {node: opened.address(node) for node in plan.schedule.order},
         )
@@ -186,7 +195,7 @@ def checked_plan(
     plan = plan_memory(
         work.model,
         schedule,
-        work.tensors,
+        work.worst_tensors,
         alignment=alignment or (1 if work.model.is_plain else DEFAULT_ALIGNMENT),
         alias=alias,
         lifelong=lifelong,
@@ -194,7 +203,7 @@ def checked_plan(
         steps=steps,
     )
     report_progress("Checking the plan")
-    require_none(check_plan(work.model, work.tensors, plan), "the memory plan")
+    require_none(check_plan(work.model, work.worst_tensors, plan), "the memory plan")
     return plan
 
 
@@ -221,8 +230,8 @@ def _entries(
         name: PlanEntry(
             slot.offset,
             slot.size,
-            work.tensors[name].bytes or 0,
-            measured=work.tensors[name].origin == "measured",
+            work.worst_tensors[name].bytes or 0,
+            work.worst_tensors[name].origin,
             lifelong=name in plan.lifelong,
             alias=slot.alias,
         )
@@ -234,19 +243,17 @@ def _unplanned(plan: MemoryPlan) -> dict[str, str]:
     return {name: why for _, each in plan.nested_plans() for name, why in each.unplanned.items()}
 
 
-def _caveats(work: Workload, plan: MemoryPlan, entries: Sequence[PlanEntry]) -> tuple[str, ...]:
+def _caveats(work: Workload, plan: MemoryPlan, entries: Mapping[str, PlanEntry]) -> tuple[str, ...]:
     model, found = work.model, []
     if unplanned := _unplanned(plan):
         name, why = next(iter(unplanned.items()))
         found.append(
             f"Not in the arena: {len(unplanned):,} of the tensors, such as {name!r} ({why})."
         )
-    if measured := [entry for entry in entries if entry.measured]:
-        empty = sum(not entry.bytes for entry in measured)
+    if bounded := [name for name, entry in entries.items() if entry.origin == "bounded"]:
         found.append(
-            f"Measured in one run on {'your' if work.inputs else 'generated'} inputs: "
-            f"{len(measured):,} of the sizes{f', {empty:,} of them empty' if empty else ''}. "
-            "Other inputs of the same shape may need more."
+            f"The data decides {len(bounded):,} of the sizes, such as that of {bounded[0]!r}. "
+            "Each has room for the most that it can be."
         )
     if any(map(model.function_called_by, model.nodes.values())):
         found.append("Tensors inside local functions are not in the arena.")

@@ -30,7 +30,7 @@ from graphwright.core.io.load import Source, load
 from graphwright.core.io.save import ExternalData
 from graphwright.core.model import MAIN, Model
 from graphwright.core.progress import report_progress
-from graphwright.core.run.concrete import concrete_shapes
+from graphwright.core.run.concrete import ConcreteTensor, concrete_shapes, size_notes
 from graphwright.core.run.inputs import Inputs
 from graphwright.core.run.sizes import Dims, Shapes, Sizes, choose_sizes, given_sizes
 from graphwright.core.run.verdict import Verification
@@ -80,7 +80,8 @@ def partition(
     ends = [forward_outputs] if isinstance(forward_outputs, str) else forward_outputs
 
     with collection_paused():
-        sizes, tensor_bytes = _measure(opened, dims, shapes, inputs)
+        sizes, tensors = _measure(opened, dims, shapes, inputs)
+        tensor_bytes = {name: tensor.bytes for name, tensor in tensors.items()}
         report_progress("Partitioning")
         if device:
             given = given_sizes(opened, dims, shapes)
@@ -92,7 +93,7 @@ def partition(
             fusion = summarize_fusion(layouts, groups, tensor_bytes)
             found = PartitionResult(opened, layouts, groups, tensor_bytes, sizes, fusion=fusion)
     return export(
-        found,
+        replace(found, notes=size_notes(tensors)),
         output,
         split,
         verify=verify,
@@ -119,14 +120,16 @@ def _device(
     return None if target is None else load_target(target, operators)
 
 
-def _measure(model: Model, dims: Dims, shapes: Shapes, inputs: Inputs) -> tuple[Sizes, TensorBytes]:
+def _measure(
+    model: Model, dims: Dims, shapes: Shapes, inputs: Inputs
+) -> tuple[Sizes, dict[str, ConcreteTensor]]:
     """A survey also counts FLOPs, so it is called on only when a run may be needed."""
     report_progress("Sizing the tensors")
     sizes = choose_sizes(model, dims, shapes, inputs)
     tensors = concrete_shapes(model, sizes, run=False)
     if any(tensors[name].bytes is None for name in model.graph.defined_names()):
         tensors = dict(survey(model, dims, shapes, inputs).tensors)
-    return sizes, {name: tensor.bytes for name, tensor in tensors.items()}
+    return sizes, tensors
 
 
 def _regions(

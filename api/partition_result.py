@@ -29,6 +29,7 @@ class PartitionResult:
     verification: Verification | None = None
     """Of the wrapped model, if one was written."""
     split_verification: Verification | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def groups(self) -> tuple[Group, ...]:
@@ -71,6 +72,7 @@ class PartitionResult:
             ],
             "apart": [self._addresses(edge) for edge in splits_of(self.layouts[MAIN])],
             "sizes": self.sizes.to_json(),
+            "notes": list(self.notes),
         }
         if self.fusion:
             result |= _fusion_json(self.fusion)

@@ -80,6 +80,7 @@ class ProfileResult:
             "parameters": self.costs.parameters,
             "seconds": self.times.total if self.times else None,
             "sizes": self.sizes.to_json(),
+            "notes": list(self.costs.notes),
         }
 
 

@@ -13,10 +13,11 @@ from graphwright.analysis.violations import require_none
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
 from graphwright.core.progress import report_progress
-from graphwright.core.run.concrete import ConcreteTensor, concrete_shapes
+from graphwright.core.run.concrete import ConcreteTensor, concrete_shapes, size_notes
 from graphwright.core.run.inputs import Inputs
 from graphwright.core.run.measure import profile_nodes
 from graphwright.core.run.sizes import Dims, Shapes, Sizes, choose_sizes
+from graphwright.core.units import counted
 
 Basis = Literal["estimated", "measured", "given"]
 """Where the nodes' times come from. A plain graph gives them, as `cost`."""
@@ -45,11 +46,25 @@ class Workload:
         report_progress("Sizing the tensors")
         return concrete_shapes(self.model, self.sizes, self.inputs)
 
+    @cached_property
+    def worst_tensors(self) -> Mapping[str, ConcreteTensor]:
+        """What a memory plan must have room for, whatever the data."""
+        return {name: tensor.at_worst for name, tensor in self.tensors.items()}
+
     @property
     def basis(self) -> Basis:
         if self.measured:
             return "measured"
         return "given" if self.model.is_plain else "estimated"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """On the nodes' times."""
+        if self.measured:
+            return ()
+        made = [name for name in self.dag.producer if self.tensors[name].bytes is None]
+        left_out = f"the times leave out {counted(len(made), 'tensor')} of unknown size"
+        return (*size_notes(self.tensors), *([left_out] if made else []))
 
     @cached_property
     def time(self) -> Mapping[NodeId, float]:

@@ -47,6 +47,7 @@ class StreamsResult:
     sweep: tuple[SweepPoint, ...]
     written: StreamFile | None
     addresses: Mapping[NodeId, Address] = field(repr=False)
+    notes: tuple[str, ...] = ()
 
     @property
     def streams(self) -> list[list[Address]]:
@@ -74,6 +75,7 @@ class StreamsResult:
             "predicted_serial_time": self.serial_time,
             "predicted_critical_time": self.critical_time,
             "sizes": self.sizes.to_json(),
+            "notes": list(self.notes),
         }
         if self.sweep:
             result["sweep"] = [asdict(point) for point in self.sweep]
@@ -124,6 +126,7 @@ def streams(
         points,
         written,
         {node: opened.address(node) for node in schedule.order},
+        work.notes,
     )
 
 

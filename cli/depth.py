@@ -46,6 +46,8 @@ def command(model: str, as_json: bool, **options: Any) -> None:
     say(f"  parallelism    at most {path.parallelism:.2f} times")
     if found.sizes.symbols:
         say(f"  at             {found.sizes.describe()}")
+    for note in found.costs.notes:
+        say(f"  note           {note}")
     say()
     if found.cut is None:
         _print_layers(opened, found)

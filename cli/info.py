@@ -42,6 +42,8 @@ def _print_model(found: Info) -> None:
     say(f"  FLOPs       {found.flops_text}{left_out}")
     if found.sizes.symbols:
         say(f"  at          {found.sizes.describe()}")
+    for note in found.notes:
+        say(f"  note        {note}")
     sides = {"input": found.inputs, "optional": found.optional_inputs, "output": found.outputs}
     say()
     print_table(

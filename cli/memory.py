@@ -40,7 +40,7 @@ def command(model: str, as_json: bool, **options: Any) -> None:
     plan = found.plan
     aliases = sum(entry.alias is not None for entry in found.tensors.values())
     say(found.name)
-    print_arena(found.arena_bytes, found.lower_bound_bytes, found.baseline_bytes)
+    print_arena(found.arena_bytes, found.lower_bound_bytes, found.baseline_bytes, found.verdict)
     say(f"  without reuse   {format_bytes(plan.upper_bound)}")
     say(f"  tensors         {len(found.tensors):,}, of which aliases: {aliases:,}")
     say(f"  streams         {len(plan.schedule.streams):,}")

@@ -116,6 +116,8 @@ def _print_report(found: PartitionResult) -> None:
         _print_device(found, found.device)
     if found.sizes.symbols:
         say(f"  bytes at  {found.sizes.describe()}")
+    for note in found.notes:
+        say(f"  note      {note}")
     figures = found.fusion or found.device
     if figures and figures.unsized:
         say(f"  left out  {len(figures.unsized):,} tensors of unknown size; --inputs may size them")

@@ -40,8 +40,9 @@ seconds_option = click.option(
 )
 
 
-def print_arena(arena: int, bound: int, baseline: int) -> None:
+def print_arena(arena: int, bound: int, baseline: int, verdict: str = "") -> None:
     exactly = f" ({arena:,} bytes)" if arena >= 1024 else ""
-    say(f"  arena           {format_bytes(arena)}{exactly}, {describe_gap(arena, bound)}")
+    verdict = verdict or describe_gap(arena, bound)
+    say(f"  arena           {format_bytes(arena)}{exactly}, {verdict}")
     say(f"  lower bound     {format_bytes(bound)}")
     say(f"  SOMAS baseline  {format_bytes(baseline)}")

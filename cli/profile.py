@@ -37,6 +37,8 @@ def command(model: str, top: int, as_json: bool, **options: Any) -> None:
         say(f"  measured  {format_seconds(found.times.total)} for a run, with no node fused")
     if found.sizes.symbols:
         say(f"  at        {found.sizes.describe()}")
+    for note in costs.notes:
+        say(f"  note      {note}")
     headers = ["FLOPs", "Parameters", "Output", *(["Time", "Share"] if found.times else [])]
     operators = found.by_operator().items()
     say()

@@ -77,6 +77,8 @@ def _print_summary(model: Model, found: StreamsResult) -> None:
         say(f"  cycle             {name_streams(cycle)} feed each other")
     if found.sizes.symbols:
         say(f"  at                {found.sizes.describe()}")
+    for note in found.notes:
+        say(f"  note              {note}")
 
 
 def _print_streams(model: Model, found: StreamsResult) -> None:

@@ -19,6 +19,7 @@ from graphwright.pages.shared.commands import command_box, size_flags
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.tables import linked_table
@@ -83,6 +84,7 @@ def _show_depths(space: Workspace, found: DepthResult) -> None:
         cut = ["--cut", overlay.bands.cut] if overlay.bands and view == "Cut" else []
         if found.sizes.symbols and view != "Algorithm":
             st.caption(escape(f"At {describe_symbols(found.sizes.symbols)}."))
+        show_notes(found.costs.notes)
         command_box(space, "depth", *cut, *size_flags(space))
     with picture:
         workspace_canvas(space, key="depth-canvas", overlay=overlay, focus=focus)

@@ -6,7 +6,6 @@ from typing import Any
 
 import streamlit as st
 
-from graphwright.analysis.memory.plan import describe_gap
 from graphwright.analysis.streams.assign import intermediates
 from graphwright.api.memory import DEFAULT_ALIGNMENT, MemoryResult, memory
 from graphwright.core.units import format_bytes
@@ -117,10 +116,9 @@ def _flags(space: Workspace, options: dict[str, Any]) -> list[object]:
 
 
 def _show_plan(space: Workspace, found: MemoryResult) -> Shown:
-    gap = describe_gap(found.arena_bytes, found.lower_bound_bytes)
     show_figures(
         {
-            f"Arena, {gap}": format_bytes(found.arena_bytes),
+            f"Arena, {found.verdict}": format_bytes(found.arena_bytes),
             "Lower bound": format_bytes(found.lower_bound_bytes),
             "SOMAS baseline": format_bytes(found.baseline_bytes),
             "Without reuse": format_bytes(found.plan.upper_bound),

@@ -17,6 +17,7 @@ from graphwright.pages.shared.commands import command_box, size_flags
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
@@ -134,3 +135,4 @@ def _show_figures(found: PartitionResult) -> None:
     if figures and figures.unsized:
         basis += f". It leaves out {counted(len(figures.unsized), 'tensor')} of unknown size"
     st.caption(escape(f"{basis}."))
+    show_notes(found.notes)

@@ -16,6 +16,7 @@ from graphwright.pages.shared.commands import command_box
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
@@ -127,8 +128,7 @@ def _show_headline(result: RecomputeResult) -> None:
             f"No gain, as is usual for inference. The peak is {escape(result.peak.describe())}. "
             "A training step has far more to free."
         )
-    for note in result.notes:
-        st.caption(f"Note: {escape(note)}.")
+    show_notes(result.notes)
 
 
 def _show_tradeoff(space: Workspace, study: Study, result: RecomputeResult) -> None:

@@ -21,6 +21,7 @@ from graphwright.pages.shared.downloads import model_download
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.scheduling import choose_streams, stream_flags
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.stepper import stepper
@@ -113,6 +114,7 @@ def _show_streams(space: Workspace, found: StreamsResult, choice: dict[str, Any]
         **setting(space, "streams.view", "Timeline"),
     )
     shown = views[view or "Timeline"](space, found)
+    show_notes(found.notes)
     command_box(space, "streams", *stream_flags(choice), *shown.flags, *size_flags(space))
     return shown
 
@@ -260,6 +262,7 @@ def _export(space: Workspace, found: StreamsResult) -> _Shown:
         (st.success if made.verification.equal else st.warning)(
             f"In ONNX Runtime on these streams: {escape(made.verification.summary)}"
         )
+        show_notes(made.verification.notes)
         companions = {stem + SUFFIX: made.text.encode()}
         label = "Model and partition file"
         model_download(space, made.model, stem, label=label, companions=companions)

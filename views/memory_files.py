@@ -22,10 +22,14 @@ class PlanEntry:
     size: int
     """`bytes`, rounded up to the alignment."""
     bytes: int
-    measured: bool
-    """Whether its size comes from one run, and may differ for other inputs of the same shape."""
+    origin: str
+    """Its size is "inferred"; "measured" in a run, where no data can change it; or "bounded"."""
     lifelong: bool
     alias: Alias | None
+
+    @property
+    def measured(self) -> bool:
+        return self.origin == "measured"
 
     def to_json(self) -> dict[str, object]:
         alias = self.alias and {"kind": self.alias.kind, "of": list(self.alias.of)}
@@ -34,6 +38,7 @@ class PlanEntry:
             "size": self.size,
             "bytes": self.bytes,
             "measured": self.measured,
+            "origin": self.origin,
             "lifelong": self.lifelong,
             "alias": alias,
         }
@@ -44,10 +49,9 @@ def plan_csv(entries: Mapping[str, PlanEntry], unplanned: Mapping[str, str]) -> 
     writer = csv.writer(text)
     writer.writerow(["tensor", "offset", "size", "bytes", "origin", "alias", "alias_of", "format"])
     for name, entry in entries.items():
-        origin = "measured" if entry.measured else "inferred"
         alias = [entry.alias.kind, _cell(entry.alias.of[0])] if entry.alias else ["", ""]
         writer.writerow(
-            [_cell(name), entry.offset, entry.size, entry.bytes, origin, *alias, _FORMAT]
+            [_cell(name), entry.offset, entry.size, entry.bytes, entry.origin, *alias, _FORMAT]
         )
     writer.writerows([_cell(name), "", "", "", "unplanned", "", "", _FORMAT] for name in unplanned)
     return text.getvalue()

@@ -47,7 +47,9 @@ def why_unplanned(tensor: ConcreteTensor) -> str | None:
         return "strings have no fixed size"
     if tensor.bytes is None:
         return f"its size is not known: {tensor.why}"
-    return "it is a sequence, map or optional, not one tensor" if tensor.shape is None else None
+    if tensor.shape is None and tensor.origin != "bounded":
+        return "it is a sequence, map or optional, not one tensor"
+    return None
 
 
 @dataclass
@@ -66,6 +68,7 @@ class _Planner:
         self, model: Model, tensors: Mapping[str, ConcreteTensor], alignment: int, alias: bool
     ) -> None:
         self._model, self._tensors, self._alignment, self._alias = model, tensors, alignment, alias
+        self._bounded = {name for name, tensor in tensors.items() if tensor.origin == "bounded"}
         self._namer = Namer(tensors)
         self._body_effort = Effort(_WORK_FOR_BODIES)
         self._stored = stored_weights(model)
@@ -93,7 +96,10 @@ class _Planner:
         sharing = {name: size for name, size in needs.sizes.items() if size and name not in kept}
         storages = Storages(dag, order, self._tensors, sharing)
         for node in schedule.order:
-            storages.add(self._model.nodes[node], alias=self._alias)
+            # Where an alias lies depends on exact sizes.
+            touched = (*dag.reads[node], *dag.writes[node])
+            is_exact = self._bounded.isdisjoint(touched)
+            storages.add(self._model.nodes[node], alias=self._alias and is_exact)
         blocks = list(storages)
         problem = _problem(blocks, order)
         solution = solve(problem, effort)

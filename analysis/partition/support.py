@@ -81,7 +81,7 @@ def _own_rejections(model: Model, target: Target, given: Sizes) -> dict[NodeId, 
         by_operator = {op: target.operator_rejection(op) for op in {node.op for node in nodes}}
         found = {node.id: by_operator[node.op] for node in nodes}
     else:
-        inference = Inference(_with_sizes(model, given), given.shapes, believe_declared=True)
+        inference = Inference(_with_sizes(model, given), given.shapes)
         folded = _folded(model, inference.facts)
         found = {node.id: target.rejection(inference.call(node), folded) for node in nodes}
     return {node: rejection for node, rejection in found.items() if rejection}

@@ -1,4 +1,4 @@
-"""Every tensor's concrete shape and bytes: inferred where possible, else measured in a run."""
+"""Every tensor's concrete shape and bytes: proved where possible, else measured in a run."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,8 @@ from graphwright.core.run.seeds import seeded
 from graphwright.core.run.session import RunError, Session
 from graphwright.core.run.sizes import Sizes
 from graphwright.core.run.trials import arrays_in, find_runs
-from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.run.varying import most_elements, varying_shapes
+from graphwright.core.shapes.proved import declaring, proved_shapes
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,10 +26,24 @@ class ConcreteTensor:
     shape: tuple[int, ...] | None
     """None when it is not known, and for a sequence."""
     bytes: int | None
-    origin: Literal["inferred", "measured", "unknown"]
-    """A measured size holds for one set of inputs, and may differ for others of the same shape."""
+    origin: Literal["inferred", "measured", "bounded", "unknown"]
+    """An inferred size is proved: none is taken from what the file declares."""
     why: str = ""
     """Why it is unknown."""
+    varies: bool = False
+    """Whether other inputs of the same shape may give it another size."""
+    most_bytes: int | None = None
+    """If it varies, what no input can exceed, where that is known."""
+
+    @property
+    def at_worst(self) -> "ConcreteTensor":
+        """With a size that holds for all inputs of these shapes, or with none."""
+        if not self.varies:
+            return self
+        if self.most_bytes is not None:
+            return replace(self, shape=None, bytes=self.most_bytes, origin="bounded")
+        why = self.why or "it depends on the data"
+        return replace(self, shape=None, bytes=None, origin="unknown", why=why)
 
 
 def concrete_shapes(
@@ -40,8 +55,8 @@ def concrete_shapes(
         counts = {port.name: 0 for port in model.graph.inputs} | written
         return {name: _known(TensorProto.UINT8, [n], "inferred") for name, n in counts.items()}
     in_main = set(model.graph.defined_names())
-    tensors = {}
-    for name, fact in infer_shapes(model, sizes.shapes).items():
+    tensors, facts = {}, proved_shapes(model, sizes.shapes)
+    for name, fact in facts.items():
         if fact.static_shape is not None and fact.dtype in dtypes.KNOWN:
             tensors[name] = _known(fact.dtype, fact.static_shape, "inferred")
         else:
@@ -56,7 +71,25 @@ def concrete_shapes(
         except RunError as error:
             why = f"the model did not run: {error}"
             tensors.update({name: replace(tensors[name], why=why) for name in wanted})
+    if any(tensor.origin != "inferred" for tensor in tensors.values()):
+        most = most_elements(model, facts)
+        for name in varying_shapes(model, facts) & tensors.keys():
+            dtype = tensors[name].dtype
+            is_bounded = name in most and dtype in dtypes.KNOWN and dtype != dtypes.STRING
+            limit = dtypes.byte_count(dtype, most[name]) if is_bounded else None
+            tensors[name] = replace(tensors[name], varies=True, most_bytes=limit)
     return tensors
+
+
+def size_notes(tensors: Mapping[str, ConcreteTensor]) -> tuple[str, ...]:
+    """What must be said beside any figure that adds these sizes up."""
+    sampled = [name for name, t in tensors.items() if t.varies and t.origin == "measured"]
+    if not sampled:
+        return ()
+    return (
+        f"the data decides {len(sampled):,} of the sizes, such as that of {sampled[0]!r}, "
+        "so the figures are those of one run",
+    )
 
 
 def _known(
@@ -72,7 +105,9 @@ def measure_tensors(
 
     `wanted` gives their types. Where one is known, only the shape is fetched, to spare memory.
     """
-    graph = model.graph
+    # A stale declaration can make the runtime refuse the model, or reuse too small a buffer.
+    bare = _with_main_undeclared(model)
+    graph = bare.graph
     namer = Namer(name for each in model.graphs.values() for name in each.defined_names())
     shape_of = {name: namer.fresh(f"{name}.shape") for name, dtype in wanted.items() if dtype}
     probes = [
@@ -82,7 +117,7 @@ def measure_tensors(
     outputs = {port.name: port for port in graph.outputs}
     for name in (shape_of.get(name, name) for name in wanted):
         outputs.setdefault(name, Port.from_proto(ValueInfoProto(name=name)))
-    probed = model.with_graph(
+    probed = bare.with_graph(
         graph.with_nodes((*graph.nodes, *probes), outputs=tuple(outputs.values())),
         next_id=model.next_id + len(probes),
     )
@@ -95,6 +130,11 @@ def measure_tensors(
         return _of_value(values[name])
 
     return [{name: measured(name, run.outputs) for name in wanted} for run in runs]
+
+
+def _with_main_undeclared(model: Model) -> Model:
+    """Bodies keep their declarations, from which the runtime takes the ranks of their inputs."""
+    return model.with_graph(declaring(model, {}).graph)
 
 
 def _of_value(value: Any) -> ConcreteTensor:

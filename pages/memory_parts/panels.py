@@ -102,7 +102,7 @@ def _arena(space: Workspace, found: MemoryResult) -> Shown:
     entry = found.tensors.get(marked[0])
     st.caption(
         f"**{escape(shortened(marked[0]))}** takes {format_bytes(slot.size)}"
-        f"{' (measured)' if entry and entry.measured else ''} at offset {slot.offset:,}, "
+        f"{f' ({entry.origin})' if entry else ''} at offset {slot.offset:,}, "
         f"and shares bytes with {counted(len(sharers), 'other tensor')}."
     )
     return Shown(Overlay(marks=[Mark("Uses the same bytes", _RING, _producers(plan, sharers))]))
@@ -232,7 +232,7 @@ def _export(space: Workspace, found: MemoryResult) -> Shown:
             "Tensor": list(entries),
             "Offset": [entry.offset for entry in entries.values()],
             "Bytes": [entry.bytes for entry in entries.values()],
-            "Size is": ["measured" if e.measured else "inferred" for e in entries.values()],
+            "Size is": [entry.origin for entry in entries.values()],
             "Alias": [entry.alias.kind if entry.alias else "" for entry in entries.values()],
         },
         key="memory-table",

@@ -8,6 +8,7 @@ from graphwright.core.model import MAIN
 from graphwright.core.run.verdict import Verification
 from graphwright.pages.shared.downloads import model_download
 from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
 
@@ -82,3 +83,4 @@ def _show_verdict(verification: Verification) -> None:
     summary = verification.summary
     show = st.success if verification.equal else st.warning
     show(escape(summary[0].upper() + summary[1:]))
+    show_notes(verification.notes)

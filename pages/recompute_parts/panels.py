@@ -12,6 +12,7 @@ from graphwright.core.units import format_bytes
 from graphwright.pages.recompute_parts.choices import Choices
 from graphwright.pages.shared.downloads import model_download
 from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape
@@ -108,6 +109,7 @@ def save_panel(space: Workspace, result: RecomputeResult, choices: Choices) -> N
         st.error(summary)
         return
     (st.success if verification.equal else st.warning)(summary)
+    show_notes(verification.notes)
     with st.container(horizontal=True):
         model_download(space, result.model, "recomputed", label="Download", type="primary")
         if st.button("Keep as a version", icon=":material/history:"):

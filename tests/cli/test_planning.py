@@ -115,15 +115,17 @@ def test_memory_of_the_worked_example(say):
     assert "12 B, optimal" in say("memory example.dot --streams 2")
 
 
-def test_sizes_follow_the_dims_and_those_from_a_run_are_labelled(say):
+def test_sizes_follow_the_dims_and_one_that_the_data_decides_gets_its_most(say):
     text = "g (float[N] x) => (int64[1,?] n) { a = Relu(x)  n = NonZero(a) }"
     Path("m.onnxtxt").write_text(f'<ir_version: 10, opset_import: ["" : 18]> {text}')
     np.savez("some.npz", x=np.float32([1, 0, 2]))
     np.savez("none.npz", x=np.float32([0, 0, 0]))
     assert say("memory m.onnxtxt --dim N=100 --json")["tensors"]["a"]["size"] == 448
-    tensors = say("memory m.onnxtxt --inputs some.npz --json")["tensors"]
-    assert [(t["bytes"], t["measured"]) for t in tensors.values()] == [(12, False), (16, True)]
-    assert "1 of them empty" in say("memory m.onnxtxt --inputs none.npz")
+    for inputs in ("some.npz", "none.npz"):
+        plan = say(f"memory m.onnxtxt --inputs {inputs} --json")
+        found = [(t["bytes"], t["origin"]) for t in plan["tensors"].values()]
+        assert (found, plan["optimal"]) == ([(12, "inferred"), (24, "bounded")], False)
+    assert "those of one run" in say("info m.onnxtxt --inputs some.npz")
 
 
 def test_exports_keep_any_name_as_text(say):

@@ -1,0 +1,12 @@
+"""The notes that a command prints beside its result, as a page shows them."""
+
+from collections.abc import Iterable
+
+import streamlit as st
+
+from graphwright.pages.shared.text import escape
+
+
+def show_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        st.caption(f"Note: {escape(note)}.")
