@@ -34,7 +34,8 @@ class Recipe:
     """How to make a session. Every request carries it, so a new child can take over."""
 
     key: str
-    path: str
+    path: str | bytes
+    """The model's file, or the model itself."""
     optimized: bool
     threads: int
     profile_prefix: str = ""

@@ -6,8 +6,8 @@ with Session(model) as session:
 
 import tempfile
 import uuid
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Self, TypeVar
@@ -19,7 +19,7 @@ from graphwright.core.run.child import Child, ChildError, TimeLimitError
 from graphwright.core.run.host import RunError
 from graphwright.core.run.inputs import Feed
 
-__all__ = ["TIME_LIMIT", "RunError", "Session", "TooSlowError"]
+__all__ = ["TIME_LIMIT", "RunError", "Session", "TooSlowError", "warm_child"]
 
 Result = TypeVar("Result")
 
@@ -68,8 +68,7 @@ class Session:
                 str(stream_file.absolute()) if stream_file else "",
             )
             if not in_process:
-                self._child = _warm_child()
-                cleanup.callback(_warm_children.put, self._child)
+                self._child = cleanup.enter_context(warm_child())
             cleanup.callback(self._release)
             self.reload()
             self._cleanup = cleanup.pop_all()
@@ -113,11 +112,17 @@ class Session:
                 self._call(_LEAST_LOAD_LIMIT, host.release)
 
 
-def _warm_child() -> Child:
+@contextmanager
+def warm_child() -> Iterator[Child]:
+    """A child process that has run models before if possible, which saves starting one."""
     try:
-        return _warm_children.get_nowait()
+        child = _warm_children.get_nowait()
     except Empty:
-        return Child()
+        child = Child()
+    try:
+        yield child
+    finally:
+        _warm_children.put(child)
 
 
 def _file_of(model: Model, folder: Path) -> Path:

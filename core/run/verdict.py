@@ -9,6 +9,7 @@ import numpy as np
 from graphwright.core.errors import one_line
 from graphwright.core.run.inputs import Trial
 from graphwright.core.run.sizes import Sizes
+from graphwright.core.units import counted
 
 Status = Literal["equal", "different", "not verified"]
 
@@ -41,6 +42,21 @@ class OutputError:
         }
 
 
+@dataclass(frozen=True)
+class StepCoverage:
+    """How many of the steps that made a model were also checked alone."""
+
+    alone: int
+    total: int
+
+    @property
+    def summary(self) -> str:
+        if self.alone < self.total:
+            return f"{self.alone:,} of {counted(self.total, 'step')} checked alone"
+        steps = "the one step" if self.total == 1 else f"all {self.total:,} steps"
+        return f"{steps} checked alone"
+
+
 @dataclass(frozen=True, eq=False)
 class Verification:
     """The result of running two models on the same inputs. It is true only if they are equal."""
@@ -58,6 +74,8 @@ class Verification:
     """Inputs on which the models differ."""
     exact: bool = False
     given: Sizes = field(default=Sizes({}, {}), repr=False)
+    steps: StepCoverage | None = None
+    """`status` is of the whole model, whatever this says."""
 
     def __bool__(self) -> bool:
         return self.equal
@@ -69,6 +87,14 @@ class Verification:
     @property
     def summary(self) -> str:
         """One line, which starts with "verified", "different" or "not verified"."""
+        if self.steps is None or self.status == "different":
+            return self._of_whole_model
+        if not self.equal:
+            return f"not verified as a whole: {self.reason}; {self.steps.summary}"
+        return f"{self._of_whole_model} for the whole model; {self.steps.summary}"
+
+    @property
+    def _of_whole_model(self) -> str:
         if not self.equal:
             return f"{self.status}: {self.reason}"
         count = f"{len(self.trials)} set{'s' * (len(self.trials) != 1)} of inputs"
@@ -96,6 +122,7 @@ class Verification:
             "trials": list(self.trials),
             "interface": list(self.interface),
             "notes": list(self.notes),
+            "steps": self.steps and {"alone": self.steps.alone, "total": self.steps.total},
             "counterexample": failing and {"trial": failing.label, "inputs": self.shown_inputs()},
         }
 
