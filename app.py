@@ -5,7 +5,7 @@ from starlette.middleware import Middleware
 
 from graphwright.pages.shared.failures import show_failure
 from graphwright.pages.shared.navigation import show_current_page
-from graphwright.pages.shared.server import VisitorCookie, lifespan
+from graphwright.pages.shared.server import Admission, lifespan
 
 
 def main() -> None:
@@ -13,5 +13,5 @@ def main() -> None:
 
 
 app = st.App(
-    main, lifespan=lifespan, middleware=[Middleware(VisitorCookie)], on_script_error=show_failure
+    main, lifespan=lifespan, middleware=[Middleware(Admission)], on_script_error=show_failure
 )

@@ -1,5 +1,8 @@
 """Starts the app."""
 
+import hashlib
+import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -7,11 +10,16 @@ import tempfile
 import time
 import webbrowser
 from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 
 from graphwright.core.errors import GraphwrightError, InputError
 from graphwright.core.io.load import Source, load
 from graphwright.core.io.save import save
+
+KEY_VARIABLE = "GRAPHWRIGHT_KEY"
+"""Hands the owner's key to the server. Other users of a machine can read a command line."""
+KEY_PARAMETER = "key"
 
 _APP = Path(__file__).parents[1] / "app.py"
 _USUAL_PORTS = range(8501, 8601)
@@ -27,26 +35,59 @@ def launch(
 ) -> None:
     """Serve the app until it is interrupted, with `model` open for every new visitor.
 
-    With `classroom`, and on any host but loopback, visitors cannot open the server's files,
-    make it download, or load Python rules.
+    Opening the server's files, making it download and loading Python rules take the key in the
+    address that is printed. With `classroom`, and on any host but loopback, nobody can do these.
     """
     port = _free_port(host, port)
+    key = "" if classroom or not is_loopback(host) else new_key()
+    environment = {**os.environ, KEY_VARIABLE: key}
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         # A process of its own, since a notebook's event loop leaves no room for the server's.
         command = [sys.executable, "-P", "-m", "streamlit", "run", str(_APP)]
         command += [f"--server.address={host}", f"--server.port={port}", "--server.headless=true"]
-        command += ["--logger.hideWelcomeMessage=true", "--logger.level=warning"]
+        command += ["--logger.level=warning"]
         command += ["--", "--end-with-stdin", *(["--classroom"] if classroom else [])]
         if model is not None:
             command.append(f"--model={_openable(model, Path(folder))}")
         # Leaving the block closes the server's input, which ends it; so does our own death.
         with (
-            subprocess.Popen(command, stdin=subprocess.PIPE) as server,
+            subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as server,
             suppress(KeyboardInterrupt),
         ):
-            _announce(server, _EVERY_ADDRESS.get(host, host), port)
+            if _answers(server, _EVERY_ADDRESS.get(host, host), port):
+                announce(host, port, key)
             if status := server.wait():
                 raise GraphwrightError(f"the app stopped with status {status}")
+
+
+def is_loopback(address: str | None) -> bool:
+    try:
+        return address == "localhost" or ip_address(address or "").is_loopback
+    except ValueError:
+        return False
+
+
+def new_key() -> str:
+    return secrets.token_hex(24)
+
+
+def single_use_key(key: str) -> str:
+    """The key for a browser that we start, whose command line others can read afterwards."""
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+def announce(host: str, port: int, key: str, *, open_browser: bool = True) -> None:
+    """Print where the app is, and in a terminal open it. A classroom has no key."""
+    host = _EVERY_ADDRESS.get(host, host)
+    printed = opened = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    if key:
+        printed += f"/?{KEY_PARAMETER}={key}"
+        opened += f"/?{KEY_PARAMETER}={single_use_key(key)}"
+    print(f"Graphwright is at {printed} (Ctrl+C stops it)", flush=True)
+    if key:
+        print("Keep the key to yourself: it opens your files and runs Python as you.", flush=True)
+    if open_browser and sys.stdout.isatty():
+        webbrowser.open(opened)
 
 
 def _openable(source: Source, folder: Path) -> str:
@@ -71,16 +112,13 @@ def _free_port(host: str, wanted: int | None) -> int:
     raise InputError(f"cannot listen on {host}, port {wanted or _USUAL_PORTS[0]}: {reason}")
 
 
-def _announce(server: "subprocess.Popen[bytes]", host: str, port: int) -> None:
-    """Say where the app is, once it answers."""
+def _answers(server: "subprocess.Popen[bytes]", host: str, port: int) -> bool:
+    """Wait until the server accepts a connection, or ends."""
     while server.poll() is None:
         try:
             socket.create_connection((host, port), timeout=1).close()
         except OSError:
             time.sleep(0.1)
-            continue
-        address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        print(f"Graphwright is at {address} (Ctrl+C stops it)", flush=True)
-        if sys.stdout.isatty():
-            webbrowser.open(address)
-        return
+        else:
+            return True
+    return False

@@ -14,7 +14,10 @@ import click
     "Any host but loopback implies it.",
 )
 def command(model: str | None, port: int | None, host: str, classroom: bool) -> None:
-    """Start the app, with MODEL open."""
+    """Start the app, with MODEL open.
+
+    The address that it prints holds the key to server paths, downloads and Python rules.
+    """
     from graphwright.api.launch import launch
 
     launch(model, port=port, host=host, classroom=classroom)

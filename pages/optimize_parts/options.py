@@ -38,7 +38,7 @@ def rules_popover(space: Workspace, result: Optimized | None) -> None:
         _pick(space, "skip", "Switch off", on, "Rules, or sets of rules")
         _pick(space, "enable", "Switch on", off, "Rules that are off by default")
         _pick(space, "only", "Run only", on + off, "Every rule")
-        if not safety.is_classroom():
+        if safety.is_owner():
             uploader(
                 "Your own rules, as Python files. They run on this machine.",
                 key="rules-file",
@@ -47,6 +47,8 @@ def rules_popover(space: Workspace, result: Optimized | None) -> None:
                 accept_multiple_files=True,
             )
             removable(choices.rule_files, key="rules", on_remove=partial(_drop_rule_file, space))
+        else:
+            safety.explain_key("load Python rules")
 
 
 def add_rule_files(space: Workspace, files: list[UploadedFile]) -> None:

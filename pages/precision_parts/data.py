@@ -47,12 +47,14 @@ def data_popover(space: Workspace) -> None:
             on_upload=receive,
             accept_multiple_files="directory",
         )
-        if not safety.is_classroom():
+        if safety.is_owner():
             typed = str(data) if data and not data.is_relative_to(space.root) else ""
             st.text_input(
                 "Or a path on this computer",
                 **linked("precision-path", typed, partial(_use_path, space)),
             )
+        else:
+            safety.explain_key("use a path on this computer")
         if data:
             st.button("Stop using this data", on_click=space.settings.pop, args=(_DATA, None))
 

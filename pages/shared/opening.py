@@ -46,7 +46,7 @@ def _choose_among(upload: Request) -> Path | None:
 def _spelling(source: str | Path) -> str:
     """How commands name the model. Visitors are not told where the server keeps its files."""
     is_path = not str(source).startswith((SAMPLE_PREFIX, HUB_PREFIX))
-    if isinstance(source, Path) or (is_path and safety.is_classroom()):
+    if isinstance(source, Path) or (is_path and not safety.is_owner()):
         source = Path(source).name
     return f"./{source}" if source.startswith("-") else source
 

@@ -1,14 +1,19 @@
-"""What visitors may do, which depends on whether they can be anybody but the server's owner."""
+"""What visitors may do, which depends on whether they have shown the owner's key."""
 
 import argparse
+import os
+import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
-from ipaddress import ip_address
+from dataclasses import dataclass, field
 
+import streamlit as st
 from streamlit import config
 
+from graphwright.api.launch import KEY_VARIABLE, is_loopback, new_key, single_use_key
 from graphwright.core.errors import InputError
 
+COOKIE = "graphwright_workspace"
+"""Holds the token that names a visitor. The session state has it under the same name."""
 CLASSROOM_UPLOAD_MIB = 200
 CLASSROOM_JOB_SECONDS = 600
 _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
@@ -20,6 +25,11 @@ class ServerOptions:
     model: str | None = None
     """What a new visitor finds open."""
     end_with_stdin: bool = False
+    key: str = ""
+    """The owner's. A classroom has none."""
+    single_use_key: str = ""
+    owners: set[str] = field(default_factory=set)
+    """The tokens of the visitors who have shown a key."""
 
 
 options = ServerOptions()
@@ -34,9 +44,13 @@ def configure(arguments: Sequence[str]) -> None:
     parser.parse_args(arguments, namespace=options)
     address = config.get_option("server.address")
     options.classroom |= not is_loopback(address)
+    given_key = os.environ.pop(KEY_VARIABLE, "")
     if options.classroom:
         cap = min(config.get_option("server.maxUploadSize"), CLASSROOM_UPLOAD_MIB)
         config.set_option("server.maxUploadSize", cap)
+    else:
+        options.key = given_key or new_key()
+        options.single_use_key = single_use_key(options.key)
     # The list keeps other sites from reaching the owner's files by rebinding a name of theirs.
     # A class reaches no such files, and comes by a name that we cannot know.
     if set(config.get_option("server.allowedHosts")) == _LOOPBACK_NAMES:
@@ -44,22 +58,46 @@ def configure(arguments: Sequence[str]) -> None:
         config.set_option("server.allowedHosts", hosts)
 
 
-def is_loopback(address: str | None) -> bool:
-    try:
-        return address == "localhost" or ip_address(address or "").is_loopback
-    except ValueError:
-        return False
-
-
 def is_classroom() -> bool:
-    """If so, offer no server path, no download by the server and no Python."""
     return options.classroom
+
+
+def accept_key(token: str, key: str) -> None:
+    """Make this visitor an owner, if the key is right."""
+    if _is_same_key(key, options.single_use_key):
+        options.single_use_key = ""
+        options.owners.add(token)
+    elif _is_same_key(key, options.key):
+        options.owners.add(token)
+
+
+def _is_same_key(given: str, ours: str) -> bool:
+    return bool(ours) and secrets.compare_digest(given.encode(), ours.encode())
+
+
+def is_owner() -> bool:
+    """If not, offer no server path, no download by the server and no Python.
+
+    Where a request comes from proves nothing: a proxy's come from loopback too.
+    """
+    return not options.classroom and st.session_state.get(COOKIE) in options.owners
+
+
+def explain_key(action: str) -> None:
+    """Stands where the owner has a widget."""
+    if not options.classroom:
+        st.caption(
+            f":material/key: To {action}, come by the address that Graphwright printed when it "
+            "started. It holds the owner's key."
+        )
 
 
 def require_owner(action: str) -> None:
     """Guards the deed itself, so that safety does not rest on a widget being hidden."""
     if options.classroom:
         raise InputError(f"visitors to a shared server cannot {action}")
+    if not is_owner():
+        raise InputError(f"without the owner's key, visitors cannot {action}")
 
 
 def upload_limit_bytes() -> int:

@@ -11,7 +11,7 @@ from graphwright.pages.shared.workspace import Workspace
 
 
 def offer_sources(space: Workspace) -> None:
-    columns = st.container(key="sources").columns(2 if safety.is_classroom() else 3, border=True)
+    columns = st.container(key="sources").columns(3 if safety.is_owner() else 2, border=True)
     columns[0].file_uploader(
         "**Files**: a model with its external data, a zip, or a plain graph",
         help="`.onnx`, `.onnxtxt` or `.zip`; a plain graph is `.dot`, node-link `.json` "
@@ -28,7 +28,7 @@ def offer_sources(space: Workspace) -> None:
         on_change=_request_upload,
         args=(space, FOLDER_UPLOADER),
     )
-    if not safety.is_classroom():
+    if safety.is_owner():
         with columns[2], st.form("model-address-form", border=False):
             with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
                 st.text_input(
@@ -41,6 +41,8 @@ def offer_sources(space: Workspace) -> None:
                     on_click=lambda: request_address(space, st.session_state["model-address"]),
                 )
             st.caption("The quickest way for a large model: its weights stay on disk.")
+    else:
+        safety.explain_key("open a path on this machine or a file on the hub")
 
 
 def _request_upload(space: Workspace, key: str) -> None:

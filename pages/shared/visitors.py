@@ -13,7 +13,7 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.workspace import Workspace
 
-COOKIE = "graphwright_workspace"
+COOKIE = safety.COOKIE
 TOKEN_BYTES = 24
 ABANDONED_SECONDS = 30 * 60
 

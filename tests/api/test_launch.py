@@ -30,8 +30,9 @@ def test_streamlit_runs_the_app_from_a_checkout_and_a_deep_link_works():
     checkout = Path(__file__).parents[2]
     with subprocess.Popen(command, cwd=checkout, stdout=subprocess.PIPE, text=True) as server:
         try:
-            assert "127.0.0.1" in next(line for line in server.stdout if "http://" in line)
-            with Tab(f"http://127.0.0.1:{port}") as tab:
+            link = next(line for line in server.stdout if "http://" in line).split()[3]
+            with Tab(f"http://127.0.0.1:{port}", link=link) as tab:
+                assert tab.go("open").find("text_input", "model-address")
                 assert tab.go("depth").find("button", "sample-branchy")
         finally:
             server.terminate()
@@ -47,7 +48,7 @@ def test_the_app_opens_its_model_and_leaves_nothing_when_its_launcher_is_killed(
         env={**os.environ, "TMPDIR": str(tmp_path)},
     ) as launcher:
         try:
-            with Tab(launcher.stdout.readline().split()[3]) as tab:
+            with Tab(launcher.stdout.readline().split()[3].partition("/?")[0]) as tab:
                 assert tab.go("depth").find("selectbox", "version")[0].options == [
                     "branchy · original"
                 ]

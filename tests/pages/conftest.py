@@ -7,7 +7,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from graphwright.core.io.load import load
-from graphwright.pages.shared import visitors
+from graphwright.pages.shared import safety, visitors
 from graphwright.pages.shared.failures import FAULT
 from graphwright.tests.pages.driver import PATIENCE_MS, Visitor, chromium, chromium_path, serve
 
@@ -68,6 +68,7 @@ class PageRun:
 
     def __init__(self, name, model):
         token = secrets.token_hex(visitors.TOKEN_BYTES)
+        safety.options.owners.add(token)
         self.space = visitors.workspace_of(token)
         if model is not None:
             self.space.open(load(model), model if isinstance(model, str) else "model.onnx")

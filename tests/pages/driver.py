@@ -18,6 +18,9 @@ _IS_SETTLED = """() => {
   return !isBusy && performance.now() - window.quietSince > 250;
 }"""
 
+OWNER_LINKS = {}
+"""For the address of each server that `serve` started, the one that it printed."""
+
 expect.set_options(timeout=PATIENCE_MS)
 
 
@@ -38,21 +41,26 @@ def serve(*arguments):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as launcher:
         try:
             announcement = next(line for line in launcher.stdout if "http://" in line)
-            yield next(word for word in announcement.split() if word.startswith("http://"))
+            link = next(word for word in announcement.split() if word.startswith("http://"))
+            address = link.partition("/?")[0]
+            OWNER_LINKS[address] = link
+            yield address
         finally:
             launcher.terminate()
 
 
 class Visitor:
-    """One person, with cookies of their own. `page` is Playwright's."""
+    """One person, with cookies of their own. `page` is Playwright's. An `owner` has the key."""
 
-    def __init__(self, browser, address, *, size=(1366, 768), dark=False):
+    def __init__(self, browser, address, *, size=(1366, 768), dark=False, owner=True):
         self.address = address
         self.context = browser.new_context(
             viewport={"width": size[0], "height": size[1]},
             color_scheme="dark" if dark else "light",
         )
         self.context.set_default_timeout(PATIENCE_MS)
+        if owner and address in OWNER_LINKS:
+            self.context.request.get(OWNER_LINKS[address])
         self.script_errors = []
         self.requests = []
         self.page = self.context.new_page()

@@ -15,9 +15,12 @@ _POLL_SECONDS = 0.25
 
 
 class Tab:
-    """`elements` is what a browser would have on screen, and `on_bytes` hears every message."""
+    """`elements` is what a browser would have on screen, and `on_bytes` hears every message.
 
-    def __init__(self, address, on_bytes=lambda _: None):
+    `link` is the address that it comes by, which may hold the owner's key.
+    """
+
+    def __init__(self, address, on_bytes=lambda _: None, link=""):
         self.address = address
         self.elements = {}
         self._on_bytes = on_bytes
@@ -27,8 +30,9 @@ class Tab:
         self._poll = self._wants_poll = None
         self._http = requests.Session()
         self._http.trust_env = False
-        for path in ("/", "/_stcore/health"):  # They hand out our cookie, and Streamlit's.
-            self._http.get(address + path)
+        # These hand out our cookie, and Streamlit's.
+        self._http.get(link or address)
+        self._http.get(f"{address}/_stcore/health")
         self._connection = connect(
             address.replace("http", "ws", 1) + "/_stcore/stream",
             additional_headers={"Cookie": "; ".join(map("=".join, self._http.cookies.items()))},

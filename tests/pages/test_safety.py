@@ -9,12 +9,16 @@ import pytest
 import requests
 from streamlit import config
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
+from graphwright.api.launch import single_use_key
 from graphwright.core.errors import InputError
 from graphwright.core.samples import sample_path
 from graphwright.pages.shared import safety, visitors
 from graphwright.pages.shared.sources import request_address
 from graphwright.pages.shared.workspace import Workspace
+from graphwright.tests.pages.driver import OWNER_LINKS
 from graphwright.tests.pages.protocol import Tab
 
 SAMPLE = sample_path("hard_swish").read_bytes()
@@ -46,16 +50,17 @@ def test_any_address_but_loopback_is_a_classroom(configure, address):
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "localhost", "::1"])
-def test_loopback_is_the_owner_and_answers_to_no_other_name(configure, address):
+def test_loopback_is_no_classroom_and_answers_to_no_other_name(configure, address):
     assert "*" not in configure(address)["server.allowedHosts"]
     assert not safety.is_classroom()
 
 
 @pytest.mark.parametrize("address", ["model.onnx", "hf://owner/repository/model.onnx"])
-def test_a_classroom_refuses_paths_and_downloads_even_if_asked(configure, address):
-    configure("127.0.0.1", "--classroom")
+@pytest.mark.parametrize(("flags", "cause"), [(["--classroom"], "shared server"), ([], "key")])
+def test_a_visitor_is_refused_paths_and_downloads_even_if_asking(configure, address, flags, cause):
+    configure("127.0.0.1", *flags)
     space = Workspace()
-    with pytest.raises(InputError, match="shared server"):
+    with pytest.raises(InputError, match=cause):
         request_address(space, address)
     assert space.requested is None
     space.close()
@@ -86,17 +91,44 @@ def test_the_cookie_is_hidden_from_scripts_and_other_sites(server):
     assert "HttpOnly; SameSite=Lax" in cookie
 
 
-def test_a_classroom_offers_no_path_no_python_and_a_lower_cap(server, classroom):
-    def offers(address):
-        with Tab(address) as tab:
+def test_only_the_key_brings_paths_and_python(server, classroom):
+    def offers(address, link=""):
+        with Tab(address, link=link) as tab:
             tab.go("open")
             has_path = bool(tab.find("text_input", "model-address"))
             cap = tab.find("file_uploader")[0].max_upload_size_mb
             tab.upload("model.onnxtxt", SAMPLE).go("optimize")
             return has_path, bool(tab.find("file_uploader", "rules-file")), cap
 
-    assert offers(server) == (True, True, 2048)
-    assert offers(classroom) == (False, False, safety.CLASSROOM_UPLOAD_MIB)
+    assert offers(server, OWNER_LINKS[server]) == (True, True, 2048)
+    assert offers(server) == (False, False, 2048)
+    assert offers(server, f"{server}/?key=wrong-é") == (False, False, 2048)
+    assert OWNER_LINKS[classroom] == classroom
+    assert offers(classroom, f"{classroom}/?key=") == (False, False, safety.CLASSROOM_UPLOAD_MIB)
+
+
+def test_the_key_for_the_browser_works_once(configure):
+    configure("127.0.0.1")
+    for token in ("first", "second"):
+        safety.accept_key(token, single_use_key(safety.options.key))
+    assert safety.options.owners == {"first"}
+
+
+def test_a_visitor_is_told_of_the_key_which_then_leaves_the_address(visit, server):
+    visitor = visit(owner=False).go("open")
+    assert "the owner's key" in visitor.text
+    visitor.page.goto(OWNER_LINKS[server])
+    assert "A path on this machine" in visitor.settle().reload().text
+    assert visitor.page.url == f"{server}/open"
+
+
+def test_a_page_on_another_port_gets_no_connection(server):
+    stream = server.replace("http", "ws", 1) + "/_stcore/stream"
+    with (
+        pytest.raises(InvalidStatus, match="403"),
+        connect(stream, origin="http://127.0.0.1", proxy=None),
+    ):
+        pass
 
 
 def test_two_visitors_never_see_each_others_models(classroom):
