@@ -74,8 +74,9 @@ def quantize(
     `high` precision to that of the model all at the `low` one. `target` names a device.
     `candidate` takes that one of the search's candidates instead of the best.
 
-    If the target is missed, the result's `met` is false, and nothing is written unless a
-    `candidate` was asked for. docs/precision.md describes every option.
+    The result's `met` is true if every output meets the target, on the searched samples and on
+    held-out ones. Otherwise nothing is written, unless a `candidate` was asked for.
+    docs/precision.md describes every option.
     """
     goal = Goal(
         ratio=ratio,
@@ -124,7 +125,7 @@ def quantize(
         pinned_low=pinned_low,
     )
     if output is not None and (result.met or candidate is not None):
-        _write(chosen, bench, output, external_data)
+        _write(result, bench, output, external_data)
         if not all(file.is_unchanged() for file in original.files):
             # The weights that the model referred to have just been replaced.
             return replace(result, chosen=replace(chosen, model=load(output)))
@@ -167,7 +168,7 @@ def _violations(
         yield from check_split(outcome.depths, each.side, each.depth, each.low)
     if cut := outcome.cut:
         errors = {each.depth: each.error for each in outcome.cuts if each.side == cut.side}
-        yield from check_best_cut(errors, outcome.target, cut.side, cut.depth)
+        yield from check_best_cut(errors, outcome.limit, cut.side, cut.depth)
     if chosen.failure:
         yield Violation(f"candidate {chosen.number}", f"does not run: {chosen.failure}")
     before = menu.workshop.model
@@ -180,13 +181,21 @@ def _violations(
 
 
 def _write(
-    chosen: Candidate, bench: Bench, output: str | os.PathLike[str], external_data: ExternalData
+    result: QuantizeResult,
+    bench: Bench,
+    output: str | os.PathLike[str],
+    external_data: ExternalData,
 ) -> None:
-    with drafted(chosen.model, output, external_data) as draft:
+    """The file gets its name only if it bears out the result, at ONNX Runtime's defaults."""
+    with drafted(result.model, output, external_data) as draft:
         report_progress("Running the written file")
-        reloaded = bench.measure(load(draft))
-        if not math.isclose(reloaded.error, chosen.error, rel_tol=1e-3, abs_tol=1e-7 * bench.scale):
-            raise CheckError(
-                f"the written file has the error {format_error(reloaded.error)} instead of "
-                f"{format_error(chosen.error)}; nothing was written"
-            )
+        reloaded = bench.errors_by_default(load(draft))
+        for found, reported in zip(reloaded, (result.error, result.held_out_error), strict=True):
+            if found is None or reported is None:
+                continue
+            is_close = math.isclose(found, reported, rel_tol=1e-3, abs_tol=1e-7 * bench.scale)
+            if not is_close or (result.met and found > result.target):
+                raise CheckError(
+                    f"the written file has the error {format_error(found)} instead of "
+                    f"{format_error(reported)}; nothing was written"
+                )

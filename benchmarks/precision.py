@@ -27,14 +27,12 @@ from graphwright.core.units import format_bytes
 from graphwright.passes.precision.bench import Bench
 from graphwright.passes.precision.bisection import Bisection, target_between
 from graphwright.passes.precision.data import Samples, Split, read_samples
-from graphwright.passes.precision.forms import products_saturate
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.views.precision import describe_candidate
 
 _RIVALS = Path(__file__).with_name("precision_rivals.py")
 _GOALS = {
-    # Half of the 8-bit error is wanted on unseen photographs, so the search is asked for less.
-    "resnet50": {"ratio": 0.4},
+    "resnet50": {"ratio": 0.5},
     "minilm": {"max_error": 0.10},
 }
 _PARTS = ("examples", *_GOALS, "float16")
@@ -100,7 +98,7 @@ def rival_entries(
         for kind in ("folded", "static", "dynamic", "nncf")
     )
     graphwright.optimize(original, folded, opset=max(13, original.opset), verify=False)
-    shared = {"per_channel": True, "reduce_range": products_saturate()}
+    shared = {"per_channel": True, "reduce_range": True}
     reader = _Reader(read_samples(original, data, 32).feeds.values())
     # Quantizing every operator of a transformer, its mask included, would be no fair baseline.
     is_text = "input_ids" in {port.name for port in original.required_inputs}
@@ -200,7 +198,6 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
     options = parser.parse_args()
     logging.disable(logging.WARNING)  # The quantizers advise preprocessing, which is done.
-    print(f"8-bit products saturate on this CPU (no VNNI): {products_saturate()}\n")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         subprocess.run([options.rivals_python, "-P", _RIVALS, "data", folder], check=True)

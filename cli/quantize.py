@@ -81,7 +81,7 @@ def _choice(flag: str, kind: Any, explanation: str, *, is_set: bool = True) -> C
 @click.option(
     "--reduce-range/--full-range",
     default=None,
-    help="7-bit weights, which a CPU without VNNI needs. By default, as this CPU does.",
+    help="7-bit weights (the default) are right on every CPU; 8-bit ones need VNNI on x86.",
 )
 @click.option("--threads", default=1, show_default=True, help="Threads to measure latency with.")
 @size_options
@@ -106,14 +106,10 @@ def command(
     else:
         _print_result(result)
         if is_written:
-            say(f"Wrote {output}, which has that error when reloaded.")
+            say(f"Wrote {output}, which has these errors when reloaded.")
     if not result.met:
-        which = "this candidate's" if is_written else "the least"
         ending = "" if is_written else "; nothing was written"
-        raise CheckError(
-            f"the target of {result.target:.3g} is missed: "
-            f"{which} error is {format_error(result.error)}{ending}"
-        )
+        raise CheckError(result.verdict(result.chosen) + ending)
 
 
 def _print_result(result: QuantizeResult) -> None:
@@ -122,6 +118,7 @@ def _print_result(result: QuantizeResult) -> None:
     say(f"{result.lineage.original.name}: {describe_candidate(result, result.chosen)}")
     say(f"  nodes    {mix}")
     say(f"  target   {METRIC_NAMES[result.goal.metric]} of at most {result.target:.3g}")
+    say(f"  verdict  {result.verdict(result.chosen)}")
     say(f"  data     {result.samples.describe()}")
     say(f"  search   {outcome.evaluations} evaluations, {outcome.bisection_evaluations} to bisect")
     say(f"  latency  {result.latency_label}")

@@ -17,7 +17,6 @@ from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
-from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.passes.precision.scope import (
     layer_weight_bytes,
@@ -43,13 +42,16 @@ def show() -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         request = ask(space)
         asked = _confirmed(space, request) if is_slow else request
-        if "generated_data" in (asked or request).options:
+        if "generated_data" in request.options:
             st.badge("Generated inputs: a demonstration only", color="orange")
     result = None
     with st.container(key="precision-job"):
         if asked:
             result = run_job("Searching", quantize, asked.model, heavy=is_slow, **asked.options)
-    _show_model(space, asked or request, result)
+        if asked and asked != request:
+            result = None
+            st.info("The data or the settings have changed since the last search. Search again.")
+    _show_model(space, request, result)
 
 
 def advice(space: Workspace) -> list[Advice]:
@@ -81,6 +83,8 @@ def _confirmed(space: Workspace, request: Request) -> Request | None:
 
 @st.fragment
 def _show_model(space: Workspace, request: Request, result: QuantizeResult | None) -> None:
+    if not request.has_current_data:
+        st.rerun()  # A file has changed since the whole page last ran.
     picture, side = st.columns([3, 2])
     above_canvas = picture.container(key="precision-controls")
     overlay, focus, flags = Overlay(), list[int](), request.flags
@@ -98,18 +102,13 @@ def _show_model(space: Workspace, request: Request, result: QuantizeResult | Non
         notes = {node: f"pinned {precision}" for node, precision in pins(space).items()}
         overlay = replace(overlay, notes=notes)
         workspace_canvas(space, key="precision-canvas", overlay=overlay, focus=focus)
-    if len(space.versions) != st.session_state.setdefault(
-        "precision-versions", len(space.versions)
-    ):
-        del st.session_state["precision-versions"]
-        st.rerun()  # The header lists the versions.
 
 
 def _introduce() -> None:
     st.markdown(
         "Integers are faster and smaller than floats, and less exact. The search runs the model "
         "on your data, finds the layers that cannot bear them, and keeps the fastest mix whose "
-        "error meets your target.\n\n"
+        "error meets your target. Samples held out of the search then confirm it.\n\n"
         "A **ratio** of 0 asks for the error of the high precision, and 1 accepts that of the "
         "low. Select nodes in the graph to pin them to either."
     )
@@ -130,9 +129,8 @@ def _show_result(space: Workspace, views: Views) -> tuple[Overlay, list[int]]:
         width="stretch",
         **setting(space, "precision.view", "Candidates"),
     )
-    if not result.met:
-        least = format_error(result.error)
-        st.warning(f"The target of {result.target:.3g} is missed: the least error is {least}.")
+    if not result.meets(views.picked):
+        st.warning(escape(f"For candidate {views.picked.number}, {result.verdict(views.picked)}."))
     picture = shows[view or "Candidates"]()
     facts = [f"{result.samples.describe()}; latency {result.latency_label}.", *result.notes]
     st.caption(escape(" ".join(facts)))

@@ -57,22 +57,22 @@ def depth_chart(result: QuantizeResult, steps: Sequence[Step], *, dark: bool = F
         shade = _SIDE_COLORS[str(probes[-1]["side"])].on(dark)
         figure.add_vrect(*ends, fillcolor=shade, opacity=0.12, line_width=0, layer="below")
     figure.update_layout(xaxis={"title": "Depth of the cut", "fixedrange": True})
-    return _with_target(figure, result, dark)
+    return _with_line(figure, result, "limit", result.outcome.limit, dark)
 
 
 def candidate_chart(result: QuantizeResult, picked: Candidate, *, dark: bool = False) -> go.Figure:
-    """Error against latency, and against size. A point's `customdata` is its candidate's number."""
-    measured = [each for each in result.candidates if math.isfinite(each.error)]
+    """The worse of two errors against latency and size. `customdata` is the candidate's number."""
+    measured = [each for each in result.candidates if math.isfinite(each.worst_error)]
     kinds = {
-        "meets the target": (palette.GREEN, [c for c in measured if c.error <= result.target]),
-        "misses it": (palette.EDGE, [c for c in measured if c.error > result.target]),
+        "meets the target": (palette.GREEN, [c for c in measured if result.meets(c)]),
+        "does not": (palette.EDGE, [c for c in measured if not result.meets(c)]),
     }
     ring = {"symbol": "circle-open", "size": 17, "color": palette.ACCENT.on(dark), "line_width": 2}
     figure = go.Figure()
     for axis, place in (("x", _latency), ("x2", _size)):
         figure.add_scatter(
             x=[place(picked)],
-            y=[_plotted(picked.error)],
+            y=[_plotted(picked.worst_error)],
             xaxis=axis,
             mode="markers",
             marker=ring,
@@ -83,7 +83,7 @@ def candidate_chart(result: QuantizeResult, picked: Candidate, *, dark: bool = F
         for name, (color, members) in kinds.items():
             figure.add_scatter(
                 x=list(map(place, members)),
-                y=[each.error for each in members],
+                y=[each.worst_error for each in members],
                 xaxis=axis,
                 customdata=[[each.number] for each in members],
                 text=list(map(_summary, members)),
@@ -98,7 +98,7 @@ def candidate_chart(result: QuantizeResult, picked: Candidate, *, dark: bool = F
         xaxis={"domain": [0, 0.48], "title": "Latency on this CPU", "ticksuffix": "s"},
         xaxis2={"domain": [0.54, 1], "title": "Size", "ticksuffix": "B", "anchor": "y"},
     ).update_xaxes(tickformat="~s", nticks=5, fixedrange=True)
-    return _with_target(figure, result, dark)
+    return _with_line(figure, result, "target", result.target, dark)
 
 
 def _latency(candidate: Candidate) -> float | None:
@@ -111,7 +111,8 @@ def _size(candidate: Candidate) -> float | None:
 
 def _summary(candidate: Candidate) -> str:
     return (
-        f"Candidate {candidate.number}, {candidate.scheme}<br>error {candidate.error:.3g}<br>"
+        f"Candidate {candidate.number}, {candidate.scheme}<br>"
+        f"error {candidate.worst_error:.3g}<br>"
         f"{format_seconds(candidate.latency)}, {format_bytes(candidate.size)}"
     )
 
@@ -120,17 +121,19 @@ def _plotted(number: Any) -> float | None:
     return float(number) if math.isfinite(number) else None
 
 
-def _with_target(figure: go.Figure, result: QuantizeResult, dark: bool) -> go.Figure:
+def _with_line(
+    figure: go.Figure, result: QuantizeResult, label: str, error: float, dark: bool
+) -> go.Figure:
     line = {"color": palette.MUTED.on(dark), "dash": "dash", "width": 1}
     figure.add_shape(
         type="line",
         xref="paper",
         x0=0,
         x1=1,
-        y0=result.target,
-        y1=result.target,
+        y0=error,
+        y1=error,
         line=line,
-        name="target",
+        name=label,
         showlegend=True,
     )
     figure.update_traces(cliponaxis=False)

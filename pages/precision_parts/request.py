@@ -12,6 +12,7 @@ from graphwright.pages.shared.commands import input_flags, repeated, size_flags,
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.workspace import Workspace
 from graphwright.passes.precision import goal
+from graphwright.passes.precision.data import StampedPath
 from graphwright.passes.precision.metrics import METRIC_NAMES
 
 PINS = "precision.pins"
@@ -43,6 +44,13 @@ class Request:
     """The keywords of `graphwright.quantize`."""
     flags: tuple[str, ...]
     """The same for the command."""
+
+    @property
+    def has_current_data(self) -> bool:
+        """False once a file of its data has changed."""
+        data = self.options.get("data", ())
+        paths = data if isinstance(data, tuple) else (data,)
+        return all(each == StampedPath.of(each.path) for each in paths)
 
 
 def ask(space: Workspace) -> Request:
@@ -77,9 +85,9 @@ def _flag(name: str, value: object) -> list[str]:
 
 def _source(space: Workspace, is_half: bool) -> tuple[dict[str, Any], list[str]]:
     if data := chosen_data(space):
-        return {"data": data}, ["--data", shown_path(space, data)]
+        return {"data": StampedPath.of(data)}, ["--data", shown_path(space, data)]
     if space.inputs:
-        return {"data": tuple(space.inputs)}, input_flags(space)
+        return {"data": tuple(map(StampedPath.of, space.inputs))}, input_flags(space)
     options = {"generated_data": True, "dims": space.sizes["dims"]}
     return options, [*([] if is_half else ["--generated-data"]), *size_flags(space)]
 

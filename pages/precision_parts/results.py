@@ -16,7 +16,7 @@ from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
 from graphwright.passes.precision.candidates import Candidate
-from graphwright.passes.precision.metrics import METRIC_NAMES, format_error
+from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.precision import (
@@ -96,13 +96,16 @@ class Views:
                 **linked("precision-picked", picked.number, self._pick),
             )
             kept = self.space.version_of(picked.model)
-            st.button(
+            # No callback, and a key for each model: a click that arrives together with a changed
+            # setting must keep neither the old result nor a new one that nobody has seen.
+            if st.button(
                 f"Kept as “{kept.name}”" if kept else "Keep as a version",
+                key=f"precision-keep-{id(picked.model)}",
                 type="primary",
                 disabled=bool(kept or picked.failure),
-                on_click=self._keep,
-                args=(picked,),
-            )
+            ):
+                self._keep(picked)
+                st.rerun()  # The header lists the versions.
         if picked.failure:
             st.error(escape(f"ONNX Runtime could not run it: {picked.failure}"))
         return precision_overlay(result, picked.low), []
@@ -114,11 +117,7 @@ class Views:
 
     def _keep(self, candidate: Candidate) -> None:
         result = self.result
-        outcome = "meets" if candidate.error <= result.target else "MISSES"
-        note = (
-            f"its {METRIC_NAMES[result.goal.metric]} is {format_error(candidate.error)}, which "
-            f"{outcome} the target of {result.target:.3g} ({result.samples.describe()})"
-        )
+        note = f"{result.verdict(candidate)} ({result.samples.describe()})"
         name = "float16" if result.goal.low == "float16" else "quantized"
         command = ["quantize", *self._flags_of(candidate)]
         # Staying on the float version lets the user go on comparing.
@@ -139,7 +138,7 @@ class Views:
         cut = outcome.cut
         show_figures(
             {
-                "Target": format_error(result.target),
+                "Search limit": format_error(outcome.limit),
                 "Best cut": f"{cut.side}, {cut.depth}" if cut else "none",
                 "To bisect": f"{outcome.bisection_evaluations:,}",
                 "Evaluations": f"{outcome.evaluations:,}",

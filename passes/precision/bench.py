@@ -11,10 +11,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from tempfile import mkdtemp
-
-import numpy as np
 
 from graphwright.core.dtypes import Array
 from graphwright.core.errors import InputError
@@ -26,7 +23,7 @@ from graphwright.core.run.trials import arrays_in
 from graphwright.core.storage import spilling_to
 from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.data import Samples
-from graphwright.passes.precision.metrics import Metric, sample_error
+from graphwright.passes.precision.metrics import Distance, Metric, Outputs, output_scales
 
 _ROUNDING = 1e-5
 _RACE_ROUNDS = 7
@@ -51,19 +48,25 @@ class Bench:
         self._samples, self._metric, self._threads = samples, metric, threads
         self._original = original
         self._timed_feed = samples.searched[0]
-        self._expected: dict[int, list[Tensor]] = {}
+        self._expected: dict[int, dict[str, Tensor | Array]] = {}
         folder = Path(mkdtemp(prefix="graphwright-"))  # Large outputs wait on disk.
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         try:
             with self._session(original) as session, spilling_to(folder):
                 for done, (place, feed) in enumerate(samples.feeds.items()):
                     report_progress("Running the original", done, len(samples.feeds))
-                    self._expected[place] = list(map(Tensor.of, _outputs(session, feed)))
+                    self._expected[place] = {
+                        name: Tensor.of(array) if array.dtype.kind in "biuf" else array
+                        for name, array in _outputs(session, feed).items()
+                    }
+                # The held-out samples must not sway the search, even by their size.
+                self._searched_scales = output_scales(map(self._wanted, samples.split.searched))
+                self._all_scales = output_scales(map(self._wanted, samples.feeds))
                 self.original_latency = self._time(session)
-                (against_itself,) = self._errors(session, samples.split.searched[:1], "l2").values()
+                against_itself, _ = self._errors(session, samples.split.searched[:1], "l2")
         except RunError as error:
             raise InputError(f"{original.name} does not run on the data: {error}") from error
-        if not any(tensor.size for tensors in self._expected.values() for tensor in tensors):
+        if not any(kept.size for outputs in self._expected.values() for kept in outputs.values()):
             raise InputError("the model's outputs hold no numbers, so there is nothing to compare")
         if against_itself > _ROUNDING:
             raise InputError(
@@ -72,35 +75,44 @@ class Bench:
             )
 
     @property
+    def searched_count(self) -> int:
+        return len(self._samples.split.searched)
+
+    @property
     def scale(self) -> float:
-        """What an error of 100% is in this metric."""
+        """What an error of 100% of the smallest output is in this metric."""
         if self._metric != "mae":
             return 1.0
-        outputs = [tensor.numpy() for tensor in self._expected[self._samples.split.searched[0]]]
-        return sample_error("mae", outputs, [np.where(np.isfinite(o), 0, o) for o in outputs])
+        return min(filter(None, self._searched_scales.values()), default=1.0)
 
     def measure(self, model: Model) -> Measurement:
-        split = self._samples.split
+        searched = self._samples.split.searched
         try:
             with self._session(model) as session:
-                errors = self._errors(session, split.searched, self._metric)
-                held_out = self._errors(session, split.held_out, self._metric)
+                error, errors = self._errors(session, searched, self._metric)
                 latency = self._time(session)
+                held_out_error = self._held_out_error(session)
         except RunError as failure:
-            return Measurement(math.inf, None, math.inf, split.searched[:1], str(failure))
+            return Measurement(math.inf, None, math.inf, searched[:1], str(failure))
         worst_first = sorted(errors, key=lambda place: -errors[place])
         telling = tuple({*worst_first[:2], worst_first[len(errors) // 2]})
-        held_out_error = fmean(held_out.values()) if held_out else None
-        return Measurement(fmean(errors.values()), held_out_error, latency, telling)
+        return Measurement(error, held_out_error, latency, telling)
+
+    def errors_by_default(self, model: Model) -> tuple[float, float | None]:
+        """On the searched samples and the held-out ones, with the default number of threads too."""
+        with Session(model, optimized=True) as session:
+            error, _ = self._errors(session, self._samples.split.searched, self._metric)
+            return error, self._held_out_error(session)
 
     def probe(self, model: Model, places: Iterable[int]) -> float:
         """A rough error. One layer seldom changes a top-1 answer, so that metric gives way."""
         metric: Metric = "mae" if self._metric == "mae" else "l2"
         try:
             with self._session(model) as session:
-                return fmean(self._errors(session, places, metric).values())
+                error, _ = self._errors(session, places, metric)
         except RunError:
             return math.inf
+        return error
 
     def race(self, models: Sequence[Model]) -> list[float]:
         """Latencies from runs taken in turn, so that a busy spell slows all of them alike.
@@ -128,16 +140,42 @@ class Bench:
         count = min(_MOST_TIMED_RUNS, int(_TIMED_SECONDS / max(first, 1e-9)))
         return min([first, *session.time_runs(self._timed_feed, count)]) if count else first
 
-    def _errors(self, session: Session, places: Iterable[int], metric: Metric) -> dict[int, float]:
-        errors = {}
+    def _wanted(self, place: int) -> Outputs:
+        return {
+            name: kept.numpy() if isinstance(kept, Tensor) else kept
+            for name, kept in self._expected[place].items()
+        }
+
+    def _errors(
+        self, session: Session, places: Iterable[int], metric: Metric
+    ) -> tuple[float, dict[int, float]]:
+        """The error over some of the searched samples, and that of each."""
+        together, each = Distance(metric, self._searched_scales), {}
         for place in places:
-            expected = [tensor.numpy() for tensor in self._expected[place]]
-            actual = _outputs(session, self._samples.feeds[place])
-            is_comparable = len(actual) == len(expected)
-            errors[place] = sample_error(metric, expected, actual) if is_comparable else math.inf
-        return errors
+            expected, actual = self._wanted(place), _outputs(session, self._samples.feeds[place])
+            alone = Distance(metric, self._searched_scales)
+            alone.add(expected, actual)
+            together.include(alone)
+            each[place] = alone.error
+        return together.error, each
+
+    def _held_out_error(self, session: Session) -> float | None:
+        """A failure here is a miss, and no reason for the search to choose otherwise."""
+        if not self._samples.split.held_out:
+            return None
+        distance = Distance(self._metric, self._all_scales)
+        try:
+            for place in self._samples.split.held_out:
+                distance.add(self._wanted(place), _outputs(session, self._samples.feeds[place]))
+        except RunError:
+            return math.inf
+        return distance.error
 
 
-def _outputs(session: Session, feed: Feed) -> list[Array]:
-    arrays = arrays_in(list(session.run(feed).values()))
-    return [array for array in arrays if array.dtype.kind in "biuf"]
+def _outputs(session: Session, feed: Feed) -> Outputs:
+    """Each tensor of a sequence counts as an output."""
+    return {
+        f"{name}[{index}]": array
+        for name, value in session.run(feed).items()
+        for index, array in enumerate(arrays_in(value))
+    }

@@ -40,9 +40,9 @@ def target_between(high_error: float, low_error: float, ratio: float) -> float:
     return low_error if ratio == 1 else high_error + ratio * (low_error - high_error)
 
 
-def verdict(error: float, target: float) -> str:
-    outcome = "meets" if error <= target else "misses"
-    return f"the error is {format_error(error)}, which {outcome} the target of {target:.3g}"
+def verdict(error: float, limit: float) -> str:
+    place = "within" if error <= limit else "above"
+    return f"the error is {format_error(error)}, which is {place} the limit of {limit:.3g}"
 
 
 class Bisection:
@@ -54,14 +54,15 @@ class Bisection:
         output_depth: int,
         costs: Mapping[NodeId, float],
         error_of: ErrorOf,
-        target: float,
+        limit: float,
         steps: Recorder = None,
     ) -> None:
         """`depths` has the nodes to choose for, and `costs` what it costs to keep each precise."""
         self.cuts: dict[tuple[Side, int], Cut] = {}
         self._depths, self._costs = depths, costs
-        self._error_of, self._target, self._steps = error_of, target, steps
+        self._error_of, self._limit, self._steps = error_of, limit, steps
         self._errors: dict[Nodes, float] = {}
+        self._sides: tuple[Side, ...] = SIDES
         self._all_high = {"front": output_depth, "back": 0}
         self._all_low = {"front": 0, "back": output_depth}
         # For each side, the two cuts between which its answer lies.
@@ -69,16 +70,16 @@ class Bisection:
 
     @property
     def best(self) -> Cut | None:
-        """The cheapest measured cut that meets the target. A tie with the target meets it."""
-        passing = (cut for cut in self.cuts.values() if cut.error <= self._target)
+        """The cheapest measured cut whose error is at most the limit."""
+        passing = (cut for cut in self.cuts.values() if cut.error <= self._limit)
         return min(passing, key=self._price, default=None)
 
     def run(self, side: Side | Literal["auto"] = "auto") -> Cut | None:
-        sides = SIDES if side == "auto" else (side,)
-        for each in sides:
+        self._sides = SIDES if side == "auto" else (side,)
+        for each in self._sides:
             high = self._measure(each, self._all_high[each])
             low = self._measure(each, self._all_low[each])
-        if low.error <= self._target or high.error > self._target:
+        if low.error <= self._limit or high.error > self._limit:
             return self.best
         if side == "auto":
             self._search_both_sides()
@@ -87,12 +88,12 @@ class Bisection:
         return self.best
 
     def scan(self, evaluations: int) -> None:
-        """Measure every cut on both sides or, if they are too many, some that are evenly spread."""
+        """Measure every cut on the sides that `run` searched or, if too many, an even spread."""
         depths = sorted(set(self._depths.values()))
-        count = min(len(depths), evaluations // 2)
+        count = min(len(depths), evaluations // len(self._sides))
         for index in range(count):
             depth = depths[(2 * index + 1) * len(depths) // (2 * count)]
-            for side in SIDES:
+            for side in self._sides:
                 self._measure(side, depth)
 
     def _search_both_sides(self) -> None:
@@ -104,7 +105,7 @@ class Bisection:
         rival = self._dearest_below(second, self._cost(self.best.low))
         bounds = sorted((self._passing[second], self._failing[second]))
         why = f"Only a {second} cut no dearer than this one could beat the best so far. "
-        if bounds[0] < rival < bounds[1] and self._probe(second, rival, why).error <= self._target:
+        if bounds[0] < rival < bounds[1] and self._probe(second, rival, why).error <= self._limit:
             self._halve(second)
 
     def _halve(self, side: Side) -> None:
@@ -123,7 +124,7 @@ class Bisection:
     def _probe(self, side: Side, depth: int, why: str = "") -> Cut:
         is_known = self._low_side(side, depth) in self._errors
         cut = self._measure(side, depth)
-        passes = cut.error <= self._target
+        passes = cut.error <= self._limit
         (self._passing if passes else self._failing)[side] = depth
         if self._steps is not None:
             self._steps.append(self._step(cut, why, is_known))
@@ -151,7 +152,7 @@ class Bisection:
     def _step(self, cut: Cut, why: str, is_known: bool) -> Step:
         passing, failing = self._passing[cut.side], self._failing[cut.side]
         kept = f"up to depth {cut.depth}" if cut.side == "front" else f"from depth {cut.depth} on"
-        sentence = f"{why}With the nodes {kept} precise, {verdict(cut.error, self._target)}"
+        sentence = f"{why}With the nodes {kept} precise, {verdict(cut.error, self._limit)}"
         sentence += " (known from an equal cut). " if is_known else ". "
         if abs(passing - failing) > 1:
             first, last = sorted((passing, failing))

@@ -33,6 +33,11 @@ class Candidate:
     model: Model = field(repr=False)
     telling_samples: tuple[int, ...] = field(repr=False)
 
+    @property
+    def worst_error(self) -> float:
+        """The larger of its errors on the searched samples and on the held-out ones."""
+        return max(self.error, self.held_out_error or 0.0)
+
 
 class OutOfEvaluationsError(Exception):
     """Ends a search, whose best candidate so far is then the result."""

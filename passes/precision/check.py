@@ -25,21 +25,21 @@ def check_split(
 
 
 def check_best_cut(
-    errors: Mapping[int, float], target: float, side: str, depth: int
+    errors: Mapping[int, float], limit: float, side: str, depth: int
 ) -> Iterator[Violation]:
-    """A cut must be measured and meet the target, and none that keeps less precise may do so.
+    """A cut must be measured and be within the limit, and none that keeps less precise may be.
 
     `errors` has the error of each measured cut on that side, by depth.
     """
     subject = f"the {side} cut at {depth}"
     if depth not in errors:
         yield Violation(subject, "was never measured")
-    elif errors[depth] > target:
-        yield Violation(subject, f"has the error {errors[depth]:.3g}, above {target:.3g}")
+    elif errors[depth] > limit:
+        yield Violation(subject, f"has the error {errors[depth]:.3g}, above {limit:.3g}")
     for other, error in sorted(errors.items()):
         keeps_less = other < depth if side == "front" else other > depth
-        if keeps_less and error <= target:
-            yield Violation(subject, f"keeps too much precise: the cut at {other} meets the target")
+        if keeps_less and error <= limit:
+            yield Violation(subject, f"keeps too much precise: the cut at {other} is enough")
 
 
 def check_mixed_model(

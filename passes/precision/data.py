@@ -1,9 +1,10 @@
 """Samples for calibrating and judging: read in the forms that people keep them, or generated."""
 
+import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -22,6 +23,7 @@ from graphwright.core.run.feeds import FeedMaker, Plan
 from graphwright.core.run.inputs import Feed, checked_feed, read_arrays
 from graphwright.core.run.session import RunError, Session, TooSlowError
 from graphwright.core.run.sizes import Dims, Shapes, choose_sizes, given_sizes
+from graphwright.core.run.trials import arrays_in
 
 Arrays = Mapping[str, Array]
 Location = str | os.PathLike[str]
@@ -42,9 +44,9 @@ class Split:
     """Which samples served what, by their place in the data."""
 
     searched: tuple[int, ...]
-    """These calibrate, and the search is held to its target on them."""
+    """These calibrate, and the search chooses by them."""
     held_out: tuple[int, ...]
-    """These decide nothing, so their error is what to expect on new data."""
+    """These choose nothing, so they can judge whether the choice meets the target."""
     available: int
     is_generated: bool = False
 
@@ -67,9 +69,43 @@ class Samples:
     feeds: Mapping[int, Feed]
     split: Split
 
+    @classmethod
+    def of(
+        cls, feeds: Mapping[int, Feed], available: int, *, is_generated: bool = False
+    ) -> "Samples":
+        """A sample that repeats another is dropped: held out, it would be no new data."""
+        first_places: dict[bytes, int] = {}
+        for place, feed in feeds.items():
+            first_places.setdefault(_digest(feed), place)
+        distinct = {place: feeds[place] for place in first_places.values()}
+        return cls(distinct, Split.of(list(distinct), available, is_generated=is_generated))
+
     @property
     def searched(self) -> list[Feed]:
         return [self.feeds[place] for place in self.split.searched]
+
+
+@dataclass(frozen=True)
+class StampedPath:
+    """A path to data, which equals another only while the files there are unchanged."""
+
+    path: Path
+    stamp: int
+
+    @classmethod
+    def of(cls, path: Path) -> "StampedPath":
+        states = []
+        # Reading the data reports what is wrong with it.
+        with suppress(OSError, InputError):
+            for entry in _contents(path) if path.is_dir() else [path]:
+                is_set = _TEST_SET.fullmatch(entry.name) and entry.is_dir()
+                for file in filter(Path.exists, _listing(entry) if is_set else [entry]):
+                    status = file.stat()
+                    states.append((file, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        return cls(path, hash(tuple(states)))
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
 
 def read_samples(model: Model, data: Data, limit: int) -> Samples:
@@ -109,8 +145,16 @@ def generate_samples(model: Model, dims: Dims, shapes: Shapes, limit: int) -> Sa
                     failure = failure or str(error)
                     continue
                 feeds = {seed: maker.make(plan, guess, seed).feed for seed in range(count)}
-                return Samples(feeds, Split.of(range(count), count, is_generated=True))
+                return Samples.of(feeds, count, is_generated=True)
     raise InputError(f"{model.name} runs on no inputs that we could make up ({failure}); give data")
+
+
+def _digest(feed: Feed) -> bytes:
+    digest = hashlib.sha256()
+    for array in arrays_in([feed[name] for name in sorted(feed)]):
+        digest.update(repr(array.shape).encode())
+        digest.update(repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes())
+    return digest.digest()
 
 
 def _read(sample: Arrays | Location) -> Arrays:
@@ -138,11 +182,16 @@ def _spread(available: int, limit: int) -> list[int]:
     return [index * available // count for index in range(count)]
 
 
-def _from_folder(model: Model, folder: Path, limit: int) -> Samples:
+def _contents(folder: Path) -> list[Path]:
     """Looks into a lone subfolder too, which is how an uploaded or unpacked folder arrives."""
     entries = _listing(folder)
     while len(entries) == 1 and entries[0].is_dir():
         entries = _listing(entries[0])
+    return entries
+
+
+def _from_folder(model: Model, folder: Path, limit: int) -> Samples:
+    entries = _contents(folder)
     sets = [entry for entry in entries if _TEST_SET.fullmatch(entry.name) and entry.is_dir()]
     sets = sets or [entry.parent for entry in entries if _TEST_INPUT.fullmatch(entry.name)][:1]
     if sets:
@@ -199,7 +248,7 @@ def _one_each(
         with _explaining(model, labels[place]):
             arrays = _by_port(model, read(sources[labels[place]]))
             feeds[place] = _checked(model, {p.name: _batched(p, a) for p, a in arrays.items()})
-    return Samples(feeds, Split.of(list(feeds), len(labels)))
+    return Samples.of(feeds, len(labels))
 
 
 def _from_stack(model: Model, arrays: Arrays, limit: int) -> Samples:
@@ -214,7 +263,7 @@ def _from_stack(model: Model, arrays: Arrays, limit: int) -> Samples:
         place: _checked(model, {n: np.array(s[place % len(s)]) for n, s in stacks.items()})
         for place in _spread(available, limit)
     }
-    return Samples(feeds, Split.of(list(feeds), available))
+    return Samples.of(feeds, available)
 
 
 def _by_port(model: Model, arrays: Arrays) -> dict[Port, Array]:

@@ -17,10 +17,8 @@ from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
 from graphwright.core.io.decode import decode
 from graphwright.core.io.encode import encode_node
-from graphwright.core.io.load import parse_text
 from graphwright.core.model import Node
 from graphwright.core.names import Namer
-from graphwright.core.run.session import Session
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.calibration import Range
@@ -34,21 +32,6 @@ _END_OF_NAME = "|"
 """The quantizers name the scale of `x` "x_scale", even if that is taken. "x|_scale" never is."""
 _SMALLEST_ROW = 1e-20
 """Keeps a row of zeros from being divided by zero."""
-_SATURATION_TEST = """<ir_version: 8, opset_import: ["" : 13]>
-test (uint8[4, 16] x) => (int32[4, 16] y) <int8[16, 16] w = {WEIGHTS}> { y = MatMulInteger(x, w) }
-"""
-
-
-@cache
-def products_saturate() -> bool:
-    """An x86 processor without VNNI adds pairs of 8-bit products in 16 bits, which overflow.
-
-    Trying it is surer than reading the processor's flags, and works on every system.
-    """
-    model = parse_text(_SATURATION_TEST.replace("WEIGHTS", ", ".join(["127"] * 256)))
-    with Session(model, optimized=True, threads=1) as session:
-        sums = session.run({"x": np.full((4, 16), 255, np.uint8)})["y"]
-    return bool((sums != 16 * 255 * 127).any())
 
 
 class IntegerForms:

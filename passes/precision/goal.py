@@ -21,6 +21,15 @@ DEFAULT_SAMPLES = 32
 _FEWEST_EVALUATIONS = 2
 
 
+def usable_share(samples: int) -> float:
+    """How much of the error budget a search on so many samples may spend. The rest is its margin.
+
+    New data does worse than the samples that set the ranges and chose the layers. That gap, like
+    the noise of any mean, shrinks with the square root of their number.
+    """
+    return 1 / (1 + 1 / math.sqrt(samples))
+
+
 @dataclass(frozen=True)
 class Goal:
     ratio: float | None = None

@@ -16,7 +16,7 @@ from graphwright.passes.precision.bisection import Nodes
 from graphwright.passes.precision.calibration import Range, calibrate
 from graphwright.passes.precision.data import Samples
 from graphwright.passes.precision.device import rejected_pieces
-from graphwright.passes.precision.forms import IntegerForms, Unit, products_saturate
+from graphwright.passes.precision.forms import IntegerForms, Unit
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.scope import (
     HEAVY,
@@ -74,7 +74,9 @@ class MenuMaker:
             scope, low = self._float16()
             reduce_range = None
         else:
-            reduce_range = products_saturate() if reduce_range is None else reduce_range
+            # An x86 CPU without VNNI adds pairs of products in 16 bits, which 8-bit weights
+            # overflow. The file may run on one, whatever this machine has.
+            reduce_range = True if reduce_range is None else reduce_range
             scope, low, high = self._integers(reduce_range)
         ruled_out: dict[Scheme, str] = {}
         if self._device:

@@ -76,12 +76,12 @@ def lower_in_order(
     start: Nodes,
     ranked: Sequence[Sensitivity],
     error_of: ErrorOf,
-    target: float,
+    limit: float,
     steps: Recorder = None,
 ) -> Nodes:
-    """Add to `start`, which meets the target, as many of the best layers as still do, by halving.
+    """Add to `start`, which is within the limit, as many of the best layers as fit, by halving.
 
-    Lowering all of them is known to miss it.
+    Lowering all of them is known to exceed it.
     """
     waiting = [layer.nodes for layer in ranked if not layer.nodes <= start]
     passing, failing = 0, len(waiting)
@@ -89,12 +89,12 @@ def lower_in_order(
         count = (passing + failing) // 2
         low = start.union(*waiting[:count])
         error = error_of(low)
-        passing, failing = (count, failing) if error <= target else (passing, count)
+        passing, failing = (count, failing) if error <= limit else (passing, count)
         if steps is not None:
             origin = "the best cut" if start else "nothing"
             sentence = (
                 f"Starting from {origin} and lowering the best {count} of {len(waiting)} layers, "
-                f"{verdict(error, target)}."
+                f"{verdict(error, limit)}."
             )
             steps.append(_step("rank", sentence, low, low - start, error))
     return start.union(*waiting[:passing])
@@ -104,7 +104,7 @@ def fill_the_gap(
     start: Nodes,
     ranked: Sequence[Sensitivity],
     error_of: ErrorOf,
-    target: float,
+    limit: float,
     steps: Recorder = None,
 ) -> Nodes:
     """The next layer in order was too much, but a later and smaller one may still fit."""
@@ -112,15 +112,15 @@ def fill_the_gap(
     for layer in ranked:
         if trials == MAX_SINGLE_TRIALS:
             break
-        if layer.nodes <= low or math.hypot(error_of(low), layer.error) > target:
+        if layer.nodes <= low or math.hypot(error_of(low), layer.error) > limit:
             continue
         trials += 1
         tried = low | layer.nodes
         error = error_of(tried)
-        if error <= target:
+        if error <= limit:
             low = tried
         if steps is not None:
-            sentence = f"One more layer may fit. With it lowered, {verdict(error, target)}."
+            sentence = f"One more layer may fit. With it lowered, {verdict(error, limit)}."
             steps.append(_step("fill", sentence, tried, layer.nodes, error))
     return low
 

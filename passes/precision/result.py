@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from graphwright.core.model import Address, Model, NodeId
+from graphwright.core.units import counted
 from graphwright.passes.precision.bisection import Nodes, reversals
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.data import Split
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.lineage import Lineage
 from graphwright.passes.precision.menu import Scheme
-from graphwright.passes.precision.metrics import format_error
+from graphwright.passes.precision.metrics import METRIC_NAMES, format_error
 from graphwright.passes.precision.scope import Scope
 from graphwright.passes.precision.search import Outcome
 
@@ -56,7 +57,26 @@ class QuantizeResult:
 
     @property
     def met(self) -> bool:
-        return self.error <= self.target
+        return self.meets(self.chosen)
+
+    def meets(self, candidate: Candidate) -> bool:
+        """The target must hold on the searched samples and on held-out ones, so there are some."""
+        return candidate.held_out_error is not None and candidate.worst_error <= self.target
+
+    def verdict(self, candidate: Candidate) -> str:
+        """Whether a candidate meets the target, and on what evidence, as a clause."""
+        target, name = f"the target of {self.target:.3g}", METRIC_NAMES[self.goal.metric]
+        kind = "generated sample" if self.samples.is_generated else "sample"
+        if candidate.error > self.target:
+            error = format_error(candidate.error)
+            return f"{target} is missed: the {name} is {error} on the searched {kind}s"
+        if candidate.held_out_error is None:
+            return f"{target} is not confirmed: it takes a second, different {kind} to hold out"
+        return (
+            f"{target} is {'met' if self.meets(candidate) else 'missed'}: the {name} is "
+            f"{format_error(candidate.held_out_error)} on "
+            f"{counted(len(self.samples.held_out), f'held-out {kind}')}, on this machine's CPU"
+        )
 
     @property
     def candidates(self) -> tuple[Candidate, ...]:
@@ -101,9 +121,11 @@ class QuantizeResult:
             notes.append("The inputs were generated, so these errors say little about real data.")
         elif len(self.samples.searched) < _FEW_SAMPLES:
             notes.append("So few samples give only a rough error; 16 or more are better.")
-        if self.met and (self.held_out_error or 0) > self.target:
-            error = format_error(self.held_out_error or 0)
-            notes.append(f"On the held-out samples the error, {error}, is above the target.")
+        if self.error <= self.target < self.chosen.worst_error:
+            notes.append(
+                "The held-out samples did worse than the margin allows for. More samples, and "
+                "more varied ones, give ranges that suit new data."
+            )
         return notes
 
     def _search_notes(self) -> list[str]:
@@ -133,8 +155,8 @@ class QuantizeResult:
             notes.append("The result is larger than the original: its weights are too few to pay.")
         if self.model.opset != original.opset:
             notes.append(f"The opset was raised from {original.opset} to {self.model.opset}.")
-        if self.reduce_range:
-            notes.append("Weights have 7 bits, so that no sum saturates on a CPU without VNNI.")
+        if self.chosen.low and self.reduce_range is False:
+            notes.append("With full-range weights, sums saturate on an x86 CPU without VNNI.")
         return notes
 
     def to_json(self) -> dict[str, object]:
@@ -142,6 +164,7 @@ class QuantizeResult:
         return {
             **self._candidate_json(self.chosen),
             "target": self.target,
+            "search_limit": outcome.limit,
             "metric": self.goal.metric,
             "high": self.goal.high,
             "low": self.goal.low,
@@ -188,7 +211,7 @@ class QuantizeResult:
             "scheme": candidate.scheme,
             "error": _finite(candidate.error),
             "held_out_error": _finite(candidate.held_out_error),
-            "met": candidate.error <= self.target,
+            "met": self.meets(candidate),
             "latency_seconds": _finite(candidate.latency),
             "bytes": candidate.size,
             "low_nodes": self._addresses(candidate.low),

@@ -2,6 +2,9 @@
 
 Which candidates are tried depends only on errors and on estimates, never on a measured time. So
 a search can be repeated, and a busy machine can at worst pick the wrong one of its finalists.
+
+The search stays within a limit, which lies a margin below the target. It never chooses by a
+held-out error, not even to try again after a miss: those samples could then no longer judge it.
 """
 
 import math
@@ -18,7 +21,12 @@ from graphwright.core.steps import Step
 from graphwright.passes.precision.bench import Bench
 from graphwright.passes.precision.bisection import Bisection, Cut, Nodes, target_between, verdict
 from graphwright.passes.precision.candidates import Candidate, Candidates, OutOfEvaluationsError
-from graphwright.passes.precision.goal import DEFAULT_FLOAT16_ERROR, DEFAULT_RATIO, Goal
+from graphwright.passes.precision.goal import (
+    DEFAULT_FLOAT16_ERROR,
+    DEFAULT_RATIO,
+    Goal,
+    usable_share,
+)
 from graphwright.passes.precision.menu import Menu
 from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.ranking import (
@@ -36,11 +44,13 @@ _FINALISTS = 2
 @dataclass(frozen=True, eq=False)
 class Outcome:
     target: float
+    limit: float
+    """What the search held its own samples to: the target, less a margin."""
     candidates: tuple[Candidate, ...] = field(repr=False)
     """The first is all at the high precision and the next all at the low, pins apart."""
     best: Candidate
     bisected: Candidate | None
-    """The result of depth bisection alone, if some cut meets the target."""
+    """The result of depth bisection alone, if some cut is within the limit."""
     cut: Cut | None = field(repr=False)
     cuts: tuple[Cut, ...] = field(repr=False)
     depths: Mapping[NodeId, int] = field(repr=False)
@@ -62,7 +72,8 @@ class Search:
         self._first = next(iter(menu.low))
         self._steps: list[Step] = []
         self._sensitivities: list[Sensitivity] = []
-        self._target = self._measure_extremes(bench.scale)
+        self._share = usable_share(bench.searched_count)
+        self._target, self._limit = self._measure_extremes(bench.scale)
         depths = measure_depths(Dag.of(menu.workshop.model))
         # A node that only rearranges a weight has no depth, and goes with the very front.
         self._depths = {u: depths.level.get(u, 1) for u in sorted(self._free[self._first])}
@@ -73,7 +84,7 @@ class Search:
             depths.deepest + 1,
             menu.savings,
             lambda low: self._candidates.error(self._first, self._origin, low),
-            self._target,
+            self._limit,
             self._steps,
         )
 
@@ -87,11 +98,11 @@ class Search:
             if self._goal.scan:
                 self._origin = "scan"
                 self._bisection.scan(self._candidates.evaluations_left)
-        if self._goal.search == "depth":
-            cut = self._bisection.best  # A scan may have found a dip that halving stepped over.
+        cut = self._bisection.best  # A scan may have found a dip that halving stepped over.
         best, bisected = self._choose(cut)
         return Outcome(
             target=self._target,
+            limit=self._limit,
             candidates=self._candidates.all,
             best=best,
             bisected=bisected,
@@ -112,47 +123,52 @@ class Search:
         except OutOfEvaluationsError:
             self._was_capped = True
 
-    def _measure_extremes(self, scale: float) -> float:
-        """Returns the target."""
+    def _measure_extremes(self, scale: float) -> tuple[float, float]:
+        """Returns the target and the limit."""
         goal = self._goal
         high = self._candidates.get(self._first, "extreme", frozenset())
         low = self._candidates.get(self._first, "extreme", self._free[self._first])
         if goal.max_error is not None:
             target, why = goal.max_error, "as asked"
+            limit = target * self._share
         elif goal.ratio is None and goal.low == "float16":
             target, why = DEFAULT_FLOAT16_ERROR * scale, "the default for float16"
+            limit = target * self._share
         else:
             ratio = DEFAULT_RATIO if goal.ratio is None else goal.ratio
             for extreme, precision in ((high, goal.high), (low, goal.low)):
-                if math.isinf(extreme.error):
+                if math.isinf(extreme.worst_error):
                     cause = extreme.failure or "its outputs change shape, or are not finite"
                     raise CheckError(
                         f"a ratio needs the error of the model all in {precision}, which has none "
                         f"({cause}); give a maximum error instead"
                     )
-            target = target_between(high.error, low.error, ratio)
+            target = target_between(high.worst_error, low.worst_error, ratio)
+            # At 1 the low extreme meets the target by definition, and needs no margin.
+            limit = target_between(high.error, low.error, 1 if ratio == 1 else ratio * self._share)
             why = f"{ratio:.0%} of the way from the one to the other"
-        self._record(
-            "extreme", f"All in {goal.high}, the error is {format_error(high.error)}.", high
+        self._record("extreme", f"All in {goal.high}, the error is {_both_errors(high)}.", high)
+        sentence = (
+            f"All in {goal.low}, the error is {_both_errors(low)}. The target is {target:.3g}, "
+            f"{why}. The search's own limit is {limit:.3g}."
         )
-        sentence = f"All in {goal.low}, the error is {format_error(low.error)}."
-        self._record("extreme", f"{sentence} The target is {target:.3g}, {why}.", low)
-        return target
+        self._record("extreme", sentence, low)
+        return target, limit
 
     def _go_beyond_depth(self, cut: Cut | None) -> None:
         all_low = {}
         for scheme, free in self._free.items():
             all_low[scheme] = candidate = self._candidates.get(scheme, "scheme", free)
             if scheme != self._first:
-                sentence = f"All in {scheme} 8-bit, {verdict(candidate.error, self._target)}."
+                sentence = f"All in {scheme} 8-bit, {verdict(candidate.error, self._limit)}."
                 self._record("scheme", sentence, candidate)
-        failing = [candidate for candidate in all_low.values() if candidate.error > self._target]
+        failing = [candidate for candidate in all_low.values() if candidate.error > self._limit]
         # Once a scheme passes whole, only the one that came closest has a chance against it.
         if cut and failing:
             self._search_layers(min(failing, key=lambda candidate: candidate.error), cut)
 
     def _search_layers(self, all_low: Candidate, cut: Cut) -> None:
-        candidates, target, steps = self._candidates, self._target, self._steps
+        candidates, limit, steps = self._candidates, self._limit, self._steps
         scheme = all_low.scheme
         layers = self._menu.scope.layers(self._free[scheme])
         reserve = 2 * len(layers).bit_length() + MAX_SINGLE_TRIALS
@@ -167,12 +183,12 @@ class Search:
         ranked = measure_sensitivity(layers, self._menu.savings, probe, probes, steps)
         self._sensitivities = ranked
         error_of = partial(candidates.error, scheme, "rank")
-        found = [lower_in_order(frozenset(), ranked, error_of, target, steps)]
+        found = [lower_in_order(frozenset(), ranked, error_of, limit, steps)]
         start = cut.low & self._free[scheme]
-        if not start <= found[0] and error_of(start) <= target:
-            found.append(lower_in_order(start, ranked, error_of, target, steps))
+        if not start <= found[0] and error_of(start) <= limit:
+            found.append(lower_in_order(start, ranked, error_of, limit, steps))
         better = max(found, key=self._saving)
-        fill_the_gap(better, ranked, partial(candidates.error, scheme, "fill"), target, steps)
+        fill_the_gap(better, ranked, partial(candidates.error, scheme, "fill"), limit, steps)
 
     def _saving(self, low: Nodes) -> float:
         return sum(self._menu.savings[unit] for unit in low)
@@ -180,7 +196,7 @@ class Search:
     def _choose(self, cut: Cut | None) -> tuple[Candidate, Candidate | None]:
         """The best candidate, and that of the best cut."""
         measured = self._candidates.all
-        passing = [candidate for candidate in measured if candidate.error <= self._target]
+        passing = [candidate for candidate in measured if self._leaves_margin(candidate)]
         bisected = self._candidates.get(self._first, "cut", cut.low) if cut else None
         # The model without any low node was there already: it is only the last resort.
         contenders = [c for c in passing if c.low or c is bisected]
@@ -199,19 +215,30 @@ class Search:
         self._record("result", self._summary(best), best)
         return best, timed[bisected.number] if bisected else None
 
+    def _leaves_margin(self, candidate: Candidate) -> bool:
+        if self._goal.ratio == 1 and candidate.origin != "extreme":
+            return candidate.error <= self._limit * self._share
+        return candidate.error <= self._limit
+
     def _price(self, candidate: Candidate) -> tuple[float, float]:
         if self._goal.objective == "size":
             return candidate.size, candidate.error
         return candidate.latency, candidate.size
 
     def _summary(self, best: Candidate) -> str:
-        if best.error > self._target:
-            return f"No candidate meets the target. The nearest is number {best.number}."
+        if best.error > self._limit:
+            return f"No candidate is within the limit. The nearest is number {best.number}."
         if self._goal.search == "depth":
-            return f"Candidate {best.number} is the cheapest measured cut that meets the target."
+            return f"Candidate {best.number} is the cheapest measured cut within the limit."
         quality = "smallest" if self._goal.objective == "size" else "fastest"
-        return f"Candidate {best.number} is the {quality} of those that meet the target."
+        return f"Candidate {best.number} is the {quality} of those within the limit."
 
     def _record(self, action: str, sentence: str, candidate: Candidate) -> None:
         state = {"low": candidate.low, "error": candidate.error}
         self._steps.append(Step(action, sentence, state=state))
+
+
+def _both_errors(candidate: Candidate) -> str:
+    if candidate.held_out_error is None:
+        return format_error(candidate.error)
+    return f"{format_error(candidate.error)} ({format_error(candidate.held_out_error)} held out)"

@@ -40,13 +40,16 @@ def test_the_reloaded_file_has_both_reported_errors(written):
     onnx.checker.check_model(path, full_check=True)
     original = load(SAMPLE)
 
-    def error(places):
-        feeds = [{"x": ROWS[place : place + 1]} for place in places]
-        return np.mean([relative_error(run_fused(original, f), run_fused(path, f)) for f in feeds])
-
+    expected, actual = (
+        np.concatenate([run_fused(model, {"x": row[None]}) for row in ROWS])
+        for model in (original, path)
+    )
+    searched, held_out = list(result.samples.searched), list(result.samples.held_out)
+    held_out_error = np.sqrt(np.mean((actual - expected)[held_out] ** 2) / np.mean(expected**2))
     assert result.met
-    assert error(result.samples.searched) == pytest.approx(result.error, rel=1e-3)
-    assert error(result.samples.held_out) == pytest.approx(result.held_out_error, rel=1e-3)
+    assert result.error <= result.outcome.limit < result.target
+    assert result.error == pytest.approx(relative_error(expected[searched], actual[searched]), 1e-3)
+    assert result.held_out_error == pytest.approx(held_out_error, rel=1e-3)
     assert path.stat().st_size == result.chosen.size
 
 
@@ -60,6 +63,7 @@ def test_single_layers_beat_the_best_cut(written):
 def test_a_result_is_plain_data(written):
     report = json.loads(json.dumps(pickle.loads(pickle.dumps(written[0])).to_json()))
     assert report["low_nodes"] == [0, 2, 6, 8]
+    assert report["reduce_range"]
     assert report["sensitivity"][-1]["nodes"] == [4]
 
 
@@ -70,7 +74,7 @@ def test_a_candidate_can_be_asked_for_again_by_its_number(written):
 
 def test_the_result_is_the_fastest_that_passes_and_so_no_slower_than_the_cut():
     result = quantize(weighted(CONVOLUTIONS), data=IMAGES, ratio=0.8)
-    passing = [c for c in result.candidates if c.low and c.error <= result.target]
+    passing = [c for c in result.candidates if c.low and c.error <= result.outcome.limit]
     assert result.chosen.latency <= min(c.latency for c in [*passing, result.outcome.bisected])
 
 
@@ -95,6 +99,46 @@ def test_a_missed_target_writes_nothing(tmp_path):
     assert not result.met
     assert result.error == min(candidate.error for candidate in result.candidates)
     assert not list(tmp_path.iterdir())
+
+
+def test_untouched_outputs_do_not_hide_the_one_that_suffers():
+    ports = ", ".join(f"float[N,24] o{n}" for n in range(30))
+    nodes = " ".join(f"o{n} = Neg(x)" for n in range(30))
+    model = weighted(
+        f"g (float[N,24] x) => (float[N,8] y, {ports}) <float[24,8] w = ?>"
+        f"{{ y = MatMul(x, w) {nodes} }}"
+    )
+    result = quantize(model, data=ROWS, max_error=1e-3, objective="size")
+    feed = {"x": ROWS}
+    assert result.met
+    assert relative_error(run_fused(model, feed), run_fused(result.model, feed)) <= 1e-3
+
+
+def test_held_out_samples_choose_nothing_and_a_miss_on_them_is_a_miss(tmp_path):
+    shifted = ROWS.copy()
+    shifted[3::4] *= 8
+    options = {"max_error": 0.05, "objective": "size", "search": "depth"}
+    usual = quantize(SAMPLE, data=ROWS, **options)
+    result = quantize(SAMPLE, tmp_path / "out.onnx", data=shifted, **options)
+    assert [c.error for c in result.candidates] == [c.error for c in usual.candidates]
+    assert result.chosen.number == usual.chosen.number
+    assert result.error < result.target < result.held_out_error
+    assert (usual.met, result.met, result.to_json()["met"]) == (True, False, False)
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_sample_confirms_nothing_however_often_it_is_given():
+    result = quantize(SAMPLE, data=ROWS[[0] * 8], ratio=1, search="depth")
+    assert not result.met
+    assert "not confirmed" in result.verdict(result.chosen)
+
+
+def test_a_scan_may_improve_on_the_cut_of_a_search_that_goes_on_to_layers():
+    options = {"max_error": 0.018, "side": "back", "scan": True, "max_samples": 10}
+    result = quantize("sample:residual_cnn", generated_data=True, objective="size", **options)
+    passing = [cut for cut in result.outcome.cuts if cut.error <= result.outcome.limit]
+    assert {cut.side for cut in passing} == {"back"}
+    assert result.outcome.cut.depth == max(cut.depth for cut in passing)
 
 
 def test_the_cap_ends_the_search_with_a_measured_candidate():

@@ -35,6 +35,16 @@ def test_a_miss_is_reported_in_full_and_exits_1(quantize, tmp_path):
     assert not (tmp_path / "out.onnx").exists()
 
 
+def test_a_miss_on_the_held_out_samples_alone_exits_1(quantize, tmp_path):
+    rows = noise(12, 24)
+    rows[3::4] *= 8
+    np.save("rows.npy", rows)
+    status, out, err = quantize("--data rows.npy --max-error 0.05 --search depth --json")
+    assert (status, json.loads(out)["met"], json.loads(out)["output"]) == (1, False, None)
+    assert "3 held-out samples" in err
+    assert not (tmp_path / "out.onnx").exists()
+
+
 def test_without_data_it_exits_2_in_one_line(quantize):
     status, out, err = quantize("--json")
     assert (status, out, err.count("\n")) == (2, "", 1)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from graphwright.cli.main import run
 from graphwright.core.io.load import load
@@ -29,6 +30,29 @@ def test_any_candidate_becomes_a_version_that_its_command_repeats(run_page, tmp_
 
     page.space.choose(version)
     assert "already quantized" in page.settle().app.info[0].value
+
+
+@pytest.mark.parametrize("change", ["budget", "path", "file"])
+def test_a_result_goes_when_what_it_depends_on_changes(run_page, tmp_path, monkeypatch, change):
+    monkeypatch.setattr("graphwright.pages.precision._UNASKED_BYTES", 0)
+    np.save(tmp_path / "rows.npy", noise(8, 24))
+    page = run_page("precision", SAMPLE)
+    settings = page.space.settings
+    settings.update({"precision.data": tmp_path / "rows.npy", "precision.search": "depth"})
+    press(page.settle(), "Search")
+    if change == "budget":
+        next(box for box in page.app.number_input if box.label == "Ratio").set_value(0.1)
+    elif change == "path":
+        page.app.text_input("precision-path").set_value("")
+    else:
+        np.save(tmp_path / "rows.npy", 9 * noise(8, 24))
+    press(page, "Keep as a version")
+    assert len(page.space.versions) == 1
+    assert "have changed" in page.app.info[0].value
+    assert "Keep as a version" not in [button.label for button in page.app.button]
+
+    press(press(page, "Search"), "Keep as a version")
+    assert len(page.space.versions) == 2
 
 
 def test_uploaded_data_and_a_pin_reach_the_search(visit, tmp_path):

@@ -1,5 +1,6 @@
 import io
 import pickle
+import re
 import zipfile
 from importlib import import_module
 from xml.etree import ElementTree
@@ -107,6 +108,15 @@ def test_exactly_one_cut_is_right():
     verdicts = {option: exercise.mark([option]).faults for option in exercise.questions[0].options}
     assert [option for option, faults in verdicts.items() if not faults] == ["5"]
     assert "keeps too much" in verdicts["7"][0]
+
+
+def test_the_precision_lesson_lowers_some_layers_and_keeps_others():
+    film = realistic_film("precision")
+    assert re.match(r"With [3-9] of 14 layers.* is met", film.outcome)
+    exercise = lesson_exercise("precision")
+    options = exercise.questions[0].options
+    (answer,) = [option for option in options if not exercise.mark([option]).faults]
+    assert answer in options[4:-4]
 
 
 def test_svg_frames_have_one_size_and_say_their_step():

@@ -108,6 +108,14 @@ def test_a_scan_finds_the_dip_that_halving_steps_over():
     assert ("front", 2) in {(c.side, c.depth) for c in reversals(tuple(chain.search.cuts.values()))}
 
 
+@pytest.mark.parametrize(("side", "harms"), [("front", [0, 0, 0, 9]), ("back", [9, 0, 0, 0])])
+def test_a_scan_keeps_to_the_side_that_was_asked_for(side, harms):
+    search = Chain(harms, target=2).search
+    search.run(side)
+    search.scan(evaluations=100)
+    assert {cut.side for cut in search.cuts.values()} == {search.best.side} == {side}
+
+
 def test_the_checkers_say_what_is_wrong_with_an_answer():
     curve = Chain(CHAIN, 5).curve("front")
     assert "above 5" in next(check_best_cut(curve, 5, "front", 1)).problem

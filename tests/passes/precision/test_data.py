@@ -83,6 +83,11 @@ def test_one_sample_is_searched_and_of_two_one_is_held_out():
     assert read_samples(ONE, X[:2], 32).split.held_out == (1,)
 
 
+def test_a_repeated_sample_is_never_held_out_against_itself():
+    split = read_samples(ONE, X[[0, 1, 2, 0, 1, 3]], 32).split
+    assert (split.searched, split.held_out) == ((0, 1, 2), (5,))
+
+
 def test_a_fixed_batch_takes_that_many_rows_and_a_lone_value_serves_all():
     model = model_from("g (float[4, 3] x, float[3] s) => (float[4, 3] y) { y = Mul(x, s) }")
     feeds = read_samples(model, {"x": X, "s": X[0]}, 32).feeds
