@@ -1,13 +1,12 @@
 """Opens a model in any of its forms: a file, ONNX text, a sample or a file on the hub."""
 
-import codecs
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import onnx
+import webencodings
 from google.protobuf.message import DecodeError
 
 from graphwright.core.collector import collection_paused
@@ -86,7 +85,9 @@ def _load_file(path: Path, fetch: Callable[[str], object] | None = None) -> Mode
             return parse_text(read_text(file), path.stem)
         if path.suffix.lower() in PLAIN_SUFFIXES:
             return parse_plain(read_text(file), path.suffix.lower(), path.stem)
-        return decode(_read_binary(file), path.stem, file, fetch)
+        model = decode(_read_binary(file), path.stem, file, fetch)
+        file.require_unchanged()  # Or the external data that we found may be its successor's.
+        return model
     except OSError as error:
         raise InputError(f"cannot open {path}: {error.strerror}") from error
     except InputError as error:
@@ -94,16 +95,17 @@ def _load_file(path: Path, fetch: Callable[[str], object] | None = None) -> Mode
 
 
 def read_text(file: SourceFile) -> str:
+    """The file as UTF-8, or as the UTF-16 that its byte order mark declares."""
     if file.size > MAX_TEXT_BYTES:
         raise InputError(f"a text file may have at most {MAX_TEXT_BYTES >> 20} MiB")
-    with file.open() as stream:
-        is_utf16 = stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    # Windows PowerShell writes UTF-16, and Excel's plain CSV is in the Windows code page.
-    for encoding in ("utf-16",) if is_utf16 else ("utf-8-sig", "cp1252"):
-        with suppress(UnicodeError):
-            if "\0" not in (text := file.path.read_text(encoding=encoding)):
-                return text
-    raise InputError("it is not UTF-8 text; save it as UTF-8")
+    advice = 'it is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in Excel)'
+    try:
+        text, _ = webencodings.decode(file.path.read_bytes(), "utf-8", errors="strict")
+    except UnicodeDecodeError as error:
+        raise InputError(advice) from error
+    if "\0" in text:
+        raise InputError(advice)
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def _refuse_placeholder(file: SourceFile) -> None:

@@ -44,7 +44,7 @@ TABLE_FORMS = {
     "semicolons": lambda text: text.replace(",", ";").encode(),
     "sep=": lambda text: f"sep=;\n{text.replace(',', ';')}".encode(),
     "Unicode text": lambda text: text.replace(",", "\t").encode("utf-16"),
-    "title": lambda text: f"Größen für März,,\n,,\n{text}".encode("cp1252"),
+    "title": lambda text: f"Größen für März,,\n,,\n{text}".encode(),
     "empty rows": lambda text: text.replace("\n", "\n,,\n").encode(),
     "empty columns": lambda text: ("," + text.replace("\n", ",,\n,")).encode(),
     "quotes": lambda text: "\n".join(
@@ -68,4 +68,7 @@ def test_every_form_gives_the_same_answer(name, tmp_path, monkeypatch, capsys):
     assert clean[0] == 0
     for label, form in (TEXT_FORMS | (TABLE_FORMS if name in TABLES else {})).items():
         assert answer(form(text)) == clean, label
+    for encoding in ("cp1251", "utf-16-le"):
+        status, printed = answer(f"# вход\n{text}".encode(encoding))
+        assert (status, "save it as UTF-8" in printed.err) == (2, True)
     assert answer(text.encode(), Path(name).with_suffix(Path(name).suffix.upper())) == clean

@@ -70,7 +70,7 @@ def test_edge_lists_from_networkx(tmp_path, delimiter, data):
     assert edges(load(tmp_path / "g.csv")) == DIAMOND
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
 def test_a_spreadsheet_reads_like_a_clean_file(tmp_path, encoding, separator):
     rows = ["My graph|||", "|||", " TO |From|Note|COST", 'b|é|x|"2,5"', "|||", "c|b||", "|c||4", ""]
