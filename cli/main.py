@@ -35,6 +35,7 @@ COMMANDS = (
     "quantize",
 )
 _INTERRUPTED = 130
+_ENDING_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 class _LazyGroup(click.Group):
@@ -81,7 +82,15 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
+def _interrupt(*_: object) -> NoReturn:
+    """Ending by exception lets temporary files be removed. A terminal may hang up twice."""
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def main() -> NoReturn:
-    # Ending by exception lets temporary files be removed.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in _ENDING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
+            signal.signal(number, _interrupt)
     sys.exit(run(sys.argv[1:]))

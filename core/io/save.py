@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -20,9 +22,12 @@ from graphwright.core.limits import MAX_PROTOBUF_BYTES, MAX_TEXT_BYTES
 from graphwright.core.model import Model
 from graphwright.core.names import Namer
 from graphwright.core.progress import report_progress
+from graphwright.core.storage import SourceFile, Span
 from graphwright.core.tensor import Tensor
 
 ExternalData = Literal["auto", "never", "always"]
+Places = dict[Tensor, Span]
+"""Where each large weight lies in a draft."""
 
 _PAGE_BYTES = 4096
 _ALIGNED_FROM_BYTES = 1 << 20
@@ -44,22 +49,53 @@ def save(
 def drafted(
     model: Model, destination: str | os.PathLike[str], external_data: ExternalData = "auto"
 ) -> Iterator[Path]:
-    """Write the model under a temporary name, and move it into place if the block succeeds."""
+    """Write the model under a temporary name, and move it into place if the block succeeds.
+
+    The model stays readable, even if the files that it came from are replaced.
+    """
     model.require_onnx("run or write")
     if external_data not in get_args(ExternalData):
         raise unknown_name("external data mode", external_data, get_args(ExternalData))
     target = Path(destination).expanduser()
-    if target.suffix.lower() in PLAIN_SUFFIXES:
+    if _names_another_format(target.suffix.lower()):
         raise InputError(f"cannot write a model as {target.name}: name it .onnx or {TEXT_SUFFIX}")
     if any(_is_same_file(target, file.path) for file in model.files[1:]):
         raise InputError(f"cannot write {target.name}: it holds the model's external data")
-    with staged(destination) as draft, collection_paused():
+    data_name = _data_file_name(model, target)
+
+    def stand_in(other_name: str) -> bytes:
+        return _with_external_data(model, other_name)[0].SerializeToString()
+
+    places: Places = {}
+    with staged(destination, stand_in) as draft, collection_paused():
         report_progress("Writing the model")
         if draft.suffix.lower() == TEXT_SUFFIX:
             _write_text(model, draft)
         else:
-            _write_binary(model, draft, external_data, _data_file_name(model, target))
+            places = _write_binary(model, draft, external_data, data_name)
         yield draft
+    _follow_weights(model, places, target.absolute().parent)
+
+
+def _names_another_format(suffix: str) -> bool:
+    """Programs choose their parser by the name: ONNX Runtime for .ort, onnx for .pbtxt and more."""
+    parser = onnx.serialization.registry.get_format_from_file_extension(suffix)
+    is_for_other_parser = parser not in (None, "protobuf") and suffix != TEXT_SUFFIX
+    return is_for_other_parser or suffix in (".ort", *PLAIN_SUFFIXES)
+
+
+def _follow_weights(model: Model, places: Places, folder: Path) -> None:
+    """Point weights whose file has been replaced at the same bytes in the new one.
+
+    This changes frozen objects, so that everybody who holds them gains, but none of their values.
+    """
+    is_unchanged = cache(SourceFile.is_unchanged)
+    for tensor, span in places.items():
+        if isinstance(tensor.data, Span) and not is_unchanged(tensor.data.file):
+            renamed = replace(span.file, path=folder / span.file.path.name)
+            object.__setattr__(tensor, "data", replace(span, file=renamed))
+    if not all(map(is_unchanged, model.files)):
+        object.__setattr__(model, "is_as_loaded", False)
 
 
 def file_bytes(model: Model) -> int:
@@ -107,18 +143,16 @@ def _write_text(model: Model, path: Path) -> None:
     path.write_text(text, encoding="utf-8")
 
 
-def _write_binary(model: Model, path: Path, external_data: ExternalData, data_name: str) -> None:
+def _write_binary(model: Model, path: Path, external_data: ExternalData, data_name: str) -> Places:
     if external_data == "never" or (external_data == "auto" and not model.has_external_data):
         pieces = _single_file(model)
         if wire.total_bytes(pieces) <= MAX_PROTOBUF_BYTES:
-            _write_pieces(path, pieces)
-            return
+            return _write_pieces(path, pieces)
         if external_data == "never":
             raise InputError("the model is over 2 GB, too large for one file; allow external data")
     proto, data = _with_external_data(model, data_name)
-    if data:
-        _write_pieces(path.with_name(data_name), data)
     path.write_bytes(proto.SerializeToString())
+    return _write_pieces(path.with_name(data_name), data) if data else {}
 
 
 def _single_file(model: Model) -> list[bytes | Tensor]:
@@ -159,7 +193,14 @@ def _with_external_data(model: Model, name: str) -> tuple[onnx.ModelProto, list[
     return encode(model, store), data
 
 
-def _write_pieces(path: Path, pieces: Iterable[bytes | Tensor]) -> None:
+def _write_pieces(path: Path, pieces: Iterable[bytes | Tensor]) -> Places:
+    offsets: dict[Tensor, int] = {}
     with path.open("wb") as stream:
         for piece in pieces:
-            stream.writelines([piece] if isinstance(piece, bytes) else piece.chunks())
+            if isinstance(piece, bytes):
+                stream.write(piece)
+            else:
+                offsets[piece] = stream.tell()
+                stream.writelines(piece.chunks())
+    file = SourceFile.at(path)
+    return {tensor: Span(file, offset, tensor.nbytes) for tensor, offset in offsets.items()}

@@ -1,18 +1,30 @@
 """Output is written under a temporary name and then renamed, so a failure harms no file."""
 
 import os
+import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from graphwright.core.errors import InputError
 
+_LOCK_NAME = ".graphwright.lock"
+
+StandIn = Callable[[str], bytes]
+"""Gives the target's content as it would be if its one companion had this name."""
+
 
 @contextmanager
-def staged(destination: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a path to write instead. It, and any file beside it, moves into place on success."""
+def staged(destination: str | os.PathLike[str], stand_in: StandIn | None = None) -> Iterator[Path]:
+    """Yield a path to write instead. It, and any file beside it, moves into place on success.
+
+    Several files cannot be renamed at once. While those beside it are replaced, the target is
+    absent, unless there is a `stand_in` for it.
+    """
     target = Path(destination).expanduser().absolute()
     if os.fspath(destination).endswith(("/", os.sep)):
         raise InputError(f"cannot write {destination}: it is a folder; add a file name")
@@ -24,9 +36,23 @@ def staged(destination: str | os.PathLike[str]) -> Iterator[Path]:
             drafts.mkdir()
             replaced.mkdir()
             yield drafts / target.name
-            _move_into_place(drafts, target, replaced)
+            with _only_writer(target.parent):
+                _move_into_place(drafts, target, replaced, stand_in)
     except OSError as error:
         raise InputError(f"cannot write {target}: {error.strerror or error}") from error
+
+
+@contextmanager
+def _only_writer(folder: Path) -> Iterator[None]:
+    """The lock lies in the folder, since writers may share nothing else, not even a machine."""
+    lock = folder / _LOCK_NAME
+    with FileLock(lock, mode=0o666):
+        try:
+            yield
+        finally:
+            # A waiter that gets a removed lock starts again. On Windows, filelock removes it.
+            with suppress(OSError):
+                lock.unlink()
 
 
 def _require_replaceable(path: Path) -> None:
@@ -35,7 +61,7 @@ def _require_replaceable(path: Path) -> None:
         raise InputError(f"cannot write {path}: it is {kind}")
 
 
-def _move_into_place(drafts: Path, target: Path, replaced: Path) -> None:
+def _move_into_place(drafts: Path, target: Path, replaced: Path, stand_in: StandIn | None) -> None:
     """Companions move first and the target last. If any move fails, the old files come back."""
     folder = target.parent
     companions = [path.name for path in drafts.iterdir() if path.name != target.name]
@@ -44,10 +70,17 @@ def _move_into_place(drafts: Path, target: Path, replaced: Path) -> None:
     in_the_way = [name for name in companions if (folder / name).exists()]
     if target.exists():
         shutil.copymode(target, drafts / target.name)
-        if in_the_way:
-            # A process killed between two moves must not leave the old model on the new weights.
-            in_the_way.insert(0, target.name)
+    # A process killed between two moves must not leave the old model on the new weights.
+    must_give_way = target.exists() and bool(in_the_way)
+    spare = target.with_name(f"graphwright-{secrets.token_hex(4)}.data")
+    if must_give_way and stand_in:
+        shutil.copy2(target, replaced / target.name, follow_symlinks=False)
     try:
+        if must_give_way and stand_in:
+            shutil.copyfile(drafts / companions[0], spare)
+            _overwrite(target, stand_in(spare.name), drafts.parent / "stand-in")
+        elif must_give_way:
+            target.replace(replaced / target.name)
         for name in in_the_way:
             (folder / name).replace(replaced / name)
         for name in (*companions, target.name):
@@ -57,10 +90,18 @@ def _move_into_place(drafts: Path, target: Path, replaced: Path) -> None:
             for name in companions:
                 if not (drafts / name).exists():
                     (folder / name).unlink()
-            for name in reversed(in_the_way):
-                if (replaced / name).exists():
+            for name in (*in_the_way, target.name):
+                if os.path.lexists(replaced / name):
                     (replaced / name).replace(folder / name)
+        spare.unlink(missing_ok=True)
         raise
+    spare.unlink(missing_ok=True)
+
+
+def _overwrite(target: Path, content: bytes, draft: Path) -> None:
+    draft.write_bytes(content)
+    shutil.copymode(target, draft)
+    draft.replace(target)
 
 
 def write_file(destination: str | os.PathLike[str], content: str | bytes) -> None:

@@ -18,8 +18,10 @@ from graphwright.core.storage import spilling_to
 
 
 def main(folder: Path) -> NoReturn:
-    # Ctrl-C reaches every process of a terminal, and the parent decides what it means.
+    # Ctrl-C and a hang-up reach every process of a terminal. The parent decides what they mean.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     requests, replies = _take_pipes()
     waiting: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_read_requests, args=(requests, waiting, folder), daemon=True).start()

@@ -1,9 +1,12 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import graphwright
 from graphwright.api.writing import MismatchError, write_verified
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
@@ -33,6 +36,54 @@ def test_a_model_can_replace_its_own_files(path):
     assert write_verified(original, scaled(original, 1.5000001), path).equal
     assert load(path).constants["w"].numpy()[0] == np.float32(1.5000001)
     assert sorted(contents(path.parent)) == ["m.onnx", "m.onnx.data"]
+
+
+@pytest.mark.parametrize("form", ["never", "always"])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path, **how: graphwright.optimize(path, path, **how),
+        lambda path, **how: graphwright.extract(path, path, **how),
+        lambda path, **how: graphwright.recompute(path, path, **how),
+        lambda path, **how: graphwright.training_step(path, path, **how),
+    ],
+)
+def test_a_result_stays_readable_when_it_replaces_its_input(path, form, write):
+    save(load(path), path, external_data=form)
+    result = write(path, verify=False, external_data="always")
+    save(result.model, path.with_name("again.onnx"))
+    assert (load(path.with_name("again.onnx")).graph.initializers["w"].numpy() == 1.5).all()
+
+
+def test_a_model_that_is_saved_over_its_own_file_can_still_run(path):
+    model = load(path)
+    save(model, path)
+    assert graphwright.verify(model, path).equal
+
+
+def test_a_second_writer_waits_until_the_first_has_renamed_both_files(path, monkeypatch):
+    model, replace, second = load(path), Path.replace, []
+
+    def pause_after_the_data(source, destination):
+        replace(source, destination)
+        if destination == path.with_name("m.onnx.data") and not second:
+            second.append(None)
+            other = scaled(model, 3).changed(ir_version=9)
+            second[0] = pool.submit(save, other, path)
+            wait(second, timeout=0.3)
+
+    monkeypatch.setattr(Path, "replace", pause_after_the_data)
+    with ThreadPoolExecutor() as pool:
+        save(scaled(model, 2).changed(ir_version=8), path)
+    second[0].result()
+    assert (load(path).ir_version, load(path).constants["w"].numpy()[0]) == (9, 3)
+    assert sorted(contents(path.parent)) == ["m.onnx", "m.onnx.data"]
+
+
+@pytest.mark.parametrize("name", ["out.ort", "out.ORT", "out.pbtxt", "out.onnxjson", "out.dot"])
+def test_a_name_that_promises_another_format_is_refused(path, name):
+    with pytest.raises(InputError, match=r"name it \.onnx"):
+        save(load(path), path.with_name(name))
 
 
 def test_a_mismatch_is_explained_and_harms_nothing(path):

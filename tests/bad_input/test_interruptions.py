@@ -11,6 +11,7 @@ from contextlib import chdir
 from itertools import count
 from pathlib import Path
 
+import onnx
 import pytest
 from onnx import numpy_helper
 
@@ -132,7 +133,8 @@ def test_a_child_that_runs_out_of_disk_or_memory_says_so():
 
 
 @pytest.mark.parametrize(
-    ("name", "line"), [("SIGKILL", IN_PLACE), ("SIGTERM", SPLIT), ("SIGINT", IN_PLACE)]
+    ("name", "line"),
+    [("SIGKILL", IN_PLACE), ("SIGTERM", SPLIT), ("SIGINT", IN_PLACE), ("SIGHUP", IN_PLACE)],
 )
 def test_a_signal_in_mid_write_harms_nothing(before, name, line):
     number = getattr(signal, name)
@@ -163,15 +165,24 @@ def test_old_and_new_files_are_never_mixed_between_two_renames(before, monkeypat
             now = files()
             if now.get(leader) == before[leader]:
                 assert now.items() >= before.items()
-            if next(renames) == last and destination != leader.absolute():
+            if line == IN_PLACE:
+                assert weights_of(leader) == weights
+            is_done = source.parent.name == "new" and destination == leader.absolute()
+            if next(renames) == last and not is_done:
                 raise KeyboardInterrupt
 
+    weights = weights_of("split.onnx")
     monkeypatch.setattr(Path, "replace", interrupted)
     last, renames = 0, count()
     while run(line.split()) == 130:
         assert files() == before
         last, renames = last + 1, count()
     assert last >= 3
+    assert not list(Path().glob("*graphwright*"))
+
+
+def weights_of(path):
+    return {tensor.raw_data for tensor in onnx.load(path).graph.initializer}
 
 
 def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
