@@ -15,6 +15,7 @@ from graphwright.analysis.streams.assign import intermediates, require_within_li
 from graphwright.analysis.streams.schedule import Schedule
 from graphwright.analysis.violations import require_none
 from graphwright.api.scheduling import Workload
+from graphwright.api.stream_reading import ScheduleSource, read_schedule
 from graphwright.core.collector import collection_paused
 from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.io.load import Source, load
@@ -130,6 +131,7 @@ def memory(
     output: str | os.PathLike[str] | None = None,
     *,
     streams: int | None = 1,
+    schedule: ScheduleSource | None = None,
     alias: bool = True,
     alignment: int | None = None,
     lifelong: Collection[str] = (),
@@ -143,12 +145,25 @@ def memory(
     """Give every intermediate tensor an offset in one arena. `output` ends in .json, .csv or .h.
 
     `streams` and `measured` are as for `graphwright.streams`; None means as many as can be used.
+    A plan is safe only on its own streams. To plan for streams that exist, give their `schedule`:
+    that of a result of `streams`, or the file that it wrote.
     Without `alias`, no tensor lies on the bytes of its own inputs. `lifelong` tensors share with
     nothing. The search does a fixed amount of work, unless it is given `seconds`.
     """
     effort = Effort(DEFAULT_WORK, seconds)
+    if schedule is not None and (streams != 1 or measured):
+        raise InputError(
+            "--schedule gives the streams, so it cannot go with --streams or --measured"
+        )
     if output is not None:
         _require_exportable(Path(output).suffix)
+        if measured and streams != 1 and Path(output).suffix.lower() == ".csv":
+            raise InputError(
+                "measured streams differ from run to run, and a .csv file does not hold them; "
+                "write them with `streams --measured -o`, and give that file as --schedule"
+            )
+        if isinstance(schedule, str | os.PathLike) and _resolved(schedule) == _resolved(output):
+            raise InputError(f"cannot write the plan to {output}: that is the schedule")
         # A plain graph comes in the same formats as a plan.
         if isinstance(model, str | os.PathLike) and _resolved(model) == _resolved(output):
             raise InputError(f"cannot write the plan to {output}: that is the model")
@@ -161,9 +176,12 @@ def memory(
     steps: Recorder = [] if record_steps else None
     with collection_paused():
         _require_intermediates(opened, lifelong)
-        plan = checked_plan(
-            work, work.schedule(streams), alias, alignment, lifelong, effort=effort, steps=steps
+        chosen = (
+            work.schedule(streams)
+            if schedule is None
+            else read_schedule(opened, work.dag, schedule)
         )
+        plan = checked_plan(work, chosen, alias, alignment, lifelong, effort=effort, steps=steps)
         scratch = set(plan.workspaces.values())
         main = _entries(work, plan, (item for item in plan.slots.items() if item[0] not in scratch))
         inner = _entries(work, plan, plan.body_slots())

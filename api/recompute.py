@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
+from graphwright.api.recompute_budget import fit_budget
 from graphwright.api.recompute_result import RecomputeResult, Strategy
 from graphwright.api.recompute_study import carry_out, measure_both, study_model
 from graphwright.api.writing import write_verified
@@ -33,6 +34,7 @@ def recompute(
     output: str | os.PathLike[str] | None = None,
     *,
     budget: int | str | None = None,
+    tensor_budget: int | str | None = None,
     extra_compute: float | None = None,
     strategy: Strategy = "graphwright",
     keep: Sequence[str] = (),
@@ -52,14 +54,18 @@ def recompute(
 ) -> RecomputeResult:
     """Lower a model's peak memory by reordering its nodes and running some of them twice.
 
-    With a `budget`, in bytes or as "300MiB", add the fewest FLOPs that fit it; CheckError says if
-    nothing does. Without one, find the lowest peak within `extra_compute` (0.3) more FLOPs.
+    With a `budget`, in bytes or as "300MiB", take the cheapest plan whose measured peak in ONNX
+    Runtime fits it; CheckError says if none does. A `tensor_budget` limits only the predicted
+    tensors. With neither, find the lowest peak within `extra_compute` (0.3) more FLOPs.
     Tensors in `keep` are never made twice. `anchors` keep part of the saving under ONNX Runtime's
     default settings. `threshold_tries` to `endpoints` steer MegEngine's search.
 
     The saving depends on the runtime's settings: load the result with `open_session`.
     """
-    limit = parse_bytes(budget) if isinstance(budget, str) else budget
+    if budget is not None and tensor_budget is not None:
+        raise InputError("give either a budget or a tensor budget")
+    asked = tensor_budget if budget is None else budget
+    limit = parse_bytes(asked) if isinstance(asked, str) else asked
     _require_one_goal(strategy, limit, extra_compute)
     for name, value, least in (
         ("threshold tries", threshold_tries, 0),
@@ -73,7 +79,10 @@ def recompute(
     sizes: dict[str, Any] = {"dims": dims, "shapes": shapes, "inputs": inputs}
     study = study_model(opened, options, keep=keep, endpoints=endpoints, **sizes)
     allowed = DEFAULT_EXTRA_COMPUTE if extra_compute is None else extra_compute
-    result = carry_out(study, strategy, limit, extra_compute=allowed, anchors=anchors)
+    if budget is not None and limit is not None:
+        result = fit_budget(study, strategy, limit, anchors=anchors, inputs=inputs)
+    else:
+        result = carry_out(study, strategy, limit, extra_compute=allowed, anchors=anchors)
     # Before writing, which may replace the original's file.
     measured = measure_both(result, inputs=inputs) if measure else None
     verification = write_verified(
@@ -115,7 +124,7 @@ def open_session(
 
     The settings are written into `options`, if given; its other attributes stay as they are.
     Sizing the arena replaces the process's shared CPU allocator: pass `sized_arena=False` if you
-    have registered one of your own.
+    have registered one of your own. A budget was measured with the sized arena, not with yours.
     """
     import onnxruntime
 

@@ -8,6 +8,7 @@ from graphwright.core.model import Address, Model, NodeId
 from graphwright.core.run.sizes import Sizes
 from graphwright.core.run.verdict import Verification
 from graphwright.core.steps import Step
+from graphwright.core.units import format_bytes
 from graphwright.passes.recompute.arena import Arena
 from graphwright.passes.recompute.measure import Measurement
 from graphwright.passes.recompute.peak import Peak
@@ -42,7 +43,6 @@ class RecomputeResult:
     original: Model = field(repr=False)
     model: Model
     strategy: Strategy
-    budget_bytes: int | None
     peak_before_bytes: int
     peak: Peak = field(repr=False)
     """Where the planned model peaks, and what it holds there."""
@@ -72,6 +72,22 @@ class RecomputeResult:
         default=Verification("not verified", "it has not been run"), repr=False
     )
     measured: Measured | None = None
+    budget_bytes: int | None = None
+    measured_peak_bytes: int | None = None
+    """In ONNX Runtime under the plan's settings. A budget is met only once this is within it."""
+    tensor_budget_bytes: int | None = None
+
+    @property
+    def limit_bytes(self) -> int | None:
+        """Whichever budget was given."""
+        return self.tensor_budget_bytes if self.budget_bytes is None else self.budget_bytes
+
+    @property
+    def budget_verdict(self) -> str | None:
+        if self.budget_bytes is None or self.measured_peak_bytes is None:
+            return None
+        budget, peak = format_bytes(self.budget_bytes), format_bytes(self.measured_peak_bytes)
+        return f"{budget} is met: under the plan's settings, ONNX Runtime peaked at {peak}"
 
     @property
     def peak_after_bytes(self) -> int:
@@ -94,6 +110,8 @@ class RecomputeResult:
             "met": True,
             "strategy": self.strategy,
             "budget_bytes": self.budget_bytes,
+            "measured_peak_bytes": self.measured_peak_bytes,
+            "tensor_budget_bytes": self.tensor_budget_bytes,
             "peak_before_bytes": self.peak_before_bytes,
             "peak_after_bytes": self.peak_after_bytes,
             "arena_before_bytes": self.arena_before.bytes,

@@ -12,11 +12,11 @@ from graphwright.core.collector import collection_paused
 from graphwright.core.errors import CheckError
 from graphwright.core.model import Address, Model, NodeId
 from graphwright.core.progress import report_progress
-from graphwright.core.run.concrete import ConcreteTensor, concrete_shapes
-from graphwright.core.run.inputs import Inputs
+from graphwright.core.run.concrete import ConcreteTensor, concrete_shapes, size_notes
+from graphwright.core.run.inputs import Feed, Inputs
 from graphwright.core.run.sizes import Dims, Shapes, Sizes, choose_sizes
 from graphwright.core.run.trials import sample_trials
-from graphwright.core.steps import Step
+from graphwright.core.steps import Recorder, Step
 from graphwright.core.units import format_bytes
 from graphwright.passes.recompute.anchors import anchored
 from graphwright.passes.recompute.arena import best_arena
@@ -27,7 +27,7 @@ from graphwright.passes.recompute.measure import Runtime, measure
 from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
 from graphwright.passes.recompute.peak import Peak, explain_peak
 from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE, Planner
-from graphwright.passes.recompute.problem import Problem, live_bytes, unchanged
+from graphwright.passes.recompute.problem import Outcome, Problem, live_bytes, unchanged
 from graphwright.passes.recompute.reading import read_problem, require_plannable, tensors_behind
 from graphwright.passes.recompute.settings import PLANNED, Settings, with_settings
 from graphwright.passes.recompute.storage import VIEWS, TensorBytes, tensor_bytes
@@ -38,6 +38,8 @@ class BudgetError(CheckError):
 
     budget: int
     lowest: Peak
+    least_bytes: int
+    """The budget that the leanest plan needs; before any run, that of its tensors alone."""
     address: Address | None
     """Of the node that sets the lowest peak."""
 
@@ -45,7 +47,7 @@ class BudgetError(CheckError):
         return {
             "met": False,
             "budget_bytes": self.budget,
-            "lowest_peak_bytes": self.lowest.bytes,
+            "lowest_peak_bytes": self.least_bytes,
             "peak_node": self.address,
         }
 
@@ -64,6 +66,8 @@ class Study:
     input_bytes: int
     weight_bytes: int
     notes: tuple[str, ...]
+    other_data_bytes: int | None
+    """How much more other inputs of the same shapes may take. None if nothing bounds it."""
 
     @cached_property
     def planner(self) -> Planner:
@@ -104,7 +108,22 @@ def study_model(
         input_bytes=sum(concrete[port.name].bytes or 0 for port in model.required_inputs),
         weight_bytes=costs.weight_bytes,
         notes=tuple(_notes(model, concrete, tensors, written_out)),
+        other_data_bytes=_other_data_bytes(model, concrete),
     )
+
+
+def _other_data_bytes(model: Model, concrete: Mapping[str, ConcreteTensor]) -> int | None:
+    """A size may grow to its bound, and a branch that one run passed over may be taken."""
+    more = 0
+    for graph in model.graphs.values():
+        in_branch = graph.id in model.owners and model.owners[graph.id].op == "If"
+        made = (name for node in graph.nodes if node.op != "Constant" for name in node.outputs)
+        for tensor in (concrete[name] for name in made if name):
+            if tensor.varies or in_branch:
+                if (most := tensor.at_worst.bytes) is None:
+                    return None
+                more += most if in_branch else most - (tensor.bytes or 0)
+    return more
 
 
 def _notes(
@@ -119,8 +138,7 @@ def _notes(
             f"the peaks leave out {len(tensors.unknown):,} of the tensors, whose size is not known "
             f"({first!r}: {concrete[first].why})"
         )
-    if any(concrete[name].origin == "measured" for name in tensors.of):
-        yield "some sizes were measured in one run, and may differ for other inputs"
+    yield from size_notes(concrete)
     if model.owners:
         yield "the peaks leave out the tensors inside If, Loop and Scan bodies"
     if written_out:
@@ -154,23 +172,38 @@ def unplanned_peak(model: Model, *, dims: Dims = None, inputs: Inputs = ()) -> P
 def carry_out(
     study: Study,
     strategy: Strategy = "graphwright",
-    budget: int | None = None,
+    tensor_budget: int | None = None,
     *,
     extra_compute: float = DEFAULT_EXTRA_COMPUTE,
     anchors: bool = False,
     record: bool = False,
 ) -> RecomputeResult:
-    """Plan, export and check. The result has not been run yet."""
-    problem, model = study.problem, study.model
+    """Plan by the predicted tensors, export and check. The result has not been run yet."""
     steps: list[Step] | None = [] if record else None
+    outcome = search(study, strategy, tensor_budget, extra_compute, steps)
+    if tensor_budget is not None and outcome.plan.peak > tensor_budget:
+        raise over_budget(study, tensor_budget, explain_peak(study.problem, outcome.plan.schedule))
+    result = result_of(study, strategy, outcome, anchors=anchors)
+    return replace(result, tensor_budget_bytes=tensor_budget, steps=tuple(steps or ()))
+
+
+def search(
+    study: Study,
+    strategy: Strategy,
+    tensor_budget: int | None,
+    extra_compute: float = DEFAULT_EXTRA_COMPUTE,
+    steps: Recorder = None,
+) -> Outcome:
     if strategy == "megengine":
-        outcome = plan_like_megengine(problem, budget, study.options, steps)
-    else:
-        outcome = study.planner.plan(budget, extra_compute, steps)
-    plan = outcome.plan
+        return plan_like_megengine(study.problem, tensor_budget, study.options, steps)
+    return study.planner.plan(tensor_budget, extra_compute, steps)
+
+
+def result_of(
+    study: Study, strategy: Strategy, outcome: Outcome, *, anchors: bool
+) -> RecomputeResult:
+    problem, model, plan = study.problem, study.model, outcome.plan
     peak = explain_peak(problem, plan.schedule)
-    if budget is not None and plan.peak > budget:
-        raise _over_budget(study, budget, peak)
     exported = export(model, problem, plan.schedule)
     require_none(check_schedule(problem, plan.schedule, plan.peak), "the plan")
     faults = check_recomputed(
@@ -184,7 +217,6 @@ def carry_out(
         original=study.original,
         model=with_settings(planned, Settings(PLANNED, arena.shape)),
         strategy=strategy,
-        budget_bytes=budget,
         peak_before_bytes=max(before, default=0),
         peak=peak,
         arena_before=best_arena(problem, unchanged(problem)),
@@ -201,18 +233,18 @@ def carry_out(
         weight_bytes=study.weight_bytes,
         sizes=study.sizes,
         notes=study.notes,
-        steps=tuple(steps or ()),
     )
 
 
-def _over_budget(study: Study, budget: int, lowest: Peak) -> BudgetError:
+def over_budget(study: Study, budget: int, lowest: Peak, message: str = "") -> BudgetError:
     error = BudgetError(
-        f"no plan fits in {format_bytes(budget)}; the lowest peak found is "
-        f"{format_bytes(lowest.bytes)} ({lowest.bytes} bytes), {lowest.describe()}"
+        message
+        or f"no plan fits in {format_bytes(budget)}; for the tensors alone, the lowest peak found "
+        f"is {format_bytes(lowest.bytes)} ({lowest.bytes} bytes), {lowest.describe()}"
     )
     node = lowest.node
     error.address = None if node is None else study.original.address(study.wholes.get(node, node))
-    error.budget, error.lowest = budget, lowest
+    error.budget, error.lowest, error.least_bytes = budget, lowest, lowest.bytes
     return error
 
 
@@ -230,11 +262,15 @@ def _checkpoints(exported: Exported) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for name in sources if name in computed))
 
 
+def planned_feed(model: Model, sizes: Sizes, inputs: Inputs) -> Feed:
+    return sample_trials(model, shapes=sizes.shapes, inputs=inputs)[0].trial.feed
+
+
 def measure_both(
     result: RecomputeResult, runtime: Runtime = "planned", inputs: Inputs = ()
 ) -> Measured:
     """At the sizes that were planned for."""
-    feed = sample_trials(result.original, shapes=result.sizes.shapes, inputs=inputs)[0].trial.feed
+    feed = planned_feed(result.original, result.sizes, inputs)
     report_progress("Measuring the original", 0, 2)
     before = measure(result.original, feed, runtime, result.arena_before.shape)
     report_progress("Measuring the plan", 1, 2)

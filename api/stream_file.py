@@ -26,6 +26,9 @@ from graphwright.core.run.trials import find_runs, supplied_trials
 from graphwright.core.run.verdict import Verification
 
 SUFFIX = ".streams.json"
+OUR_KEY = "graphwright"
+"""Under it lie the streams of the model's own nodes. ONNX Runtime passes over it."""
+FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def write_stream_file(
         )
     if output is not None and Path(output).expanduser().is_dir():
         raise InputError(f"cannot write {Path(output)}: it is a folder")
-    named = _with_node_names(work.model)
+    named = with_node_names(work.model)
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         text = _partition(named, schedule, Path(folder, "own.json"))
         path = None if output is None else Path(output).expanduser().with_suffix(SUFFIX)
@@ -86,7 +89,7 @@ def write_stream_file(
     return StreamFile(named, text, verification, path)
 
 
-def _with_node_names(model: Model) -> Model:
+def with_node_names(model: Model) -> Model:
     """The first node of each name keeps it."""
     namer, seen = Namer(node.name for node in model.nodes.values()), {""}
     nodes: list[Node] = []
@@ -109,6 +112,10 @@ def _partition(model: Model, schedule: Schedule, scratch: Path) -> str:
         "type": "DeviceBasedPartitioner",
         "streams": listed,
         "devices": ["0"] * len(listed),
+        OUR_KEY: {
+            "format": FORMAT,
+            "streams": [[model.nodes[node].name for node in each] for each in schedule.streams],
+        },
     }
     return json.dumps(partition, indent=1) + "\n"
 

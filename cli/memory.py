@@ -17,6 +17,9 @@ _SHOWN_TENSORS = 10
 @click.argument("model")
 @streams_option("1")
 @click.option(
+    "--schedule", metavar="FILE", help="Plan for the streams that `streams -o` wrote to this file."
+)
+@click.option(
     "--alias/--no-alias",
     default=True,
     help="Let views, in-place results, Concat and Split use their inputs' bytes (the default).",
@@ -52,6 +55,8 @@ def command(model: str, as_json: bool, **options: Any) -> None:
     say()
     for caveat in found.caveats:
         say(caveat)
+    if options["schedule"] is None:
+        say("It is safe only on its own streams. For streams that you wrote out, give --schedule.")
     say("Inputs, weights and the kernels' own scratch memory lie outside the arena.")
     if options["output"]:
         say(f"Wrote {options['output']}")

@@ -29,7 +29,10 @@ def _parse_share(_: click.Context, __: click.Parameter, text: str | None) -> flo
 @click.command("recompute")
 @click.argument("model")
 @output_option()
-@click.option("--budget", metavar="SIZE", help="The peak to fit, such as 300MiB.")
+@click.option(
+    "--budget", metavar="SIZE", help="The real peak to fit, such as 300MiB. It is measured."
+)
+@click.option("--tensor-budget", metavar="SIZE", help="A limit on the predicted tensors alone.")
 @click.option(
     "--extra-compute",
     metavar="SHARE",
@@ -95,10 +98,12 @@ def _print_plan(result: RecomputeResult) -> None:
         say(f"{name}: predicted peak {_describe_saving(before, after)}")
         copies = f"{result.extra_compute:.1%} more FLOPs; nodes copied: {len(result.copies):,}"
         say(f"  cost      {copies if result.copies else 'none: reordering was enough'}")
-    elif result.budget_bytes is not None:
-        say(f"{name}: the predicted peak of {format_bytes(after)} fits the budget as it is")
+    elif result.limit_bytes is not None:
+        say(f"{name}: no change is needed; the predicted peak is {format_bytes(after)}")
     else:
         say(f"{name}: no gain; the predicted peak stays at {format_bytes(after)}")
+    if result.budget_verdict:
+        say(f"  budget    {result.budget_verdict}")
     say(f"  peak      {result.peak.describe()}")
     arenas = (format_bytes(arena.bytes) for arena in (result.arena_before, result.arena_after))
     say(f"  arena     {' -> '.join(arenas)} predicted, with the runtime's gaps between tensors")

@@ -61,6 +61,7 @@ def command(model: str, as_json: bool, **options: Any) -> None:
     if found.written:
         say(f"\nWrote {options['output']} and {found.written.path}")
         print_verification(found.written.verification)
+        say(f"For a memory plan on these streams, give `memory` --schedule {found.written.path}")
 
 
 def _print_summary(model: Model, found: StreamsResult) -> None:

@@ -22,6 +22,7 @@ from graphwright.pages.shared.commands import command_box, size_flags
 from graphwright.pages.shared.downloads import file_stem
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
@@ -121,6 +122,7 @@ def _say_how_counted(space: Workspace, found: ProfileResult) -> None:
         notes = [f"At {sizes}." if sizes else "", "A multiply-add counts as two FLOPs."]
         notes.append(_TIMED if found.times else "Choose Time to measure it.")
         st.caption(escape(" ".join(notes)))
+    show_notes(found.costs.notes)
     command_box(space, "profile", *([] if found.times else ["--no-measure"]), *size_flags(space))
 
 

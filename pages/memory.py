@@ -8,6 +8,7 @@ import streamlit as st
 
 from graphwright.analysis.streams.assign import intermediates
 from graphwright.api.memory import DEFAULT_ALIGNMENT, MemoryResult, memory
+from graphwright.api.stream_file import SUFFIX
 from graphwright.core.units import format_bytes
 from graphwright.pages.memory_parts.panels import PANELS, Shown, remember_click
 from graphwright.pages.shared.advice import Advice
@@ -16,7 +17,12 @@ from graphwright.pages.shared.commands import command_box, repeated, size_flags
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
-from graphwright.pages.shared.scheduling import choose_streams, stream_flags
+from graphwright.pages.shared.scheduling import (
+    assigned_streams,
+    choose_streams,
+    export_stem,
+    stream_flags,
+)
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.workspace import Workspace
@@ -74,10 +80,20 @@ def _default_options(space: Workspace) -> dict[str, Any]:
 
 def _plan(space: Workspace, options: dict[str, Any]) -> MemoryResult | None:
     model = space.model
-    heavy = options["measured"] or is_large(model)
+    if _is_measured(options):
+        assigned = assigned_streams(space, {key: options[key] for key in ("streams", "measured")})
+        if assigned is None:
+            return None
+        options = options | {"streams": 1, "measured": False, "schedule": assigned.schedule}
+    heavy = is_large(model)
     return run_job(
         "Planning memory", memory, model, heavy=heavy, record_steps=True, **options, **space.sizes
     )
+
+
+def _is_measured(options: dict[str, Any]) -> bool:
+    """Estimates give the same streams every time, and so does one stream."""
+    return bool(options["measured"]) and options["streams"] != 1
 
 
 def _choose_options(space: Workspace) -> dict[str, Any]:
@@ -109,7 +125,11 @@ def _choose_options(space: Workspace) -> dict[str, Any]:
 
 
 def _flags(space: Workspace, options: dict[str, Any]) -> list[object]:
-    flags = stream_flags(options) + ["--no-alias"] * (not options["alias"])
+    flags = stream_flags(options)
+    if _is_measured(options):
+        flags = ["--schedule", export_stem(space) + SUFFIX]
+    if not options["alias"]:
+        flags.append("--no-alias")
     if options["alignment"] != _default_options(space)["alignment"]:
         flags += ["--alignment", options["alignment"]]
     return [*flags, *repeated("--lifelong", options["lifelong"]), *size_flags(space)]
@@ -141,4 +161,5 @@ def _show_plan(space: Workspace, found: MemoryResult) -> Shown:
         st.caption(f":orange[:material/warning:] {escape(caveat)}")
     if found.sizes.symbols:
         st.caption(f"The plan holds for {escape(found.sizes.describe())}.")
+    st.caption("Inputs, weights and the kernels' own scratch memory lie outside the arena.")
     return shown

@@ -13,6 +13,7 @@ from graphwright.pages.shared.choices import sizes_popover
 from graphwright.pages.shared.commands import command_box, size_flags
 from graphwright.pages.shared.header import page_header, version_chooser
 from graphwright.pages.shared.jobs import run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.opening import open_requested, sample_gallery
 from graphwright.pages.shared.sources import offer_sources
 from graphwright.pages.shared.text import escape
@@ -83,6 +84,7 @@ def _show_model(space: Workspace) -> None:
                 _show_operators(space, summary)
         with worth_doing, st.container(gap="xsmall"):
             show_advice(space)
+        show_notes(summary.notes if summary else ())
         command_box(space, "info", *size_flags(space))
 
 

@@ -1,14 +1,21 @@
 """Recompute: what does a memory budget cost in compute?"""
 
+from typing import Any
+
 import streamlit as st
 
+from graphwright.api.recompute_budget import fit_budget
 from graphwright.api.recompute_result import RecomputeResult
 from graphwright.api.recompute_study import Study, carry_out, study_with_frontiers, unplanned_peak
 from graphwright.core.units import format_bytes
 from graphwright.pages.recompute_parts.choices import Choices, choose_budget, choose_planner
 from graphwright.pages.recompute_parts.panels import measure_panel, peak_panel, save_panel
 from graphwright.pages.recompute_parts.search import show_search
-from graphwright.pages.recompute_parts.training import make_asked_step, offer_training_step
+from graphwright.pages.recompute_parts.training import (
+    make_asked_step,
+    offer_training_step,
+    show_step_notes,
+)
 from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.charts import is_dark, show_chart
@@ -37,6 +44,7 @@ def show() -> None:
         offer_training_step(space)
     if make_asked_step(space):
         return
+    show_step_notes(space)
     heavy = is_large(space.model)
     study = run_job(
         "Mapping the frontier",
@@ -51,18 +59,18 @@ def show() -> None:
     with slot:
         choices = choose_budget(space, study, choices)
     with st.container(key="recompute-job"):
-        result = run_job(
-            "Planning",
-            carry_out,
-            study,
-            choices.strategy,
-            choices.budget,
-            anchors=choices.anchors,
-            record=True,
-            heavy=heavy,
-        )
+        result = _plan(space, study, choices)
     if result is not None:
         _show_plan(space, study, choices, result)
+
+
+def _plan(space: Workspace, study: Study, choices: Choices) -> RecomputeResult | None:
+    options: dict[str, Any] = {"anchors": choices.anchors, "record": True}
+    if choices.budget is not None:
+        options |= {"heavy": True, "inputs": space.sizes["inputs"]}
+        return run_job("Planning", fit_budget, study, choices.strategy, choices.budget, **options)
+    options["heavy"] = is_large(space.model)
+    return run_job("Planning", carry_out, study, choices.strategy, choices.tensor_budget, **options)
 
 
 def advice(space: Workspace) -> list[Advice]:
@@ -123,7 +131,9 @@ def _show_headline(result: RecomputeResult) -> None:
             "Copies": f"{len(result.copies):,}",
         }
     )
-    if after >= before and result.budget_bytes is None:
+    if result.budget_verdict:
+        st.success(f"The budget of {escape(result.budget_verdict)}.")
+    if after >= before and result.limit_bytes is None:
         st.info(
             f"No gain, as is usual for inference. The peak is {escape(result.peak.describe())}. "
             "A training step has far more to free."
@@ -140,7 +150,7 @@ def _show_tradeoff(space: Workspace, study: Study, result: RecomputeResult) -> N
     show_chart(frontier, key="recompute-frontier", height=_CHART_HEIGHT)
     loads = {"Before": result.live_before, "After": result.live_after}
     show_chart(
-        live_chart(loads, result.model, result.budget_bytes, dark=is_dark()),
+        live_chart(loads, result.model, result.limit_bytes, dark=is_dark()),
         key="recompute-live",
         height=_CHART_HEIGHT,
         on_click=lambda point: space.select(point["customdata"][:1]),

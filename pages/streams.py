@@ -1,6 +1,5 @@
 """Streams: what can run at once, and which stream waits for which?"""
 
-import re
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -8,7 +7,7 @@ import streamlit as st
 
 from graphwright.analysis.streams.ancestry import Levels, find_ancestry, name_streams
 from graphwright.api.stream_file import SUFFIX, make_stream_file
-from graphwright.api.streams import StreamsResult, streams, sweep_streams
+from graphwright.api.streams import StreamsResult, sweep_streams
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
 from graphwright.core.steps import Step
@@ -22,7 +21,13 @@ from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
-from graphwright.pages.shared.scheduling import choose_streams, stream_flags
+from graphwright.pages.shared.scheduling import (
+    assigned_streams,
+    choose_streams,
+    export_stem,
+    share_count,
+    stream_flags,
+)
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.text import escape
@@ -48,7 +53,7 @@ def show() -> None:
     with side:
         with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
             choice = choose_streams(space, "streams", 4)
-        found = _assign(space, choice)
+        found = assigned_streams(space, choice)
     # Until there are streams to colour it by, the plain graph keeps the canvas in its place.
     shown = _Shown()
     if found and found.schedule.streams:
@@ -64,7 +69,7 @@ def show() -> None:
 
 
 def advice(space: Workspace) -> list[Advice]:
-    found = _assign(space, {"streams": 4, "measured": False})
+    found = assigned_streams(space, {"streams": 4, "measured": False})
     if not found or len(found.schedule.streams) < 2:
         return []
     saved = 1 - 1 / found.predicted_speedup
@@ -75,11 +80,6 @@ def advice(space: Workspace) -> list[Advice]:
             f"and {counted(len(found.schedule.syncs), 'synchronisation')} that cost nothing.",
         )
     ]
-
-
-def _assign(space: Workspace, choice: dict[str, Any]) -> StreamsResult | None:
-    heavy = choice["measured"] or is_large(space.model)
-    return run_job("Assigning streams", streams, space.model, heavy=heavy, **choice, **space.sizes)
 
 
 def _follow(space: Workspace, found: StreamsResult | None, selection: Selection) -> None:
@@ -113,6 +113,9 @@ def _show_streams(space: Workspace, found: StreamsResult, choice: dict[str, Any]
         width="stretch",
         **setting(space, "streams.view", "Timeline"),
     )
+    if view == "Export":
+        # Memory is to plan for what is exported here, even if nobody touched the number.
+        share_count(space, choice["streams"] or "max")
     shown = views[view or "Timeline"](space, found)
     show_notes(found.notes)
     command_box(space, "streams", *stream_flags(choice), *shown.flags, *size_flags(space))
@@ -249,7 +252,7 @@ def _export(space: Workspace, found: StreamsResult) -> _Shown:
     if model.is_plain:
         st.info("A partition file is for ONNX Runtime, and needs a model that can run.")
         return _Shown()
-    stem = re.sub(r"[^\w-]+", "-", model.name).strip("-") + "-parallel"
+    stem = export_stem(space)
     made = run_job(
         "Running the model on these streams",
         make_stream_file,

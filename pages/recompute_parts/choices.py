@@ -23,10 +23,13 @@ class Choices:
     options: SearchOptions
     anchors: bool
     budget: int | None = None
+    tensor_budget: int | None = None
     output: str = "recomputed.onnx"
 
     def flags(self, space: Workspace) -> list[str]:
         flags = [] if self.budget is None else ["--budget", str(self.budget)]
+        if self.tensor_budget is not None:
+            flags += ["--tensor-budget", str(self.tensor_budget)]
         if self.strategy != "graphwright":
             flags += ["--strategy", self.strategy]
         if self.options.generations:
@@ -35,6 +38,16 @@ class Choices:
 
 
 def choose_planner(space: Workspace) -> Choices:
+    mebibytes = st.number_input(
+        "Memory budget in MiB",
+        min_value=0.0,
+        value=None,
+        step=1.0,
+        placeholder="None",
+        width=190,
+        help="Plans are run in ONNX Runtime until the measured peak of one fits.",
+        **setting(space, "recompute.mebibytes", None),
+    )
     strategy = st.segmented_control(
         "Planner",
         _PLANNERS,
@@ -56,11 +69,15 @@ def choose_planner(space: Workspace) -> Choices:
             help="Adds tiny nodes that keep part of the saving under ONNX Runtime's defaults.",
             **setting(space, "recompute.anchors", False),
         )
-    return Choices(strategy or "graphwright", SearchOptions(generations=generations), anchors)
+    options = SearchOptions(generations=generations)
+    budget = None if mebibytes is None else int(mebibytes * (1 << 20))
+    return Choices(strategy or "graphwright", options, anchors, budget)
 
 
 def choose_budget(space: Workspace, study: Study, choices: Choices) -> Choices:
-    """The slider stops at the peaks of the frontier. Until it moves, there is no budget."""
+    """The slider stops at the peaks of the frontier. Until it moves, it sets no limit."""
+    if choices.budget is not None:
+        return choices
     if choices.strategy == "megengine":
         plans = study.planner.baseline
         unmoved = plans[0]
@@ -78,7 +95,7 @@ def choose_budget(space: Workspace, study: Study, choices: Choices) -> Choices:
     fitting = [peak for peak in stops.values() if asked is not None and peak <= asked]
     budget = None if asked is None else max(fitting, default=min(stops.values()))
     st.select_slider(
-        "Memory budget",
+        "Predicted peak of the tensors",
         stops,
         **linked(
             "recompute-budget",
@@ -86,4 +103,4 @@ def choose_budget(space: Workspace, study: Study, choices: Choices) -> Choices:
             lambda label: space.settings.update({key: stops[label]}),
         ),
     )
-    return replace(choices, budget=budget)
+    return replace(choices, tensor_budget=budget)

@@ -55,6 +55,6 @@ def show_search(
     elif step and step.nodes:
         loads["The final plan"] = result.live_after
     with side:
-        chart = live_chart(loads, result.model, result.budget_bytes, dark=is_dark())
+        chart = live_chart(loads, result.model, result.limit_bytes, dark=is_dark())
         show_chart(chart, key="recompute-step-chart", height=230)
         st.markdown(_METHODS[result.strategy])

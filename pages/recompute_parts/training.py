@@ -4,15 +4,18 @@ from typing import Any
 
 import streamlit as st
 
-from graphwright.api.training_step import training_step
+from graphwright.api.training_step import TrainingStepResult, training_step
 from graphwright.core import dtypes
+from graphwright.core.run.sizes import describe_symbols
 from graphwright.pages.shared.commands import repeated, size_flags
 from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.workspace import Workspace
 from graphwright.passes.training.losses import LOSSES
 
 _ASKED = "recompute.training"
+_NOTES = "recompute.training-notes"
 
 
 def offer_training_step(space: Workspace) -> None:
@@ -53,10 +56,28 @@ def make_asked_step(space: Workspace) -> bool:
     if result is not None:
         del space.settings[_ASKED]
         note = result.check.summary if result.check.status == "passed" else ""
-        space.add_version("training step", result.model, _command(space, options), note=note)
+        made = space.add_version("training step", result.model, _command(space, options), note=note)
+        space.settings.setdefault(_NOTES, {})[made] = _notes_on(result)
         st.rerun()
     st.button("Back to this model", on_click=space.settings.pop, args=(_ASKED, None))
     return True
+
+
+def _notes_on(result: TrainingStepResult) -> list[str]:
+    notes = list(result.notes)
+    if result.model.opset != result.opset_before:
+        notes.append(f"the opset was raised from {result.opset_before} to {result.model.opset}")
+    if result.fixed.symbols:
+        notes.append(f"the step is fixed at {describe_symbols(result.fixed.symbols)}")
+    if result.check.status != "passed":
+        notes.append(result.check.summary)
+    return notes
+
+
+def show_step_notes(space: Workspace) -> None:
+    """They hold for the versions made from the step, too."""
+    for version in space.version.lineage:
+        show_notes(space.settings.get(_NOTES, {}).get(version, ()))
 
 
 def _command(space: Workspace, options: dict[str, Any]) -> list[str]:

@@ -1,13 +1,19 @@
-"""The choice of streams, which Streams and Memory both offer."""
+"""The choice of streams, which Streams and Memory share, as they do the streams themselves."""
 
+import re
 from typing import Any
 
 import streamlit as st
 
-from graphwright.pages.shared.settings import setting
+from graphwright.api.streams import StreamsResult, streams
+from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.memo import call_key
+from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.workspace import Workspace
 
 _COUNTS = (1, 2, 3, 4, 6, 8, "max")
+_COUNT = "streams.count"
+_MEASURED = "streams.measured-schedules"
 
 
 def choose_streams(space: Workspace, page: str, default: int | str) -> dict[str, Any]:
@@ -19,7 +25,11 @@ def choose_streams(space: Workspace, page: str, default: int | str) -> dict[str,
         required=True,
         help="A number is met by list scheduling. Max is as many as the graph can use, with the "
         "fewest synchronisations.",
-        **setting(space, f"{page}.count", default),
+        **linked(
+            f"{page}.count",
+            space.settings.get(_COUNT, default),
+            lambda count: share_count(space, count),
+        ),
     )
     measured = not space.model.is_plain and st.toggle(
         "Measured times",
@@ -27,6 +37,26 @@ def choose_streams(space: Workspace, page: str, default: int | str) -> dict[str,
         **setting(space, "streams.measured", False),
     )
     return {"streams": None if count == "max" else count, "measured": measured}
+
+
+def share_count(space: Workspace, count: int | str) -> None:
+    space.settings[_COUNT] = count
+
+
+def assigned_streams(space: Workspace, choice: dict[str, Any]) -> StreamsResult | None:
+    """Measured streams cannot be made again, so they are kept for as long as the model is open."""
+    model, options = space.model, choice | dict(space.sizes)
+    if not choice["measured"]:
+        return run_job("Assigning streams", streams, model, heavy=is_large(model), **options)
+    kept: dict[object, StreamsResult | None] = space.settings.setdefault(_MEASURED, {})
+    key = call_key(streams, (model,), options)
+    kept[key] = kept.get(key) or run_job("Assigning streams", streams, model, heavy=True, **options)
+    return kept[key]
+
+
+def export_stem(space: Workspace) -> str:
+    """Of the model and the partition file that Streams hands out."""
+    return re.sub(r"[^\w-]+", "-", space.model.name).strip("-") + "-parallel"
 
 
 def stream_flags(choice: dict[str, Any]) -> list[object]:

@@ -58,14 +58,15 @@ def touched_bytes(problem: Problem, schedule: Schedule, shape: ArenaShape) -> in
     chunks: dict[int, tuple[int, int]] = {}
     for index, ending in zip(schedule, _last_uses(problem, schedule), strict=True):
         task = problem.tasks[index]
+        scratch = [arena.allocate(size) for size in task.scratch]
         for buffer in task.writes:
             if task.overwrites is not None and task.overwrites in ending:
                 ending.remove(task.overwrites)
                 chunks[buffer] = chunks.pop(task.overwrites)
             else:
                 chunks[buffer] = arena.allocate(problem.sizes[buffer])
-        for buffer in ending:
-            arena.free(*chunks.pop(buffer))
+        for chunk in (*scratch, *map(chunks.pop, ending)):
+            arena.free(*chunk)
     return arena.touched
 
 

@@ -34,6 +34,10 @@ class Measurement:
     """The median of the runs after the first."""
 
 
+def can_measure_peak() -> bool:
+    return platform.libc_ver()[0] == "glibc"
+
+
 def measure(
     model: Model, feed: Feed, runtime: Runtime, arena: ArenaShape | None, runs: int = 3
 ) -> Measurement:
@@ -53,7 +57,7 @@ def measure(
 def _measure_here(path: Path, feed: Feed, settings: Settings, runs: int) -> Measurement:
     import onnxruntime
 
-    can_watch = platform.libc_ver()[0] == "glibc"
+    can_watch = can_measure_peak()
     if can_watch and not settings.options.get("enable_cpu_mem_arena", True):
         # Otherwise malloc keeps freed tensors for later, and becomes an arena itself.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MMAP_FROM_BYTES)

@@ -109,6 +109,9 @@ class Planner:
             steps.extend(search.story_of(plan))
         return Outcome(plan, frontier_of([plan, *self.frontier]))
 
+    def story_of(self, plan: Plan) -> list[Step]:
+        return self._search.story_of(plan)
+
 
 class _Search:
     def __init__(self, problem: Problem, random: Random) -> None:

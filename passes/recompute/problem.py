@@ -35,6 +35,8 @@ class Task:
     """The runtime runs it as soon as it can, whatever the order says."""
     overwrites: int | None = None
     """A buffer in which the task works in place if nothing else will read it."""
+    scratch: tuple[int, ...] = ()
+    """The sizes of its kernel's temporaries, which count in the arena and not among the tensors."""
 
 
 @dataclass(frozen=True, eq=False)

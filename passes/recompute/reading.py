@@ -16,6 +16,7 @@ from graphwright.passes.recompute.reorder import with_prompt_tasks_first
 from graphwright.passes.recompute.storage import (
     IN_PLACE,
     PROMPT,
+    SCRATCH_OUTPUTS,
     VIEWS,
     TensorBytes,
     nodes_with_effects,
@@ -73,6 +74,7 @@ def read_problem(
                 has_effects=node in effects,
                 is_prompt=node.op in PROMPT,
                 overwrites=home.get(node.input(0)) if _may_overwrite(node, outputs) else None,
+                scratch=tuple(sizes.of[name] for name in made) * SCRATCH_OUTPUTS.get(node.op, 0),
             )
         )
     problem = Problem(

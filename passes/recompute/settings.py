@@ -124,7 +124,7 @@ def loading_snippet(path: str, settings: Settings) -> str:
         lines.append(f"options.{name} = {prefix}{value}")
     if settings.arena:
         lines += [
-            "# Optional: an arena sized for this plan leaves fewer gaps.",
+            "# The plan's peak counts on an arena of this size.",
             "kind = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR",
             'cpu = ort.OrtMemoryInfo("Cpu", kind, 0, ort.OrtMemType.DEFAULT)',
             f"arena = {json.dumps(_arena_config(settings.arena))}",

@@ -11,10 +11,12 @@ from graphwright.core.run.seeds import random_nodes
 VIEWS = operators.RESHAPING | {"Identity"}
 """The output is the first input's memory, unless it is a graph output."""
 IN_PLACE = frozenset(
-    """Celu Clip Elu HardSigmoid LeakyRelu Relu Scatter ScatterElements Selu Sigmoid Softplus
-    Softsign Tanh ThresholdedRelu""".split()  # noqa: SIM905
+    """Celu Clip Elu HardSigmoid LeakyRelu LogSoftmax Relu Scatter ScatterElements Selu Shrink
+    Sigmoid Softmax Softplus Softsign Tanh ThresholdedRelu""".split()  # noqa: SIM905
 )
 """The output takes over the first input's memory, if this is the last read of it."""
+SCRATCH_OUTPUTS = {"Where": 2}
+"""How many temporaries as large as its output a kernel takes from the arena."""
 PROMPT = frozenset({"Shape", "Size"})
 """Run as soon as their input exists, wherever the file lists them."""
 

@@ -66,6 +66,32 @@ def test_nodes_are_indices_in_the_file_and_both_commands_choose_the_same_streams
     assert both[0]["streams"] == both[1]["streams"]
 
 
+@pytest.mark.parametrize("source", ["sample:branchy", "awkward.onnxtxt"])
+def test_memory_plans_for_streams_that_were_written_out(say, source):
+    found = say(f"streams {source} --streams 3 --measured -o out.onnx --no-verify --json")
+    Path("printed.json").write_text(json.dumps(found))
+    for model, file in ((source, "out.streams.json"), (source, "printed.json")):
+        plan = say(f"memory {model} --schedule {file} --json")
+        assert plan["streams"] == found["streams"]
+        assert sorted(plan["syncs"]) == sorted(found["syncs"])
+    written = say("memory out.onnx --schedule out.streams.json --json")
+    assert written["arena_bytes"] == plan["arena_bytes"]
+    assert "another model" in say("memory example.dot --schedule out.streams.json", status=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"streams": [["a", "b"]]}', "is on no stream"),
+        ('{"streams": [["b", "a", "c", "d", "e", "f"]]}', "can only run after it"),
+        ("[]", "lists no streams"),
+    ],
+)
+def test_streams_that_do_not_fit_are_refused(say, text, cause):
+    Path("s.json").write_text(text)
+    assert cause in say("memory example.dot --schedule s.json", status=2)
+
+
 def test_measured_times(say):
     found = say("streams sample:two_streams --streams 2 --measured --json")
     assert found["node_times"] == "measured"

@@ -7,8 +7,10 @@ import pytest
 import graphwright
 from graphwright.api.recompute_study import measure_both
 from graphwright.cli.main import run
+from graphwright.tests.models import model_from
 
 MIB = 1 << 20
+on_linux = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="peaks are measured there")
 
 
 @pytest.fixture
@@ -21,11 +23,36 @@ def answer(capsys, *words):
     return json.loads(capsys.readouterr().out)
 
 
-def test_a_budget_is_met_with_identical_outputs(capsys, out):
-    found = answer(capsys, "recompute", "sample:checkpoints", "-o", out, "--budget", "7MiB")
+def test_a_tensor_budget_is_met_with_identical_outputs(capsys, out):
+    found = answer(capsys, "recompute", "sample:checkpoints", "-o", out, "--tensor-budget", "7MiB")
     assert (found["peak_before_bytes"], found["peak_after_bytes"]) == (9 * MIB, 7 * MIB)
     assert found["verified"]
     assert len(graphwright.load(out).graph.nodes) == 16 + len(found["copies"]) == 18
+
+
+@on_linux
+@pytest.mark.parametrize("strategy", ["graphwright", "megengine"])
+def test_a_budget_holds_for_the_real_peak(strategy):
+    options = {"strategy": strategy, "verify": False, "measure": True}
+    result = graphwright.recompute("sample:checkpoints", budget="9MiB", **options)
+    assert result.copies  # The tensors alone would fit as they are.
+    assert result.measured.after.peak_bytes <= 9 * MIB < result.measured.before.peak_bytes
+
+
+@on_linux
+def test_a_budget_that_only_the_tensors_fit_is_missed_and_the_one_offered_is_met(capsys, out):
+    words = ["recompute", "sample:checkpoints", "-o", str(out), "--no-verify", "--budget"]
+    assert run([*words, "3MiB", "--json"]) == 1
+    offered = json.loads(capsys.readouterr().out)["lowest_peak_bytes"]
+    assert not out.exists()
+    assert 3 * MIB < answer(capsys, *words, offered)["measured_peak_bytes"] <= offered
+
+
+def test_one_run_confirms_no_budget_where_the_data_decides_a_size():
+    model = model_from("""g (int64 n) => (int64[?] y) <int64 zero = {0}, int64 one = {1}> {
+        r = Range(zero, n, one)  y = Add(r, r) }""")
+    with pytest.raises(graphwright.CheckError, match="the data decides"):
+        graphwright.recompute(model, budget="1GiB")
 
 
 def test_megengine_is_a_strategy(capsys, out):
@@ -100,7 +127,7 @@ def test_a_training_step_is_made_and_then_planned(capsys, out):
     assert plan["added_flops"] <= 0.3 * plan["flops"]
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="peaks are measured on Linux")
+@on_linux
 def test_the_saving_is_real():
     result = graphwright.recompute("sample:checkpoints", verify=False)
     measured = measure_both(result, "no arena")

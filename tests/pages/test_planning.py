@@ -63,6 +63,18 @@ def test_memory_follows_its_options_and_explains_a_pair(run_page):
     assert run.app.code[-1].value.endswith("--streams 2 --no-alias --lifelong f")
 
 
+def test_memory_plans_for_the_measured_streams_that_were_exported(run_page):
+    run = run_page("memory", "sample:branchy")
+    choose(run, "memory.count", 4)
+    run.app.toggle(key="streams.measured").set_value(True)
+    run.settle()
+    results = [job.result for _, job in run.space.jobs.items()]
+    (assigned,) = (result for result in results if hasattr(result, "timeline"))
+    assert results[-1].plan.schedule == assigned.schedule
+    assert run.space.settings["streams.count"] == 4
+    assert "--schedule branchy-parallel.streams.json" in run.app.code[-1].value
+
+
 def test_the_arena_is_linked_to_the_canvas_and_both_pages_export(visit):
     visitor = visit().open("sample:two_streams", then="memory")
     page = visitor.page

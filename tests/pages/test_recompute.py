@@ -1,3 +1,6 @@
+from graphwright.tests.models import model_from
+
+
 def figures(run):
     return {metric.label: metric.value for metric in run.app.metric}
 
@@ -17,7 +20,7 @@ def test_the_slider_the_views_and_the_kept_version(run_page):
     assert figures(run)["Predicted peak"] == "9.0 MiB → 5.0 MiB"
     run.app.select_slider[0].set_value("7.0 MiB")
     assert figures(run.settle())["Copies"] == "2"
-    assert f"--budget {7 << 20}" in run.app.code[-1].value
+    assert f"--tensor-budget {7 << 20}" in run.app.code[-1].value
     assert len(view(run, "Peak").app.dataframe[0].value) == 7
     run.space.settings["recompute.strategy"] = "megengine"
     assert "--strategy megengine" in view(run, "Search").app.code[-1].value
@@ -34,3 +37,18 @@ def test_an_inference_model_is_told_why_and_offered_a_training_step(run_page):
     press(run, "Make the step")
     assert run.space.model.graph.outputs[0].name == "loss"
     assert "finite differences" in run.space.version.note
+
+
+def test_a_typed_budget_is_measured(run_page):
+    run = run_page("recompute", "sample:checkpoints")
+    run.app.number_input(key="recompute.mebibytes").set_value(9.0)
+    assert "ONNX Runtime peaked at" in run.settle().app.success[0].value
+    assert f"--budget {9 << 20}" in run.app.code[-1].value
+
+
+def test_a_gradient_that_is_always_zero_is_noted(run_page):
+    model = model_from("""g (float[2,2] x) => (float[2,2] y)
+        <float[2,2] v = {1, 2, 3, 4}, float[2,2] w = {4, 3, 2, 1}> {
+        a = MatMul(x, v)  b = Round(a)  y = MatMul(b, w) }""")
+    run = press(run_page("recompute", model), "Make the step")
+    assert any("always zero" in caption.value for caption in run.app.caption)
