@@ -10,6 +10,13 @@ from graphwright.passes.rewrite.typed import parse_typed, without_comments
 MAX_LETTERS = 40_000
 MAX_NODES = 100
 """Every step of a run gets a frame of its own, so a run grows with the square of the graph."""
+_ARROW_LIST_PART = re.compile(
+    r"""  "[^"]*" | \[[^]]*\] | \{[^}]*\} | (?:\#|//).* | /\*(?s:.*?)\*/ | subgraph\b[^{]*
+        | (?P<words> \w+ (?:[ \t]+\w+)* )
+    """,
+    re.VERBOSE,
+)
+"""Words that stand side by side, outside of DOT's quotations, brackets and comments."""
 
 
 def read_graph(text: str) -> Model:
@@ -26,7 +33,7 @@ def read_graph(text: str) -> Model:
     elif re.search(r"=>|^\s*<|=\s*\w+\s*[(<]", code):
         model = parse_typed(text, "graph")
     elif "->" in code:
-        model = parse_plain(f"digraph {{ {text}\n}}", ".dot")
+        model = parse_plain(_arrows_as_dot(text), ".dot")
     else:
         model = parse_plain(text, ".csv")
     if len(model.nodes) > MAX_NODES:
@@ -34,6 +41,19 @@ def read_graph(text: str) -> Model:
             f"the playground takes up to {MAX_NODES} nodes; bring a larger graph to Open as a file"
         )
     return model
+
+
+def _arrows_as_dot(text: str) -> str:
+    """DOT would take `load data -> train model` for four nodes."""
+    for number, line in enumerate(text.split("\n"), start=1):
+        if re.search(r"->[^;>,]*,[^;>]*->", _ARROW_LIST_PART.sub("", line)):
+            raise InputError(f"line {number}: set edges apart by a new line or ;, not by a comma")
+
+    def quoted(part: re.Match[str]) -> str:
+        words = (part["words"] or "").split()
+        return f'"{" ".join(words)}"' if len(words) > 1 else part[0]
+
+    return f"digraph {{ {_ARROW_LIST_PART.sub(quoted, text)}\n}}"
 
 
 def require_short(text: str, what: str) -> None:

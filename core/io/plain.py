@@ -8,7 +8,6 @@ are the outputs. A node without an `op` goes by its `label`.
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +16,7 @@ from onnx import TensorProto
 
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.io.dot import parse_dot
-from graphwright.core.io.table import NoHeaderError, read_headless, read_table
+from graphwright.core.io.edge_list import read_edge_list
 from graphwright.core.limits import MAX_NODES
 from graphwright.core.model import MAIN, Graph, Model, Node, Port
 from graphwright.core.names import Namer
@@ -26,13 +25,7 @@ from graphwright.core.order import running_order
 DEFAULT_OP = "Node"
 _MAX_AMOUNT = 1 << 53
 _UNDIRECTED = "the graph is undirected, and a dataflow graph needs arrows"
-_EDGE_WEIGHT = re.compile(r"[-+.\de]*")
 _PROPERTIES = ("op", "label", "cost", "bytes")
-_ENDS = {
-    "source": ("from", "src", "source node", "from node", "parent", "producer", "predecessor"),
-    "target": ("to", "dst", "dest", "destination", "target node", "to node", "child", "consumer",
-               "successor"),
-}  # fmt: skip
 
 
 @dataclass
@@ -105,35 +98,15 @@ def _as_text(value: object) -> str:
 
 def _read_csv(text: str) -> _Sketch:
     """A row is an edge. Its op, cost and bytes describe the source, whose target may be empty."""
-    try:
-        rows = read_table(text, _ENDS, {"op": ("operator",), "cost": (), "bytes": ()})
-    except NoHeaderError:
-        if sketch := _read_bare_edges(text):
-            return sketch
-        raise
     sketch = _Sketch()
-    for row in rows:
-        numbers = {column: row.number(column) for column in ("cost", "bytes") if row[column]}
+    for row in read_edge_list(text):
+        numbers = {key: row.number(key) for key in ("cost", "bytes") if row.cells.get(key)}
         try:
-            sketch.node(row["source"], {"op": row["op"], **numbers})
+            sketch.node(row["source"], {"op": row.cells.get("op"), **numbers})
         except InputError as error:
             raise row.error(str(error)) from error
         if row["target"]:
             sketch.edge(row["source"], row["target"])
-    return sketch
-
-
-def _read_bare_edges(text: str) -> _Sketch | None:
-    """Two names in a row and no header, as networkx writes them, with or without edge data."""
-    rows = read_headless(re.sub(r"(?m)\{[^{\n]*\}\s*?$", "", text), columns=2)
-    mentions = Counter(name for row in rows for name in row[:2])
-    if not rows or not all(_EDGE_WEIGHT.fullmatch("".join(row[2:])) for row in rows):
-        return None
-    if len(rows) > 1 and mentions[rows[0][0]] == mentions[rows[0][1]] == 1:
-        return None  # A first row that touches no other is more likely a header unknown to us.
-    sketch = _Sketch()
-    for source, target, *_ in rows:
-        sketch.edge(source, target)
     return sketch
 
 

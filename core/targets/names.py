@@ -1,7 +1,7 @@
 """Operators as people write them: in a flag, a list in a file, or a target."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 from graphwright.core.errors import InputError, unknown_name
@@ -14,8 +14,22 @@ _RUNTIME_OPERATORS = frozenset({"SimplifiedLayerNormalization"})
 _HEADINGS = {"operator": ("operators", "op", "ops", "op type", "onnx operator", "onnx op", "name")}
 _TITLE = re.compile(r"(^|\s)(operators?|operations|ops)(\s|$)|:\s*$", re.IGNORECASE)
 _LIST_NUMBER = re.compile(r"^[ \t]*\d+[.)] ", re.MULTILINE)
-_YES = frozenset({"yes", "y", "true", "1", "x", "supported", "✓"})
-_NO = frozenset({"no", "n", "false", "0", "", "-", "unsupported", "✗"})
+_ANSWER_HEADINGS = {
+    "supported": (
+        "is supported",
+        "support",
+        "status",
+        "support status",
+        "implemented",
+        "available",
+    ),
+    "unsupported": ("not supported",),
+}
+_YES = frozenset({"yes", "y", "true", "1", "x", "supported", "ok", "✓", "✔", "✔️", "✅"})
+_NO = frozenset({"no", "n", "false", "0", "", "-", "unsupported", "not supported", *"✗✘❌×"})
+_DENIAL = re.compile(r"^(no|false|none)\W*$|^not\b|unsupported|not supported|[✗✘❌]", re.IGNORECASE)
+_CROSSED_OUT = re.compile(r"[✗✘❌]|\[ \]")
+_SECTION = re.compile(r"\W*(un|not )?supported( onnx)?( operators| operations| ops)?\W*")
 
 
 def resolve_operators(
@@ -75,15 +89,50 @@ def names_in_file(text: str, *, supported: bool) -> list[str]:
     Where the table also has a column "supported", only the rows that answer as wanted count.
     """
     try:
-        rows = read_table(text, _HEADINGS, {"domain": (), "supported": ()})
+        rows = read_table(text, _HEADINGS, {"domain": (), **_ANSWER_HEADINGS})
     except InputError as error:
         if str(error).startswith("line"):  # There is a header, and the fault is in a row.
             raise
+        _require_one_list(text, supported)
         return split_names(_LIST_NUMBER.sub("", _without_title(text)))
     rows = [row for row in rows if _is_word(row["operator"]) and row["operator"][0] != "#"]
     if any(row["supported"] for row in rows):
-        rows = [row for row in rows if _is_ticked(row) == supported]
+        rows = [row for row in rows if _is_ticked(row, "supported") == supported]
+    elif any(row["unsupported"] for row in rows):
+        rows = [row for row in rows if _is_ticked(row, "unsupported") != supported]
+    elif rows:
+        _require_one_list(text, supported)
+        _refuse_other_answers(rows)
     return [DOMAIN_MARK.join(filter(None, (row["domain"], row["operator"]))) for row in rows]
+
+
+def _require_one_list(text: str, supported: bool) -> None:
+    """Every name will count, so nothing in the file may say that some should not."""
+    wanted = "supported" if supported else "unsupported"
+    for number, line in enumerate(text.casefold().splitlines(), start=1):
+        section = _SECTION.fullmatch(line)
+        is_opposite = section is not None and (section[1] is None) != supported
+        if is_opposite or (supported and _CROSSED_OUT.search(line)):
+            raise InputError(
+                f"line {number}: {line.strip()!r} does not belong in a list of {wanted} operators; "
+                "list only those, or use a table with the columns operator and supported"
+            )
+
+
+def _refuse_other_answers(rows: Sequence[Row]) -> None:
+    """A column that we do not know may be the one that says which operators are supported."""
+    header = rows[0].header
+    for at, heading in enumerate(header.headings):
+        if header.columns[at] is not None:
+            continue
+        answers = {row.cell_at(at).casefold() for row in rows}
+        is_index = not heading and answers <= {"0", "1"}
+        is_yes_or_no = answers <= _YES | _NO and answers & _YES and answers & _NO and not is_index
+        if is_yes_or_no or any(map(_DENIAL.search, answers)):
+            raise InputError(
+                f"line {header.line}: the column {heading!r} may say which operators are "
+                "supported; add or name a column `supported`, with yes or no in each row"
+            )
 
 
 def _without_title(text: str) -> str:
@@ -99,8 +148,10 @@ def _is_word(text: str) -> bool:
     return any(character.isalnum() for character in text)
 
 
-def _is_ticked(row: Row) -> bool:
-    answer = row["supported"].casefold()
+def _is_ticked(row: Row, column: str) -> bool:
+    answer = row[column].casefold()
     if answer not in _YES | _NO:
-        raise row.error(f"supported is {row['supported']!r}; write yes or no")
+        raise row.error(f"{column} is {row[column]!r}; write yes or no")
+    if answer.endswith("supported"):
+        return answer.replace("not ", "un") == column
     return answer in _YES

@@ -131,3 +131,9 @@ def test_a_bad_link_is_refused_with_its_cause(given, message):
 def test_a_graph_too_large_for_a_link_is_refused():
     with pytest.raises(InputError, match="hand out the text"):
         to_query(Place("playground", sketch=sketch_of_lesson("precision")))
+
+
+def test_a_name_in_a_list_of_arrows_may_have_spaces():
+    model = read_graph("load data -> train model -> {a b}  # two more\ntrain model [cost=2]")
+    assert [node.name for node in model.graph.nodes] == ["load data", "train model", "a", "b"]
+    assert "line 1: " in try_sketch(Sketch("a -> b, c -> d")).graph_fault.message

@@ -99,6 +99,15 @@ def test_a_spreadsheet_reads_like_a_clean_file(tmp_path, encoding, separator):
         (".json", "[1, 2]", "not a node-link graph"),
         (".json", "{", "not valid JSON"),
         (".json", '{"nodes": [{"id": 1}], "edges": [{"source": 1, "target": 2}]}', "names '2'"),
+        (".csv", "1 2 3\n2 4\n3 4", "line 1: .* second target"),
+        (".csv", "1,2,3\n2,4,5", "line 1: .* second target"),
+        (".csv", "a b e\nb e", "header row"),
+        (".csv", "1 -> 2\n2 -> 3", "not one name"),
+        (".csv", "source,target\n1,2\n2.0,3", "line 3: 2.0 and 2"),
+        (".csv", "source,target\na,b\nTotal,1", "line 3: .* totals"),
+        (".csv", "source,target\na,b\nMade on Monday,", "line 3: .* remark"),
+        (".csv", "source,target\na,b\nb,NaN", "line 3: .* may mean none"),
+        (".csv", 'source,target\na,"b, c"\nb,d', "line 2: .* not one name"),
         (".csv", "u,v\na,b\nb,c", "header row"),
         (".csv", "id,lower,upper\n1,2,3", "header row"),
         (".csv", "source,target,cost\na,b,1\na,c,2", "line 3: .* both cost 1 and 2"),
@@ -107,6 +116,26 @@ def test_a_spreadsheet_reads_like_a_clean_file(tmp_path, encoding, separator):
 def test_refusals_name_the_cause(suffix, text, cause):
     with pytest.raises(InputError, match=cause):
         parse_plain(text, suffix)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",source,target\n0,1,2.0\n1,2,3.0\n2,3,",
+        "```csv\nsource,target\n1,2\n2,3\n```",
+        "```\n1 2\n2 3\n```",
+        "source,target,cost\n1,2,1\n2,3,1\nTotal,,2",
+        "source,target\n1,2\n# 1,3\n2,3",
+    ],
+)
+def test_only_edges_become_edges(text):
+    model = parse_plain(text, ".csv")
+    assert (model.node_count, edges(model)) == (3, {("1", "2"), ("2", "3")})
+
+
+def test_a_node_may_be_called_total():
+    model = parse_plain("source,target,cost (ms)\nsum,total,2\na,total,3\ntotal,,5", ".csv")
+    assert [cost for _, cost, _ in properties(model).values()] == [2, 3, 5]
 
 
 def test_labels_are_never_taken_for_operators():

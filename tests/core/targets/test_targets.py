@@ -104,11 +104,30 @@ def test_a_missing_file(tmp_path):
         "Our NPU\n\nOperator;Note\nAdd;fast, too\nRelu;\n",
         "|Operator|Note|\n|---|---|\n|ai.onnx:Add||\n|ai.onnx:Relu|fine|\n",
         "op,supported\nAdd,Yes\nErf,no\nRelu,TRUE\n",
+        "operator,status\nAdd,yes\nErf,Not supported\nRelu,supported\n",
+        "operator,unsupported\nAdd,\nErf,x\nRelu,no\n",
     ],
 )
 def test_lists_as_people_save_them(tmp_path, text):
     (tmp_path / "ops").write_text(text, encoding="utf-8")
     assert listed_target(str(tmp_path / "ops"), (), supported=True).operators == {"Add", "Relu"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "operator,npu\nAdd,yes\nRelu,no",
+        "operator,npu\nAdd,x\nRelu,",
+        "operator,notes\nAdd,fast\nRelu,not yet",
+        "# Supported\nAdd\n# Unsupported\nRelu",
+        "Unsupported operators:\nRelu",
+        "Add ✓\nRelu ✗",
+    ],
+)
+def test_a_list_that_may_deny_an_operator_is_refused(tmp_path, text):
+    (tmp_path / "ops").write_text(text, encoding="utf-8")
+    with pytest.raises(InputError, match=r"line \d: .*supported"):
+        listed_target(str(tmp_path / "ops"), (), supported=True)
 
 
 @pytest.mark.parametrize("written", ["Sofmax", "SOFTMX", "softmax"])
