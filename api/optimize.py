@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +16,7 @@ from graphwright.core.model import Model
 from graphwright.core.run.inputs import Inputs, read_inputs
 from graphwright.core.run.sizes import Dims, Shapes, given_sizes
 from graphwright.core.run.verdict import Verification
-from graphwright.core.run.verify import first_failing
+from graphwright.core.run.verify import compare_models, first_failing
 from graphwright.core.targets import TargetSource, load_target
 from graphwright.core.units import parse_bytes
 from graphwright.passes.rewrite.engine import NearMiss
@@ -46,6 +47,8 @@ class Optimized:
     rules: Mapping[str, RuleInfo]
     """By name, for every step and near miss."""
     bytes_before: int
+    may_refuse_empty: bool | None = False
+    """Whether kernels that refuse empty tensors were asked for. None leaves it to `verify`."""
 
     @property
     def nodes_before(self) -> int:
@@ -112,7 +115,9 @@ def optimize(
     every = gather_rules(BUILT_IN, _several(rules))
     enabled = [*_several(enable), *([FUNCTIONS] if inline_functions else [])]
     wants_fused = opset is not None or target is not None
-    chosen = _chosen_rules(every, _several(only), _several(skip), enabled, wants_fused=wants_fused)
+    named = _several(only)
+    chosen = _chosen_rules(every, named, _several(skip), enabled, wants_fused=wants_fused)
+    may_refuse_empty = wants_fused or (None if named or enabled else False)
     original = load(model)
     original.require_onnx("optimize")
     original.require_unchanged_files()
@@ -158,6 +163,7 @@ def optimize(
         shapes=shapes,
         inputs=inputs,
         explain=lambda mismatch: blame(done.history, mismatch),
+        compare=partial(compare_models, may_refuse_empty=may_refuse_empty),
         before_renaming=write_report,
     )
     result = done.model
@@ -166,15 +172,29 @@ def optimize(
     infos = {rule.name: rule for rule in (*PREPARING, *(rule.info for rule in every))}
     warnings = _warnings(done, settings)
     return Optimized(
-        result, done.history, done.near_misses, warnings, verification, infos, bytes_before
+        result,
+        done.history,
+        done.near_misses,
+        warnings,
+        verification,
+        infos,
+        bytes_before,
+        may_refuse_empty,
     )
 
 
-def verify_history(history: History, **sizes: Any) -> Verification:
+def verify_history(
+    history: History, may_refuse_empty: bool | None = None, **sizes: Any
+) -> Verification:
     """Run the last model of a history against the first. `sizes` are dims, shapes and inputs."""
     last = history.model_at(len(history))
     return write_verified(
-        history.original, last, None, explain=lambda mismatch: blame(history, mismatch), **sizes
+        history.original,
+        last,
+        None,
+        explain=lambda mismatch: blame(history, mismatch),
+        compare=partial(compare_models, may_refuse_empty=may_refuse_empty),
+        **sizes,
     )
 
 

@@ -1,5 +1,6 @@
 """`graphwright verify`."""
 
+from collections import Counter
 from typing import Any
 
 import click
@@ -56,5 +57,5 @@ def _print_details(found: Verification) -> None:
         print_table(["Output", "Result", "Absolute error", "Relative error", "Tolerance"], rows)
     if found.trials:
         say("\nInputs tried:")
-        for label in found.trials:
-            say(f"  {label}")
+        for label, count in Counter(found.trials).items():
+            say(f"  {label}" if count == 1 else f"  {label} ({count} sets)")

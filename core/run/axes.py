@@ -6,7 +6,7 @@ to try: a wrong guess costs a rejected input, and never a wrong verdict.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 
@@ -25,6 +25,10 @@ _FACTOR = re.compile(r"[A-Za-z_]\w*|[0-9]{1,9}")
 _LEAST_UNIT = 8
 _MOST_UNIT = 4096
 _MOST_IMAGE_UNIT = 128
+_MOST_TRACED_SIZE = 4096
+
+Place = tuple[str, int]
+"""An input and one of its axes."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,26 @@ def study_axes(model: Model, facts: Mapping[str, Fact]) -> Axes:
         units,
         frozenset(image),
         relations,
+    )
+
+
+def places_of(model: Model, names: Iterable[str]) -> dict[str, list[Place]]:
+    """Where the axes of each name are, among the tensors that a caller must feed."""
+    places: dict[str, list[Place]] = {name: [] for name in names}
+    declared = input_dims(model)
+    for port in model.required_inputs:
+        for axis, dim in enumerate(declared[port.name] or ()):
+            if isinstance(dim, str) and dim in places:
+                places[dim].append((port.name, axis))
+    return places
+
+
+def reshape_sizes(model: Model, facts: Mapping[str, Fact]) -> list[int]:
+    """The fixed sizes in the targets of Reshapes, in the graph's order."""
+    targets = (node.input(1) for node in model.nodes.values() if node.op == "Reshape")
+    sizes = (size for name in targets for size in facts.get(name, NOTHING_KNOWN).values or ())
+    return list(
+        dict.fromkeys(n for n in sizes if isinstance(n, int) and 1 < n <= _MOST_TRACED_SIZE)
     )
 
 

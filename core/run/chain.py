@@ -110,5 +110,5 @@ def compare_chain(
     if obstacle:
         return Verification("not verified", obstacle)
     found = Reference(original, runs.accepted, start, exact=False).judge(stand_in)
-    trials = tuple(run.trial.label for run in runs.accepted)
+    trials = found.trials or tuple(run.trial.label for run in runs.accepted)
     return replace(found, trials=trials, notes=(*found.notes, *runs.notes), given=given)

@@ -2,6 +2,9 @@
 
 Some models amplify noise: in a vocoder, or past an ArgMax, the last bit of a weight can decide the
 result. A rewrite is not to blame for a difference that such a nudge also makes.
+
+Inputs and constants are exact, though, so the original is not unstable where they alone decide a
+step or cancel each other. Nothing is nudged there, and regrouped arithmetic has no excuse.
 """
 
 from collections.abc import Iterable
@@ -14,6 +17,7 @@ from graphwright.core.dtypes import Array
 from graphwright.core.model import Model, Node
 from graphwright.core.run.closeness import Gap
 from graphwright.core.run.inputs import Feed
+from graphwright.core.run.landmarks import Landmarks
 from graphwright.core.tensor import Tensor
 
 _SHARES = {"float16": 1e-3, "float32": 1e-6, "float64": 1e-9}
@@ -29,31 +33,39 @@ class Nudge:
     seed: int
     direction: int
 
-    def of_model(self, model: Model) -> Model:
+    def of_model(self, model: Model, landmarks: Landmarks) -> Model:
         """The changed weights go to temporary files, a block at a time."""
         random = np.random.default_rng(self.seed)
+        exact = landmarks.constants()
+
+        def of_weight(name: str, tensor: Tensor) -> Tensor:
+            return tensor if name in exact else self._of_tensor(tensor, random)
 
         def of_node(node: Node) -> Node:
             value = node.attributes.get("value")
             if node.op != "Constant" or not isinstance(value, Tensor):
                 return node
-            return replace(node, attributes={"value": self._of_tensor(value, random)})
+            return replace(node, attributes={"value": of_weight(node.output, value)})
 
         graphs = {
             graph.id: graph.with_nodes(
                 tuple(map(of_node, graph.nodes)),
-                initializers={n: self._of_tensor(t, random) for n, t in graph.initializers.items()},
+                initializers={n: of_weight(n, t) for n, t in graph.initializers.items()},
             )
             for graph in model.graphs.values()
         }
         return model.changed(graphs=graphs)
 
-    def of_feed(self, feed: Feed) -> Feed:
+    def of_feed(self, feed: Feed, landmarks: Landmarks) -> Feed:
         random = np.random.default_rng([self.seed, 1])
-        return {
-            name: self._of_array(value, random) if isinstance(value, np.ndarray) else value
-            for name, value in feed.items()
-        }
+        nudged = dict(feed)
+        for name, value in feed.items():
+            if isinstance(value, np.ndarray) and name not in landmarks.constants():
+                nudged[name] = self._of_array(value, random)
+                for landmark in landmarks.of(name, value.shape):
+                    if landmark.feature != "limit" and value.dtype.name in _SHARES:
+                        nudged[name] = np.where(landmark.is_near(value), value, nudged[name])
+        return nudged
 
     def _of_tensor(self, tensor: Tensor, random: np.random.Generator) -> Tensor:
         if tensor.dtype not in dtypes.FLOATS or tensor.size < _LEAST_WEIGHT:

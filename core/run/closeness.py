@@ -14,6 +14,7 @@ import numpy as np
 
 from graphwright.core.dtypes import Array
 from graphwright.core.errors import one_line
+from graphwright.core.run.narrow import is_narrow
 from graphwright.core.run.trials import arrays_in
 
 _TOLERANCES = {"float16": (1e-2, 2e-3), "float32": (1e-4, 1e-5), "float64": (1e-9, 1e-10)}
@@ -90,6 +91,8 @@ def _blocks(array: Array) -> Iterator[tuple[int, Array]]:
 
 
 def _array_gap(want: Array, got: Array, peak: float) -> Gap:
+    if is_narrow(want):
+        want, got = want.astype(np.float32), got.astype(np.float32)
     is_float = want.dtype.name in _TOLERANCES
     tolerance = _TOLERANCES.get(want.dtype.name, (0.0, 0.0))
     compared = want.size - (int(np.isnan(want).sum()) if is_float else 0)

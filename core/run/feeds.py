@@ -7,7 +7,7 @@ does not tell. `core.run.trials` tries guesses until the model accepts one.
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import combinations, cycle, islice
+from itertools import chain, combinations, cycle, islice, product
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from graphwright.core import dtypes
 from graphwright.core.errors import one_line
 from graphwright.core.model import Model
-from graphwright.core.run.axes import study_axes
+from graphwright.core.run.axes import Place, places_of, reshape_sizes, study_axes
 from graphwright.core.run.inputs import Trial
 from graphwright.core.run.roles import Kind, find_roles
 from graphwright.core.run.sizes import Sizes, bound_shapes, describe_symbols, symbol_names
@@ -26,6 +26,8 @@ from graphwright.core.shapes.infer import infer_shapes
 _MOST_OVERRIDDEN_BYTES = 8 << 20
 """Some files list every weight as an input, and weights are to stay on disk."""
 _MOST_SUMS = 24
+_MOST_TRACED_SIZES = 8
+_MOST_TRACES = 72
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Plan:
     """The types of the inputs whose defaults are overridden."""
     alternating: tuple[int, ...] = ()
     """Sizes for batch and length axes alike, in turn, whatever relates them."""
+    empty: frozenset[str] = frozenset()
+    """The axes of size 0."""
+    resized: tuple[tuple[Place, int], ...] = ()
+    """Places that get another size than the other axes of their name."""
 
 
 PLANS = (
@@ -60,7 +66,6 @@ PLANS = (
     Plan(alternating=(4, 1), flags=(True, False)),
     Plan((1,), (67, 33), past=0, strides=(3, 2), numbers="small", flags=(False,)),
     Plan((1,), (1,), past=4, strides=(0,), ragged=True, numbers="positive"),
-    Plan((0,)),
 )
 
 
@@ -80,6 +85,8 @@ class Guess:
     numbers: Literal["positive"] | None = None
     flipped: bool = False
     """Whether each flag has the opposite of the planned value."""
+    traced: tuple[tuple[Place, int], ...] = ()
+    """Sizes that the exporter wrote into the graph, though it declared the axes dynamic."""
 
 
 def _unranked_shape(guess: Guess) -> tuple[int, ...]:
@@ -99,7 +106,11 @@ class FeedMaker:
         facts = infer_shapes(model) if self._is_dynamic or has_indices else {}
         self._axes = study_axes(model, facts)
         self._roles = find_roles(model, facts)
-        self.flags = [p.name for p in model.required_inputs if self._kind(p.name) == Kind.FLAG]
+        self.flags = [p.name for p in model.required_inputs if self.kind(p.name) == Kind.FLAG]
+        self.free_axes = tuple(name for name in self._axes.names if name not in given.symbols)
+        self.places = places_of(model, self.free_axes)
+        """Where each free axis is, among the required inputs."""
+        self._reshaped_to = reshape_sizes(model, facts)
 
     def guesses(self) -> Iterator[Guess]:
         """The plain one, then each that differs from it in one respect, then in two."""
@@ -121,14 +132,16 @@ class FeedMaker:
         ]
         yield Guess()
         yield from (Guess(**change) for change in changes)
+        for batch in (None, 1):
+            yield from (Guess(batch=batch, traced=traced) for traced in self._possible_traces())
         for first, second in combinations(changes, 2):
             if first.keys() != second.keys():
                 yield Guess(**first, **second)
 
     def identity(self, plan: Plan, guess: Guess) -> Hashable:
         """Equal for feeds that would exercise this model in the same way."""
-        shapes = self._shapes(self._symbols(plan, guess), guess)
-        ports = [p for p in self._model.required_inputs if self._kind(p.name) != Kind.FLAG]
+        shapes = self.shapes(plan, guess)
+        ports = [p for p in self._model.required_inputs if self.kind(p.name) != Kind.FLAG]
         has_integers = any(port.dtype in dtypes.INTEGERS for port in ports)
         return (
             tuple(shapes.values()),
@@ -140,7 +153,7 @@ class FeedMaker:
 
     def make(self, plan: Plan, guess: Guess, seed: int) -> Trial:
         symbols = self._symbols(plan, guess)
-        shapes, flags = self._shapes(symbols, guess), self._flags(plan, guess)
+        shapes, flags = self.shapes(plan, guess), self._flags(plan, guess)
         ports = self._model.required_inputs
         tensors = [port for port in ports if port.name in shapes]
         # An empty axis does not excuse the others, whose product NumPy must still hold.
@@ -166,10 +179,29 @@ class FeedMaker:
                 feed[name] = drawer.container(port.to_proto().type)
         for name in self._overridden(plan):
             feed[name] = drawer.override(self._model.graph.initializers[name])
-        return Trial(self._label(plan, drawer, flags), feed)
+        return Trial(self._label(plan, guess, drawer, flags), feed)
 
-    def _kind(self, name: str) -> Kind:
+    def shapes(self, plan: Plan, guess: Guess) -> dict[str, tuple[int, ...]]:
+        """Of the required inputs that are tensors."""
+        known = {**bound_shapes(self._model, self._symbols(plan, guess)), **self._given.shapes}
+        for (name, axis), size in (*guess.traced, *plan.resized):
+            known[name] = (*known[name][:axis], size, *known[name][axis + 1 :])
+        unranked = _unranked_shape(guess)
+        return {
+            port.name: known.get(port.name, () if port.name in self.flags else unranked)
+            for port in self._model.required_inputs
+            if port.dtype in dtypes.KNOWN
+        }
+
+    def kind(self, name: str) -> Kind:
         return self._roles[name].kind
+
+    def is_index(self, name: str) -> bool:
+        return bool(self._roles[name].tables)
+
+    def longer(self, axis: str, size: int) -> int:
+        """Another size that is as likely to suit the axis."""
+        return size + self._axes.units.get(axis, 1 if axis in self._axes.batch else 2)
 
     def _possible_sums(self) -> Iterator[tuple[str, str, str]]:
         axes = self._axes
@@ -177,6 +209,19 @@ class FeedMaker:
         for total in free:
             for first, second in combinations((name for name in free if name != total), 2):
                 yield total, first, second
+
+    def _possible_traces(self) -> Iterator[tuple[tuple[Place, int], ...]]:
+        """Each length at a size that some Reshape names; equal ones first."""
+        places = [
+            place
+            for name, each in self.places.items()
+            if name not in self._axes.batch
+            for place in each
+        ]
+        sizes = self._reshaped_to[:_MOST_TRACED_SIZES] if places else []
+        equal = ((size,) * len(places) for size in sizes)
+        for chosen in islice(chain(equal, product(sizes, repeat=len(places))), _MOST_TRACES):
+            yield tuple(zip(places, chosen, strict=True))
 
     def _symbols(self, plan: Plan, guess: Guess) -> dict[str, int]:
         axes = self._axes
@@ -194,7 +239,9 @@ class FeedMaker:
             axes = replace(axes, relations=fixed, cache=frozenset())
         sizes = {}
         for name in axes.names:
-            if name in axes.cache:
+            if name in plan.empty:
+                sizes[name] = 0
+            elif name in axes.cache:
                 sizes[name] = plan.past
             elif name in axes.batch:
                 sizes[name] = guess.batch or next(batches)
@@ -203,16 +250,6 @@ class FeedMaker:
             else:
                 sizes[name] = guess.length or next(lengths)
         return axes.completed(sizes, self._given.symbols)
-
-    def _shapes(self, symbols: Mapping[str, int], guess: Guess) -> dict[str, tuple[int, ...]]:
-        """Of the required inputs that are tensors."""
-        known = {**bound_shapes(self._model, symbols), **self._given.shapes}
-        unranked = _unranked_shape(guess)
-        return {
-            port.name: known.get(port.name, () if port.name in self.flags else unranked)
-            for port in self._model.required_inputs
-            if port.dtype in dtypes.KNOWN
-        }
 
     def _flags(self, plan: Plan, guess: Guess) -> dict[str, bool]:
         return {
@@ -235,7 +272,7 @@ class FeedMaker:
     ) -> int:
         """A full length: the first dynamic axis that the lengths do not have, or else axis 1."""
         axes, ports = self._axes, self._model.required_inputs
-        lengths = [port for port in ports if self._kind(port.name) == Kind.LENGTHS]
+        lengths = [port for port in ports if self.kind(port.name) == Kind.LENGTHS]
         taken = axes.cache.union(str(dim) for port in lengths for dim in port.shape or ())
         # A batch axis comes last: it is the time axis only of a recurrent layer.
         for name in sorted(axes.names, key=lambda name: name in axes.batch):
@@ -243,13 +280,16 @@ class FeedMaker:
                 return symbols[name]
         return next((shape[1] for shape in shapes.values() if len(shape) > 1), 1)
 
-    def _label(self, plan: Plan, drawer: Drawer, flags: Mapping[str, bool]) -> str:
+    def _label(self, plan: Plan, guess: Guess, drawer: Drawer, flags: Mapping[str, bool]) -> str:
         parts = [one_line(describe_symbols(drawer.symbols), 120)] if drawer.symbols else []
+        if apart := dict((*guess.traced, *plan.resized)):
+            resized = (f"{name}[{axis}]={size}" for (name, axis), size in apart.items())
+            parts.append(f"but {one_line(', '.join(resized), 120)}")
         parts += [f"{name}={str(value).lower()}" for name, value in flags.items()]
         ports = self._model.required_inputs
-        if any(p.dtype in dtypes.FLOATS and self._kind(p.name) == Kind.DATA for p in ports):
+        if any(p.dtype in dtypes.FLOATS and self.kind(p.name) == Kind.DATA for p in ports):
             parts.append(f"{drawer.numbers} values")
-        if any(self._kind(port.name) == Kind.MASK for port in ports):
+        if any(self.kind(port.name) == Kind.MASK for port in ports):
             parts.append("one row masked out" if plan.mask == "blank row" else f"{plan.mask} mask")
         if self._overridden(plan):
             parts.append("defaults overridden")

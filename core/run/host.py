@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from graphwright.core.errors import GraphwrightError, InputError, one_line
+from graphwright.core.run import narrow
 
 _PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:")
 _FAILED_NODE = re.compile(
@@ -73,9 +74,22 @@ def load(recipe: Recipe) -> float:
 
 def run(recipe: Recipe, feed: Mapping[str, Any]) -> dict[str, Any]:
     session = _session(recipe)
+    outputs = session.get_outputs()
+    if narrow_outputs := [output.name for output in outputs if narrow.has_narrow_type(output.type)]:
+        found = run_without_numpy(recipe, feed, narrow_outputs)
+        return found | {name: narrow.from_runtime(found[name]) for name in narrow_outputs}
     with as_run_error():
-        values = session.run(None, dict(feed))
-    return dict(zip((output.name for output in session.get_outputs()), values, strict=True))
+        values = session.run(None, _for_runtime(feed))
+    return dict(zip((output.name for output in outputs), values, strict=True))
+
+
+def _for_runtime(feed: Mapping[str, Any]) -> dict[str, Any]:
+    from onnxruntime import OrtValue
+
+    return {
+        name: narrow.to_runtime(value, OrtValue) if narrow.is_narrow(value) else value
+        for name, value in feed.items()
+    }
 
 
 def run_without_numpy(
@@ -89,14 +103,14 @@ def run_without_numpy(
     with as_run_error():
         given = {
             name: value if isinstance(value, OrtValue) else OrtValue.ortvalue_from_numpy(value)
-            for name, value in feed.items()
+            for name, value in _for_runtime(feed).items()
         }
         values = zip(names, session.run_with_ort_values(names, given), strict=True)
         return {name: value if name in unconverted else value.numpy() for name, value in values}
 
 
 def time_runs(recipe: Recipe, feed: Mapping[str, Any], count: int) -> list[float]:
-    session, feed = _session(recipe), dict(feed)
+    session, feed = _session(recipe), _for_runtime(feed)
     seconds = []
     with as_run_error():
         for _ in range(count):

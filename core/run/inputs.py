@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,6 +24,9 @@ InputSet = str | os.PathLike[str] | Feed
 Inputs = InputSet | Sequence[InputSet] | None
 """An `.npz` file or a mapping of arrays, or several of these."""
 
+Edge = Literal["values", "apart", "broadcast", "empty"]
+"""Special values; axes of one name at two sizes; the same where one is 1; axes of size 0."""
+
 _UNNAMED = "arr_0"
 """What `numpy.savez` calls an array that was given no name."""
 
@@ -34,6 +37,8 @@ class Trial:
 
     label: str
     feed: Feed
+    edge: Edge | None = None
+    """Which edge case it was generated for, if any."""
 
 
 def read_inputs(model: Model, inputs: Inputs) -> list[Trial]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
@@ -10,14 +11,19 @@ from graphwright.core.run.chaos import NUDGES, Nudge, is_blinding, is_explained
 from graphwright.core.run.closeness import Gap, measure_gap, peak_of
 from graphwright.core.run.inputs import Feed
 from graphwright.core.run.interface import false_declaration
+from graphwright.core.run.landmarks import Landmarks
 from graphwright.core.run.seeds import random_nodes
-from graphwright.core.run.session import RunError, Session
+from graphwright.core.run.session import RunError, Session, TooSlowError
 from graphwright.core.run.trials import Run
 from graphwright.core.run.verdict import OutputError, Status, Verification
 from graphwright.core.shapes.infer import infer_shapes
 
 Gaps = dict[str, Gap]
 """By output, for one set of inputs."""
+Start = Callable[[Model], Session]
+
+_FUSION_SLACK = 10
+"""The runtime's fused kernels round in their own way, so the tolerances are this much wider."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +37,13 @@ class _Finding:
     sensitivity: float | None = None
 
 
-class _CandidateError(Exception):
-    def __init__(self, reason: str, run: Run | None = None) -> None:
-        self.reason = reason
-        self.run = run
+@dataclass
+class _Answers:
+    """What a model made of the runs."""
+
+    gaps: dict[Run, Gaps] = field(default_factory=dict)
+    refusals: dict[Run, str] = field(default_factory=dict)
+    false_declarations: dict[Run, str] = field(default_factory=dict)
 
 
 class Reference:
@@ -45,26 +54,95 @@ class Reference:
     """
 
     def __init__(
-        self, model: Model, runs: Sequence[Run], start: Callable[[Model], Session], *, exact: bool
+        self,
+        model: Model,
+        runs: Sequence[Run],
+        start: Start,
+        *,
+        exact: bool,
+        may_refuse_empty: bool = False,
     ) -> None:
         self._model = model
         self._runs = list(runs)
         self._start = start
         self._exact = exact
+        self._may_refuse = {"broadcast", "empty"} if may_refuse_empty else {"broadcast"}
         self._is_random = bool(random_nodes(model))
         names = [port.name for port in model.graph.outputs]
-        self._peaks = {name: peak_of(run.outputs[name] for run in runs) for name in names}
+        # Special values can be huge, and must not make the other sets' errors look small.
+        ordinary = [run for run in runs if run.trial.edge != "values"] or runs
+        self._peaks = {name: peak_of(run.outputs[name] for run in ordinary) for name in names}
         self._movements: dict[Run, dict[Nudge, Gaps]] = {run: {} for run in runs}
 
     def judge(self, candidate: Model) -> Verification:
         try:
-            gaps = self._measure(candidate)
-        except _CandidateError as error:
-            trial = error.run.trial if error.run else None
-            return Verification("different", error.reason, counterexample=trial)
+            answers = self._measure(candidate, self._start, self._runs, tolerant=False)
+        except RunError as error:
+            return Verification("different", f"ONNX Runtime loads only the original: {error}")
+        if (fault := self._first_fault(answers)) is not None:
+            return fault
         if not self._exact:
-            self._seek_excuses(gaps)
+            self._seek_excuses(answers.gaps)
+        found = self._verdict(_scaled(answers.gaps, 0 if self._exact else 1))
+        notes = [
+            f"the result stops with an error on {run.trial.label}, where axes of one name differ"
+            for run in answers.refusals
+            if run.trial.edge == "broadcast"
+        ]
+        return replace(
+            found, notes=(*found.notes, *notes[:1]), refuses_empty=_refuses_empty(answers)
+        )
+
+    def judge_optimized(self, candidate: Model, start: Start, runs: Sequence[Run]) -> Verification:
+        """Whether the candidate goes wrong in the sessions of `start` where the original does not.
+
+        The runtime's own optimizations have faults, which are none of the candidate's.
+        """
+        try:
+            answers = self._measure(candidate, start, runs, tolerant=True)
+        except RunError as error:
+            with suppress(RunError), start(self._model):
+                return Verification("different", f"ONNX Runtime loads only the original: {error}")
+            return Verification("equal")
+        gaps = _scaled(answers.gaps, _FUSION_SLACK)
+        if not self._suspects(gaps) and self._first_fault(answers) is None:
+            return Verification("equal", refuses_empty=_refuses_empty(answers))
+        try:
+            own = self._measure(self._model, start, runs, tolerant=True)
+        except RunError:
+            own = _Answers()
+        answers.refusals = {run: why for run, why in answers.refusals.items() if run in own.gaps}
+        if (fault := self._first_fault(answers)) is not None:
+            return fault
+        # Where the original fails, the candidate need not succeed. A wrong answer is worse, though.
+        gaps = {
+            run: {
+                name: gap
+                for name, gap in each.items()
+                if name not in own.gaps.get(run, {}) or not is_explained(gap, [own.gaps[run][name]])
+            }
+            for run, each in gaps.items()
+        }
+        self._seek_excuses(gaps)
+        if self._suspects(gaps):
+            return self._verdict(gaps)
+        return Verification("equal", refuses_empty=_refuses_empty(answers))
+
+    def _first_fault(self, answers: _Answers) -> Verification | None:
+        for run, why in answers.refusals.items():
+            if run.trial.edge not in self._may_refuse:
+                reason = f"only the original runs on {run.trial.label}: {why}"
+                return Verification("different", reason, counterexample=run.trial)
+        for run, reason in answers.false_declarations.items():
+            return Verification("different", reason, counterexample=run.trial)
+        return None
+
+    def _verdict(self, gaps: Mapping[Run, Gaps]) -> Verification:
         return self._conclude([f for run in gaps for f in self._findings(run, gaps[run])])
+
+    @cached_property
+    def _landmarks(self) -> Landmarks:
+        return Landmarks(self._model)
 
     def _seek_excuses(self, gaps: Mapping[Run, Gaps]) -> None:
         """One nudge explains most rounding. After it, one run that resists all the rest decides."""
@@ -76,44 +154,44 @@ class Reference:
             if self._suspects(clearest):
                 return
 
-    def _measure(self, candidate: Model) -> dict[Run, Gaps]:
-        taken = {port.name for port in candidate.graph.inputs}
-        try:
-            session = self._start(candidate)
-        except RunError as error:
-            raise _CandidateError(f"ONNX Runtime loads only the original: {error}") from error
-        gaps = {}
-        with session:
-            for done, run in enumerate(self._runs):
-                report_progress("Comparing the models", done, len(self._runs))
+    def _measure(
+        self, model: Model, start: Start, runs: Sequence[Run], *, tolerant: bool
+    ) -> _Answers:
+        """Raises RunError if it does not load. Unless `tolerant`, it ends at the first fault."""
+        taken = {port.name for port in model.graph.inputs}
+        answers = _Answers()
+        with start(model) as session:
+            for done, run in enumerate(runs):
+                report_progress("Comparing the models", done, len(runs))
                 feed = {name: value for name, value in run.trial.feed.items() if name in taken}
                 try:
                     outputs = session.run(feed)
                 except RunError as error:
-                    reason = f"only the original runs on {run.trial.label}: {error}"
-                    raise _CandidateError(reason, run) from error
-                gaps[run] = self._gaps(run.outputs, outputs)
-                if not _is_reshaped(gaps[run]):
-                    self._require_true_declarations(candidate, run, outputs)
+                    answers.refusals[run] = str(error)
+                    goes_on = tolerant or run.trial.edge in self._may_refuse
+                    if self._is_random or not goes_on or isinstance(error, TooSlowError):
+                        break
+                    continue
+                answers.gaps[run] = self._gaps(run.outputs, outputs)
+                if not _is_reshaped(answers.gaps[run]):
+                    for fault in self._false_declarations(model, outputs):
+                        answers.false_declarations.setdefault(run, fault)
                 elif self._is_random:
                     break
-        return gaps
+        return answers
 
-    def _require_true_declarations(self, candidate: Model, run: Run, outputs: Feed) -> None:
+    def _false_declarations(self, candidate: Model, outputs: Feed) -> Iterator[str]:
         ports = {port.name: port for port in self._model.graph.outputs}
         for port in candidate.graph.outputs:
             if fault := false_declaration(ports.get(port.name, port), port, outputs[port.name]):
-                raise _CandidateError(f"the output {port.name!r} is wrong: {fault}", run)
+                yield f"the output {port.name!r} is wrong: {fault}"
 
     def _gaps(self, wanted: Feed, outputs: Feed) -> Gaps:
-        gaps = {
+        return {
             name: measure_gap(wanted[name], outputs[name], peak)
             for name, peak in self._peaks.items()
             if name in outputs
         }
-        if self._exact:
-            return {name: replace(gap, tolerance=(0.0, 0.0)) for name, gap in gaps.items()}
-        return gaps
 
     def _move(self, nudge: Nudge, suspects: list[Run]) -> None:
         """Record how far the nudge moves the original. What fails to run excuses nothing."""
@@ -123,9 +201,11 @@ class Reference:
         runs = self._runs if self._is_random else suspects
         for run in runs:
             self._movements[run][nudge] = {}
-        with suppress(RunError), self._start(nudge.of_model(self._model)) as session:
+        nudged = nudge.of_model(self._model, self._landmarks)
+        with suppress(RunError), self._start(nudged) as session:
             for run in runs:
-                moved = self._gaps(run.outputs, session.run(nudge.of_feed(run.trial.feed)))
+                outputs = session.run(nudge.of_feed(run.trial.feed, self._landmarks))
+                moved = self._gaps(run.outputs, outputs)
                 self._movements[run][nudge] = moved
                 if self._is_random and _is_reshaped(moved):
                     break
@@ -172,11 +252,32 @@ class Reference:
         if all(output.status == "not verified" for output in outputs) and self._can_hold_values():
             reason = "the original's outputs were empty or NaN; real inputs may settle it"
             return Verification("not verified", reason, outputs)
-        return Verification("equal", outputs=outputs, notes=notes)
+        blind = {finding.run for finding in findings if finding.status == "not verified"}
+        judged = dict.fromkeys(finding.run for finding in findings if finding.run not in blind)
+        if blind and not judged:
+            reason = "rounding alone moves the original too far on every set of inputs"
+            return Verification("not verified", reason, outputs)
+        trials = tuple(run.trial.label for run in judged)
+        return Verification("equal", "", outputs, trials, notes=notes, unstable=len(blind))
 
     def _can_hold_values(self) -> bool:
         facts = infer_shapes(self._model)
         return any(0 not in (facts[name].shape or ()) for name in self._peaks)
+
+
+def _refuses_empty(answers: _Answers) -> bool:
+    return any(run.trial.edge == "empty" for run in answers.refusals)
+
+
+def _scaled(gaps: Mapping[Run, Gaps], factor: int) -> dict[Run, Gaps]:
+    """The same gaps, under tolerances that are `factor` times as wide."""
+    return {
+        run: {
+            name: replace(gap, tolerance=(gap.tolerance[0] * factor, gap.tolerance[1] * factor))
+            for name, gap in each.items()
+        }
+        for run, each in gaps.items()
+    }
 
 
 def _is_reshaped(gaps: Gaps) -> bool:

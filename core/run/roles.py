@@ -11,7 +11,7 @@ from graphwright.core.model import Model, Node, Port
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
 
-_MOVES_FIRST_INPUT = operators.RESHAPING | {
+MOVES_FIRST_INPUT = operators.RESHAPING | {
     *("Cast", "CastLike", "Identity", "Transpose", "Slice", "Split", "Expand", "Tile", "Pad"),
     *("Gather", "GatherElements", "GatherND"),
 }
@@ -34,6 +34,8 @@ class Kind(Enum):
     LENGTHS = auto()
     SIZE = auto()
     """Decides a shape or a number of turns, so it has to be small and positive."""
+    START = auto()
+    """Where a Range starts, which has to be below its limit."""
     SETTING = auto()
     """A factor such as a temperature or a speed, which is meant to be near 1."""
     SAMPLE_RATE = auto()
@@ -68,7 +70,7 @@ def _uses(
         for node, index in readers.get(pending.pop(), ()):
             yield node, index
             onward: tuple[str, ...] = ()
-            if node.op in _MOVES_ANY_INPUT or (node.op in _MOVES_FIRST_INPUT and index == 0):
+            if node.op in _MOVES_ANY_INPUT or (node.op in MOVES_FIRST_INPUT and index == 0):
                 onward = () if (node.op, index) == ("Where", 0) else node.outputs
             elif function := model.function_called_by(node):
                 onward = tuple(port.name for port in function.inputs[index : index + 1])
@@ -109,6 +111,8 @@ def _kind(port: Port, operands: set[tuple[str, int]]) -> Kind:
         return Kind.FLAG
     if operands & _SIZE_OPERANDS and is_short:
         return Kind.SIZE
+    if ("Range", 0) in operands and is_short:
+        return Kind.START
     if is_short and words & {"scale", "scales", "speed", "temperature"}:
         return Kind.SETTING
     return Kind.DATA

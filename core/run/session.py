@@ -4,6 +4,7 @@ with Session(model) as session:
     outputs = session.run({"x": x})
 """
 
+import math
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -79,8 +80,11 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def run(self, feed: Feed) -> dict[str, Any]:
-        return self._call(self._time_limit, host.run, feed)
+    def run(self, feed: Feed, time_limit: float = math.inf) -> dict[str, Any]:
+        """`time_limit` can only shorten the session's own."""
+        if self._child and not self._child.is_running:
+            self.reload()  # The last run was stopped, and loading is no part of this one's time.
+        return self._call(min(time_limit, self._time_limit), host.run, feed)
 
     def reload(self) -> float:
         """Start afresh, random generators included. Returns the seconds that loading took."""

@@ -24,6 +24,9 @@ _SPREAD: Mapping[Numbers, float] = {"small": 0.003, "large": 8.0}
 """Small values expose a wrong epsilon, and large ones a wrong limit, as of Relu6."""
 _WORDS = ("the", "Graph", "a", "", "of two", "naïve", "1", "2.5")
 _SEQUENCE_LENGTH = 3
+_PACKED_INTEGERS = frozenset(
+    dtype for dtype in dtypes.KNOWN - dtypes.NATIVE if "int" in dtypes.type_name(dtype)
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ class Drawer:
             values = self._mask(shape)
         elif dtype == dtypes.BOOL:
             values = self.random.random(shape) < 0.5
+        elif role.kind == Kind.START and not role.tables:
+            values = self.random.integers(0, 2, shape) - (9 if self.numbers == "large" else 0)
+        elif dtype in _PACKED_INTEGERS:
+            values = self.random.integers(0, 16, shape)  # The conversion wraps them round.
         elif dtype in dtypes.INTEGERS or role.tables:
             values = self._integers(dtype, shape, role)
         else:
@@ -135,7 +142,8 @@ class Drawer:
             return 0.05 + 0.9 * self.random.random(shape, precision)
         values = self.random.standard_normal(shape, precision) * _SPREAD.get(self.numbers, 1.0)
         if self.numbers == "sparse":
-            return np.where(self.random.random(shape, np.float32) < 0.3, 0, values)
+            # The zeros keep their sign, since a division tells -0 from 0.
+            return np.where(self.random.random(shape, np.float32) < 0.3, 0 * values, values)
         return values
 
 

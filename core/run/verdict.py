@@ -1,6 +1,7 @@
 """What a comparison of two models found."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -74,6 +75,10 @@ class Verification:
     """Inputs on which the models differ."""
     exact: bool = False
     given: Sizes = field(default=Sizes({}, {}), repr=False)
+    refuses_empty: bool = False
+    """Whether the second model refuses empty tensors that the first takes, as it was allowed to."""
+    unstable: int = 0
+    """On so many further sets of inputs, rounding alone moves the original too far to judge."""
     steps: StepCoverage | None = None
     """`status` is of the whole model, whatever this says."""
 
@@ -87,6 +92,17 @@ class Verification:
     @property
     def summary(self) -> str:
         """One line, which starts with "verified", "different" or "not verified"."""
+        return "; ".join([self._of_checks, *(self._exceptions if self.equal else ())])
+
+    @property
+    def _exceptions(self) -> Iterator[str]:
+        if self.refuses_empty:
+            yield "but the result refuses empty tensors, which the original takes"
+        if self.unstable:
+            yield f"the original is too unstable to judge on {counted(self.unstable, 'more set')}"
+
+    @property
+    def _of_checks(self) -> str:
         if self.steps is None or self.status == "different":
             return self._of_whole_model
         if not self.equal:
@@ -121,6 +137,7 @@ class Verification:
             "outputs": [output.to_json() for output in self.outputs],
             "trials": list(self.trials),
             "interface": list(self.interface),
+            "refuses_empty": self.refuses_empty,
             "notes": list(self.notes),
             "steps": self.steps and {"alone": self.steps.alone, "total": self.steps.total},
             "counterexample": failing and {"trial": failing.label, "inputs": self.shown_inputs()},

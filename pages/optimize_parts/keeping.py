@@ -25,6 +25,7 @@ def offer_to_keep(
         "Running the result against the original",
         verify_history,
         result.history,
+        result.may_refuse_empty,
         dims=choices_of(space).fixed_dims(space),
         inputs=tuple(space.inputs),
         heavy=is_large(result.history.original),

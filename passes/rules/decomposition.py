@@ -126,6 +126,9 @@ def _mish(p: _Parts) -> Value:
 
 @_expands("PRelu", "LeakyRelu")
 def _leaky(p: _Parts) -> Value:
+    if p.node.op == "PRelu" and p.graph.constant(p.node.inputs[1]) is None:
+        # The slope may be NaN, which must not reach the positive elements.
+        return op.Where(op.Greater(p.x, p.number(0)), p.x, op.Mul(p.x, p.node.inputs[1]))
     slope = p.node.inputs[1] if p.node.op == "PRelu" else p.setting("alpha")
     return op.Sub(op.Relu(p.x), op.Mul(op.Relu(op.Mul(p.x, p.number(-1))), slope))
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from graphwright.core.errors import InputError
+from graphwright.core.run import trials
 from graphwright.core.run.session import RunError, Session, TooSlowError
 from graphwright.core.run.sizes import given_sizes
 from graphwright.core.run.trials import find_runs, sample_trials
@@ -145,3 +146,43 @@ def test_rejected_real_inputs_are_the_users_to_fix():
 def test_an_endless_loop_is_stopped():
     with Session(model_from(ENDLESS), time_limit=0.2) as session, pytest.raises(TooSlowError):
         session.run({"x": np.ones(1, np.float32)})
+
+
+COUNTING = """g (float step) => (float total)
+    <float zero = {0}, float ten = {10}, bool yes = {1}> {
+    total = Loop("", yes, zero) <body = b (int64 i, bool c, float t) => (bool more, float u) {
+        u = Add(t, step)  more = Less(u, ten) }> }"""
+
+
+def test_an_input_on_which_a_loop_never_ends_is_given_up_early(monkeypatch):
+    monkeypatch.setattr(trials, "_LEAST_PATIENCE", 0.5)
+    model = model_from(COUNTING)
+    with Session(model) as session:
+        runs = find_runs(session, model, given_sizes(model), [])
+    assert len(runs.accepted) > 2
+    assert any(note.startswith("the original was stopped on") for note in runs.notes)
+
+
+def test_a_model_that_is_slow_on_every_input_gets_the_whole_limit(monkeypatch):
+    monkeypatch.setattr(trials, "_LEAST_PATIENCE", 0.001)
+    monkeypatch.setattr(trials, "_MOST_STOPS", 1)
+    model = model_from(
+        ENDLESS.replace('("", yes', "(n, yes").replace("<b", "<int64 n = {50000}, b", 1)
+    )
+    assert len(sample_trials(model)) == 1
+
+
+def test_a_range_starts_below_its_limit():
+    model = model_from("g (int64 a, int64 b, int64 c) => (int64[?] y) { y = Range(a, b, c) }")
+    assert any(run.outputs["y"].size > 1 for run in runs_of(model).accepted)
+
+
+@pytest.mark.parametrize("kind", ["int4", "uint4", "float8e4m3fn", "bfloat16"])
+def test_types_that_numpy_lacks_go_in_and_come_out(kind):
+    head = f"g ({kind}[3,5] x) => (float[3,5] y, {kind}[3,5] z)"
+    model = model_from(f"{head} {{ y = Cast<to=1>(x)  z = CastLike(y, x) }}", opset=21)
+    run = runs_of(model).accepted[0]
+    fed = run.trial.feed["x"].astype(np.float32)
+    assert len(np.unique(fed)) > 4
+    np.testing.assert_array_equal(run.outputs["y"], fed)
+    np.testing.assert_array_equal(run.outputs["z"].astype(np.float32), fed)

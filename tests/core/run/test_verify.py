@@ -101,13 +101,15 @@ def test_mistakes_are_caught(mistake):
     json.dumps(pickle.loads(pickle.dumps(found)).to_json(), allow_nan=False)
 
 
-def test_fused_attention_passes_with_a_note_about_the_empty_batch():
+def test_fused_attention_passes_and_the_summary_says_what_it_refuses():
     head = "g (float[n,1,t,4] x) => (float[?,?,?,?] y)"
     body = "k = Transpose<perm=[0,1,3,2]>(x)  s = MatMul(x, k)  p = Softmax(s)  y = MatMul(p, x)"
     spelt_out = model_from(f"{head} {{ {body} }}", opset=23)
-    found = compare(spelt_out, model_from(f"{head} {{ y = Attention<scale=1.0>(x, x, x) }}", 23))
+    fused = model_from(f"{head} {{ y = Attention<scale=1.0>(x, x, x) }}", 23)
+    found = compare(spelt_out, fused)
     assert found.equal
-    assert "a batch of 0 was left out" in found.notes[-1]
+    assert "but the result refuses empty tensors" in found.summary
+    assert compare(spelt_out, fused, may_refuse_empty=False).status == "different"
     assert not compare(spelt_out, model_from(f"{head} {{ y = Attention(x, x, x) }}", 23))
 
 
