@@ -108,7 +108,13 @@ def measure_costs(
     )
 
 
+def _is_too_new(model: Model, node: Node) -> bool:
+    return operators.is_too_new(node.op, model.opsets_of(node.graph).get(node.domain, 0))
+
+
 def _why_unknown(model: Model, node: Node) -> str:
+    if _is_too_new(model, node):
+        return "this version of the operator is not known"
     if node.bodies or model.function_called_by(node):
         return "what runs inside it, or how often, is not known"
     return "a shape is not known" if has_formula(node.op) else "there is no formula for it"
@@ -203,7 +209,9 @@ class _Counter:
 
     def _kernel(self, node: Node) -> Work:
         """The roofline model: a node takes as long as its arithmetic or its traffic."""
-        flops = count_flops(node, lambda name: self._fact(name).static_shape)
+        flops = None
+        if not _is_too_new(self._model, node):
+            flops = count_flops(node, lambda name: self._fact(name).static_shape)
         touched = node.outputs + (node.outputs if node.op in _READ_WHAT_THEY_WRITE else node.inputs)
         moved = 0 if node.op in _TOUCH_NO_DATA else sum(self._bytes(n) or 0 for n in touched if n)
         busy = max(min(flops or 0, 1e30) / FLOPS_PER_SECOND, min(moved, 1e30) / BYTES_PER_SECOND)

@@ -8,7 +8,7 @@ from textwrap import dedent
 from onnx import defs
 
 from graphwright.core.model import Model, Node
-from graphwright.core.operators import schema_of
+from graphwright.core.operators import published_schema
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Documentation:
 def documentation_of(model: Model, node: Node) -> Documentation | None:
     """None for an operator that is not part of ONNX."""
     opset = model.opsets_of(node.graph).get(node.domain)
-    schema = schema_of(node.op_type, opset, node.domain) if opset else None
-    if schema is None:
+    schema = published_schema(node.op_type, opset, node.domain) if opset else None
+    if schema is None or schema.deprecated:
         return None
     parts = {part.name: part.description for part in (*schema.inputs, *schema.outputs)}
     parts |= {name: attribute.description for name, attribute in schema.attributes.items()}

@@ -6,6 +6,15 @@ from typing import Any
 
 from onnx import defs, helper
 
+from graphwright.core.model import DOMAIN_MARK
+
+NEWEST_OPSETS = {"": 28, "ai.onnx.ml": 5}
+"""The newest operator versions whose meaning we know. A later version is an unknown operator.
+
+Opset 29 gives Gemm an input of any rank, among other changes. Before raising a number, read what
+that version changes, and hold the shape functions, rules, adapters and FLOP formulas against it.
+"""
+
 
 def _family(names: str) -> frozenset[str]:
     return frozenset(names.split())
@@ -42,13 +51,32 @@ RECOMPUTE_MARK = "graphwright.recompute"
 
 
 @cache
-def schema_of(op_type: str, opset: int, domain: str = "") -> defs.OpSchema | None:
-    """The operator's definition in that opset, or None if it has none there."""
+def published_schema(op_type: str, opset: int, domain: str = "") -> defs.OpSchema | None:
+    """The installed onnx package's definition, whether we know its meaning or not."""
     try:
-        schema = defs.get_schema(op_type, opset, domain)
+        return defs.get_schema(op_type, opset, domain)
     except (defs.SchemaError, TypeError):
         return None
-    return None if schema.deprecated else schema
+
+
+@cache
+def is_too_new(op: str, opset: int) -> bool:
+    """Whether the opset gives, or may give, a standard operator a meaning that we do not know."""
+    domain, _, op_type = op.rpartition(DOMAIN_MARK)
+    if opset <= NEWEST_OPSETS.get(domain, opset):
+        return False
+    installed = defs.onnx_ml_opset_version() if domain else defs.onnx_opset_version()
+    schema = published_schema(op_type, opset, domain) if opset <= installed else None
+    return schema is None or schema.since_version > NEWEST_OPSETS[domain]
+
+
+@cache
+def schema_of(op_type: str, opset: int, domain: str = "") -> defs.OpSchema | None:
+    """The operator's definition in that opset, or None if it has none there that we know."""
+    schema = published_schema(op_type, opset, domain)
+    if schema is None or schema.deprecated:
+        return None
+    return None if is_too_new(domain + DOMAIN_MARK + op_type, opset) else schema
 
 
 def has_definition(schema: Any) -> bool:

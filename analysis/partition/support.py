@@ -78,8 +78,12 @@ def _own_rejections(model: Model, target: Target, given: Sizes) -> dict[NodeId, 
         and (node.op in target.operators or not model.function_called_by(node))
     ]
     if model.is_plain or not target.needs_shapes:
-        by_operator = {op: target.operator_rejection(op) for op in {node.op for node in nodes}}
-        found = {node.id: by_operator[node.op] for node in nodes}
+        found = {
+            node.id: target.operator_rejection(
+                node.op, model.opsets_of(node.graph).get(node.domain, 0)
+            )
+            for node in nodes
+        }
     else:
         inference = Inference(_with_sizes(model, given), given.shapes)
         folded = _folded(model, inference.facts)

@@ -8,7 +8,7 @@ from onnx import defs
 from graphwright.core.errors import InputError
 from graphwright.core.limits import MAX_NESTING, MAX_NODES
 from graphwright.core.model import GraphId, Model
-from graphwright.core.operators import schema_of
+from graphwright.core.operators import NEWEST_OPSETS, schema_of
 
 
 def require_sane(model: Model) -> None:
@@ -34,7 +34,7 @@ def _require_first_tensors(model: Model) -> None:
 @cache
 def _first_are_needed(op: str, opset: int) -> tuple[bool, bool]:
     """Whether the first input is, and whether the first output is."""
-    schema = schema_of(op, opset) or schema_of(op, defs.onnx_opset_version())
+    schema = schema_of(op, opset) or schema_of(op, NEWEST_OPSETS[""])
     if schema is None:
         return False, False
     optional = defs.OpSchema.FormalParameterOption.Optional

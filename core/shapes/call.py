@@ -61,11 +61,16 @@ class Call:
     nonzero: set[Atom]
     """Sizes that are at least 1 in every run that the model completes."""
     is_sure_to_run: bool = False
+    is_proof: bool = True
+    """Pictures and analyses need no proof, and leave empty or enormous tensors out of account."""
 
     def fails_if_zero(self, size: Dim) -> None:
         """Note that no run gets past this node with a 0 for this size."""
-        if self.is_sure_to_run:
-            self.nonzero.update(atom for atom in atoms_of(size) if _needs(size, atom))
+        for atom in atoms_of(size) - self.nonzero if self.is_sure_to_run else ():
+            if _needs(size, atom):
+                self.nonzero.add(atom)
+                for operand in atom.operands if atom.kind in ("min", "broadcast") else ():
+                    self.fails_if_zero(operand)
 
     def fact(self, index: int) -> Fact:
         return self.facts.get(self.node.input(index), NOTHING_KNOWN)

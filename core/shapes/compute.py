@@ -13,6 +13,7 @@ from graphwright.core.shapes.call import (
 from graphwright.core.shapes.dims import Dim, at_least, ceil_divide, floor_divide
 from graphwright.core.shapes.layout import broadcast_shapes
 
+_EXACT_IN_FLOAT = 1 << 24
 _SHAPE_PRESERVING = """BatchNormalization CastLike Clip CumSum GroupNormalization Hardmax
     InstanceNormalization LayerNormalization LogSoftmax LpNormalization LRN RMSNormalization
     RandomNormalLike RandomUniformLike RotaryEmbedding ScatterElements ScatterND Softmax Trilu
@@ -189,9 +190,10 @@ def _resize(call: Call) -> Inferred:
     if scales is not None and scales.size and not cropping:
         factors = dict(zip(axes, scales.numpy().tolist(), strict=True))
         for axis, dim in enumerate(shape):
-            # Runtimes multiply in float32, which is exact only for such plain factors.
+            # Runtimes multiply in float32, which is exact only for plain factors and short axes.
             numerator, denominator = float(factors.get(axis, 1)).as_integer_ratio()
-            if denominator <= 64:
+            is_short = isinstance(dim, int) and dim * numerator <= _EXACT_IN_FLOAT
+            if denominator <= 64 and (is_short or not call.is_proof):
                 result[axis] = floor_divide(dim * numerator, denominator)
     return tuple(result)
 

@@ -5,8 +5,9 @@ equal", never "different".
 """
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Literal, Union
 
 Dim = Union[int, "Expr"]
@@ -21,6 +22,8 @@ class Atom:
     kind: Literal["input", "unknown", "floor", "min", "broadcast"] = field(compare=False)
     text: str = field(compare=False)
     operands: tuple[Dim, ...] = field(default=(), compare=False)
+    nominal: Dim | None = field(default=None, compare=False)
+    """What it would be if all axes of one name were equal, where that is another size."""
 
 
 Monomial = tuple[Atom, ...]
@@ -31,6 +34,10 @@ class Expr:
     """A sum of products of atoms that is not a plain integer."""
 
     terms: tuple[tuple[Monomial, int], ...]
+
+    @classmethod
+    def of(cls, atom: Atom) -> "Expr":
+        return cls((((atom,), 1),))
 
     def __add__(self, other: Dim) -> Dim:
         return _collect([*self.terms, *terms_of(other)])
@@ -96,18 +103,43 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> Dim:
     return Expr(tuple(kept)) if kept and kept[-1][0] else sums.get((), 0)
 
 
-def _lone(atom: Atom) -> Expr:
-    return Expr((((atom,), 1),))
-
-
 def symbol(name: str) -> Expr:
-    """The size of an input axis."""
-    return _lone(Atom(f"input{name!r}", "input", name))
+    """The size that the inputs' axes of one name are meant to have."""
+    return Expr.of(Atom(f"input{name!r}", "input", name))
 
 
-def unknown(label: object) -> Expr:
+def axis_symbol(name: str, place: tuple[int, int]) -> Expr:
+    """The size of one axis of one input. It shows its name, but equals no other of that name."""
+    return Expr.of(Atom(f"input{name!r}{place}", "input", name, nominal=symbol(name)))
+
+
+def unknown(label: object, nominal: Dim | None = None) -> Expr:
     """A size that is equal only to itself."""
-    return _lone(Atom(f"unknown{label!r}", "unknown", "?"))
+    return Expr.of(Atom(f"unknown{label!r}", "unknown", "?", nominal=nominal))
+
+
+def nominal(dim: Dim) -> Dim:
+    """The size if all axes of one name were equal. That is what the file suggests, and no proof."""
+
+    def of(atom: Atom) -> Dim:
+        if atom.nominal is not None:
+            return atom.nominal
+        return with_operands(atom, [nominal(operand) for operand in atom.operands])
+
+    return sum(factor * product(map(of, atoms)) for atoms, factor in terms_of(dim))
+
+
+def with_operands(atom: Atom, operands: Sequence[Dim]) -> Dim:
+    """The same function of other sizes."""
+    if tuple(operands) == atom.operands:
+        return Expr.of(atom)
+    if atom.kind == "broadcast":
+        return broadcast_of(operands)
+    first, second = operands
+    if atom.kind == "floor" and isinstance(second, int):
+        return floor_divide(first, second)
+    least = minimum(first, second)
+    return Expr.of(atom) if least is None else least
 
 
 def _applied(kind: Literal["floor", "min", "broadcast"], operands: Iterable[Dim]) -> Expr:
@@ -119,7 +151,7 @@ def _applied(kind: Literal["floor", "min", "broadcast"], operands: Iterable[Dim]
         text = f"({texts[0]})//{texts[1]}" if len(terms_of(ordered[0])) > 1 else "//".join(texts)
     else:
         text = f"{'min' if kind == 'min' else 'max'}({','.join(texts)})"
-    return _lone(Atom(f"{kind}({','.join(keys)})", kind, "?" if "?" in texts else text, ordered))
+    return Expr.of(Atom(f"{kind}({','.join(keys)})", kind, "?" if "?" in texts else text, ordered))
 
 
 def _key(dim: Dim) -> str:
@@ -137,7 +169,14 @@ def lower_bound(dim: Dim, nonzero: Container[Atom] = ()) -> int | None:
     """A value that the dimension never falls below, given the atoms that are at least 1."""
     if any(factor < 0 for monomial, factor in terms_of(dim) if monomial):
         return None
-    return sum(f for monomial, f in terms_of(dim) if all(atom in nonzero for atom in monomial))
+    return sum(f for atoms, f in terms_of(dim) if all(_is_nonzero(a, nonzero) for a in atoms))
+
+
+def _is_nonzero(atom: Atom, nonzero: Container[Atom]) -> bool:
+    if atom in nonzero:
+        return True
+    is_one_of_its_operands = atom.kind in ("min", "broadcast")
+    return is_one_of_its_operands and all((lower_bound(o, nonzero) or 0) > 0 for o in atom.operands)
 
 
 def at_least(dim: Dim, bound: Dim, nonzero: Container[Atom] = ()) -> bool:
@@ -216,12 +255,17 @@ def broadcast(a: Dim, b: Dim) -> Dim:
         return b
     if isinstance(a, int):
         return a
-    candidates = {*_alternatives(a), *_alternatives(b)}
+    candidates = {*alternatives(a), *alternatives(b)}
     survivors = [dim for dim in candidates if not _is_capped_copy(dim, candidates)]
     return survivors[0] if len(survivors) == 1 else _applied("broadcast", survivors)
 
 
-def _alternatives(dim: Dim) -> tuple[Dim, ...]:
+def broadcast_of(sizes: Iterable[Dim]) -> Dim:
+    return reduce(broadcast, [1, *sizes])
+
+
+def alternatives(dim: Dim) -> tuple[Dim, ...]:
+    """The sizes that were broadcast to give this one, or else just itself."""
     atom = dim.atom if isinstance(dim, Expr) else None
     return atom.operands if atom and atom.kind == "broadcast" else (dim,)
 

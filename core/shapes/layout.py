@@ -1,5 +1,7 @@
 """Shapes of the operators that move elements about."""
 
+from collections.abc import Container
+
 from graphwright.core.shapes.call import (
     Call,
     Inferred,
@@ -14,16 +16,15 @@ from graphwright.core.shapes.dims import (
     Atom,
     Dim,
     at_least,
-    atoms_of,
     broadcast,
     ceil_divide,
-    exact_quotient,
     floor_divide,
     maximum,
+    nominal,
     product,
-    with_zero,
+    unknown,
 )
-from graphwright.core.shapes.fact import Shape, Values
+from graphwright.core.shapes.fact import Shape
 
 
 def broadcast_shapes(*shapes: PartialShape) -> tuple[Dim | None, ...]:
@@ -81,64 +82,6 @@ def _unsqueeze(call: Call) -> Inferred:
     return tuple(shape)
 
 
-@shape_of("Reshape")
-def _reshape(call: Call) -> Inferred:
-    target, source = known(call.values("shape", 1)), call.fact(0).shape
-    shape = [_reshaped_size(call, target, axis) for axis in range(len(target))]
-    if source is not None and shape.count(None) == 1:
-        axis = shape.index(None)
-        rest = product(dim for dim in shape if dim is not None)
-        is_inferred = target[axis] == -1
-        if is_inferred and not call.attribute("allowzero"):  # ONNX Runtime then works round a 0.
-            call.fails_if_zero(rest)
-        # With a 0 among the other sizes, the count of elements says nothing of this one.
-        if is_inferred or at_least(rest, 1, call.nonzero):
-            shape[axis] = _share(product(source), rest)
-    return tuple(shape)
-
-
-def _share(total: Dim, rest: Dim) -> Dim | None:
-    exact = exact_quotient(total, rest)
-    if exact is None and isinstance(rest, int) and rest > 0:
-        return floor_divide(total, rest)
-    return exact
-
-
-def _reshaped_size(call: Call, target: Values, axis: int) -> Dim | None:
-    """What one entry of the target says by itself."""
-    size, source = target[axis], call.fact(0).shape
-    if size is None or not at_least(size, 0, call.nonzero):
-        return None
-    if call.attribute("allowzero") or at_least(size, 1, call.nonzero):
-        return size
-    if source is None:
-        return None
-    if axis >= len(source):
-        # There is no axis to copy, so no run gets past this node with a 0 here.
-        call.fails_if_zero(size)
-        return size
-    if size == 0 or size == source[axis]:
-        return source[axis]
-    # A computed size of 0 would copy the input's axis instead.
-    causes = [a for a in atoms_of(size) - call.nonzero if not at_least(with_zero(size, a), 1)]
-    is_harmless = at_least(size, 0) and all(
-        with_zero(source[axis], atom) == 0 or _fails_when_zero(source, target, atom)
-        for atom in causes
-    )
-    return size if is_harmless else None
-
-
-def _fails_when_zero(source: Shape, target: Values, atom: Atom) -> bool:
-    """Whether the input is empty when the atom is 0, while the target, once copied, is not."""
-    for axis, size in enumerate(target):
-        if size is None or not at_least(size, 0):
-            return False
-        is_copied = with_zero(size, atom) == 0 and axis < len(source)
-        if is_copied and with_zero(source[axis], atom) == 0:
-            return False
-    return with_zero(product(source), atom) == 0
-
-
 @shape_of("Expand")
 def _expand(call: Call) -> Inferred:
     return broadcast_shapes(call.shape(), known(call.values("shape", 1)))
@@ -150,17 +93,29 @@ def _tile(call: Call) -> Inferred:
     return tuple(None if times is None else dim * times for dim, times in pairs)
 
 
+def is_never_empty(shape: Shape, nonzero: Container[Atom]) -> bool:
+    return all(at_least(size, 1, nonzero) for size in shape)
+
+
 @shape_of("Concat")
 def _concat(call: Call) -> Inferred:
+    """ONNX Runtime lets an empty input disagree on the other axes, and follows one that is not."""
     shapes = [call.shape(index) for index in range(len(call.node.inputs))]
-    axis = call.axis(1)
-    # ONNX Runtime lets an empty input disagree on the other axes, so such a one proves nothing.
-    sure = [shape for shape in shapes if 0 not in shape] or shapes
-    result = [
-        next((dim for dim in dims if isinstance(dim, int)), dims[-1])
-        for dims in zip(*sure, strict=True)
-    ]
-    result[axis] = sum(shape[axis] for shape in shapes)
+    axis, distinct = call.axis(1), list(dict.fromkeys(shapes))
+    filled = [shape for shape in distinct if is_never_empty(shape, call.nonzero)]
+    if call.is_proof:
+        deciding = filled or distinct
+    else:
+        deciding = [shape for shape in shapes if 0 not in shape] or shapes
+    result: list[Dim] = []
+    for index, dims in enumerate(zip(*deciding, strict=True)):
+        if index == axis:
+            result.append(sum(shape[axis] for shape in shapes))
+        elif filled or not call.is_proof or len(set(dims)) == 1:
+            result.append(next((dim for dim in dims if isinstance(dim, int)), dims[-1]))
+        else:
+            meant, *others = set(map(nominal, dims))
+            result.append(unknown((call.node.output, index), None if others else meant))
     return tuple(result)
 
 

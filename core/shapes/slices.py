@@ -21,8 +21,10 @@ from graphwright.core.shapes.dims import (
     minimum,
 )
 
-FAR = (1 << 31) - 1
-"""Exporters write "to the end" as this or more. No dynamic axis is taken to be longer."""
+FAR = (1 << 63) - 1
+"""No axis is longer, since sizes are int64."""
+INT32_END = (1 << 31) - 1
+"""As the end of a Slice, ONNX Runtime reads this as "to the end", however long the axis is."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,18 @@ def slice_cuts(call: Call) -> dict[int, Cut]:
     steps = call.ints("steps", 4) or [1] * len(starts)
     if 0 in steps or not len(starts) == len(ends) == len(axes) == len(steps):
         raise UnprovedError("the Slice is malformed")
+    ends = tuple(FAR if end == INT32_END else end for end in ends)
+    if not call.is_proof:
+        starts, ends = tuple(map(_as_meant, starts)), tuple(map(_as_meant, ends))
     stated = zip(axes, starts, ends, steps, strict=True)
     return {axis: Cut(start, end, step, call.nonzero) for axis, start, end, step in stated}
+
+
+def _as_meant(index: Dim | None) -> Dim | None:
+    """Exporters write any huge number for "to the end"."""
+    if isinstance(index, int) and abs(index) >= INT32_END:
+        return FAR if index > 0 else -FAR
+    return index
 
 
 @shape_of("Slice")

@@ -1,7 +1,9 @@
 """Follows the elements of short integer tensors, which is how exporters compute shapes."""
 
+import math
+from collections import Counter
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from graphwright.core import dtypes, operators
 from graphwright.core.dtypes import Array
 from graphwright.core.shapes.call import Call, known
 from graphwright.core.shapes.dims import (
+    Atom,
     Dim,
     at_least,
     exact_quotient,
@@ -23,6 +26,10 @@ from graphwright.core.shapes.layout import shape_window
 from graphwright.core.shapes.slices import slice_cuts
 
 Element = Dim | None
+
+_MAX_ELEMENTS = 1 << 40
+_MAX_SIDE = 1 << 30
+"""Of a size that the model multiplies by itself, as the side of a square tensor."""
 
 
 def _divide(a: Dim, b: Dim) -> Element:
@@ -131,18 +138,38 @@ def _elements(call: Call, shape: tuple[int, ...]) -> Array | None:
     return None
 
 
+@lru_cache(maxsize=1024)
+def _largest(dim: Dim) -> int:
+    """A bound on its magnitude, while no product of distinct sizes passes `_MAX_ELEMENTS`."""
+    total = 0
+    for atoms, factor in terms_of(dim):
+        caps = [_cap(atom) for atom in atoms]
+        repeats = Counter(atom for atom, cap in zip(atoms, caps, strict=True) if cap is None)
+        power = max(repeats.values(), default=0)
+        free = _MAX_ELEMENTS if power == 1 else _MAX_SIDE**power
+        total += abs(factor) * free * math.prod(cap for cap in caps if cap is not None)
+    return total
+
+
+def _cap(atom: Atom) -> int | None:
+    caps = (size for size in atom.operands if isinstance(size, int) and atom.kind == "min")
+    return next(caps, None)
+
+
 def infer_values(call: Call, dtype: int, shape: tuple[int, ...]) -> Values | None:
     """The elements of the node's one output, as far as they follow from its inputs."""
     elements = _elements(call, shape)
     if elements is None or elements.size != np.prod(shape):
         return None
-    # A number that overflows would wrap at run time; a size is taken never to be that large.
+    # A number that overflows would wrap at run time.
     limit = 1 << 63 if dtype == dtypes.INT64 else 1 << 31
 
     def fits(element: Element) -> bool:
         if isinstance(element, int):
             return -limit <= element < limit
-        return element is not None and all(abs(f) < limit >> 12 for _, f in terms_of(element))
+        if element is None or not call.is_proof:
+            return element is not None and all(abs(f) < limit >> 12 for _, f in terms_of(element))
+        return dtype == dtypes.BOOL or _largest(element) < limit
 
     values = tuple(element if fits(element) else None for element in elements.flat)
     return None if values and all(value is None for value in values) else values

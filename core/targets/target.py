@@ -7,7 +7,7 @@ from typing import Literal
 from onnx import helper
 
 from graphwright.core import dtypes
-from graphwright.core.operators import schema_of
+from graphwright.core.operators import is_too_new, schema_of
 from graphwright.core.shapes.call import Call
 
 RejectionKind = Literal["operator", "type", "rank", "attribute", "constant", "shape"]
@@ -59,10 +59,12 @@ class Target:
         """Whether anything but its operator can keep a node off the device."""
         return any(limits != Limits() for limits in (self.limits, *self.operator_limits.values()))
 
-    def operator_rejection(self, op: str) -> Rejection | None:
-        if self.has_operator(op):
-            return None
-        return Rejection("operator", f"{self.name} has no {op}")
+    def operator_rejection(self, op: str, opset: int) -> Rejection | None:
+        if not self.has_operator(op):
+            return Rejection("operator", f"{self.name} has no {op}")
+        if op != "Constant" and is_too_new(op, opset):
+            return Rejection("operator", f"{self.name} is not known to run {op} of opset {opset}")
+        return None
 
     def rejection(self, call: Call, folded: Container[str] = ()) -> Rejection | None:
         """Why the device cannot run a node, or None if it can.
@@ -73,7 +75,7 @@ class Target:
         op = call.node.op
         if op == "Constant":  # Only a way to store a weight.
             return None
-        if missing := self.operator_rejection(op):
+        if missing := self.operator_rejection(op, call.opset):
             return missing
         limits = self.operator_limits.get(op, self.limits)
         for kind, demand in _unmet_demands(call, limits, folded):

@@ -1,7 +1,7 @@
 """How a node is spelt in the next opset, where its old spelling is gone or means something else."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cache
 
 import numpy as np
@@ -11,11 +11,17 @@ from graphwright.core.model import Node, RawAttribute
 from graphwright.core.operators import default_attributes
 from graphwright.core.shapes.call import Call, known
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.proposal import Decline, New, op, rebuilt
-from graphwright.passes.rewrite.validity import signature_of
+from graphwright.passes.rewrite.proposal import Decline, New, Value, op, rebuilt
+from graphwright.passes.rewrite.validity import fault_in, signature_of
 
 Adapter = Callable[[Call], New]
 _ADAPTERS: dict[tuple[str, int], Adapter] = {}
+_EXPERIMENTS = frozenset(
+    {"Affine", "ATen", "ConstantFill", "Crop", "DynamicSlice", "GivenTensorFill", "GRUUnit"}
+    | {"ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh"}
+)
+"""Operators that ONNX tried out and withdrew."""
+_EXPERIMENTS_END = 10
 
 
 def _adapts(opset: int, *ops: str) -> Callable[[Adapter], Adapter]:
@@ -26,16 +32,29 @@ def _adapts(opset: int, *ops: str) -> Callable[[Adapter], Adapter]:
     return register
 
 
-def needs_adapting(node: Node, dtype: int, opset: int) -> bool:
-    """`dtype` is that of the node's first input, and `opset` the one after the node's own."""
+def needs_adapting(node: Node, types: Container[int], opset: int) -> bool:
+    """`types` are those that its first input may have, and `opset` is the one after its own."""
     if (node.op, opset) == ("Relu", 19):
-        return dtype == dtypes.INT64
+        return dtypes.INT64 in types
     if (node.op, opset) in _ADAPTERS:
         return True
+    if signature_of(node.op, opset - 1) is None:
+        _require_survives(node, opset)
+        return False
     lost, changed_defaults = _differences(node.op, opset)
     return any(name in node.attributes for name in lost) or any(
         name not in node.attributes for name in changed_defaults
     )
+
+
+def _require_survives(node: Node, opset: int) -> None:
+    """For an operator that runtimes know although the node's own opset does not define it."""
+    if opset == _EXPERIMENTS_END and node.op in _EXPERIMENTS:
+        raise Decline("that opset no longer has the operator")
+    if (signature := signature_of(node.op, opset)) and (fault := fault_in(node, signature)):
+        raise Decline(f"there {fault}")
+    if (node.op, opset) == ("MeanVarianceNormalization", 9):
+        raise Decline("that opset gives the operator other attributes")
 
 
 @cache
@@ -204,7 +223,9 @@ def _split(call: Call) -> New:
 @_adapts(19, "Relu")
 def _wide_integer_relu(call: Call) -> New:
     """ONNX Runtime has no kernel for int64, and spells the operator out in opset 18 alone."""
-    return op.Max(call.node.inputs[0], Tensor.of(0, dtypes.INT64))
+    data, zero = call.node.inputs[0], Tensor.of(0, dtypes.INT64)
+    # A function may be called with other types too.
+    return op.Max(data, zero if call.fact(0).dtype else op.CastLike(zero, data))
 
 
 @_adapts(20, "DFT")
@@ -227,5 +248,11 @@ def _group_norm(call: Call) -> New:
     if not isinstance(groups, int) or not 0 < groups <= channels or channels % groups:
         raise Decline(f"num_groups is missing or does not divide its {channels} channels")
     group_of_channel = Tensor.of(np.arange(channels) // (channels // groups), dtypes.INT64)
-    data, *affine = call.node.inputs
-    return rebuilt(call.node, data, *(op.Gather(name, group_of_channel) for name in affine))
+
+    def for_each_channel(index: int) -> New:
+        value: Value = call.node.inputs[index]
+        if call.fact(index).shape != (groups,):  # ONNX Runtime stretches a single number.
+            value = op.Expand(op.Reshape(value, shape=[-1]), shape=[groups])
+        return op.Gather(value, group_of_channel)
+
+    return rebuilt(call.node, call.node.inputs[0], for_each_channel(1), for_each_channel(2))

@@ -11,13 +11,14 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.editor import Editor
 from graphwright.passes.rewrite.proposal import Proposal, Replace
 
-_WIDE = 64
+WIDE = 64
+"""A node with more inputs or outputs than this is costly to copy or to read."""
 
 
 def batched(first: Replace, editor: Editor, propose: Callable[[Node], Proposal]) -> Replace | None:
     """`propose` gives the same rule's answer for another node."""
     readers = (node for name in first.values for node in editor.readers(name).values())
-    wide = next((node for node in readers if len(node.inputs) > _WIDE), None)
+    wide = next((node for node in readers if len(node.inputs) > WIDE), None)
     if wide is None or not _only_renames(first):
         return None
     values = dict(first.values)

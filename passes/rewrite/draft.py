@@ -158,8 +158,7 @@ class Draft:
             for name in node.outputs
             if name
         )
-        known = node.is_standard or self.editor.contents.header.function_called_by(node)
-        return bool(known) and not used
+        return self.editor.is_known(node) and not used
 
     def _all_reads(self, node: Node) -> list[str]:
         graphs = self.editor.nested_graphs(node)

@@ -8,11 +8,13 @@ import heapq
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
-from graphwright.core.model import Graph, GraphId, Model, Node, NodeId
+from graphwright.core.model import MAIN, Graph, GraphId, Model, Node, NodeId
 from graphwright.core.names import Namer
-from graphwright.core.operators import COMMUTATIVE
+from graphwright.core.operators import COMMUTATIVE, is_too_new
 from graphwright.core.order import running_order
+from graphwright.core.shapes.dims import Dim, Expr, nominal, symbol
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, best_of
 from graphwright.core.shapes.infer import Inference
 from graphwright.core.tensor import Tensor
@@ -27,14 +29,19 @@ _NOBODY: Nodes = {}
 
 class Editor:
     def __init__(
-        self, contents: Contents, model: Model, protection: Protection, namer: Namer
+        self,
+        contents: Contents,
+        model: Model,
+        protection: Protection,
+        namer: Namer,
+        inference: Inference | None = None,
     ) -> None:
         """`model` is `contents` put together."""
         self.contents = contents
         self.nodes = contents.nodes
         self.protection = protection
         self.namer = namer
-        self.inference = Inference.settled(model, protection.variables)
+        self.inference = inference or Inference.settled(model, protection.variables)
         self.inference.graphs = contents.frames
         self.facts = self.inference.facts
         self.producers: dict[str, Node] = {}
@@ -66,11 +73,27 @@ class Editor:
     def fact(self, name: str) -> Fact:
         return self.facts.get(name, NOTHING_KNOWN)
 
+    @cached_property
+    def output_names(self) -> Mapping[Dim, set[Dim]]:
+        """What the model's outputs call each dynamic size, both in terms of names."""
+        names: dict[Dim, set[Dim]] = {}
+        for port in self.contents.frames[MAIN].outputs:
+            for name, size in zip(port.shape or (), self.fact(port.name).shape or (), strict=False):
+                if isinstance(name, str) and isinstance(size, Expr):
+                    names.setdefault(nominal(size), set()).add(symbol(name))
+        return names
+
     def readers(self, name: str) -> Nodes:
         return self._readers.get(name, _NOBODY)
 
     def opset(self, graph: GraphId) -> int:
         return self.inference.opsets[graph].get("", 0)
+
+    def is_known(self, node: Node) -> bool:
+        """Whether it is a standard operator in a version that we know, or calls a function."""
+        if node.is_standard:
+            return not is_too_new(node.op, self.opset(node.graph))
+        return self.contents.header.function_called_by(node) is not None
 
     def is_pinned(self, name: str) -> bool:
         """Whether something other than a node relies on this very name."""

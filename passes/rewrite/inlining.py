@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphwright.core.model import Body, Graph, GraphId, Node, Port, RawAttribute
-from graphwright.core.operators import schema_of
+from graphwright.core.operators import is_too_new, schema_of
 from graphwright.core.shapes.fact import Fact
 from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.proposal import Decline, Inline
@@ -41,7 +41,8 @@ def _import_opsets(draft: Draft, proposal: Inline) -> None:
     for node in (node for graph in proposal.graphs.values() for node in graph.nodes):
         versions = own.get(node.domain, 0), outer.get(node.domain, own.get(node.domain, 0))
         schemas = (schema_of(node.op_type, version, node.domain) for version in versions)
-        if len({schema and schema.since_version for schema in schemas}) > 1:
+        may_differ = versions[0] != versions[1] and is_too_new(node.op, max(versions))
+        if may_differ or len({schema and schema.since_version for schema in schemas}) > 1:
             raise Decline(f"its {node.op_type} is of another opset than the model's")
     if own.keys() - outer.keys():
         draft.header["opsets"] = {**own, **outer}

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from onnx import defs, helper
+from onnx import helper
 
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
+from graphwright.core.operators import NEWEST_OPSETS
 from graphwright.core.run.kernels import newest_runtime_opset, runtime_can_run
 from graphwright.core.shapes.call import UnprovedError
 from graphwright.passes.rewrite.adapters import adapted, needs_adapting
@@ -29,8 +30,8 @@ def require_reachable(model: Model, wanted: int) -> None:
         raise InputError(f"opset {current} is too old to raise; the oldest is {FIRST_OPSET}")
     if wanted < FIRST_OPSET:
         raise InputError(f"opset {wanted} is too old to ask for; the oldest is {FIRST_OPSET}")
-    if wanted > defs.onnx_opset_version():
-        raise InputError(f"there is no opset {wanted}; the newest is {defs.onnx_opset_version()}")
+    if wanted > (newest := NEWEST_OPSETS[""]):
+        raise InputError(f"there is no opset {wanted} that we know; the newest is {newest}")
     highest, obstacle = highest_opset(model)
     if wanted > highest:
         raise InputError(
@@ -75,7 +76,7 @@ def _conversions(editor: Editor, opset: int) -> Iterable[tuple[str, Value]]:
         if not node.is_standard or editor.opset(node.graph) >= opset:
             continue
         try:
-            if needs_adapting(node, editor.fact(node.input(0)).dtype, opset):
+            if needs_adapting(node, editor.inference.possible_types(node.input(0)), opset):
                 call = editor.inference.call(node, proving=False)
                 yield from Replace(node, by=adapted(call, opset)).values.items()
         except (Decline, UnprovedError) as error:

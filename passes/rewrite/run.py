@@ -12,9 +12,10 @@ from graphwright.core.progress import report_progress
 from graphwright.core.shapes.infer import Inference
 from graphwright.core.targets import Target
 from graphwright.passes.rewrite.budget import Budget, OverdrawnError
+from graphwright.passes.rewrite.declarations import declare_result, update_declarations
 from graphwright.passes.rewrite.editor import Editor
 from graphwright.passes.rewrite.engine import Engine, NearMiss, StepLimitError
-from graphwright.passes.rewrite.fixing import fix_inputs, update_declarations
+from graphwright.passes.rewrite.fixing import fix_inputs
 from graphwright.passes.rewrite.history import Contents, History, Rewrite
 from graphwright.passes.rewrite.loops import Loop
 from graphwright.passes.rewrite.protection import Protection, has_recomputation
@@ -80,7 +81,8 @@ class _Run:
             # Raising the opset may have made new nodes upstream of a boundary.
             protection = Protection.of(self._model, self._settings.keep, self._settings.boundary)
             self._model = engine.run(self._contents, self._model, protection, self._namer)
-            self._take(update_declarations(self._model, engine.facts, fill_in=False))
+            if engine.steps:
+                self._take(declare_result(self._model, engine.facts))
         except StepLimitError:
             engine.near_misses.clear()
             self._model = self._contents.model() if engine.steps else self._original
@@ -97,7 +99,8 @@ class _Run:
         elif any(graph.value_info for graph in self._model.graphs.values()):
             self._take(self._true_declarations(self._model, fill_in=False))
         if settings.opset not in (None, self._model.opset):
-            editor = Editor(self._contents, self._model, self._protection, self._namer)
+            one_pass = Inference(self._model, variables=self._protection.variables)
+            editor = Editor(self._contents, self._model, self._protection, self._namer, one_pass)
             for step in raise_opset(editor, settings.opset or 0):
                 self._engine.record(step)
             self._model = self._contents.model()
@@ -109,7 +112,7 @@ class _Run:
         return replace(fixed, frames={**fixed.frames, **update.frames}) if update else fixed
 
     def _true_declarations(self, model: Model, *, fill_in: bool) -> Rewrite | None:
-        facts = Inference(model, variables=self._protection.variables).facts
+        facts = Inference.settled(model, self._protection.variables).facts
         return update_declarations(model, facts, fill_in=fill_in)
 
     def _take(self, step: Rewrite | None) -> None:

@@ -5,7 +5,7 @@ import re
 from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.io.load import parse_text
 from graphwright.core.model import Model
-from graphwright.core.operators import standard_operators
+from graphwright.core.operators import is_too_new, standard_operators
 from graphwright.passes.rewrite.validity import FIRST_OPSET, fault_in, signature_of
 
 DEFAULT_OPSET = 18
@@ -41,6 +41,8 @@ def parse_typed(text: str, name: str, opset: int = DEFAULT_OPSET) -> Model:
         if node.op not in standard_operators():
             fault = str(unknown_name("operator", node.op, standard_operators()))
             raise _at_word(node.op, fault, code)
+        if is_too_new(node.op, node_opset):
+            continue
         signature = signature_of(node.op, node_opset)
         problem = fault_in(node, signature) if signature else f"opset {node_opset} has no {node.op}"
         if problem:

@@ -6,9 +6,10 @@ from itertools import islice
 from graphwright.core import dtypes
 from graphwright.core.model import MAIN, Graph, GraphId, Node
 from graphwright.core.order import running_order
-from graphwright.core.shapes.call import Call, known
-from graphwright.core.shapes.dims import Dim, at_least
+from graphwright.core.shapes.call import Call, PartialShape, known
+from graphwright.core.shapes.dims import Dim, at_least, nominal
 from graphwright.core.shapes.fact import Fact, Shape
+from graphwright.core.shapes.layout import broadcast_shapes
 from graphwright.core.targets import Target
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.budget import Budget
@@ -80,6 +81,10 @@ class GraphView:
         in_target = self.target is None or self.target.has_operator(op)
         return in_target and signature_of(op, self.opset) is not None
 
+    def is_known(self, node: Node) -> bool:
+        """Whether it is a standard operator in a version that we know, or calls a function."""
+        return self._editor.is_known(node)
+
     def in_running_order(self, nodes: Iterable[Node]) -> Sequence[Node]:
         """For nodes without bodies."""
         return running_order(nodes, {})
@@ -122,6 +127,29 @@ class GraphView:
     def at_least(self, dim: Dim, bound: Dim) -> bool:
         """Whether that is proved for every run that the original model completes."""
         return at_least(dim, bound, self._editor.inference.nonzero)
+
+    def broadcast(self, *shapes: PartialShape) -> Shape:
+        """What the shapes broadcast to, if they do."""
+        simplest = self._editor.inference.equalities.simplest
+        return tuple(simplest(known(size)) for size in broadcast_shapes(*shapes))
+
+    def may_demand_equal(self, first: Shape, second: Shape, at: Node) -> bool:
+        """Whether a kernel that fails unless the sizes are equal may take the place of `at`.
+
+        `at` must broadcast them, so that they differ only where one is 1. They must be proved
+        equal or go by one name. In that case the kernel has to stay and fail, or the result would
+        have another shape, so an output must need its elements.
+        """
+        if first == second:
+            return True
+        if len(first) != len(second) or at.output in self._editor.inference.unneeded:
+            return False
+        pairs = zip(first, second, strict=True)
+        return all(self._names_of(a) & self._names_of(b) for a, b in pairs)
+
+    def _names_of(self, size: Dim) -> set[Dim]:
+        """What the size is in terms of the inputs' names, and what the outputs call it."""
+        return {nominal(size), *self._editor.output_names.get(nominal(size), ())}
 
     # For rules that look beyond the neighbours
 

@@ -8,9 +8,7 @@ from graphwright.core import dtypes
 from graphwright.core.model import Node
 from graphwright.core.operators import RESHAPING
 from graphwright.core.shapes.call import known, require
-from graphwright.core.shapes.dims import broadcast
 from graphwright.core.shapes.fact import Shape
-from graphwright.core.shapes.layout import broadcast_shapes
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
@@ -23,6 +21,7 @@ _HEADS_FIRST = (0, 2, 1, 3)
 _ABSORBING = -1e37
 """Adding a score to a float this low leaves it as it is."""
 _MAX_MASKS = 3
+_PADS_SHORT_MASKS_FROM = 24
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ def _filled(graph: GraphView, earlier: _Mask | None, where: Node, filler: str) -
 
 
 def _joint_shape(graph: GraphView, mask: _Mask, name: str) -> Shape:
-    return tuple(map(known, broadcast_shapes(mask.shape, graph.shape(name))))
+    return graph.broadcast(mask.shape, graph.shape(name))
 
 
 def _weights(graph: GraphView, name: str) -> tuple[Node, bool]:
@@ -132,11 +131,13 @@ def fuse_attention(node: Node, graph: GraphView) -> Proposal:
     require(graph.call(softmax).axis(-1 if graph.opset >= 13 else 1) == rank - 1)
     if graph.dtype(value) != dtypes.FLOAT:
         return Decline("only in float does ONNX Runtime's Attention round as these nodes do")
-    if q[0] != kt[0] or kt[:-2] != v[:-2] or kt[1:-2] not in (q[1:-2], (1,)):
+    shares_batch = graph.may_demand_equal((q[0], q[0]), (kt[0], v[0]), node)
+    if not shares_batch or kt[1:-2] != v[1:-2] or kt[1:-2] not in (q[1:-2], (1,)):
         return Decline("the queries, keys and values are not proved to share their batch and heads")
     if kt[-1] == 1 != v[-2]:
         return Decline("there is one key for many values, so the mask stretches the scores")
-    if scores.mask and kt[-1] != v[-2] and scores.mask.shape[-1:] not in (kt[-1:], (1,)):
+    are_paired = graph.may_demand_equal(kt[-1:], v[-2:-1], node)
+    if scores.mask and not are_paired and scores.mask.shape[-1:] not in (kt[-1:], (1,)):
         return Decline("the mask may stretch one key over several values")
     mask = _mask(graph, scores, query, keys, zeroes_nan=zeroes_nan)
     heads = 1 if rank == 3 else None
@@ -169,11 +170,18 @@ def _mask(
     wanted = graph.shape(scores.product.output)
     # With as many keys as values, the last axis cannot stretch, or the weights would not fit.
     pairs = zip(shape[-2::-1], wanted[-2::-1], strict=False)
-    stretches = any(broadcast(size, full) != full for size, full in pairs)
+    stretches = any(
+        not graph.may_demand_equal(graph.broadcast((size,), (full,)), (full,), scores.product)
+        for size, full in pairs
+    )
     if stretches or not 0 < len(shape) <= len(wanted):
         raise Decline("the mask is not proved to fit the scores without stretching them")
     value = with_same_meaning(value, lowest, zeroes_nan=zeroes_nan)
-    if shape[-2:] != wanted[-2:]:  # Runtimes broadcast a mask over the batch and the heads only.
+    # Runtimes broadcast a mask over the batch and the heads only.
+    is_checked = graph.opset < _PADS_SHORT_MASKS_FROM
+    if shape[-2:] != wanted[-2:] and not (
+        is_checked and graph.may_demand_equal(shape[-2:], wanted[-2:], scores.product)
+    ):
         lengths = op.Concat(op.Shape(query, start=-2, end=-1), _key_count(graph, keys), axis=0)
         value = op.Expand(value, lengths)
     return op.Unsqueeze(value, axes=[1]) if len(shape) == len(wanted) == 3 else value

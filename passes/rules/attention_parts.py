@@ -6,6 +6,7 @@ import numpy as np
 
 from graphwright.core import dtypes
 from graphwright.core.model import Node
+from graphwright.core.operators import default_attributes
 from graphwright.core.shapes.call import known, require
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.fact import Shape
@@ -42,10 +43,8 @@ def _joined(value: Value, width: Dim) -> Value:
 
 
 def spell_out_attention(node: Node, graph: GraphView) -> Value:
-    settings = node.attributes
-    others = [
-        value for key, value in settings.items() if key not in _SPELT_OUT and value not in (0, -1)
-    ]
+    settings, defaults = node.attributes, default_attributes(node.op, graph.opset)
+    others = [key for key in settings.keys() - _SPELT_OUT if settings[key] != defaults.get(key)]
     if others or any(node.inputs[4:]) or graph.dtype(node.output) != dtypes.FLOAT:
         raise Decline("only float attention without a cache or a window is spelt out")
     query, (_, heads, rows, size) = _with_heads(graph, node.inputs[0], settings.get("q_num_heads"))
@@ -77,7 +76,7 @@ def _mask(graph: GraphView, node: Node, rows: Dim, columns: Dim) -> tuple[Value 
     mask: Value | None = given or None
     may_hide_a_row = False
     if given:
-        require(graph.shape(given)[-1] == columns)
+        require(graph.may_demand_equal(graph.shape(given)[-1:], (columns,), node))
         if graph.dtype(given) == dtypes.BOOL:
             mask = op.Where(given, *(scalar_like(graph, node.output, v) for v in (0, -math.inf)))
             may_hide_a_row = True

@@ -7,7 +7,6 @@ from graphwright.core.model import Node
 from graphwright.core.operators import BROADCASTING, RESHAPING
 from graphwright.core.shapes.call import known, require
 from graphwright.core.shapes.fact import Shape
-from graphwright.core.shapes.layout import broadcast_shapes
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Proposal, Replace, Value, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
@@ -50,7 +49,7 @@ def drop_explicit_broadcast(node: Node, graph: GraphView) -> Proposal:
             return None
     for reader in readers:
         shapes = (shape if name == node.output else graph.shape(name) for name in reader.inputs)
-        if broadcast_shapes(*shapes) != graph.shape(reader.output):
+        if graph.broadcast(*shapes) != graph.shape(reader.output):
             return None
         if reader.op in _VARIADIC and graph.opset < _VARIADIC_BROADCASTS_FROM:
             return None
@@ -72,7 +71,7 @@ def merge_expands(outer: Node, graph: GraphView) -> Proposal:
     if inner is None:
         return None
     data, target = inner.inputs[0], outer.inputs[1]
-    reached = broadcast_shapes(graph.shape(data), known(graph.fact(target).values))
+    reached = graph.broadcast(graph.shape(data), known(graph.fact(target).values))
     require(reached == graph.shape(outer.output))
     return Replace(outer, by=op.Expand(data, target))
 

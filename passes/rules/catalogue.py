@@ -3,7 +3,8 @@
 from dataclasses import replace
 from types import ModuleType
 
-from graphwright.passes.rewrite.fixing import FIX_DIMENSIONS, UPDATE_DECLARATIONS
+from graphwright.passes.rewrite.declarations import UPDATE_DECLARATIONS
+from graphwright.passes.rewrite.fixing import FIX_DIMENSIONS
 from graphwright.passes.rewrite.raising import RAISE_OPSET
 from graphwright.passes.rewrite.rule import Example, Priority, Rule, RuleInfo
 from graphwright.passes.rules import (

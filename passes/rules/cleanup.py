@@ -36,7 +36,7 @@ def store_constants(graph: GraphView) -> Proposal:
     """
     values = {}
     for node in graph.all_nodes():
-        value = constant_of(node) if node.op == "Constant" else None
+        value = constant_of(node) if node.op == "Constant" and graph.is_known(node) else None
         if value and _can_hold_initializers(graph, node) and not graph.is_protected(node.output):
             values[node.output] = value.reshaped(value.shape)
     why = f"{len(values)} Constant nodes are stored as initializers."
@@ -114,8 +114,9 @@ def remove_dead_node(node: Node, graph: GraphView) -> Proposal:
     for name in node.outputs:
         if name and graph.use_count(name):
             return None
-    if not node.is_standard and not graph.function_called_by(node):
-        return Decline("nothing reads its outputs, but it is a custom operator")
+    if not graph.is_known(node):
+        kind = "an unknown version of its operator" if node.is_standard else "a custom operator"
+        return Decline(f"nothing reads its outputs, but it is {kind}")
     return Remove(nodes=[node])
 
 

@@ -2,6 +2,7 @@
 
 from graphwright.core import operators
 from graphwright.core.model import Node
+from graphwright.core.shapes.call import require
 from graphwright.core.shapes.layout import pad_widths
 from graphwright.core.shapes.slices import slice_cuts
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, rebuilt
@@ -211,7 +212,13 @@ def drop_empty_concat_inputs(node: Node, graph: GraphView) -> Proposal:
     """An input of length 0 adds nothing to a Concat."""
     axis = graph.call(node).axis(0)
     filled = [name for name in node.inputs if graph.shape(name)[axis] != 0]
-    return Replace(node, by=rebuilt(node, *filled)) if 0 < len(filled) < len(node.inputs) else None
+    if not 0 < len(filled) < len(node.inputs):
+        return None
+    # If all inputs are empty they may disagree, and ONNX Runtime follows the first.
+    first, result = graph.shape(filled[0]), graph.shape(node.output)
+    decides_alike = (first[:axis], first[axis + 1 :]) == (result[:axis], result[axis + 1 :])
+    require(decides_alike or filled[0] == node.inputs[0])
+    return Replace(node, by=rebuilt(node, *filled))
 
 
 @rule(

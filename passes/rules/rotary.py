@@ -32,7 +32,7 @@ _MAX_TABLE_BYTES = 64 << 20
     priority=Priority.MIDDLE,
     accuracy="rounding",
     example=Example(
-        inputs="float[B,2,S,4] x, float[B,1,S,2] c, float[B,1,S,2] s",
+        inputs="float[2,2,3,4] x, float[2,1,3,2] c, float[2,1,3,2] s",
         constants="""int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}""",
         before="""cos = Concat<axis = -1>(c, c)  sin = Concat<axis = -1>(s, s)
             a, b = Split<axis = -1, num_outputs = 2>(x)  n = Neg(b)
@@ -56,7 +56,7 @@ def fuse_rotary_embedding(node: Node, graph: GraphView) -> Proposal:
             x = _unrotated(graph, rotated)
             if first and second and x in first.inputs:
                 cos = other_input(first, x)
-                require(graph.shape(x) == graph.shape(node.output))
+                require(graph.may_demand_equal(graph.shape(x), graph.shape(node.output), node))
                 if not (_has_equal_halves(graph, cos) and _has_equal_halves(graph, sin)):
                     return Decline("the two halves of cos and of sin are not proved equal")
                 return Replace(node, by=_embedded(graph, x, cos, sin), absorbing=[first, second])
@@ -68,7 +68,7 @@ def fuse_rotary_embedding(node: Node, graph: GraphView) -> Proposal:
     priority=Priority.MIDDLE,
     accuracy="rounding",
     example=Example(
-        inputs="float[B,2,S,4] x, float[B,1,S,2] c, float[B,1,S,2] s",
+        inputs="float[2,2,3,4] x, float[2,1,3,2] c, float[2,1,3,2] s",
         constants="int64[1] one = {1}",
         before="""a, b = Split<axis = -1, num_outputs = 2>(x)
             ac = Mul(a, c)  bs = Mul(b, s)  first = Sub(ac, bs)
@@ -88,7 +88,7 @@ def fuse_rotary_halves(node: Node, graph: GraphView) -> Proposal:
         for b, sin in either_way(products[1]):
             others = {frozenset(product.inputs) for product in products[2:]}
             if others == {frozenset([b, cos]), frozenset([a, sin])} and (x := _whole(graph, a, b)):
-                require(graph.shape(x) == graph.shape(node.output))
+                require(graph.may_demand_equal(graph.shape(x), graph.shape(node.output), node))
                 require(graph.call(node).axis(0) == graph.rank(x) - 1)
                 return Replace(node, by=_embedded(graph, x, cos, sin), absorbing=products)
     return None

@@ -8,7 +8,7 @@ from graphwright.core.operators import RESHAPING
 from graphwright.core.shapes.call import UnprovedError, known, require
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.layout import split_sizes
-from graphwright.core.shapes.slices import FAR, Cut, slice_cuts
+from graphwright.core.shapes.slices import FAR, INT32_END, Cut, slice_cuts
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
@@ -53,7 +53,8 @@ def _composed(first: Cut, second: Cut, length: Dim) -> Cut:
     if min(bounds) < 0 or first.step != 1 or second.step != 1:
         raise UnprovedError("these cuts compose differently for different lengths")
     end = min(bounds[1], bounds[0] + bounds[3])
-    return Cut(min(bounds[0] + bounds[2], FAR), end if end < FAR else TO_THE_END, 1)
+    require(end != INT32_END)
+    return Cut(min(bounds[0] + bounds[2], FAR), end, 1)
 
 
 def window_of(graph: GraphView, name: str) -> tuple[str, int, Dim, Dim] | None:
@@ -163,7 +164,7 @@ def rejoin_pieces(node: Node, graph: GraphView) -> Proposal:
 @rule(
     root=["Slice", "Split"],
     example=Example(
-        inputs="float[N,2] a, float[N,3] b",
+        inputs="float[4,2] a, float[4,3] b",
         constants="int64[1] one = {1}, int64[1] two = {2}, int64[1] five = {5}",
         before="both = Concat<axis = 1>(a, b)  t = Slice(both, two, five, one)  y = Neg(t)",
         after="y = Neg(b)",

@@ -15,8 +15,8 @@ CASES = [
     ("[N,2,2]", "float[N,4] x", "int64[3] t = {0, -1, 2}", "y = Reshape(x, t)"),
     ("[2*N,2]", "float[N,4] x", "int64[2] t = {-1, 2}", "y = Reshape(x, t)"),
     ("[M,N]", "float[N,M] x", "int64[2] order = {1, 0}", _SWAPPED),
-    # With N = 0 the second size copies M, and the third still empties the tensor.
-    ("[M,?,N]", "float[N,M,N] x", "int64[3] order = {1, 0, 2}", _SWAPPED),
+    # A size of 0 copies an axis, and the third size can still empty the tensor.
+    ("[?,?,N]", "float[N,M,N] x", "int64[3] order = {1, 0, 2}", _SWAPPED),
     # With N = 1 the first size is 0, and so copies an axis.
     ("[?,4]", "float[N,4] z, float[M,4] x", "int64[1] one = {1}, int64[1] four = {4}, int64[2] rest = {0, -1}", f"r = Reshape(z, rest)  {_SHORTER}  u = Reshape(x, t)  y = Slice(u, one, four)"),
     ("[max(M,N),3]", "float[M,3] x, float[N,3] z", "", 'y = Einsum<equation = "ab,ab->ab">(x, z)'),
