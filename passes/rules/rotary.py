@@ -33,13 +33,13 @@ _MAX_TABLE_BYTES = 64 << 20
     accuracy="rounding",
     example=Example(
         inputs="float[2,2,3,4] x, float[2,1,3,2] c, float[2,1,3,2] s",
-        constants="""int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}""",
+        constants="int64[1] zero = {0}, int64[1] two = {2}, int64[3] rows = {2, 3, 4}",
         before="""cos = Concat<axis = -1>(c, c)  sin = Concat<axis = -1>(s, s)
             a, b = Split<axis = -1, num_outputs = 2>(x)  n = Neg(b)
             r = Concat<axis = -1>(n, a)  p = Mul(x, cos)  q = Mul(r, sin)  y = Add(p, q)""",
         after="""cos = Concat<axis = -1>(c, c)  sin = Concat<axis = -1>(s, s)
-            c3 = Squeeze(cos, one)  hc = Slice(c3, zero, two, two)
-            s3 = Squeeze(sin, one)  hs = Slice(s3, zero, two, two)
+            c3 = Reshape(cos, rows)  hc = Slice(c3, zero, two, two)
+            s3 = Reshape(sin, rows)  hs = Slice(s3, zero, two, two)
             y = RotaryEmbedding(x, hc, hs)""",
         opset=23,
     ),
@@ -69,12 +69,12 @@ def fuse_rotary_embedding(node: Node, graph: GraphView) -> Proposal:
     accuracy="rounding",
     example=Example(
         inputs="float[2,2,3,4] x, float[2,1,3,2] c, float[2,1,3,2] s",
-        constants="int64[1] one = {1}",
+        constants="int64[3] rows = {2, 3, 2}",
         before="""a, b = Split<axis = -1, num_outputs = 2>(x)
             ac = Mul(a, c)  bs = Mul(b, s)  first = Sub(ac, bs)
             bc = Mul(b, c)  as = Mul(a, s)  second = Add(bc, as)
             y = Concat<axis = -1>(first, second)""",
-        after="hc = Squeeze(c, one)  hs = Squeeze(s, one)  y = RotaryEmbedding(x, hc, hs)",
+        after="hc = Reshape(c, rows)  hs = Reshape(s, rows)  y = RotaryEmbedding(x, hc, hs)",
         opset=23,
     ),
 )

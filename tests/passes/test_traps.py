@@ -34,4 +34,4 @@ def test_the_result_stands_in_for_the_original(path, options, tmp_path):
 
 
 def test_none_is_missing():
-    assert len(TRAPS) == 36
+    assert len(TRAPS) == 38
