@@ -1,6 +1,7 @@
 """Reads the rows of a CSV edge list, and refuses those that may be something other than edges."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,13 +15,14 @@ _ENDS = {
 }  # fmt: skip
 _WEIGHT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _INTEGER = re.compile(r"-?\d+")
-_WHOLE_FLOAT = re.compile(r"-?\d+\.0+")
+_WHOLE_FLOAT = re.compile(r"-?\d{1,15}\.0+|-?\d(\.\d+)?E\+0\d")
 _NO_VALUE = frozenset({"nan", "na", "n/a", "#n/a", "<na>", "none", "null", "\\n", "-"})
 _ADD_HEADER = "give each edge a row with commas, below the header source,target"
 
 
 def read_edge_list(text: str) -> list[Row]:
     """Rows with a source and a target, which may be empty; under a header also op, cost, bytes."""
+    text = unicodedata.normalize("NFC", text)  # An é can be one character or two.
     try:
         rows = read_table(text, _ENDS, {"op": ("operator",), "cost": (), "bytes": ()})
     except NoHeaderError:
@@ -30,11 +32,15 @@ def read_edge_list(text: str) -> list[Row]:
     rows = _with_whole_names(rows)
     mentions = Counter(row[end] for row in rows for end in _ENDS if row[end])
     sources = {row["source"] for row in rows}
+    targets = {row["target"] for row in rows}
     rows = [row for row in rows if not _is_total(row, mentions)]
+    _require_one_spelling(rows, mentions)
     for row in rows:
         _require_edge(row, mentions)
+        if row["source"] not in targets:
+            _require_name(row, "source", mentions)
         if row["target"] not in sources:
-            _require_last_node(row, mentions)
+            _require_name(row, "target", mentions)
     return rows
 
 
@@ -62,7 +68,35 @@ def _with_whole_names(rows: list[Row]) -> list[Row]:
     if len(floats) != 1 or not any(_is_column_of(_INTEGER, rows, end) for end in _ENDS):
         return rows
     (end,) = floats
-    return [replace(row, cells={**row.cells, end: row[end].partition(".")[0]}) for row in rows]
+    return [replace(row, cells={**row.cells, end: _as_integer(row[end])}) for row in rows]
+
+
+def _as_integer(name: str) -> str:
+    is_whole = _WHOLE_FLOAT.fullmatch(name) and float(name).is_integer()
+    return str(int(float(name))) if is_whole else name
+
+
+def _require_one_spelling(rows: Sequence[Row], mentions: Mapping[str, int]) -> None:
+    """A name that occurs once, and is nearly another, is likely a slip that would lose an edge."""
+    linked = {frozenset((row["source"], row["target"])) for row in rows}
+    first_spelling: dict[str, str] = {}
+    for row in rows:
+        for name in filter(None, (row["source"], row["target"])):
+            other = first_spelling.setdefault(_plainly(name), name)
+            is_rare = min(mentions[name], mentions[other]) == 1 or _INTEGER.fullmatch(
+                _plainly(name)
+            )
+            if other != name and is_rare and frozenset((name, other)) not in linked:
+                raise row.error(
+                    f"{name!r} and {other!r} may be one node or two; "
+                    "spell them alike, or make them differ more"
+                )
+
+
+def _plainly(name: str) -> str:
+    name = " ".join(unicodedata.normalize("NFKC", name).split()).rstrip(".") or name
+    # Short names such as X and x, or W1 and w1, differ on purpose.
+    return name.casefold() if sum(map(str.isalpha, name)) > 2 else _as_integer(name)
 
 
 def _is_column_of(pattern: re.Pattern[str], rows: Sequence[Row], column: str) -> bool:
@@ -78,9 +112,6 @@ def _is_total(row: Row, mentions: Mapping[str, int]) -> bool:
 
 def _require_edge(row: Row, mentions: Mapping[str, int]) -> None:
     source, target = row["source"], row["target"]
-    for name in (source, target):
-        if _WHOLE_FLOAT.fullmatch(name) and (whole := name.partition(".")[0]) in mentions:
-            raise row.error(f"{name} and {whole} may be one node or two; spell each node one way")
     if mentions[source] > 1 or not source:
         return
     is_apart = mentions[target] <= 1 and len(mentions) > 2
@@ -94,11 +125,11 @@ def _require_edge(row: Row, mentions: Mapping[str, int]) -> None:
         )
 
 
-def _require_last_node(row: Row, mentions: Mapping[str, int]) -> None:
-    """A target that is nowhere a source may be no node at all."""
-    target = row["target"]
-    if target.casefold() in _NO_VALUE:
-        raise row.error(f"the target {target!r} may mean none; leave the cell empty, or rename it")
-    parts = re.split(r"\s*[,;|]\s*", target)
-    if target == "->" or (len(parts) > 1 and any(part in mentions for part in parts)):
-        raise row.error(f"the target {target!r} is not one name; {_ADD_HEADER}")
+def _require_name(row: Row, end: str, mentions: Mapping[str, int]) -> None:
+    """What stands in only one of the two columns may be no node at all."""
+    name = row[end]
+    if name.casefold() in _NO_VALUE:
+        raise row.error(f"the {end} {name!r} may mean none; remove it, or rename the node")
+    parts = re.split(r"[,;|]", name)
+    if name == "->" or (len(parts) > 1 and any(part.strip() in mentions for part in parts)):
+        raise row.error(f"the {end} {name!r} is not one name; {_ADD_HEADER}")

@@ -43,8 +43,10 @@ class _Sketch:
         for spelling, value in (properties or {}).items():
             key = spelling.casefold()
             is_given = key in _PROPERTIES and value not in ("", None)
-            if is_given and known.setdefault(key, value) != value:
+            if is_given and key in known and known[key] != value:
                 raise InputError(f"the node {name!r} has both {key} {known[key]} and {value}")
+            if is_given:
+                known[key] = value
 
     def edge(self, source: str, target: str) -> None:
         self.node(source)

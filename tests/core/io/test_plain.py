@@ -103,7 +103,9 @@ def test_a_spreadsheet_reads_like_a_clean_file(tmp_path, encoding, separator):
         (".csv", "1,2,3\n2,4,5", "line 1: .* second target"),
         (".csv", "a b e\nb e", "header row"),
         (".csv", "1 -> 2\n2 -> 3", "not one name"),
-        (".csv", "source,target\n1,2\n2.0,3", "line 3: 2.0 and 2"),
+        (".csv", "source,target\n1,2\n2.0,3", "line 3: '2.0' and '2'"),
+        (".csv", "source,target\na,load\nLoad,b", "line 3: 'Load' and 'load'"),
+        (".csv", "source,target\nNULL,a\na,b", "line 2: .* may mean none"),
         (".csv", "source,target\na,b\nTotal,1", "line 3: .* totals"),
         (".csv", "source,target\na,b\nMade on Monday,", "line 3: .* remark"),
         (".csv", "source,target\na,b\nb,NaN", "line 3: .* may mean none"),
@@ -122,6 +124,7 @@ def test_refusals_name_the_cause(suffix, text, cause):
     "text",
     [
         ",source,target\n0,1,2.0\n1,2,3.0\n2,3,",
+        "source,target\n1E+00,2\n2E+00,3",
         "```csv\nsource,target\n1,2\n2,3\n```",
         "```\n1 2\n2 3\n```",
         "source,target,cost\n1,2,1\n2,3,1\nTotal,,2",
