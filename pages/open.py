@@ -18,7 +18,7 @@ from graphwright.pages.shared.opening import open_requested, sample_gallery
 from graphwright.pages.shared.sources import offer_sources
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import workspace
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.pages.shared.workspace import Version, Workspace
 
 _CHOOSING = "open.choosing"
 _NODES_UNPACKED_A_SECOND = 50_000
@@ -153,11 +153,16 @@ def _show_versions(space: Workspace) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"**{escape(version.name)}**&ensp;:gray[{about}]", width="stretch")
             if version.parent:
-                st.button(
-                    "Remove",
-                    key=f"remove-{version.name}",
-                    size="small",
-                    help="The versions that were made from it go too.",
-                    on_click=space.remove_version,
-                    args=(version,),
-                )
+                _offer_removal(space, version)
+
+
+def _offer_removal(space: Workspace, version: Version) -> None:
+    names = [other.name for other in space.versions if version in other.lineage]
+    with st.popover("Remove", key=f"removing-{version.name}"):
+        st.markdown(f"This deletes {escape(', '.join(names))} for good.")
+        st.button(
+            f"Delete {counted(len(names), 'version')}",
+            key=f"remove-{version.name}",
+            on_click=space.remove_version,
+            args=(version,),
+        )

@@ -19,10 +19,14 @@ from graphwright.pages.shared.workspace import Workspace
 
 _FOLLOWED = "learn-followed"
 """In the session, since each tab has an address of its own."""
+_DESK = "learn.desk"
+"""In the session, this tab's. In the workspace, the one that was last used."""
 
 
 @dataclass
 class Desk:
+    """One tab's place. All tabs of a visitor share `solved` and `drafts`."""
+
     space: Workspace
     topic: str = TOPICS[0]
     part: str = PARTS[0]
@@ -31,6 +35,8 @@ class Desk:
     wanted_step: int | None = None
     """From a link, until there is a stepper to show it."""
     solved: set[str] = field(default_factory=set)
+    drafts: list[Sketch] = field(default_factory=list)
+    """Everything that the visitor has typed, each as it was last edited."""
 
     @property
     def place(self) -> Place:
@@ -60,11 +66,17 @@ class Desk:
         self.go_to(PLAYGROUND)
 
     def edit(self, **changes: Any) -> None:
-        self.play_with(replace(self.sketch, **changes))
+        edited = replace(self.sketch, **changes)
+        if self.sketch in self.drafts:
+            self.drafts[self.drafts.index(self.sketch)] = edited
+        elif changes.keys() & {"graph", "rules"}:
+            self.drafts.append(edited)
+        self.play_with(edited)
 
     def _moved(self) -> None:
         """The address follows, without the graph: a reload must not bring back an older one."""
         self.wanted_step = None
+        self.space.settings[_DESK] = self
         parameters = to_parameters(replace(self.place, sketch=None))
         st.session_state[_FOLLOWED] = parameters
         if parameters != st.query_params.to_dict():
@@ -72,7 +84,10 @@ class Desk:
 
 
 def desk_of(space: Workspace) -> Desk:
-    if "learn.desk" not in space.settings:
-        space.settings["learn.desk"] = Desk(space)
-    desk: Desk = space.settings["learn.desk"]
+    """A new tab starts where the visitor last was, and from then on goes its own way."""
+    if _DESK not in space.settings:
+        space.settings[_DESK] = st.session_state[_DESK] = Desk(space)
+    elif _DESK not in st.session_state:
+        st.session_state[_DESK] = replace(space.settings[_DESK])
+    desk: Desk = st.session_state[_DESK]
     return desk

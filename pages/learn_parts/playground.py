@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from graphwright.api.lessons.catalogue import LESSONS
-from graphwright.api.lessons.links import DRAW, PASSES
+from graphwright.api.lessons.links import DRAW, PASSES, Sketch
 from graphwright.api.lessons.playground import REWRITING, Fault, Outcome, examples, try_sketch
 from graphwright.api.lessons.reading import MAX_LETTERS
 from graphwright.pages.learn_parts.desk import Desk
@@ -14,7 +14,7 @@ from graphwright.pages.learn_parts.frames import show_graph
 from graphwright.pages.learn_parts.player import play, share
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.text import escape, shortened
 from graphwright.passes.rewrite.text_rules import PRIORITIES
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.views import html
@@ -55,7 +55,7 @@ def show_playground(desk: Desk) -> None:
 
 
 def _show_heading(desk: Desk) -> None:
-    sketch, starts = desk.sketch, examples()
+    sketch, starts = desk.sketch, _drafts_by_title(desk) | examples()
     with st.container(key="learn-heading", horizontal=True, vertical_alignment="center"):
         st.header("Exercise" if sketch.is_exercise else "Playground", anchor=False, width="content")
         title = _TITLES[sketch.chosen_pass]
@@ -65,7 +65,7 @@ def _show_heading(desk: Desk) -> None:
                 "Example",
                 starts,
                 index=None,
-                placeholder="Start from an example",
+                placeholder="Examples and your drafts",
                 label_visibility="collapsed",
                 width=230,
                 **linked("learn-example", None, lambda name: desk.play_with(starts[name])),
@@ -84,6 +84,13 @@ def _show_heading(desk: Desk) -> None:
             disabled=sketch.chosen_pass == DRAW and not sketch.is_exercise,
             **linked("learn-as-exercise", sketch.is_exercise, lambda on: desk.edit(is_exercise=on)),
         )
+
+
+def _drafts_by_title(desk: Desk) -> dict[str, Sketch]:
+    return {
+        f"Draft {number}: {shortened(' '.join(draft.graph.split()), 24)}": draft
+        for number, draft in enumerate(desk.drafts, start=1)
+    }
 
 
 def _show_editors(desk: Desk, outcome: Outcome | None) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from graphwright.core.errors import InputError
 from graphwright.core.targets import load_target, preset_paths
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape, shortened
@@ -56,9 +57,11 @@ def _set_dim(space: Workspace, name: str, size: int | None) -> None:
 
 
 def _add_inputs(space: Workspace, files: list[UploadedFile]) -> None:
+    if len(space.inputs) + len(files) > _MOST_INPUT_FILES:
+        raise InputError(
+            f"Sizes takes up to {_MOST_INPUT_FILES} files of inputs; add fewer, or remove some"
+        )
     space.inputs += save_uploads(files, space.new_subfolder())
-    for path in space.inputs[:-_MOST_INPUT_FILES]:
-        _remove_inputs(space, path)
 
 
 def _remove_inputs(space: Workspace, path: Path) -> None:

@@ -6,6 +6,7 @@ import streamlit as st
 
 from graphwright.core.io.load import HUB_PREFIX, SAMPLE_PREFIX
 from graphwright.core.samples import sample_descriptions, sample_path
+from graphwright.core.units import counted
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.text import escape
@@ -24,11 +25,32 @@ def open_requested(space: Workspace) -> None:
         return
     source = _choose_among(request) if isinstance(request.source, Path) else request.source
     model = source and run_job("Opening the model", read_model, source, request.folder)
-    if source and model:
+    if source and model and _may_replace(space):
         space.open(model, _spelling(source), request.folder)
-        for key in (FILES_UPLOADER, FOLDER_UPLOADER):
-            empty_uploader(key)
+        _empty_uploaders()
         st.rerun()
+
+
+def _may_replace(space: Workspace) -> bool:
+    """Opening a model deletes the versions that were kept of the last one, so ask."""
+    kept = [version.name for version in space.versions[1:]]
+    if not kept:
+        return True
+    loss = f"{counted(len(kept), 'kept version')} of {space.model.name}: {', '.join(kept)}"
+    st.warning(f"Opening another model deletes {escape(loss)}. Export can download them first.")
+    with st.container(horizontal=True):
+        st.button("Keep them", key="open-keep", type="primary", on_click=_withdraw, args=(space,))
+        return st.button("Delete them and open it", key="open-replace")
+
+
+def _withdraw(space: Workspace) -> None:
+    space.withdraw_request()
+    _empty_uploaders()
+
+
+def _empty_uploaders() -> None:
+    for key in (FILES_UPLOADER, FOLDER_UPLOADER):
+        empty_uploader(key)
 
 
 def _choose_among(upload: Request) -> Path | None:

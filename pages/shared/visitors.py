@@ -56,7 +56,7 @@ def workspace_of(token: str) -> Workspace:
 
 
 def sweep(idle_seconds: float = ABANDONED_SECONDS) -> None:
-    """Free every workspace that has had no tab open for so long."""
+    """Free every workspace that has had no tab open for so long, but never the owner's."""
     now = time.monotonic()
     with _lock:
         for visitor in _visitors.values():
@@ -64,7 +64,7 @@ def sweep(idle_seconds: float = ABANDONED_SECONDS) -> None:
             if visitor.tabs:
                 visitor.last_seen = now
         idle = [t for t, v in _visitors.items() if not v.tabs and now - v.last_seen >= idle_seconds]
-        abandoned = [_visitors.pop(token) for token in idle]
+        abandoned = [_visitors.pop(token) for token in idle if token not in safety.options.owners]
     for visitor in abandoned:
         visitor.space.close()
 

@@ -60,6 +60,8 @@ class Workspace:
         self.requested: Request | None = None
         self.jobs = Memo[Job](_REMEMBERED, on_drop=pool.cancel)
         self._results = Memo[Any](_REMEMBERED)
+        self.settings: dict[str, Any] = {}
+        """What each page wants to find again after a reload, under keys like "depth.range"."""
         self._forget()
 
     def _forget(self) -> None:
@@ -73,8 +75,8 @@ class Workspace:
         self.inputs: list[Path] = []
         self.target_source: str | Path | None = None
         """A preset's name, or an uploaded file."""
-        self.settings: dict[str, Any] = {}
-        """What each page wants to find again after a reload, under keys like "depth.range"."""
+        # Learn has nothing to do with the open model.
+        self.settings = {k: v for k, v in self.settings.items() if k.startswith("learn")}
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.root))

@@ -109,6 +109,8 @@ class Visitor:
     def _opened(self, then):
         asks = self.keyed("opening").locator("[data-testid=stAlert], [data-testid=stSelectbox]")
         expect(self.keyed("open-another").or_(asks).first).to_be_visible()
+        if self.settle().keyed("open-replace").count():
+            self.click("Delete them and open it")
         return self.go(then) if then else self.settle()
 
     def keyed(self, key):

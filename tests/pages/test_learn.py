@@ -1,8 +1,10 @@
 import zipfile
+from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
-from graphwright.api.lessons.links import PARTS
+from graphwright.api.lessons.links import PARTS, Place, Sketch, to_parameters
+from graphwright.core.io.load import load
 
 
 def press(run, label):
@@ -20,6 +22,8 @@ def test_a_lesson_needs_no_model_and_marks_its_exercise(run_page):
         box.set_value(depth)
     assert press(run, "Check my answer").app.success
     assert desk.solved == {"depth"}
+    run.space.open(load("sample:branchy"), "sample:branchy")
+    assert run.space.settings["learn.desk"].solved == {"depth"}
 
 
 def test_a_damaged_link_costs_a_message_and_not_the_page(run_page):
@@ -95,3 +99,23 @@ def test_a_typed_graph_becomes_an_exercise(visit, classroom):
     student = follow(visit(classroom), task)
     student.page.get_by_label("second", exact=True).fill("1")
     assert "Right." in student.click("Check my answer").text
+
+
+def test_typed_text_survives_a_link_in_a_second_tab_a_model_and_an_example(visit, server):
+    visitor = follow(visit(), f"{server}/learn?lesson=playground")
+    editor = visitor.keyed("learn-graph").locator("textarea")
+    editor.fill("my work -> yours")
+    visitor.click("Run")
+
+    link = urlencode(to_parameters(Place("playground", sketch=Sketch("sent -> link"))))
+    second = visitor.context.new_page()
+    second.goto(f"{server}/learn?{link}")
+    expect(second.locator(".st-key-learn-graph textarea")).to_have_value("sent -> link")
+    second.close()
+    visitor.click("Run").open("sample:branchy", then="learn").reload()
+    expect(editor).to_have_value("my work -> yours")
+
+    visitor.choose("learn-example", "A plain graph in DOT")
+    expect(editor).not_to_have_value("my work -> yours")
+    visitor.choose("learn-example", "Draft 1")
+    expect(editor).to_have_value("my work -> yours")

@@ -112,6 +112,18 @@ def test_versions_can_be_chosen_and_removed(run_page):
     assert figures(run.settle())["Nodes"] == "5"
 
 
+def test_kept_versions_are_deleted_only_after_asking(run_page):
+    run = run_page("open", "sample:hard_swish")
+    run.space.add_version("cut", load("sample:redundant"), ["extract"])
+    run.app.button("open-another").click()
+    for answer, versions in (("open-keep", 2), ("open-replace", 1)):
+        run.settle().app.button("sample-branchy").click()
+        assert "1 kept version" in run.settle().app.warning[0].value
+        run.app.button(answer).click()
+        assert len(run.settle().space.versions) == versions
+    assert run.space.model.name == "branchy"
+
+
 def test_a_folder_uploads_and_is_drawn(visit, exported):
     visitor = visit().upload(exported)
     expect(visitor.page.locator(".gw-canvas[data-ready=true]")).to_be_visible()
