@@ -44,10 +44,10 @@ def _cuts(result: QuantizeResult) -> dict[int, Cut]:
 
 
 def _frame(result: QuantizeResult, bare: Frame, low: frozenset[int]) -> Frame:
+    """A node that the optimizer merged into several layers shows the depth of the last."""
+    by_depth = sorted(result.outcome.depths.items(), key=lambda item: item[1])
     notes = {
-        node: f"depth {depth}"
-        for unit, depth in result.outcome.depths.items()
-        for node in result.originals([unit])
+        node: f"depth {depth}" for unit, depth in by_depth for node in result.originals([unit])
     }
     return replace(bare, overlay=replace(precision_overlay(result, low), notes=notes))
 

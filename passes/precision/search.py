@@ -136,15 +136,18 @@ class Search:
             limit = target * self._share
         else:
             ratio = DEFAULT_RATIO if goal.ratio is None else goal.ratio
-            for extreme, precision in ((high, goal.high), (low, goal.low)):
-                if math.isinf(extreme.worst_error):
+            # The ratios 0 and 1 accept an extreme as it is, on the held-out samples too.
+            errors = [each.worst_error if ratio in (0, 1) else each.error for each in (high, low)]
+            for extreme, precision, error in zip(
+                (high, low), (goal.high, goal.low), errors, strict=True
+            ):
+                if math.isinf(error):
                     cause = extreme.failure or "its outputs change shape, or are not finite"
                     raise CheckError(
                         f"a ratio needs the error of the model all in {precision}, which has none "
                         f"({cause}); give a maximum error instead"
                     )
-            target = target_between(high.worst_error, low.worst_error, ratio)
-            # At 1 the low extreme meets the target by definition, and needs no margin.
+            target = target_between(errors[0], errors[1], ratio)
             limit = target_between(high.error, low.error, 1 if ratio == 1 else ratio * self._share)
             why = f"{ratio:.0%} of the way from the one to the other"
         self._record("extreme", f"All in {goal.high}, the error is {_both_errors(high)}.", high)

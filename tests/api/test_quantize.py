@@ -127,6 +127,20 @@ def test_held_out_samples_choose_nothing_and_a_miss_on_them_is_a_miss(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_held_out_samples_do_not_move_the_target_of_a_ratio():
+    shifted = ROWS.copy()
+    shifted[3::4] *= 8
+    result = quantize(SAMPLE, data=shifted, search="depth")
+    assert result.target == pytest.approx(result.candidates[1].error / 2, rel=1e-3)
+    assert not result.met
+
+
+@pytest.mark.parametrize("ratio", [0, 1])
+def test_the_ratios_0_and_1_accept_their_extreme(ratio):
+    result = quantize(SAMPLE, data=ROWS, high="int16", ratio=ratio, search="depth")
+    assert (result.chosen.number, result.met) == (ratio, True)
+
+
 def test_one_sample_confirms_nothing_however_often_it_is_given():
     result = quantize(SAMPLE, data=ROWS[[0] * 8], ratio=1, search="depth")
     assert not result.met
