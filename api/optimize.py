@@ -30,7 +30,7 @@ from graphwright.passes.rewrite.selection import (
     select_rules,
     with_dormant,
 )
-from graphwright.passes.rules.catalogue import BUILT_IN, FUNCTIONS, HINTS, PREPARING, SLOWER_ON_CPU
+from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE, FUNCTIONS, HINTS, PREPARING
 
 Item = TypeVar("Item")
 FilePath = str | os.PathLike[str]
@@ -237,9 +237,11 @@ def _require_separate_report(
 def _chosen_rules(
     every: Sequence[Rule], only: list[str], skip: list[str], enable: list[str], *, wants_fused: bool
 ) -> list[Rule]:
+    chosen = select_rules(
+        every, only, skip, enable, also_default=FOR_A_DEVICE if wants_fused else ()
+    )
     if only:
-        return select_rules(every, only, skip, enable)
-    chosen = select_rules(every, (), skip, [*enable, *(SLOWER_ON_CPU if wants_fused else ())])
+        return chosen
     return with_dormant(every, chosen, skip, HINTS)
 
 

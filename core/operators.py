@@ -16,36 +16,37 @@ that version changes, and hold the shape functions, rules, adapters and FLOP for
 """
 
 
-def _family(names: str) -> frozenset[str]:
+def family(names: str) -> frozenset[str]:
+    """The operators whose names stand in the text, between spaces."""
     return frozenset(names.split())
 
 
-UNARY = _family(
+UNARY = family(
     """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Cos Cosh Elu Erf Exp Floor
     Gelu HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal Relu
     Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh
     ThresholdedRelu"""
 )
 """Each output element depends only on the input element in its place."""
-COMPARISONS = _family("Equal Greater GreaterOrEqual Less LessOrEqual")
-BROADCASTING = COMPARISONS | _family(
+COMPARISONS = family("Equal Greater GreaterOrEqual Less LessOrEqual")
+BROADCASTING = COMPARISONS | family(
     """Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Max Mean Min Mod Mul Or Pow Sub Sum
     Where Xor"""
 )
 """Element by element too, after the inputs are broadcast to one shape (from opset 7)."""
-COMMUTATIVE = _family("Add And BitwiseAnd BitwiseOr BitwiseXor Equal Mul Or Xor")
-RESHAPING = _family("Flatten Reshape Squeeze Unsqueeze")
+COMMUTATIVE = family("Add And BitwiseAnd BitwiseOr BitwiseXor Equal Mul Or Xor")
+RESHAPING = family("Flatten Reshape Squeeze Unsqueeze")
 """The same elements in the same order, under another shape."""
-REDUCTIONS = _family(
+REDUCTIONS = family(
     """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd
     ReduceSum ReduceSumSquare"""
 )
-RANDOM = _family(
+RANDOM = family(
     "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
 )
 """Dropout joins these in training mode."""
-QUANTIZING = _family("DequantizeLinear DynamicQuantizeLinear QuantizeLinear")
-CONTROL_FLOW = _family("If Loop Scan SequenceMap")
+QUANTIZING = family("DequantizeLinear DynamicQuantizeLinear QuantizeLinear")
+CONTROL_FLOW = family("If Loop Scan SequenceMap")
 RECOMPUTE_MARK = "graphwright.recompute"
 """The metadata key of a node that repeats another on purpose."""
 

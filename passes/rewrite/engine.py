@@ -225,6 +225,8 @@ class _Round:
         # Inlining only uncovers nodes that the model ran already.
         if engine.target and isinstance(proposal, Replace):
             guards.require_supported(draft, engine.target)
+        if isinstance(proposal, Replace):
+            guards.require_rounding_hidden(rule, proposal, self._view.sensitivity)
         if rule.woken_by:
             reason = f"the rule is off by default: {rule.off_because}"
             raise Decline(reason, Unlock("enable", rule.woken_by))
@@ -241,6 +243,7 @@ class _Round:
             self._engine.loops.remember(accepted.link, step)
         refined = [name for name, fact in facts.items() if fact is not editor.fact(name)]
         editor.apply(step, facts)
+        self._view.sensitivity.forget(step)
         self._stale.update(node.id for node in step.rewired)
         self._stale.update(node.id for node in step.added if accepted.draft.frames)
         self._spread(refined)

@@ -6,8 +6,10 @@ from graphwright.core.targets import Target
 from graphwright.passes.rewrite.budget import Budget, node_bytes
 from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.editor import Editor
-from graphwright.passes.rewrite.proposal import Decline, Unlock
+from graphwright.passes.rewrite.proposal import Decline, Replace, Unlock
 from graphwright.passes.rewrite.protection import boundaries_above
+from graphwright.passes.rewrite.rule import CUSTOM_SET, Rule
+from graphwright.passes.rewrite.sensitivity import Sensitivity
 
 _ALWAYS_FOLDED = RESHAPING | {"Add", "Mul"}
 _NONE: frozenset[str] = frozenset()
@@ -59,6 +61,13 @@ def is_random(node: Node, editor: Editor) -> bool:
     if node.op == "Dropout":
         return bool(node.input(2)) and editor.fact(node.inputs[2]).values != (0,)
     return node.op in RANDOM
+
+
+def require_rounding_hidden(rule: Rule, proposal: Replace, sensitivity: Sensitivity) -> None:
+    """Our rules round in another order only where no later node makes the last bit count."""
+    if rule.accuracy == "rounding" and rule.set != CUSTOM_SET:
+        for name in proposal.rounds:
+            sensitivity.require_rounding_hidden(name)
 
 
 def require_supported(draft: Draft, target: Target) -> None:

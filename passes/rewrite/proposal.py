@@ -64,7 +64,8 @@ class Replace:
 
     `old` is a node, a tensor's name, or a list of them, and `by` has a value for each.
     The nodes in `absorbing` must be among those that disappear, or their work would be done
-    twice. With `only_if_smaller`, the graph must end up with fewer nodes.
+    twice. With `only_if_smaller`, the graph must end up with fewer nodes. `rounds` names the
+    tensors at which a rule of the class "rounding" changes last bits, if they are not `old`.
     """
 
     def __init__(
@@ -74,6 +75,7 @@ class Replace:
         *,
         absorbing: Iterable[Node] = (),
         only_if_smaller: bool = False,
+        rounds: Iterable[str] | None = None,
         why: str = "",
     ) -> None:
         values = list(by) if isinstance(by, list | tuple) else [by]
@@ -88,6 +90,7 @@ class Replace:
         self.values: dict[str, Any] = {name: _normal(value) for name, value in pairs if name}
         self.absorbing = tuple(absorbing)
         self.only_if_smaller = only_if_smaller
+        self.rounds = tuple(self.values if rounds is None else rounds)
         self.why = why
 
 

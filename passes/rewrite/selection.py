@@ -3,7 +3,7 @@
 import os
 import runpy
 import traceback
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -67,10 +67,14 @@ def find_rules(rules: Sequence[Rule], name: str) -> list[Rule]:
 
 
 def select_rules(
-    rules: Sequence[Rule], only: Iterable[str], skip: Iterable[str], enable: Iterable[str]
+    rules: Sequence[Rule],
+    only: Iterable[str],
+    skip: Iterable[str],
+    enable: Iterable[str],
+    also_default: Container[str] = (),
 ) -> list[Rule]:
     """Naming a set in `only` picks its default rules; naming a rule picks it in any case."""
-    chosen = {rule for rule in rules if rule.is_default}
+    chosen = {rule for rule in rules if rule.is_default or rule.name in also_default}
     if names := _listed(only):
         groups = [find_rules(rules, name) for name in names]
         chosen = {rule for group in groups for rule in group if rule in chosen or len(group) == 1}

@@ -225,6 +225,7 @@ def fuse_prelu(node: Node, graph: GraphView) -> Proposal:
     require(can_fuse(graph, x) and bool(np.isfinite(slope).all()))
     if graph.shape(x) != graph.shape(node.output):
         return Decline("the slope stretches the tensor, which PRelu does not allow")
+    graph.sensitivity.require_zero_sign_hidden(node.output)
     if slope.size == 1:
         return Replace(node, by=op.LeakyRelu(x, alpha=slope.item()), only_if_smaller=True)
     return Replace(node, by=op.PRelu(x, Tensor.of(slope)), only_if_smaller=True)
@@ -236,7 +237,7 @@ def _slope_of_sum(graph: GraphView, node: Node) -> tuple[str, Array] | None:
         if relu and scaled and (found := with_constant(graph, scaled)):
             x, sign = relu.inputs[0], -1 if node.op == "Add" else 1
             part = known(graph.producer(found[0], "Relu"))
-            if polynomial(graph, part.inputs[0], x) == {1: -1}:
+            if polynomial(graph, part.inputs[0], x, depth=1) == {1: -1}:
                 return x, np.asarray(found[1].numpy() * sign)
     return None
 

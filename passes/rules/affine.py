@@ -14,6 +14,10 @@ from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.matching import LARGE_CONSTANT, either_way, is_float
 
 AFFINE_OPS = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
+SMALL_TERM = 16
+"""The limit on terms beside a subtraction that may have been exact."""
+_LARGEST_TERM = 128
+"""The limit beside a layer, whose result has a rounding error of that kind already."""
 _MAX_ENTRIES = 1 << 20
 _FLOAT16_LOSS = 5e-3
 _TINY = 1e-4
@@ -27,6 +31,8 @@ class Affine:
     source: str
     scale: Array
     shift: Array
+    largest_term: Array
+    """The largest constant that is added on the way, in units of the result."""
 
     def along(self, axis: int, rank: int, length: int) -> tuple[Array, Array]:
         """The scale and the shift as lists, if they vary along that axis alone."""
@@ -39,7 +45,9 @@ class Affine:
         return lists[0], lists[1]
 
     def then(self, later: "Affine") -> "Affine":
-        return Affine(self.source, self.scale * later.scale, self.shift * later.scale + later.shift)
+        shift = self.shift * later.scale + later.shift
+        largest_term = np.maximum(self.largest_term * np.abs(later.scale), later.largest_term)
+        return Affine(self.source, self.scale * later.scale, shift, largest_term)
 
     @property
     def size(self) -> int:
@@ -82,12 +90,14 @@ def affine_of(graph: GraphView, node: Node | None) -> Affine | None:
 def _binary(graph: GraphView, node: Node) -> Affine | None:
     one, zero = np.ones(()), np.zeros(())
     if node.op == "Sub" and (minuend := small_constant(graph, node.inputs[0])) is not None:
-        return Affine(node.inputs[1], -one, minuend)
+        return Affine(node.inputs[1], -one, minuend, np.abs(minuend))
     for source, other in either_way(node):
         if (constant := small_constant(graph, other)) is not None:
             if node.op in ("Add", "Sub"):
-                return Affine(source, one, constant if node.op == "Add" else -constant)
-            return Affine(source, constant if node.op == "Mul" else np.asarray(1 / constant), zero)
+                shift = constant if node.op == "Add" else -constant
+                return Affine(source, one, shift, np.abs(shift))
+            scale = constant if node.op == "Mul" else np.asarray(1 / constant)
+            return Affine(source, scale, zero, zero)
     return None
 
 
@@ -100,7 +110,24 @@ def _batch_norm(graph: GraphView, node: Node) -> Affine | None:
     gain, bias, mean, variance = statistics
     scale = gain / np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
     shape = (-1,) + (1,) * (graph.rank(node.inputs[0]) - 2)
-    return Affine(node.inputs[0], scale.reshape(shape), (bias - mean * scale).reshape(shape))
+    parts = scale, bias - mean * scale, np.maximum(np.abs(bias), np.abs(mean * scale))
+    return Affine(node.inputs[0], *(part.reshape(shape) for part in parts))
+
+
+def require_no_cancellation(
+    graph: GraphView, result: str, terms: Array, limit: float = _LARGEST_TERM
+) -> None:
+    """Declines to regroup a sum with these terms, if it may be far smaller than they are.
+
+    Near a mean m, `(x - m) * k` keeps every digit, and `x * k - m * k` loses as many as m * k has.
+    """
+    if graph.dtype(result) == dtypes.FLOAT16:
+        limit = min(limit, SMALL_TERM)
+    largest = float(np.abs(terms).max())
+    if largest:
+        graph.sensitivity.require_rounding_hidden(result)
+    if largest and largest * graph.sensitivity.magnification(result) > limit:
+        raise Decline("large terms would cancel, and take the digits of the result with them")
 
 
 def small_constant(graph: GraphView, name: str) -> Array | None:
@@ -135,11 +162,17 @@ def scaled_weight(graph: GraphView, name: str, factor: Array) -> Tensor | str:
     wide = np.float64 if weight.dtype == dtypes.DOUBLE else np.float32
     with np.errstate(all="ignore"):
         factors = np.broadcast_to(factor.astype(wide), weight.shape)
-        blocks = (
-            _narrowed(weight.rows(start, stop) * factors[start:stop], weight.dtype)
-            for start, stop in weight.row_blocks()
-        )
-        return Tensor.of_blocks(weight.dtype, weight.shape, blocks)
+        blocks = (weight.rows(*rows) * factors[slice(*rows)] for rows in weight.row_blocks())
+        narrowed = (_narrowed(block, weight.dtype) for block in blocks)
+        checked = map(_without_large_terms, narrowed) if largest > 1 else narrowed
+        return Tensor.of_blocks(weight.dtype, weight.shape, checked)
+
+
+def _without_large_terms(weights: Array) -> Array:
+    """`(a - b) * k` keeps digits that `a * k - b * k` cancels."""
+    if max(weights.max(), -weights.min()) > _LARGEST_TERM:
+        raise Decline("the weights would be so large that their terms could cancel")
+    return weights
 
 
 def _narrowed(values: Array, dtype: int) -> Array:

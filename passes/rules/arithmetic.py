@@ -1,7 +1,6 @@
 """Algebra on element-wise nodes."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,12 +11,18 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.affine import Affine, affine_of, small_constant, stored
+from graphwright.passes.rules.affine import (
+    SMALL_TERM,
+    Affine,
+    affine_of,
+    require_no_cancellation,
+    small_constant,
+    stored,
+)
 from graphwright.passes.rules.evaluation import ELEMENTWISE, in_numpy
 from graphwright.passes.rules.matching import (
     clip_limits,
     either_way,
-    feeds_a_step,
     is_float,
     keeps_shape,
     pointwise_input,
@@ -28,7 +33,6 @@ from graphwright.passes.rules.matching import (
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _MODEST_SCALE = 1e6
-_DWARFING = 100
 _MAX_CHAIN = 3
 _MAX_PRODUCT_ENTRIES = 1 << 26
 """Two constants that broadcast against each other may make one with this many entries."""
@@ -49,7 +53,7 @@ def gather_constants(node: Node, graph: GraphView) -> Proposal:
     """A chain of scales and shifts by constants is at most one scale and one shift.
 
     It is left alone where the order of rounding shows: with very large or very small constants,
-    in float16, and before a Floor, a comparison or a cast to an integer.
+    in float16, and where a large mean is subtracted before the result is scaled.
     """
     if not any(graph.producer(name, *_ARITHMETIC) for name in node.inputs):
         return None
@@ -60,8 +64,10 @@ def gather_constants(node: Node, graph: GraphView) -> Proposal:
     require(graph.shape(whole.source) == graph.shape(node.output))
     dtype = graph.dtype(node.output)
     is_safe = dtype != dtypes.FLOAT16 and all(map(_is_modest, links))
-    if not is_safe or _cancels_a_large_shift(links, whole) or feeds_a_step(graph, node.output):
+    if not is_safe:
         return Decline("the order of rounding may matter here")
+    for terms in (whole.largest_term, *(link.shift for link in links)):
+        require_no_cancellation(graph, node.output, terms, SMALL_TERM)
     value: Value = whole.source
     value = op.Mul(value, stored(whole.scale, dtype)) if whole.scales else value
     value = op.Add(value, stored(whole.shift, dtype)) if whole.shifts else value
@@ -84,18 +90,9 @@ def _chain_above(graph: GraphView, node: Node) -> tuple[list[Affine], Affine]:
 
 
 def _is_modest(link: Affine) -> bool:
-    scale = float(np.abs(link.scale).max())
-    return 1 / _MODEST_SCALE < scale < _MODEST_SCALE and not link.has_delicate_shift
-
-
-def _cancels_a_large_shift(links: Sequence[Affine], whole: Affine) -> bool:
-    """Adding a shift that dwarfs the values and taking it away again is a way to round them."""
-    size_of_result, later_scale = np.abs(whole.scale) + np.abs(whole.shift), np.ones(())
-    for link in links:
-        if np.any(np.abs(link.shift * later_scale) > _DWARFING * size_of_result):
-            return True
-        later_scale = later_scale * link.scale
-    return False
+    scale = np.abs(link.scale)
+    is_in_range = scale.min() > 1 / _MODEST_SCALE and scale.max() < _MODEST_SCALE
+    return bool(is_in_range) and not link.has_delicate_shift
 
 
 @rule(
@@ -128,17 +125,20 @@ def gather_integer_constants(node: Node, graph: GraphView) -> Proposal:
     priority=Priority.LOW,
     accuracy="rounding",
     example=Example(
-        inputs="float[N] a, float[N] b",
-        before="t = Reciprocal(b)  y = Mul(a, t)",
-        after="y = Div(a, b)",
+        inputs="float[N] a, float[N] v",
+        before="b = Sqrt(v)  t = Reciprocal(b)  y = Mul(a, t)",
+        after="b = Sqrt(v)  y = Div(a, b)",
     ),
 )
 def multiply_by_reciprocal(node: Node, graph: GraphView) -> Proposal:
-    """Multiplying by one over a tensor is dividing by it."""
+    """Multiplying by one over a square root is dividing by it.
+
+    One over any other tensor may overflow where the quotient does not.
+    """
     for numerator, name in either_way(node):
         denominator = reciprocal_of(graph, name)
         if denominator and graph.is_private(name) and numerator != name:
-            require(not feeds_a_step(graph, node.output))
+            known(graph.producer(denominator, "Sqrt"))
             return Replace(node, by=op.Div(numerator, denominator))
     return None
 
@@ -179,7 +179,7 @@ def divide_by_power_of_two(node: Node, graph: GraphView) -> Proposal:
 )
 def divide_to_multiply(node: Node, graph: GraphView) -> Proposal:
     """Dividing a float by any constant is multiplying by its reciprocal, up to rounding."""
-    return None if feeds_a_step(graph, node.output) else _by_reciprocal(node, graph)
+    return _by_reciprocal(node, graph)
 
 
 def _by_reciprocal(node: Node, graph: GraphView) -> Proposal:
@@ -238,6 +238,7 @@ def merge_clips(outer: Node, graph: GraphView) -> Proposal:
     inner = known(graph.producer(middle, "Clip", "Relu", "Max", "Min"))
     source, *limits = _limited(graph, inner)
     require(graph.dtype(source) in (dtypes.FLOAT, dtypes.FLOAT16) and graph.is_private(middle))
+    graph.sensitivity.require_zero_sign_hidden(outer.output)
     least, most = (min(max(float(limit), low), high) for limit in limits)
     if (least, most) == (0, math.inf):
         return Replace(outer, by=op.Relu(source))

@@ -13,8 +13,15 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.masks import has_no_full_row, value_range, with_same_meaning
-from graphwright.passes.rules.matching import either_way, fixed_size, scaling
+from graphwright.passes.rules.masks import (
+    LOWEST,
+    closed_where_nan,
+    has_no_full_row,
+    share_nan,
+    value_range,
+    with_same_meaning,
+)
+from graphwright.passes.rules.matching import either_way, fixed_size, modest_scaling
 from graphwright.passes.rules.reshaping import reshaped_by_constant
 
 _HEADS_FIRST = (0, 2, 1, 3)
@@ -29,6 +36,7 @@ class _Mask:
     value: Value
     shape: Shape
     lowest: float
+    highest: float
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,13 @@ class _Scores:
     product: Node
     scale: float
     mask: _Mask | None = None
+    are_replaced: bool = False
+    """Whether a Where replaces some of them, and any NaN among those."""
 
 
 def _unscaled(graph: GraphView, name: str) -> tuple[str, float]:
     factor = 1.0
-    while graph.is_private(name) and (scaled := scaling(graph, graph.producer(name))):
+    while graph.is_private(name) and (scaled := modest_scaling(graph, graph.producer(name))):
         name, factor = scaled[0], factor * scaled[1]
     return name, factor
 
@@ -62,16 +72,17 @@ def _scores(graph: GraphView, name: str, masks_left: int = _MAX_MASKS) -> _Score
         return None
     for inner, other in permutations(node.inputs[1:]):
         if scores := _scores(graph, inner, masks_left - 1):
-            return replace(scores, mask=_filled(graph, scores.mask, node, other))
+            return replace(scores, mask=_filled(graph, scores.mask, node, other), are_replaced=True)
     return None
 
 
 def _added(graph: GraphView, earlier: _Mask | None, name: str) -> _Mask:
+    lowest, highest = value_range(graph, name)
     if earlier:
         # Two of the lowest floats add up to minus infinity.
-        return _Mask(op.Add(earlier.value, name), _joint_shape(graph, earlier, name), -math.inf)
-    lowest = 0 if has_no_full_row(graph, name) else value_range(graph, name)[0]
-    return _Mask(name, graph.shape(name), lowest)
+        shape = _joint_shape(graph, earlier, name)
+        return _Mask(op.Add(earlier.value, name), shape, -math.inf, earlier.highest + highest)
+    return _Mask(name, graph.shape(name), 0 if has_no_full_row(graph, name) else lowest, highest)
 
 
 def _filled(graph: GraphView, earlier: _Mask | None, where: Node, filler: str) -> _Mask:
@@ -79,11 +90,11 @@ def _filled(graph: GraphView, earlier: _Mask | None, where: Node, filler: str) -
     fill, condition = graph.scalar(filler), where.inputs[0]
     if fill is None or not fill < _ABSORBING or graph.dtype(filler) != dtypes.FLOAT:
         raise Decline("masked scores are replaced by a number that is not low enough to be added")
-    earlier = earlier or _Mask(Tensor.of(0, dtypes.FLOAT), (), 0)
+    earlier = earlier or _Mask(Tensor.of(0, dtypes.FLOAT), (), 0, 0)
     number = Tensor.of(fill, dtypes.FLOAT)
     choices = (number if name == filler else earlier.value for name in where.inputs[1:])
     shape = _joint_shape(graph, earlier, condition)
-    return _Mask(op.Where(condition, *choices), shape, min(fill, earlier.lowest))
+    return _Mask(op.Where(condition, *choices), shape, min(fill, earlier.lowest), earlier.highest)
 
 
 def _joint_shape(graph: GraphView, mask: _Mask, name: str) -> Shape:
@@ -118,8 +129,9 @@ def _weights(graph: GraphView, name: str) -> tuple[Node, bool]:
 def fuse_attention(node: Node, graph: GraphView) -> Proposal:
     """`softmax(scale * Q·Kᵀ + mask) · V` is Attention.
 
-    The mask is adjusted so that a fully masked row gives what it gave before. Scores are taken
-    to be finite. ONNX Runtime's kernel refuses an empty batch or sequence.
+    The mask is adjusted so that a fully masked row gives what it gave before. The operator adds
+    its mask, and so lets through a NaN that a Where would hide. With a Where, it therefore takes
+    only self-attention, in which a NaN reaches the result through the values in any case.
     """
     softmax, zeroes_nan = _weights(graph, node.inputs[0])
     scores = known(_scores(graph, softmax.inputs[0]))
@@ -140,6 +152,9 @@ def fuse_attention(node: Node, graph: GraphView) -> Proposal:
     if scores.mask and not are_paired and scores.mask.shape[-1:] not in (kt[-1:], (1,)):
         return Decline("the mask may stretch one key over several values")
     mask = _mask(graph, scores, query, keys, zeroes_nan=zeroes_nan)
+    hides_nan = scores.are_replaced or zeroes_nan
+    if hides_nan and graph.has_operator("Attention") and not share_nan(graph, query, keys, value):
+        return Decline("a Where may hide a NaN in the keys, which Attention would let through")
     heads = 1 if rank == 3 else None
     fused = op.Attention(
         query,
@@ -176,6 +191,8 @@ def _mask(
     )
     if stretches or not 0 < len(shape) <= len(wanted):
         raise Decline("the mask is not proved to fit the scores without stretching them")
+    if zeroes_nan and not scores.mask.highest < -LOWEST:
+        value = closed_where_nan(value)
     value = with_same_meaning(value, lowest, zeroes_nan=zeroes_nan)
     # Runtimes broadcast a mask over the batch and the heads only.
     is_checked = graph.opset < _PADS_SHORT_MASKS_FROM

@@ -50,16 +50,22 @@ _SETS: dict[str, tuple[ModuleType, ...]] = {
     "target": (decomposition,),
 }
 
-SLOWER_ON_CPU = ("fuse-group-norm", "fuse-swish")
-"""These run only for a user who asks for an opset or names a target, and so wants fused nodes."""
-_SLOWER = "ONNX Runtime spells it out again, more slowly on a CPU; --opset or --target turns it on"
-HINTS = {"inline-function": FUNCTIONS, **{name: name for name in SLOWER_ON_CPU}}
+FOR_A_DEVICE = {
+    "fuse-attention": "ONNX Runtime's kernel refuses an empty batch or sequence",
+    "fuse-swish": "ONNX Runtime spells it out again, more slowly on a CPU",
+}
+"""Rules that run only for a user who asks for an opset or names a target, and why."""
+HINTS = {"inline-function": FUNCTIONS, **{name: name for name in FOR_A_DEVICE}}
 """Rules that report near misses while they are off, and what to enable for each."""
 
+
+def _off_because(rule: Rule) -> str:
+    reason = FOR_A_DEVICE.get(rule.name)
+    return f"{reason}; --opset or --target turns it on" if reason else rule.off_because
+
+
 BUILT_IN: tuple[Rule, ...] = tuple(
-    replace(
-        value, set=name, off_because=_SLOWER if value.name in SLOWER_ON_CPU else value.off_because
-    )
+    replace(value, set=name, off_because=_off_because(value))
     for name, modules in _SETS.items()
     for module in modules
     for value in vars(module).values()

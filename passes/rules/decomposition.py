@@ -9,7 +9,7 @@ import numpy as np
 
 from graphwright.core import dtypes
 from graphwright.core.model import Node
-from graphwright.core.operators import RESHAPING, default_attributes
+from graphwright.core.operators import RESHAPING, default_attributes, family
 from graphwright.core.shapes.call import known, require
 from graphwright.core.shapes.dims import exact_quotient, product
 from graphwright.core.shapes.layout import split_sizes
@@ -17,10 +17,14 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Proposal, Replace, Value, op
 from graphwright.passes.rewrite.rule import ANY_NODE, Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.affine import affine_of, stored
+from graphwright.passes.rules.affine import affine_of, require_no_cancellation, stored
 from graphwright.passes.rules.attention_parts import spell_out_attention, spell_out_rotary
 from graphwright.passes.rules.reshaping import constant_target, reshaped_by_constant, sliced
 from graphwright.passes.rules.standard_bodies import inline_standard_body
+
+_ZERO_SIGN_DIFFERS = family("Clip GlobalMaxPool LeakyRelu PRelu Relu")
+_EXACT = RESHAPING | _ZERO_SIGN_DIFFERS | family("CastLike Neg Reciprocal Split")
+"""Spelling these out rounds nothing."""
 
 
 class _Parts:
@@ -71,9 +75,15 @@ def expand_for_target(node: Node, graph: GraphView) -> Proposal:
     """
     if graph.target is None or graph.target.has_operator(node.op) or not node.inputs:
         return None
+    if node.op in _ZERO_SIGN_DIFFERS:
+        graph.sensitivity.require_zero_sign_hidden(node.output)
     if node.op not in _EXPANSIONS:
-        return inline_standard_body(node, graph)
-    return Replace(node, by=_EXPANSIONS[node.op](_Parts(node, graph)))
+        inlined = inline_standard_body(node, graph)
+        for name in filter(None, node.outputs) if inlined and node.op not in _EXACT else ():
+            graph.sensitivity.require_rounding_hidden(name)
+        return inlined
+    spelt_out = _EXPANSIONS[node.op](_Parts(node, graph))
+    return Replace(node, by=spelt_out, rounds=() if node.op in _EXACT else None)
 
 
 @_expands("Gelu")
@@ -163,6 +173,7 @@ def _gemm(p: _Parts) -> Value:
 @_expands("BatchNormalization")
 def _batch_norm(p: _Parts) -> Value:
     affine, dtype = known(affine_of(p.graph, p.node)), p.graph.dtype(p.x)
+    require_no_cancellation(p.graph, p.node.output, affine.largest_term)
     return op.Add(op.Mul(p.x, stored(affine.scale, dtype)), stored(affine.shift, dtype))
 
 

@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 from graphwright.core.model import Node
 from graphwright.passes.rewrite.proposal import Value, op
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.matching import LARGE_CONSTANT, is_close, offset, scaling, with_scalar
+from graphwright.passes.rules.matching import (
+    LARGE_CONSTANT,
+    is_close,
+    modest_scaling,
+    offset,
+    with_scalar,
+)
 
 Polynomial = Mapping[int, float]
 """From each power of one tensor to its coefficient."""
@@ -38,7 +44,7 @@ def product_at(graph: GraphView, root: Node) -> Product:
     product = Product(nodes=[root])
     for node in product.nodes:  # The list grows as we go.
         operands = node.inputs
-        if scaled := scaling(graph, node):
+        if scaled := modest_scaling(graph, node):
             operands = (scaled[0],)
             product.coefficient *= scaled[1]
         elif node.op != "Mul":
@@ -74,6 +80,8 @@ def polynomial(graph: GraphView, name: str, of: str, depth: int = _MAX_DEPTH) ->
         return None
     if node.op in ("Add", "Sub"):
         sign = 1 if node.op == "Add" else -1
+        if any(left[power] * sign * right[power] < 0 for power in left.keys() & right.keys()):
+            return None  # Terms that cancel lose digits, and make NaN of infinity.
         return {power: left.get(power, 0) + sign * right.get(power, 0) for power in {*left, *right}}
     if node.op in ("Mul", "Neg"):
         return _times(left, right)

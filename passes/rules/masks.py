@@ -17,6 +17,7 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Value, op
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.broadcasting import fill_of
+from graphwright.passes.rules.matching import with_constant
 
 Range = tuple[float, float]
 
@@ -73,6 +74,46 @@ def with_same_meaning(mask: Value, lowest: float, *, zeroes_nan: bool) -> Value:
     # The difference is NaN in a row that is all minus infinity, and 0 in any other.
     top = op.ReduceMax(mask, axes=[-1])
     return op.Add(safe, op.Sub(top, top))
+
+
+def closed_where_nan(mask: Value) -> Value:
+    """Masks the whole of each row that holds NaN or infinity, whose weights would all be NaN."""
+    infinity = Tensor.of(np.float32(np.inf))
+    is_sound = op.ReduceMin(op.Less(mask, infinity), axes=[-1])
+    return op.Where(is_sound, mask, op.Neg(infinity))
+
+
+def share_nan(graph: GraphView, *names: str) -> bool:
+    """Whether all are projections of one normalized tensor.
+
+    Each row of that is either of modest size, or makes its row of every projection NaN.
+    """
+    sources = {_projected_from(graph, name) for name in names}
+    norm = graph.producer(sources.pop(), "LayerNormalization", "RMSNormalization")
+    return not sources and norm is not None and all(map(graph.constant, norm.inputs[1:]))
+
+
+def _projected_from(graph: GraphView, name: str) -> str:
+    """What a constant weight multiplies to give this tensor, in any layout; or else ""."""
+    is_projected = is_cut = False
+    for _ in range(_MAX_DEPTH):
+        node = graph.producer(name)
+        if node is None:
+            break
+        above = node.inputs[0] if node.inputs else ""
+        if node.op in ("MatMul", "Gemm") and all(map(graph.constant, node.inputs[1:])):
+            is_projected, is_cut = True, False
+        elif node.op == "Split" and not is_projected:
+            # A cut across the projection's columns leaves a part of every row.
+            if graph.call(node).axis(0) != graph.rank(name) - 1:
+                return ""
+            is_cut = True
+        elif node.op in ("Add", "Mul") and (found := with_constant(graph, node)):
+            above = found[0]
+        elif node.op not in RESHAPING and (node.op != "Transpose" or is_cut):
+            break
+        name = above
+    return name if is_projected else ""
 
 
 def has_no_full_row(graph: GraphView, name: str) -> bool:

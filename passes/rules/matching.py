@@ -7,7 +7,7 @@ import numpy as np
 
 from graphwright.core import dtypes
 from graphwright.core.model import Node
-from graphwright.core.operators import BROADCASTING, COMMUTATIVE, COMPARISONS, RESHAPING, UNARY
+from graphwright.core.operators import BROADCASTING, COMMUTATIVE, UNARY
 from graphwright.core.shapes.call import known
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.tensor import Tensor
@@ -16,11 +16,10 @@ from graphwright.passes.rewrite.view import GraphView
 
 LARGE_CONSTANT = 1e3
 """Beside a constant larger than this, a float loses digits that the model may mean to lose."""
+_MODEST_FACTORS = (1e-4, 1e4)
+"""A factor outside this range may be there to keep some value from overflowing."""
 _DIGITS = {dtypes.FLOAT16: 1e-3, dtypes.FLOAT: 5e-6, dtypes.DOUBLE: 1e-7}
 """How far a constant such as 1/6 may lie from its true value, having been typed or rounded."""
-_STEPS = COMPARISONS | {"Ceil", "Floor", "Mod", "QuantizeLinear", "Round", "Sign"}
-_CARRIERS = RESHAPING | {"Abs", "Add", "Cast", "Clip", "Div", "Max", "Min", "Mul", "Neg", "Sub"}
-_STEP_DISTANCE = 4
 _HALF_CLIP_OPSET = 12
 
 
@@ -71,6 +70,12 @@ def scaling(graph: GraphView, node: Node | None) -> tuple[str, float] | None:
     return found[0], found[1] if node.op == "Mul" else 1 / found[1]
 
 
+def modest_scaling(graph: GraphView, node: Node | None) -> tuple[str, float] | None:
+    """Like `scaling`, for a factor that may be moved elsewhere."""
+    found = scaling(graph, node)
+    return found if found and _MODEST_FACTORS[0] < abs(found[1]) < _MODEST_FACTORS[1] else None
+
+
 def offset(graph: GraphView, node: Node | None) -> tuple[str, float] | None:
     """For x plus or minus one number: x and what is added."""
     if node is None or node.op not in ("Add", "Sub") or not (found := with_scalar(graph, node)):
@@ -98,20 +103,6 @@ def keeps_shape(graph: GraphView, node: Node, name: str) -> bool:
         return True
     others = (graph.fact(other) for other in node.inputs if other != name)
     return all(fact.size == 1 and (fact.rank or 0) <= len(shape or ()) for fact in others)
-
-
-def feeds_a_step(graph: GraphView, name: str) -> bool:
-    """Whether the value is soon rounded or compared, where its last bit can decide everything."""
-    frontier = [name]
-    for _ in range(_STEP_DISTANCE):
-        readers = [node for tensor in frontier for node in graph.readers(tensor)]
-        if any(
-            node.op in _STEPS or (node.op == "Cast" and not is_float(graph, node.output))
-            for node in readers
-        ):
-            return True
-        frontier = [node.output for node in readers if node.op in _CARRIERS][:_STEP_DISTANCE]
-    return False
 
 
 def uniform_value(tensor: Tensor | None) -> float | None:

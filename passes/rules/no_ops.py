@@ -144,7 +144,7 @@ def drop_neutral_operand(node: Node, graph: GraphView) -> Proposal:
     """Adding 0, or multiplying or dividing by 1, changes no value.
 
     The constant must be exactly neutral, and must not stretch the other operand to a larger
-    shape. Adding 0 does turn -0.0 into 0.0, so it stays before a division, where that shows.
+    shape. Adding 0 does turn -0.0 into 0.0, so it stays wherever a later division shows that.
     """
     if node.op == "Pow" and not is_float(graph, node.output):
         return None  # Runtimes raise integers in floating point, which rounds the large ones.
@@ -152,15 +152,10 @@ def drop_neutral_operand(node: Node, graph: GraphView) -> Proposal:
         if uniform_value(graph.constant(other)) == _NEUTRAL[node.op]:
             if not keeps_shape(graph, node, variable):
                 return Decline("the constant changes no value, but may change the shape")
-            if node.op in ("Add", "Sub") and _is_divided_by(graph, node.output):
-                return Decline("it may turn -0.0 into 0.0, which changes the sign of a quotient")
+            if node.op in ("Add", "Sub", "Pow"):
+                graph.sensitivity.require_zero_sign_hidden(node.output)
             return Replace(node, by=variable)
     return None
-
-
-def _is_divided_by(graph: GraphView, name: str) -> bool:
-    divisions = graph.readers(name, "Div", "Reciprocal") if is_float(graph, name) else ()
-    return any(node.inputs[-1] == name for node in divisions)
 
 
 @rule(
@@ -197,6 +192,7 @@ def drop_unit_pool(node: Node, graph: GraphView) -> Proposal:
     sizes = (*node.attributes["kernel_shape"], *node.attributes.get("strides", ()))
     if set(sizes) != {1} or any(node.attributes.get("pads", ())):
         return None
+    graph.sensitivity.require_zero_sign_hidden(node.output)
     return Replace(node, by=node.inputs[0])
 
 

@@ -242,7 +242,8 @@ def fuse_instance_norm(node: Node, graph: GraphView) -> Proposal:
 @rule(
     root="Reshape",
     priority=Priority.MIDDLE,
-    accuracy="rounding",
+    accuracy="approximate",
+    off_because="runtimes compute its variance as E[x²] - E[x]², which a large mean ruins",
     example=Example(
         inputs="float[2,4,3] x",
         constants="""int64[3] groups = {0, 2, -1}, int64[3] back = {2, 4, 3},

@@ -98,7 +98,7 @@ def unflatten_product(node: Node, graph: GraphView) -> Proposal:
     is_turned = product.attributes.get("transB")
     gains_anyway = is_turned and result == wanted and graph.is_private(flat.output)
     restored = reshaped(graph, value, result, wanted, node)
-    return Replace(node, by=restored, only_if_smaller=not gains_anyway)
+    return Replace(node, by=restored, only_if_smaller=not gains_anyway, rounds=[product.output])
 
 
 def _product_above(graph: GraphView, name: str) -> tuple[Node, list[tuple[Node, str]]]:

@@ -9,7 +9,7 @@ from graphwright.core.shapes.dims import product
 from graphwright.passes.rewrite.proposal import Proposal, Replace, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, rule
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.matching import feeds_a_step, is_close, scaling
+from graphwright.passes.rules.matching import is_close, scaling
 from graphwright.passes.rules.reshaping import reshaped_by_constant
 
 
@@ -28,6 +28,7 @@ def drop_unit_reduction(node: Node, graph: GraphView) -> Proposal:
     shape, axes = graph.shape(data), reduced_axes(graph.call(node))
     if any(shape[axis] != 1 for axis in axes):
         return None
+    graph.sensitivity.require_zero_sign_hidden(node.output)
     wanted = graph.shape(node.output)
     return Replace(node, by=known(reshaped_by_constant(graph, data, shape, wanted)))
 
@@ -74,7 +75,6 @@ def sum_to_mean(node: Node, graph: GraphView) -> Proposal:
     data, axes = total.inputs[0], reduced_axes(graph.call(total))
     count = product(graph.shape(data)[axis] for axis in axes)
     require(bool(axes) and graph.dtype(data) == dtypes.FLOAT)
-    require(not feeds_a_step(graph, node.output))
     if not isinstance(count, int) or not is_close(factor * count, 1, dtypes.FLOAT):
         return None
     mean = op.ReduceMean(data, axes=axes, keepdims=total.attributes.get("keepdims"))

@@ -13,12 +13,15 @@ from graphwright.core.shapes.layout import split_sizes
 from graphwright.passes.rewrite.proposal import New, Proposal, Replace, Value, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.affine import optional_bias, scaled_weight, stored
-from graphwright.passes.rules.matching import feeds_a_step, other_input, scaling, with_constant
+from graphwright.passes.rules.affine import (
+    optional_bias,
+    require_no_cancellation,
+    scaled_weight,
+    stored,
+)
+from graphwright.passes.rules.matching import modest_scaling, other_input, with_constant
 
 _MAX_DISTANCE = 8
-_MODEST = (1e-4, 1e4)
-"""A factor outside this range may be there to keep some value from overflowing."""
 
 
 @rule(
@@ -38,12 +41,10 @@ def carry_scale_to_weights(node: Node, graph: GraphView) -> Proposal:
 
     This is how the scale of attention scores ends up in the weights of the queries.
     """
-    source, factor = known(scaling(graph, node))
-    if graph.dtype(source) == dtypes.FLOAT16 or not _MODEST[0] < abs(factor) < _MODEST[1]:
+    source, factor = known(modest_scaling(graph, node))
+    if graph.dtype(source) == dtypes.FLOAT16:
         return None
-    if feeds_a_step(graph, node.output):
-        return None
-    carrier = _Carrier(graph)
+    carrier = _Carrier(graph, node.output)
     result = carrier.scaled(source, np.asarray(factor), _MAX_DISTANCE)
     return Replace(
         [node.output, *carrier.others], by=[result, *carrier.others.values()], only_if_smaller=True
@@ -53,6 +54,7 @@ def carry_scale_to_weights(node: Node, graph: GraphView) -> Proposal:
 @dataclass
 class _Carrier:
     graph: GraphView
+    result: str
     others: dict[str, Value] = field(default_factory=dict)
     """The other pieces of a Split on the way, which keep their values."""
 
@@ -66,8 +68,7 @@ class _Carrier:
         if node.op == "Add":
             variable, constant = known(with_constant(graph, node))
             require(graph.shape(variable) == graph.shape(name))
-            bias = optional_bias(graph, other_input(node, variable)) * factor
-            addend = stored(bias, constant.dtype)
+            addend = stored(self._bias(other_input(node, variable), factor), constant.dtype)
             return op.Add(self.scaled(variable, factor, distance - 1), addend)
         require(not factor.ndim)
         if node.op in RESHAPING or node.op == "Transpose":
@@ -88,9 +89,16 @@ class _Carrier:
         graph = self.graph
         require(not factor.ndim or (node.op == "MatMul" and graph.rank(node.inputs[1]) == 2))
         require(node.inputs[0] != node.inputs[1])
-        bias = optional_bias(graph, node.input(2)) * factor
+        bias = self._bias(node.input(2), factor)
         addend = stored(bias, graph.dtype(node.output)) if node.input(2) else None
         return rebuilt(node, node.inputs[0], scaled_weight(graph, node.inputs[1], factor), addend)
+
+    def _bias(self, name: str, factor: Array) -> Array:
+        bias = optional_bias(self.graph, name)
+        scaled: Array = bias * factor
+        for terms in (bias, scaled):
+            require_no_cancellation(self.graph, self.result, terms)
+        return scaled
 
     def _in_piece(self, split: Node, piece: str, factor: Array, distance: int) -> Value:
         call = self.graph.call(split)

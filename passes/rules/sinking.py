@@ -18,6 +18,8 @@ from graphwright.passes.rewrite.view import GraphView
 _MAX_REGION = 256
 _ALL_INPUTS = operators.BROADCASTING | {"Concat", "PRelu"}
 _FIRST_INPUT = operators.UNARY | operators.REDUCTIONS | {"Clip", "Pad", "Slice", "Softmax", "Split"}
+_SUMMING = operators.REDUCTIONS | {"Softmax"}
+"""In another layout they take their terms in another order."""
 _SOFTMAX_ON_ONE_AXIS = 13
 
 
@@ -157,9 +159,9 @@ class _Region:
                     perm = [self.perm[axis] for axis in self.graph.call(reader).permutation()]
                     replacements[reader.output] = _transposed(value, perm)
         why = f"{len(self.nodes)} nodes change their layout, which saves {self.saving()} Transpose."
-        return Replace(
-            list(replacements), by=list(replacements.values()), only_if_smaller=True, why=why
-        )
+        sums = [node.output for node in self.nodes.values() if node.op in _SUMMING]
+        new = list(replacements.values())
+        return Replace(list(replacements), by=new, only_if_smaller=True, rounds=sums, why=why)
 
     def _brought_in(self, name: str) -> Value:
         graph = self.graph

@@ -12,14 +12,16 @@ from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.affine import (
     AFFINE_OPS,
+    SMALL_TERM,
     Affine,
     affine_of,
     optional_bias,
+    require_no_cancellation,
     scaled_weight,
     small_constant,
     stored,
 )
-from graphwright.passes.rules.matching import feeds_a_step, with_constant
+from graphwright.passes.rules.matching import with_constant
 
 _BY_CHANNEL = ("BatchNormalization", "InstanceNormalization", "GroupNormalization")
 _BY_LAST_AXIS = ("LayerNormalization", "RMSNormalization")
@@ -27,7 +29,7 @@ _PER_CHANNEL_GROUP_NORM = 21
 _GATES = frozenset({"Erf", "Sqrt", "Tanh"})
 _ARITHMETIC = frozenset({"Add", "Cast", "Div", "Mul", "Reciprocal"})
 _PATTERN_DEPTH = 4
-_LARGE_SHIFT = 16
+_DELICATE = "the shift is so large or so small that the order of rounding may matter"
 
 
 def _layer_before(graph: GraphView, node: Node, *ops: str) -> tuple[Node, Affine]:
@@ -38,11 +40,17 @@ def _layer_before(graph: GraphView, node: Node, *ops: str) -> tuple[Node, Affine
     require(len(layer.outputs) == 1)
     require(layer.op == "Add" or graph.constant(layer.inputs[1]) is not None)
     graph.require_private(affine.source)
-    if feeds_a_step(graph, node.output):
-        raise Decline("its result is rounded or compared, where the last bit matters")
     if affine.has_delicate_shift:
-        raise Decline("the shift is so large or so small that the order of rounding may matter")
+        raise Decline(_DELICATE)
+    require_no_cancellation(graph, node.output, affine.largest_term)
     return layer, affine
+
+
+def _scaled_bias(graph: GraphView, node: Node, layer: Node, scale: Array) -> Array:
+    """The layer's own bias, once `node` has scaled it."""
+    bias: Array = optional_bias(graph, layer.input(2)) * layer.attributes.get("beta", 1) * scale
+    require_no_cancellation(graph, node.output, bias)
+    return bias
 
 
 @rule(
@@ -76,7 +84,7 @@ def fold_into_conv(node: Node, graph: GraphView) -> Proposal:
     else:
         by_input = np.repeat(scale.reshape(groups, -1), weight.shape[0] // groups, axis=0)
         factor = by_input.reshape(*weight.shape[:2], *spatial)
-    bias = optional_bias(graph, conv.input(2)) * scale + shift
+    bias = _scaled_bias(graph, node, conv, scale) + shift
     filters = scaled_weight(graph, conv.inputs[1], factor)
     addend = stored(bias, weight.dtype) if np.any(bias) else None
     return Replace(node, by=rebuilt(conv, conv.inputs[0], filters, addend))
@@ -99,7 +107,7 @@ def fold_into_gemm(node: Node, graph: GraphView) -> Proposal:
     gemm, affine = _layer_before(graph, node, "Gemm")
     weight, is_turned = known(graph.constant(gemm.inputs[1])), gemm.attributes.get("transB", 0)
     scale, shift = affine.along(1, 2, weight.shape[0 if is_turned else 1])
-    bias = optional_bias(graph, gemm.input(2)) * gemm.attributes.get("beta", 1) * scale + shift
+    bias = _scaled_bias(graph, node, gemm, scale) + shift
     matrix = scaled_weight(graph, gemm.inputs[1], scale[:, None] if is_turned else scale)
     addend = stored(bias, weight.dtype) if gemm.input(2) or affine.shifts else None
     return Replace(node, by=rebuilt(gemm, gemm.inputs[0], matrix, addend, beta=None))
@@ -125,6 +133,7 @@ def fold_into_matmul(node: Node, graph: GraphView) -> Proposal:
     if product.op == "Add":
         product, bias = _layer_before(graph, product, "MatMul")
         affine = bias.then(affine)
+        require_no_cancellation(graph, node.output, affine.largest_term)
     weight = known(graph.constant(product.inputs[1]))
     require(weight.rank == 2 and affine.scales)
     require(graph.shape(product.output) == graph.shape(node.output))
@@ -169,7 +178,7 @@ def fold_into_normalization(node: Node, graph: GraphView) -> Proposal:
     require(gain.ndim == 1 and graph.shape(norm.inputs[0])[axis : axis + 1] == gain.shape)
     scale, shift = affine.along(axis, rank, gain.size)
     dtype = graph.dtype(norm.inputs[1])
-    bias = optional_bias(graph, norm.input(2)) * scale + shift
+    bias = _scaled_bias(graph, node, norm, scale) + shift
     addend = stored(bias, dtype) if norm.input(2) or affine.shifts else None
     data, _, *others = norm.inputs
     return Replace(node, by=rebuilt(norm, data, stored(gain * scale, dtype), addend, *others[1:]))
@@ -199,10 +208,11 @@ def fold_into_next_layer(node: Node, graph: GraphView) -> Proposal:
     affine = known(affine_of(graph, before))
     if graph.shape(affine.source) != graph.shape(before.output) or _ends_a_pattern(graph, before):
         return None
-    if affine.shifts and np.abs(affine.shift).max() > _LARGE_SHIFT:
-        return Decline("the shift is large, and subtracting it later would lose digits")
-    if weight.dtype != dtypes.FLOAT or feeds_a_step(graph, node.output):
+    if weight.dtype != dtypes.FLOAT:
         return None
+    if affine.has_delicate_shift:
+        return Decline(_DELICATE)
+    require_no_cancellation(graph, node.output, affine.largest_term, SMALL_TERM)
     build = _conv_after if node.op == "Conv" else _product_after
     return Replace(node, by=build(graph, node, affine, weight))
 
@@ -220,8 +230,9 @@ def _conv_after(graph: GraphView, conv: Node, affine: Affine, weight: Tensor) ->
         pads_itself = conv.attributes.get("auto_pad", "").startswith("SAME") and max(kernel) > 1
         if pads_itself or any(conv.attributes.get("pads", ())):
             raise Decline("the convolution pads with zeros, which were not shifted")
-        moved = (weight.numpy() * shift).reshape(filters, -1).sum(axis=1)
-        bias = stored(optional_bias(graph, conv.input(2)) + moved, weight.dtype)
+        moved = (weight.numpy() * shift).reshape(filters, -1)
+        require_no_cancellation(graph, conv.output, np.abs(moved).sum(axis=1), SMALL_TERM)
+        bias = stored(optional_bias(graph, conv.input(2)) + moved.sum(axis=1), weight.dtype)
     return rebuilt(conv, affine.source, scaled_weight(graph, conv.inputs[1], scale), bias)
 
 

@@ -15,12 +15,12 @@ from graphwright.core.shapes.infer import infer_shapes
 from graphwright.core.targets import load_target
 from graphwright.passes.rewrite.rule import MALFORMED
 from graphwright.passes.rewrite.run import Settings, rewrite
-from graphwright.passes.rules.catalogue import BUILT_IN, SLOWER_ON_CPU
+from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE
 from graphwright.tests.passes.fuzz import runs
 from graphwright.tests.passes.fuzz.graphs import declare_outputs
 from graphwright.tests.passes.fuzz.truth import Witness
 
-_DEFAULT = [rule for rule in BUILT_IN if rule.is_default or rule.name in SLOWER_ON_CPU]
+_DEFAULT = [rule for rule in BUILT_IN if rule.is_default or rule.name in FOR_A_DEVICE]
 _NOT_APPROXIMATE = [rule for rule in BUILT_IN if rule.accuracy != "approximate"]
 _ROUNDING = {rule.name for rule in BUILT_IN if rule.accuracy == "rounding"}
 # The runtime has other kernels for constant weights and in other opsets, which sum in other orders.
