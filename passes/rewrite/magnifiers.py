@@ -82,9 +82,11 @@ def _may_be_negative_power(editor: Editor, node: Node, base: str) -> bool:
 def _is_step(editor: Editor, node: Node, name: str) -> bool:
     result = editor.fact(node.outputs[0]).dtype
     if node.op in _CASTS:
-        # In a wider type, the last bit of a float16 is a visible error.
-        widens_half = editor.fact(name).dtype == dtypes.FLOAT16 != result
-        return result not in dtypes.FLOATS or widens_half
+        source = editor.fact(name).dtype
+        if not dtypes.FLOATS.issuperset([source, result]):
+            return True
+        # In a wider type, the last bit of a narrow one is a visible error.
+        return dtypes.bit_width(result) > dtypes.bit_width(source)
     gives_indices = node.op == "MaxPool" and any(node.outputs[1:])
     return node.op in _STEPS or gives_indices or (node.op in _SAMPLING and name in node.inputs[1:])
 

@@ -15,6 +15,7 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.affine import SMALL_TERM, require_no_cancellation
 from graphwright.passes.rules.expressions import (
     Product,
     is_polynomial,
@@ -157,6 +158,7 @@ def fuse_hard_sigmoid(node: Node, graph: GraphView) -> Proposal:
         x, start = plus_number(graph, clip.inputs[0])
         height, alpha, beta = _ramp(graph, clip, 1, start)
         if is_close(product.coefficient * height, 1, graph.dtype(x)):
+            require_no_cancellation(graph, node.output, np.array([start, beta]), SMALL_TERM)
             fused = product.times_the_rest(op.HardSigmoid(x, alpha=alpha, beta=beta), gate)
             return Replace(node, by=fused, absorbing=[clip], only_if_smaller=True)
     return None

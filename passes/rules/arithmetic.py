@@ -1,6 +1,7 @@
 """Algebra on element-wise nodes."""
 
 import math
+from itertools import accumulate
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from graphwright.passes.rules.affine import (
 )
 from graphwright.passes.rules.evaluation import ELEMENTWISE, in_numpy
 from graphwright.passes.rules.matching import (
+    LARGE_CONSTANT,
     clip_limits,
     either_way,
     is_float,
@@ -64,7 +66,7 @@ def gather_constants(node: Node, graph: GraphView) -> Proposal:
     require(graph.shape(whole.source) == graph.shape(node.output))
     dtype = graph.dtype(node.output)
     is_safe = dtype != dtypes.FLOAT16 and all(map(_is_modest, links))
-    if not is_safe:
+    if not is_safe or _may_overflow_midway(links):
         return Decline("the order of rounding may matter here")
     for terms in (whole.largest_term, *(link.shift for link in links)):
         require_no_cancellation(graph, node.output, terms, SMALL_TERM)
@@ -87,6 +89,12 @@ def _chain_above(graph: GraphView, node: Node) -> tuple[list[Affine], Affine]:
         if len(links) > whole.node_count:
             break
     return links, whole
+
+
+def _may_overflow_midway(links: list[Affine]) -> bool:
+    """Whether the values are scaled far up, and then down again."""
+    scales = list(accumulate((np.abs(link.scale) for link in reversed(links)), np.multiply))
+    return any(np.any(scale > LARGE_CONSTANT * np.maximum(1, scales[-1])) for scale in scales)
 
 
 def _is_modest(link: Affine) -> bool:

@@ -1,8 +1,9 @@
 """Makes an additive attention mask fit for the Attention operator, with the same meaning.
 
-Runtimes take a row that is masked throughout, by the lowest float or by minus infinity, to mean
-"attend to nothing" and give zeros. A plain Softmax gives equal weights for the one and NaN for
-the other.
+ONNX Runtime takes a row that is masked throughout, by the lowest float or by minus infinity, to
+mean "attend to nothing" and gives zeros. A plain Softmax gives equal weights for the one and NaN
+for the other. tract's kernel gives zeros from -100,000 down, which no mask can make up for: only
+a far lower one swallows the scores.
 """
 
 import math

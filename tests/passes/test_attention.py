@@ -11,6 +11,11 @@ QKV = "float[B,2,S,4] q, float[B,2,S,4] k, float[B,2,S,4] v"
 CONSTANTS = f"""float two = {{2}}, float zero = {{0}}, float one = {{1}},
     float lowest = {{{LOWEST}}},
     float never = {{-inf}}, float low = {{-10000}}, int64[2] middle = {{1, 2}}"""
+PROJECTED = "n = LayerNormalization(x, gain)  q = MatMul(n, a)  k = MatMul(n, c)  v = MatMul(n, e)"
+WEIGHTS = "float[4] gain = {1, 2, 1, 2}, " + ", ".join(
+    f"float[4,4] {name} = {{{str(np.sin(np.arange(16) + ord(name)).round(2).tolist())[1:-1]}}}"
+    for name in "ace"
+)
 SCORES = "kt = Transpose<perm = [0, 1, 3, 2]>(k)  raw = MatMul(q, kt)  s = Div(raw, two)"
 PLAIN = "w = Softmax(m)  y = MatMul(w, v)"
 GUARDED = "p = Softmax(m)  nan = IsNaN(p)  w = Where(nan, zero, p)  y = MatMul(w, v)"
@@ -34,6 +39,15 @@ def model(inputs, nodes, constants=CONSTANTS):
     return model_from(f"g ({inputs}) => (y) <{constants}> {{ {nodes} }}", opset=23, ir_version=11)
 
 
+def self_attention(mask, nodes):
+    inputs = f"float[B,2,S,4] x, {mask} mask"
+    return model(inputs, f"{PROJECTED} {SCORES} {nodes}", f"{CONSTANTS}, {WEIGHTS}")
+
+
+def has_attention(graph, feed=()):
+    return "Attention" in ops(checked(graph, inputs=feed, opset=23).model)
+
+
 def feed_for(graph, mask):
     rng, sizes = np.random.default_rng(0), {"B": 2, "S": 3}
     shapes = {port.name: [sizes.get(d, d) for d in port.shape] for port in graph.graph.inputs}
@@ -45,27 +59,47 @@ def feed_for(graph, mask):
 @pytest.mark.parametrize("name", MASKS)
 def test_a_fully_masked_row_gives_what_it_gave(name, ending):
     declared, masking = MASKS[name]
-    graph = model(f"{QKV}, {declared} mask", f"{SCORES} {masking} {ending}")
+    graph = self_attention(declared, f"{masking} {ending}")
 
     def mask(shape):
         values = np.ones(shape, declared.partition("[")[0])
         values[0], values[1, ..., 0] = 0, 0
         return values
 
-    assert "Attention" in ops(checked(graph, inputs=feed_for(graph, mask)).model)
+    feed = feed_for(graph, mask)
+    assert has_attention(graph, feed)
+    feed["x"][1, 0, 0, 0] = np.nan  # Behind the mask.
+    assert has_attention(graph, feed)
+
+
+@pytest.mark.parametrize(
+    "nodes", [f"m = Where(mask, s, lowest) {PLAIN}", f"m = Identity(s) {GUARDED}"]
+)
+def test_a_where_that_may_hide_a_nan_in_the_keys_stays(nodes):
+    assert not has_attention(model(f"{QKV}, bool[S,S] mask", f"{SCORES} {nodes}"))
+
+
+def test_attention_refuses_empty_tensors_and_so_needs_an_option():
+    graph = model(QKV, f"{SCORES} m = Identity(s) {PLAIN}")
+    result = checked(graph)
+    assert "Attention" not in ops(result.model)
+    assert "fuse-attention" in {miss.unlock.value for miss in result.near_misses if miss.unlock}
+    assert has_attention(graph)
+    assert "Attention" in ops(checked(graph, opset=23, only="fusion").model)
 
 
 @pytest.mark.parametrize("ending", [PLAIN, GUARDED], ids=["plain", "guarded"])
 def test_a_mask_that_is_an_input_may_hold_anything(ending):
-    graph = model(f"{QKV}, float[S,S] mask", f"{SCORES} m = Add(s, mask) {ending}")
+    graph = self_attention("float[S,S]", f"m = Add(s, mask) {ending}")
     rows = np.float32([[LOWEST] * 3, [-np.inf] * 3, [-np.inf, LOWEST, LOWEST]])
-    assert "Attention" in ops(checked(graph, inputs=feed_for(graph, lambda _: rows)).model)
+    assert has_attention(graph, feed_for(graph, lambda _: rows))
+    rows = np.float32([[0, np.nan, 0], [0, 0, np.inf], [0, 1, LOWEST]])
+    assert has_attention(graph, feed_for(graph, lambda _: rows))
 
 
 def test_heads_that_were_merged_into_the_batch():
     inputs = "float[N,S,4] q, float[N,4,T] kt, float[N,T,6] v, float[N,1,T] mask"
-    result = checked(model(inputs, f"raw = MatMul(q, kt)  m = Add(raw, mask) {PLAIN}"))
-    assert "Attention" in ops(result.model)
+    assert has_attention(model(inputs, f"raw = MatMul(q, kt)  m = Add(raw, mask) {PLAIN}"))
 
 
 @pytest.mark.parametrize(
@@ -88,7 +122,7 @@ def test_heads_that_were_merged_into_the_batch():
     ],
 )
 def test_what_only_looks_like_attention_stays(inputs, nodes):
-    assert "Attention" not in ops(checked(model(inputs, nodes)).model)
+    assert not has_attention(model(inputs, nodes))
 
 
 ROTATE = """a, b = Split<axis = -1, num_outputs = 2>(x)  n = Neg(b)  r = Concat<axis = -1>(n, a)
@@ -119,5 +153,4 @@ def test_rotary_embedding(inputs, angles, fuses):
 
 def test_a_mask_that_stretches_one_key_over_the_values_stays():
     inputs = "float[1,2,3,4] q, float[1,2,4,1] kt, float[1,2,6,4] v, float[3,6] mask"
-    result = checked(model(inputs, f"raw = MatMul(q, kt)  m = Add(raw, mask) {PLAIN}"))
-    assert "Attention" not in ops(result.model)
+    assert not has_attention(model(inputs, f"raw = MatMul(q, kt)  m = Add(raw, mask) {PLAIN}"))

@@ -220,6 +220,7 @@ _FUSION = {
         opset 13""",
     "fuse-hard-sigmoid": """
         Div(c, four) -> Div(c, two)
+        two = {2} -> two = {-47.6} | four = {4} -> four = {0.001}
         zero = {0} -> zero = {1}
         export c""",
     "fuse-swish": """
@@ -349,6 +350,7 @@ _ARITHMETIC = {
         Add(x, two) -> Mul(x, two)
         export t""",
     "multiply-by-reciprocal": """
+        Sqrt -> Abs
         Reciprocal(b) -> Div(two, b) | with float two = {2}
         Reciprocal(b) -> Div(one, b) | with float[1,1] one = {1}
         export t""",

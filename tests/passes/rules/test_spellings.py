@@ -29,9 +29,6 @@ SPELLINGS = {
         Pow(x, two) -> Mul(x, x)
         Reciprocal(root) -> Div(one, root) | with float one = {1}
         Mul(gain, n) -> Neg(n)""",
-    "fuse-group-norm": """
-        [2,4,3] x -> [N,1,T] image, float[4,1,1] w | Reshape(n, back) -> Reshape(n, shape) | then x = Conv(image, w)  shape = Shape(x)
-        InstanceNormalization(g, ones, zeros) -> LayerNormalization(g, unit) | with float[6] unit = {1, 1, 1, 1, 1, 1}""",
     "fuse-gelu": """
         Div(x, root) -> Mul(root, x) | {1.4142135} -> {0.70710677}
         Mul(x, g)  y = Mul(m, half) -> Mul(x, half)  y = Mul(m, g)
@@ -59,7 +56,6 @@ SPELLINGS = {
     "fuse-attention": """
         MatMul(q, kt) -> Mul(q, two) | Div(raw, two) -> MatMul(raw, kt)
         scores = Div(raw, two) -> scores = Add(raw, mask) | given float[B,1,S,T] mask
-        scores = Div(raw, two) -> first = Where(a, low, raw)  scores = Where(b, low, first) | given bool[S,T] a, bool[T] b | with float low = {-3.4028235e38}
         [B,2, -> [B, | [0, 1, 3, 2] -> [0, 2, 1]""",
     "fold-into-conv": """
         Conv(x, w) -> ConvTranspose<group = 2>(x, w) | [N,1,4] -> [N,2,4]
