@@ -80,7 +80,7 @@ def test_a_where_that_may_hide_a_nan_in_the_keys_stays(nodes):
 
 
 def test_attention_refuses_empty_tensors_and_so_needs_an_option():
-    graph = model(QKV, f"{SCORES} m = Identity(s) {PLAIN}")
+    graph = model(QKV, f"{SCORES} w = Softmax(s)  y = MatMul(w, v)")
     result = checked(graph)
     assert "Attention" not in ops(result.model)
     assert "fuse-attention" in {miss.unlock.value for miss in result.near_misses if miss.unlock}

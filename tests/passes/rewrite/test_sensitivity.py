@@ -82,7 +82,7 @@ def test_nothing_is_regrouped_before(magnifier):
     ],
 )
 def test_a_norm_or_a_size_hides_the_last_bit(nodes):
-    assert "gather-constants" in fired(f"{REGROUPED} {nodes}")
+    assert fired(f"{REGROUPED} {nodes}", only="gather-constants")
 
 
 def test_a_wide_layer_hides_the_last_bit():
