@@ -20,6 +20,8 @@ _LARGEST_TERM = 128
 """The limit beside a layer, whose result has a rounding error of that kind already."""
 _MAX_ENTRIES = 1 << 20
 _FLOAT16_LOSS = 5e-3
+_SHARE_NEAR_ZERO = 0.01
+"""Trained weights always have a few entries too close to 0 for float16 to hold their digits."""
 _TINY = 1e-4
 _EXTREME_FACTOR = 1e12
 
@@ -182,7 +184,8 @@ def _narrowed(values: Array, dtype: int) -> Array:
         raise Decline(f"the new constant would overflow {dtypes.type_name(dtype)}")
     if dtype == dtypes.FLOAT16 and values.size:
         rows = values.reshape(len(values) if values.ndim > 1 else 1, -1)
-        error = np.abs(result.reshape(rows.shape) - rows).max(axis=1)
-        if np.any(error > _FLOAT16_LOSS * np.abs(rows).max(axis=1)):
+        error = np.abs(result.reshape(rows.shape) - rows)
+        loses_a_row = np.any(error.max(axis=1) > _FLOAT16_LOSS * np.abs(rows).max(axis=1))
+        if loses_a_row or np.mean(error > _FLOAT16_LOSS * np.abs(rows)) > _SHARE_NEAR_ZERO:
             raise Decline("the new constant would be too small for float16")
     return result

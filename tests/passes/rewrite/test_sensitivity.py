@@ -128,6 +128,14 @@ def test_a_subtraction_that_keeps_digits_stays(nodes):
     assert_equivalent(graph, result, inputs={"x": near_the_mean[..., None]})
 
 
+def test_a_small_weight_does_not_underflow_float16():
+    # ONNX text gives a float16 by its bits: these are 1, 0.001 and 0.0001.
+    constants = "float16[1,2,1] w = {15360, 5145}, float16 k = {1678}"
+    graph = model("a = Conv(x, w)  y = Mul(a, k)", "float16[N,2,1] x", constants)
+    (miss,) = (m for m in optimize(graph, verify=False).near_misses if m.rule == "fold-into-conv")
+    assert "too small for float16" in miss.reason
+
+
 def test_a_users_rule_decides_for_itself():
     example = Example(inputs="float[2] x", before="y = Sum(x, x)", after="y = Add(x, x)")
 
