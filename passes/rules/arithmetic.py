@@ -133,7 +133,7 @@ def gather_integer_constants(node: Node, graph: GraphView) -> Proposal:
     priority=Priority.LOW,
     accuracy="rounding",
     example=Example(
-        inputs="float[N] a, float[N] v",
+        inputs="float[4] a, float[4] v",
         before="b = Sqrt(v)  t = Reciprocal(b)  y = Mul(a, t)",
         after="b = Sqrt(v)  y = Div(a, b)",
     ),

@@ -137,7 +137,7 @@ _LAYOUT = {
         {2, 4} -> {3, 3} | Concat<axis = 1> -> Concat<axis = 0>""",
     "take-from-concat": """
         five = {5} -> five = {4}
-        [N,2] a -> [N,M] a
+        [4,2] a -> [4,M] a
         five, one) -> five, one, two)""",
     "reshape-gather-indices": """
         axes = {1} -> axes = {0}
@@ -264,7 +264,7 @@ _FUSION = {
     "fuse-rotary-halves": """
         (first, second) -> (second, first)
         Sub(ac, bs) -> Sub(bs, ac)
-        [B,2,S,4] -> [B,S,0,4] | [B,1,S,2] -> [B,S,1,2]
+        [2,2,3,4] -> [2,3,0,4] | [2,1,3,2] -> [2,3,1,2]
         Mul(a, s) -> Mul(a, c)""",
 }
 
