@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from graphwright.api.writing import write_verified
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import TEXT_SUFFIX
 from graphwright.core.io.save import ExternalData
-from graphwright.core.io.staging import staged
+from graphwright.core.io.staging import only_writer, staged
 from graphwright.core.model import Model, Node
 from graphwright.core.names import Namer
 from graphwright.core.run.host import read_runtime_json
@@ -75,7 +76,8 @@ def write_stream_file(
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         text = _partition(named, schedule, Path(folder, "own.json"))
         path = None if output is None else Path(output).expanduser().with_suffix(SUFFIX)
-        with staged(path or Path(folder, "unkept.json")) as draft:
+        kept = path or Path(folder, "unkept.json")
+        with ExitStack() as locks, staged(kept) as draft:
             draft.write_text(text, encoding="utf-8")
             verification = write_verified(
                 work.model,
@@ -85,6 +87,8 @@ def write_stream_file(
                 require_verified=require_verified,
                 external_data=external_data,
                 compare=lambda _, candidate, **__: _compare(work, candidate, draft),
+                # No other writer may come between the model's rename and this file's.
+                before_renaming=lambda _: locks.enter_context(only_writer(kept.parent)),
             )
     return StreamFile(named, text, verification, path)
 

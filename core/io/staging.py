@@ -36,23 +36,28 @@ def staged(destination: str | os.PathLike[str], stand_in: StandIn | None = None)
             drafts.mkdir()
             replaced.mkdir()
             yield drafts / target.name
-            with _only_writer(target.parent):
+            with only_writer(target.parent):
                 _move_into_place(drafts, target, replaced, stand_in)
     except OSError as error:
         raise InputError(f"cannot write {target}: {error.strerror or error}") from error
 
 
 @contextmanager
-def _only_writer(folder: Path) -> Iterator[None]:
-    """The lock lies in the folder, since writers may share nothing else, not even a machine."""
-    lock = folder / _LOCK_NAME
-    with FileLock(lock, mode=0o666):
+def only_writer(folder: Path) -> Iterator[None]:
+    """Keep other processes and threads from renaming output into this folder. It can be nested.
+
+    The lock lies in the folder, since writers may share nothing else, not even a machine.
+    """
+    path = folder.resolve() / _LOCK_NAME
+    lock = FileLock(path, mode=0o666, is_singleton=True)
+    with lock:
         try:
             yield
         finally:
             # A waiter that gets a removed lock starts again. On Windows, filelock removes it.
-            with suppress(OSError):
-                lock.unlink()
+            if lock.lock_counter == 1:
+                with suppress(OSError):
+                    path.unlink()
 
 
 def _require_replaceable(path: Path) -> None:

@@ -11,6 +11,7 @@ from graphwright.api.writing import MismatchError, write_verified
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.core.io.save import save
+from graphwright.core.io.staging import only_writer, write_file
 from graphwright.core.tensor import Tensor
 from graphwright.tests.models import model_from
 
@@ -77,6 +78,16 @@ def test_a_second_writer_waits_until_the_first_has_renamed_both_files(path, monk
         save(scaled(model, 2).changed(ir_version=8), path)
     second[0].result()
     assert (load(path).ir_version, load(path).constants["w"].numpy()[0]) == (9, 3)
+    assert sorted(contents(path.parent)) == ["m.onnx", "m.onnx.data"]
+
+
+def test_a_folder_stays_locked_across_several_writes(path):
+    with ThreadPoolExecutor() as pool, only_writer(path.parent):
+        write_file(path, "first")
+        second = pool.submit(write_file, path, "second")
+        wait([second], timeout=0.3)
+        write_file(path, "first again")
+    assert path.read_text() == "second"
     assert sorted(contents(path.parent)) == ["m.onnx", "m.onnx.data"]
 
 
