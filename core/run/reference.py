@@ -17,6 +17,7 @@ from graphwright.core.run.session import RunError, Session, TooSlowError
 from graphwright.core.run.trials import Run
 from graphwright.core.run.verdict import OutputError, Status, Verification
 from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.units import counted
 
 Gaps = dict[str, Gap]
 """By output, for one set of inputs."""
@@ -240,7 +241,7 @@ class Reference:
             trial = worst.run.trial
             reason = f"in the output {worst.name!r}, {worst.gap.detail} (inputs: {trial.label})"
             return Verification("different", reason, outputs, counterexample=trial)
-        notes = tuple(note for name, each in by_output.items() for note in _notes(name, each))
+        notes = tuple(_notes(by_output))
         if unstable := {f.name for f in findings if f.status == "not verified"}:
             for output in outputs:
                 if output.status == "not verified" and output.name in unstable:
@@ -300,10 +301,20 @@ def _summarize(name: str, findings: list[_Finding]) -> OutputError:
     )
 
 
-def _notes(name: str, findings: list[_Finding]) -> Iterator[str]:
-    if not any(finding.gap.compared for finding in findings):
-        yield f"the output {name!r} was always empty or NaN, so only its shape was compared"
-    if any(f.status == "equal" and not f.gap.is_rounding for f in findings):
-        yield f"the output {name!r} is past its tolerance, but rounding moves the original as far"
-    if count := sum(finding.status == "not verified" for finding in findings):
-        yield f"the output {name!r} was too unstable to judge on {count} of the sets of inputs"
+def _notes(by_output: Mapping[str, list[_Finding]]) -> Iterator[str]:
+    """One of each kind, since a decoder has dozens of outputs."""
+    empty = [name for name, each in by_output.items() if not any(f.gap.compared for f in each)]
+    findings = [finding for each in by_output.values() for finding in each]
+    excused = [f.name for f in findings if f.status == "equal" and not f.gap.is_rounding]
+    unstable = [f.name for f in findings if f.status == "not verified"]
+    if empty:
+        yield f"only shapes were compared in {_named(empty)}: the values were always empty or NaN"
+    if excused:
+        yield f"past the tolerance in {_named(excused)}, but rounding moves the original as far"
+    if unstable:
+        yield f"the original was at times too unstable to judge in {_named(unstable)}"
+
+
+def _named(outputs: Sequence[str]) -> str:
+    first, *others = dict.fromkeys(outputs)
+    return f"the output {first!r}" + (f" and {counted(len(others), 'other')}" if others else "")

@@ -60,8 +60,15 @@ class Draft:
         return name
 
     def store(self, name: str, tensor: Tensor, graph: GraphId) -> None:
+        statistics = self.editor.protection.statistics
+        if statistics and tensor.fingerprint in statistics and not self._was_stored(name):
+            raise Decline("the new constant would equal statistics that training updates in place")
         self.stored[name] = Stored(graph, tensor)
         self.learn(name, Fact.of(tensor))
+
+    def _was_stored(self, name: str) -> bool:
+        producer = self.editor.producers.get(name)
+        return producer.op == "Constant" if producer else name in self.editor.contents.initializers
 
     def learn(self, name: str, fact: Fact) -> None:
         """A name that exists already must keep its type and shape."""

@@ -23,6 +23,8 @@ class Protection:
     """All three."""
     upstream: Mapping[NodeId, str] = field(default_factory=dict)
     """The nodes before a boundary, each with a boundary tensor that it leads to."""
+    statistics: frozenset[object] = frozenset()
+    """The fingerprints of running statistics. A runtime would merge an equal constant with them."""
 
     @classmethod
     def of(cls, model: Model, keep: Iterable[str], boundary: Iterable[str]) -> Self:
@@ -34,7 +36,9 @@ class Protection:
             frozenset([*_names_used_outside_graphs(model), *_running_statistics(model)]) & defined
         )
         named = kept | fence | variables
-        return cls(kept, fence, variables, named, _upstream_of(model, fence))
+        stored = (model.constants.get(name) for name in _running_statistics(model))
+        statistics = frozenset(tensor.fingerprint for tensor in stored if tensor)
+        return cls(kept, fence, variables, named, _upstream_of(model, fence), statistics)
 
 
 def _names_used_outside_graphs(model: Model) -> Iterable[str]:

@@ -154,7 +154,7 @@ def test_every_step_is_a_valid_and_equivalent_model(sample, opset):
         assert_valid(at)
         assert at.node_count == history.node_counts[number]
         if number % 9 == 1:
-            assert_equivalent(model, at)
+            assert_equivalent(model, at, may_refuse_empty=opset is not None)
             stopped = optimize(model, opset=opset, stop_after=number, verify=False)
             assert encode(stopped.model) == encode(at)
 
