@@ -44,13 +44,7 @@ def attention(s, x):
     x = s.fitting(x, (3, 4), static=[-1])
     *leading, length, depth = s.shape(x)
     count = s.pick(length, s.size())
-    return _handed_out(s, _attend(s, x, *(s.input([*leading, count, depth]) for _ in range(2))))
-
-
-def _handed_out(s, y):
-    """Fusion takes scores to be finite, so a masked row's NaN must not reach the next attention."""
-    s.outputs.append(y)
-    return s.Where(s.IsNaN(y), 0, y)
+    return _attend(s, x, *(s.input([*leading, count, depth]) for _ in range(2)))
 
 
 def multi_head_attention(s, x):
@@ -63,7 +57,7 @@ def multi_head_attention(s, x):
     if times > 1:
         keys, values = (_repeated(s, name, times) for name in (keys, values))
     joined = s.Transpose(_attend(s, queries, keys, values), perm=_HEADS_FIRST)
-    return _handed_out(s, s.Reshape(joined, shape=[0, 0, s.pick(-1, shared * times * size)]))
+    return s.Reshape(joined, shape=[0, 0, s.pick(-1, shared * times * size)])
 
 
 def _projected(s, x, width):

@@ -1,13 +1,11 @@
-"""The Hypothesis strategy. It draws a recipe, which is short and rebuilds one graph exactly."""
+"""Generates a graph from a number. The same number always gives the same graph."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from random import Random
 
 import numpy as np
-from hypothesis import strategies as st
-from onnx import helper, shape_inference
+from onnx import ModelProto, helper, shape_inference
 
 from graphwright.core import dtypes
 from graphwright.core.io.load import load
@@ -16,56 +14,75 @@ from graphwright.core.shapes.fact import NOTHING_KNOWN
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.tests.models import model_from
-from graphwright.tests.passes.fuzz import attention_patterns, layout_patterns, numeric_patterns
+from graphwright.tests.passes.fuzz import (
+    attention_patterns,
+    delicate_patterns,
+    layout_patterns,
+    numeric_patterns,
+)
 from graphwright.tests.passes.fuzz.mutations import MUTATIONS, SETTINGS
 from graphwright.tests.passes.fuzz.sketch import Sketch
 
-_ANY_TYPE = (*layout_patterns.PATTERNS, *numeric_patterns.FOR_ANY_TYPE * 2)
-_PATTERNS = (*_ANY_TYPE, *numeric_patterns.FOR_FLOATS * 2, *attention_patterns.PATTERNS * 3)
-_BY_NAME = {function.__name__: function for function in (*_PATTERNS, *MUTATIONS, *SETTINGS)}
+_ANY_TYPE = (
+    *layout_patterns.PATTERNS,
+    *numeric_patterns.FOR_ANY_TYPE * 2,
+    *delicate_patterns.FOR_ANY_TYPE * 2,
+)
+_PATTERNS = (
+    *_ANY_TYPE,
+    *numeric_patterns.FOR_FLOATS * 2,
+    *delicate_patterns.FOR_FLOATS * 3,
+    *attention_patterns.PATTERNS * 3,
+)
 _EXAMPLES = {rule.name: rule.example for rule in BUILT_IN}
 _TYPES = (*[dtypes.FLOAT] * 12, dtypes.FLOAT16, dtypes.DOUBLE, dtypes.INT32, dtypes.INT64)
 _OPSETS = (*range(7, newest_runtime_opset() + 1), 11, 13, 13, 17, 18, 18, 21, 23, 23, 23, 23, 24)
+_SHARE_IN_A_SETTING = 0.3
 
 
-@dataclass(frozen=True)
-class Recipe:
-    seed: int
-    example: str = ""
-    """The rule whose example the graph starts with, if any."""
-    patterns: tuple[str, ...] = ()
-    mutations: tuple[str, ...] = ()
-    setting: str = ""
+def generate(number):
+    """A plain graph, and the same computation in the setting in which it is optimized.
 
-    def build(self):
-        """The ModelProto, or None if the mutations broke it beyond typing its outputs."""
-        random = Random(repr(self))
-        with np.errstate(all="ignore"):
-            model = self._sketch(random).proto()
-            for name in self.mutations:
-                with suppress(IndexError, ValueError, OverflowError):  # It found nothing to change.
-                    _BY_NAME[name](model, random)
-        if not declare_outputs(model):
-            return None
-        if self.setting:
-            _BY_NAME[self.setting](model, random)
-        return model
+    Both are ModelProtos. None means that the mutations left an output without a type.
+    """
+    random = Random(number)
+    example, patterns, mutations = random.choice(
+        [("", (1, 3), 0), ("", (1, 4), 2), (random.choice(list(_EXAMPLES)), (0, 1), 3)]
+    )
+    with np.errstate(all="ignore"):
+        chosen = random.choices(_PATTERNS, k=random.randint(*patterns))
+        plain = _sketch(example, chosen, random).proto()
+        for mutate in random.choices(MUTATIONS, k=random.randint(0, mutations)):
+            with suppress(IndexError, ValueError, OverflowError):  # It found nothing to change.
+                mutate(plain, random)
+    if not declare_outputs(plain):
+        return None
+    if random.random() > _SHARE_IN_A_SETTING:
+        return plain, plain
+    placed = ModelProto()
+    placed.CopyFrom(plain)
+    random.choice(SETTINGS)(placed, random)
+    return plain, placed
 
-    def _sketch(self, random):
-        if self.example:
-            sketch = Sketch(_example(self.example), dtypes.FLOAT, random)
-            x = sketch.outputs.pop()
-            sketch.dtype = sketch.facts[x].dtype or dtypes.FLOAT
-        else:
-            wants_attention = _BY_NAME[self.patterns[0]] in attention_patterns.PATTERNS
-            empty = _empty(random.choice((17, 23, 23, 24) if wants_attention else _OPSETS))
-            sketch = Sketch(empty, random.choice(_TYPES), random)
-            x = sketch.input()
-        for pattern in map(_BY_NAME.get, self.patterns):
-            if pattern in _ANY_TYPE or sketch.dtype in dtypes.FLOATS:
-                x = sketch.attempt(pattern, x)
-        sketch.outputs.append(x)
-        return sketch
+
+def _sketch(example, patterns, random):
+    """`example` names the rule whose example the graph starts with, if any."""
+    if example:
+        sketch = Sketch(_example(example), dtypes.FLOAT, random)
+        x = sketch.outputs.pop()
+        sketch.dtype = sketch.facts[x].dtype or dtypes.FLOAT
+    else:
+        wants_attention = patterns[0] in attention_patterns.PATTERNS
+        empty = _empty(random.choice((17, 23, 23, 24) if wants_attention else _OPSETS))
+        dtype = random.choice(_TYPES)
+        is_fit = patterns[0] in _ANY_TYPE or dtype in dtypes.FLOATS
+        sketch = Sketch(empty, dtype if is_fit else dtypes.FLOAT, random)
+        x = sketch.input()
+    for pattern in patterns:
+        if pattern in _ANY_TYPE or sketch.dtype in dtypes.FLOATS:
+            x = sketch.attempt(pattern, x)
+    sketch.outputs.append(x)
+    return sketch
 
 
 @cache
@@ -107,33 +124,3 @@ def _type_by_onnx(model, index):
     with suppress(shape_inference.InferenceError):
         return shape_inference.infer_shapes(model).graph.output[index].type.tensor_type.elem_type
     return dtypes.UNKNOWN
-
-
-def _names(functions):
-    return st.sampled_from([function.__name__ for function in functions])
-
-
-def _some(functions, least, most):
-    return st.lists(_names(functions), min_size=least, max_size=most).map(tuple)
-
-
-_seeds = st.integers(0, 1 << 32)
-_settings = st.just("") | _names(SETTINGS)
-recipes = st.one_of(
-    st.builds(Recipe, _seeds, patterns=_some(_PATTERNS, 1, 3)),
-    st.builds(
-        Recipe,
-        _seeds,
-        patterns=_some(_PATTERNS, 1, 4),
-        mutations=_some(MUTATIONS, 0, 2),
-        setting=_settings,
-    ),
-    st.builds(
-        Recipe,
-        _seeds,
-        example=st.sampled_from(list(_EXAMPLES)),
-        patterns=_some(_PATTERNS, 0, 1),
-        mutations=_some(MUTATIONS, 0, 3),
-        setting=_settings,
-    ),
-)

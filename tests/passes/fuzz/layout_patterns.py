@@ -150,7 +150,7 @@ def joined(s, x):
     return s.Slice(both, starts=starts, ends=ends, axes=[axis])
 
 
-def gather(s, x):
+def picked(s, x):
     axis = s.axis(x)
     length = s.shape(x)[axis]
     reach = length if isinstance(length, int) else 1
@@ -158,8 +158,11 @@ def gather(s, x):
     indices = [s.random.randrange(-reach, reach) for _ in range(s.pick(1, 2, 3))]
     indices = s.pick(indices, indices, indices[0], [indices], list(range(reach)))
     kind = s.pick(dtypes.INT64, dtypes.INT32)
-    picked = s.Gather(x, s.constant(indices, kind), axis=s.spelt(axis, s.rank(x)))
-    return s.pick(gather, unit_axes, pointwise)(s, picked)
+    return s.Gather(x, s.constant(indices, kind), axis=s.spelt(axis, s.rank(x)))
+
+
+def gather(s, x):
+    return s.pick(gather, unit_axes, pointwise)(s, picked(s, x))
 
 
 def expand(s, x):

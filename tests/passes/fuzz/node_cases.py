@@ -17,7 +17,8 @@ from graphwright.core.run.kernels import newest_runtime_opset
 from graphwright.passes.rewrite.run import rewrite
 from graphwright.passes.rules.catalogue import BUILT_IN, FUNCTIONS
 from graphwright.tests.passes.fuzz import runs
-from graphwright.tests.passes.fuzz.trial import require_none, require_sound_run
+from graphwright.tests.passes.fuzz.original import require_none
+from graphwright.tests.passes.fuzz.trial import require_sound_run
 from graphwright.tests.passes.fuzz.truth import Witness
 
 _RULES = [rule for rule in BUILT_IN if rule.is_default or rule.set == FUNCTIONS]

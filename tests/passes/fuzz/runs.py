@@ -3,12 +3,9 @@
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper
 
 _TOLERANCE = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
-_SIZES = ((2, 3, 5), (1,), (4,), (1, 4), (3, 1), (0, 2, 3, 2, 2, 2, 2, 2))
-"""A row for each run: the k-th symbol takes the k-th size."""
-_SPECIAL = (0.0, np.nan, np.inf, -np.inf, 1e30, -1e30)
+_NOISE_MARGIN = 2
 
 
 def session_for(proto, *, reuse_memory=True):
@@ -28,74 +25,39 @@ def checker_error(proto, *, full):
     return None
 
 
-def feeds_for(proto, generator):
-    """A feed for each row of sizes. Every other one overrides the float defaults."""
-    stored = {tensor.name for tensor in proto.graph.initializer}
-    for number, row in enumerate(_SIZES):
-        sizes, feed, turn = {}, {}, int(generator.integers(3)) * (0 in row)
-        for port in proto.graph.input:
-            kind = port.type.tensor_type
-            dtype = helper.tensor_dtype_to_np_dtype(kind.elem_type)
-            overrides = number % 2 and proto.ir_version > 3 and dtype.kind == "f"
-            if port.name in stored and not overrides:
-                continue
-            shape = [
-                dim.dim_value
-                if dim.HasField("dim_value")
-                else sizes.setdefault(
-                    dim.dim_param or (port.name, axis), row[(len(sizes) - turn) % len(row)]
-                )
-                for axis, dim in enumerate(kind.shape.dim)
-            ]
-            feed[port.name] = _values(generator, shape, dtype, signed=number % 2)
-        yield feed
+def distance(want, got):
+    """By element. It is infinite between NaN and a number, and 0 between other shapes."""
+    want, got = np.asarray(want, np.float64), np.asarray(got, np.float64)
+    if want.shape != got.shape:
+        return np.zeros(want.shape)
+    with np.errstate(invalid="ignore", over="ignore"):
+        apart = np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
+    return np.where((want == got) | (np.isnan(want) & np.isnan(got)), 0, apart)
 
 
-def _values(generator, shape, dtype, *, signed):
-    if dtype.kind == "f":
-        return np.asarray(generator.normal(0, 2, shape), dtype)
-    if dtype.kind == "b":
-        return np.asarray(generator.random(shape) < 0.5)
-    return np.asarray(
-        generator.integers(-3 if signed and dtype.kind == "i" else 0, 4, shape), dtype
-    )
+def difference(want, got, *, least_precise=None, noise=None):
+    """How two results differ, or None. Floats must be equal unless a float type is named.
 
-
-def with_special_values(feed, generator):
-    def spiced(array):
-        special = generator.choice(_SPECIAL, array.shape)
-        with np.errstate(over="ignore"):
-            return np.where(generator.random(array.shape) < 0.3, special, array).astype(array.dtype)
-
-    return {name: spiced(a) if a.dtype.kind == "f" else a for name, a in feed.items()}
-
-
-def nudged(feed, generator):
-    """Each float moves by a few units in its last place."""
-
-    def moved(array):
-        factor = 1 + np.finfo(array.dtype).eps * generator.integers(-4, 5, array.shape)
-        return np.asarray(array * factor, array.dtype)
-
-    return {name: moved(a) if a.dtype.kind == "f" else a for name, a in feed.items()}
-
-
-def difference(want, got, *, least_precise=None):
-    """How two results differ, or None. Floats must be equal unless a float type is named."""
+    `noise` is how far the original's own rounding moves each element.
+    """
     if isinstance(want, list):
         if not isinstance(got, list) or len(want) != len(got):
             return "the lists differ in length"
-        pairs = zip(want, got, strict=True)
-        found = (difference(a, b, least_precise=least_precise) for a, b in pairs)
+        triples = zip(want, got, noise or [None] * len(want), strict=True)
+        found = (difference(a, b, least_precise=least_precise, noise=n) for a, b, n in triples)
         return next(filter(None, found), None)
     want, got = np.asarray(want), np.asarray(got)
     if (want.dtype, want.shape) != (got.dtype, got.shape):
         return f"{want.dtype}{list(want.shape)} became {got.dtype}{list(got.shape)}"
+    if want.tobytes() == got.tobytes():
+        return None
     if want.dtype.kind == "f":
         tolerance = least_precise and max(_TOLERANCE[least_precise], _TOLERANCE[want.dtype.name])
-        want, got = want.astype(np.float64), got.astype(np.float64)
-        scale = np.clip(np.abs(want[np.isfinite(want)]).max(initial=0), 1e-2, 1e2)
-        wrong = ~np.isclose(got, want, tolerance or 0, (tolerance or 0) * scale, equal_nan=True)
+        sizes = np.where(np.isfinite(want), np.abs(want), 0).astype(np.float64)
+        allowed = (tolerance or 0) * (sizes + np.clip(sizes.max(), 1e-2, 1e2))
+        wrong = distance(want, got) > allowed + (0 if noise is None else _NOISE_MARGIN * noise)
     else:
         wrong = np.asarray(want != got)
+        if noise is not None:
+            wrong = wrong & (distance(want, got) > noise)
     return f"{want[wrong][0]} became {got[wrong][0]}" if wrong.any() else None

@@ -1,102 +1,111 @@
 """Runs many generated graphs and keeps count, instead of stopping at the first finding."""
 
 import itertools
+import signal
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 from multiprocessing import get_context
+from threading import Lock
 
-from hypothesis import HealthCheck, Phase, given, seed, settings
+from graphwright.tests.passes.fuzz.trial import Outcome, try_graph
 
-from graphwright.tests.passes.fuzz.graphs import recipes
-from graphwright.tests.passes.fuzz.trial import try_recipe
-
-_BATCH = 1000
+_NUMBERS_PER_SEED = 1_000_000
+_SECONDS_PER_GRAPH = 120
 
 
 @dataclass
 class Tally:
-    ran: int = 0
-    unstable_runs: int = 0
-    crashing_originals: int = 0
+    tried: int = 0
+    """The graphs whose original is valid."""
+    left_out: Counter = field(default_factory=Counter)
+    """The others, by the test that they failed."""
+    runs: Counter = field(default_factory=Counter)
     rules: Counter = field(default_factory=Counter)
     """In how many graphs each rule fired."""
+    verdicts: Counter = field(default_factory=Counter)
+    """Of our own verification."""
     findings: list[str] = field(default_factory=list)
+    """Each starts with the graph's number, which `try_graph` takes."""
 
     def add(self, outcome):
-        self.ran += outcome.ran
-        self.unstable_runs += outcome.unstable_runs
+        if outcome.left_out:
+            self.left_out[outcome.left_out] += 1
+        else:
+            self.tried += 1
+        if outcome.verdict:
+            self.verdicts[outcome.verdict] += 1
+        self.runs.update(outcome.runs)
         self.rules.update(outcome.rules)
 
 
-def search_until(count, first_seed):
-    """Tries different graphs until that many have run."""
-    tally, endless = Tally(), distinct_recipes(first_seed, min(count, _BATCH))
-    search(itertools.takewhile(lambda _: tally.ran + len(tally.findings) < count, endless), tally)
+def search(count, seed, *, jobs=1, verify_every=20, on_finding=lambda finding: None):
+    """Tries graphs until `count` of them were valid. No two seeds share a graph."""
+    tally, lock = Tally(), Lock()
+    numbers = itertools.count(seed * _NUMBERS_PER_SEED)
+
+    def work():
+        with _Worker() as worker:
+            while tally.tried < count:
+                number = next(numbers)
+                outcome, problem = worker.try_graph(number, number % verify_every == 0)
+                with lock:
+                    tally.add(outcome)
+                    if problem:
+                        tally.findings.append(f"{number}: {' '.join(problem.split())}")
+                        on_finding(tally.findings[-1])
+
+    with ThreadPoolExecutor(jobs) as threads:
+        for job in [threads.submit(work) for _ in range(jobs)]:
+            job.result()
     return tally
 
 
-def distinct_recipes(first_seed, batch):
-    seen = set()
-    for number in itertools.count():
-        for recipe in _draw(batch, f"{first_seed} {number}"):
-            if recipe not in seen:
-                seen.add(recipe)
-                yield recipe
+class _Worker:
+    """A process that is replaced when it dies: some odd graphs crash ONNX Runtime as they are."""
 
+    def __enter__(self):
+        self._context = get_context("forkserver")
+        self._context.set_forkserver_preload([__name__])
+        self._is_optimizing = self._context.RawValue("b")
+        self._start()
+        return self
 
-def _draw(count, batch_seed):
-    drawn = []
+    def __exit__(self, *_):
+        self._process.shutdown()
 
-    @seed(batch_seed)
-    @settings(
-        max_examples=count,
-        database=None,
-        deadline=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(recipes)
-    def keep(recipe):
-        drawn.append(recipe)
+    def _start(self):
+        self._process = ProcessPoolExecutor(1, self._context, _share, (self._is_optimizing,))
 
-    keep()
-    return drawn
-
-
-def search(pending, tally):
-    """`try_recipe(Recipe(...))` replays a finding.
-
-    The graphs run in a worker, because some odd ones crash ONNX Runtime before we touch them.
-    """
-    context = get_context("spawn")
-    is_optimizing = context.RawValue("b")
-    while True:
-        with ProcessPoolExecutor(1, context, _start_worker, (is_optimizing,)) as worker:
-            for recipe in pending:
-                try:
-                    tally.add(worker.submit(_in_worker, recipe).result())
-                except BrokenProcessPool:
-                    if is_optimizing.value:
-                        tally.findings.append(f"{recipe!r}: the result crashed the runtime")
-                    else:
-                        tally.crashing_originals += 1
-                    break
-                except Exception as error:
-                    tally.findings.append(f"{recipe!r}: {type(error).__name__}: {error}")
-            else:
-                return
+    def try_graph(self, number, verify):
+        """The outcome, and what was found, if anything."""
+        self._is_optimizing.value = False
+        try:
+            return self._process.submit(_in_worker, number, verify).result()
+        except BrokenProcessPool:
+            self._process.shutdown()
+            self._start()
+            if self._is_optimizing.value:
+                return Outcome(), "the optimizer or its result crashed or did not end"
+            return Outcome(left_out="it crashes the runtime"), None
 
 
 _shared = {}
 
 
-def _start_worker(is_optimizing):
+def _share(is_optimizing):
     _shared["is_optimizing"] = is_optimizing
 
 
-def _in_worker(recipe):
-    flag = _shared["is_optimizing"]
-    flag.value = False
-    return try_recipe(recipe, before_optimizing=lambda: setattr(flag, "value", True))
+def _in_worker(number, verify):
+    def note_optimizing():
+        _shared["is_optimizing"].value = True
+
+    signal.alarm(_SECONDS_PER_GRAPH)
+    try:
+        return try_graph(number, verify=verify, before_optimizing=note_optimizing), None
+    except Exception as error:
+        return Outcome(), f"{type(error).__name__}: {error}"
+    finally:
+        signal.alarm(0)

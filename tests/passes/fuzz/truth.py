@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import onnx
 
 from graphwright.core import dtypes
@@ -28,20 +27,12 @@ class Witness:
             onnx.ValueInfoProto(name=name) for name in self._names if name not in exported
         )
         # The runtime shares buffers by shapes that ONNX infers, and some of those are wrong.
-        self._session, self._model = session_for(opened, reuse_memory=False), model
+        self._session, self.model = session_for(opened, reuse_memory=False), model
+        self.types = {fact.dtype for fact in facts.values()}
 
     def tensors(self, feed):
         results = self._session.run(self._names, feed) if self._names else []
         return {**feed, **dict(zip(self._names, results, strict=True))}
-
-    def is_lawful(self, arrays):
-        """ONNX Runtime lets some inputs through that the standard forbids, with any result."""
-        known = {name: tensor.numpy() for name, tensor in self._model.constants.items()} | arrays
-        return all(
-            _is_lawful(node, [known[name] for name in node.inputs])
-            for node in self._model.graph.nodes
-            if known.keys() >= set(node.inputs)
-        )
 
     def falsehood(self, arrays):
         """The first thing that was inferred and is not so in this run."""
@@ -55,18 +46,6 @@ class Witness:
             if sizes.get(atom) == 0:
                 return f"{atom.text} was proved not to be 0"
         return None
-
-
-def _is_lawful(node, inputs):
-    settings = node.attributes
-    if node.op == "Concat":
-        return len({tuple(np.delete(array.shape, settings["axis"])) for array in inputs}) == 1
-    if node.op == "Reshape" and settings.get("allowzero"):
-        return not {0, -1} <= set(inputs[1])
-    if node.op == "AveragePool" and not settings.get("auto_pad", "").startswith("SAME"):
-        padding = np.reshape(settings.get("pads", (0, 0)), (2, -1)).sum(axis=0)
-        return all(padding + inputs[0].shape[2:] >= settings["kernel_shape"])
-    return True
 
 
 def _holds(fact, array, sizes):

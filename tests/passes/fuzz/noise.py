@@ -1,0 +1,98 @@
+"""Measures how far a model's own rounding can move its outputs (Monte Carlo arithmetic).
+
+A copy of the model disturbs the last bits wherever the original rounds. Inputs and constants are
+taken as exact, so a subtraction that keeps its digits keeps them in the copy too. The arithmetic
+before a step or a pole is not disturbed either: a rewrite must leave that as it is.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from graphwright.tests.passes.fuzz.runs import distance, session_for
+
+_SUMMING = {
+    *("AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"),
+    *("InstanceNormalization", "LayerNormalization", "LogSoftmax", "Softmax", "Attention"),
+    *("ReduceL2", "ReduceMean", "ReduceSum", "Resize", "Upsample"),
+}
+"""Their terms may cancel, so their error is that of operands with other last bits."""
+_ARITHMETIC = {"Add", "Div", "Mul", "Sub", "Sum"}
+_FUNCTIONS = {"Cos", "Erf", "Exp", "Log", "Pow", "Reciprocal", "Sigmoid", "Sin", "Softplus"}
+_ROUNDING = _SUMMING | _ARITHMETIC | _FUNCTIONS | {"Sqrt", "Tanh"}
+_STEPS = {
+    *("Ceil", "Floor", "Mod", "QuantizeLinear", "Round", "Sign", "Log", "Reciprocal", "Sqrt"),
+    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+}
+_SAMPLES = 16
+_LAST_PLACES = 2
+
+
+def noise_of(proto, tensors, generator):
+    """For each output, the farthest that each element moved. `tensors` are all of one run."""
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in proto.graph.initializer}
+    floats = {name: a for name, a in (stored | tensors).items() if a.dtype.kind == "f"}
+    noisy, disturbed = _with_factors(proto, floats)
+    session = session_for(noisy, reuse_memory=False)
+    feed = {port.name: tensors[port.name] for port in proto.graph.input if port.name in tensors}
+
+    def run(last_places):
+        factors = {}
+        for name, like in disturbed.items():
+            steps = generator.integers(-last_places, last_places + 1, like.shape)
+            factors[name] = np.asarray(1 + steps * np.finfo(like.dtype).eps, like.dtype)
+        return session.run(None, feed | factors)
+
+    results, samples = run(0), []
+    for _ in range(_SAMPLES):
+        with suppress(Exception):  # A size that was computed from a float has changed.
+            samples.append(run(_LAST_PLACES))
+    return [
+        np.max([distance(drawn[0], got) for got in drawn], axis=0)
+        for drawn in zip(results, *samples, strict=True)
+    ]
+
+
+def _with_factors(proto, floats):
+    """A copy with a new input for each factor, and the tensor that each multiplies."""
+    # The runtime computes float16 in float32 or not, by which nodes are neighbours.
+    has_halves = any(array.dtype == np.float16 for array in floats.values())
+    undisturbed = set() if has_halves else _before_steps(proto.graph, floats)
+    noisy, disturbed = onnx.ModelProto(), {}
+    noisy.CopyFrom(proto)
+    nodes = list(noisy.graph.node)
+    del noisy.graph.node[:]
+
+    def product(source, result, like):
+        factor, dtype = f"{result}_factor", helper.np_dtype_to_tensor_dtype(like.dtype)
+        noisy.graph.input.append(helper.make_tensor_value_info(factor, dtype, None))
+        disturbed[factor] = like
+        return helper.make_node("Mul", [source, factor], [result])
+
+    for node in nodes:
+        result, before, after = node.output[0], [], []
+        if node.op_type in _ROUNDING and result in floats and result not in undisturbed:
+            if node.op_type in _SUMMING:
+                operand, node.input[0] = node.input[0], f"{result}_operand"
+                before = [product(operand, node.input[0], floats[operand])]
+            node.output[0] = f"{result}_plain"
+            after = [product(node.output[0], result, floats[result])]
+        noisy.graph.node.extend([*before, node, *after])
+    return noisy, disturbed
+
+
+def _before_steps(graph, floats):
+    """The tensors that reach a step or a pole through arithmetic and nodes that move values."""
+    found = set()
+    for node in reversed(graph.node):
+        is_step = node.op_type in _STEPS or (
+            node.op_type == "Cast" and node.output[0] not in floats
+        )
+        carries = node.op_type in _ARITHMETIC or node.op_type not in _ROUNDING | {"Shape"}
+        if is_step or (carries and found.intersection(node.output)):
+            found.update(node.input)
+        elif node.op_type == "Div":
+            found.add(node.input[1])
+    return found

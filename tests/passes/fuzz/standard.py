@@ -1,0 +1,36 @@
+"""Runs that ONNX Runtime completes, though the standard gives them no result."""
+
+import numpy as np
+
+from graphwright.core import dtypes
+
+
+def undefined_by(model, arrays):
+    """What makes the run with these tensors undefined, or None."""
+    known = {name: tensor.numpy() for name, tensor in model.constants.items()} | arrays
+    for node in model.graph.nodes:
+        names = [name for name in node.inputs if name]
+        if known.keys() >= set(names) and (reason := _breach(node, [known[n] for n in names])):
+            return reason
+    return None
+
+
+def _breach(node, inputs):
+    settings = node.attributes
+    match node.op:
+        case "Concat":
+            if len({tuple(np.delete(array.shape, settings["axis"])) for array in inputs}) > 1:
+                return "Concat of other shapes"
+        case "Reshape":
+            if settings.get("allowzero") and {0, -1} <= set(inputs[1]):
+                return "Reshape with allowzero, 0 and -1"
+        case "AveragePool" if not settings.get("auto_pad", "").startswith("SAME"):
+            padding = np.reshape(settings.get("pads", (0, 0)), (2, -1)).sum(axis=0)
+            if any(padding + inputs[0].shape[2:] < settings["kernel_shape"]):
+                return "a window larger than its input"
+        case "Cast" if settings["to"] in dtypes.INTEGERS and inputs[0].dtype.kind == "f":
+            limits = np.iinfo(dtypes.numpy_type(settings["to"]))
+            values = inputs[0].astype(np.float64)
+            if not np.all((values > limits.min - 1) & (values < limits.max + 1)):
+                return "Cast of a float that the integer cannot hold"
+    return None
