@@ -17,7 +17,6 @@ from graphwright.tests.passes.fuzz.standard import undefined_by
 from graphwright.tests.passes.fuzz.truth import Witness
 
 _RUNTIME_CHATTER = re.compile(r".*while running |Name:.*Message: |/onnxruntime_src\S* ")
-_REUSED_BUFFER = "Shape mismatch attempting to re-use buffer"
 
 
 class Finding(AssertionError):  # noqa: N818 (It is what the search is for.)
@@ -95,7 +94,7 @@ class Original:
                 continue
             self.counts["compared"] += 1
             try:
-                got = self._outputs(session, result, feed)
+                got = session.run(None, feed.arrays)
             except Exception as error:
                 problem = self._refusal(error, feed, may_refuse_empty=may_refuse_empty)
             else:
@@ -103,15 +102,6 @@ class Original:
             if problem and not self._is_undefined(feed):
                 return f"{problem} on {feed.kind} {feed.shapes}"
         return None
-
-    def _outputs(self, session, result, feed):
-        try:
-            return session.run(None, feed.arrays)
-        except Exception as error:
-            if not (feed.has_unequal_names and _REUSED_BUFFER in str(error)):
-                raise
-        self.counts["repeated without shared buffers, which the runtime plans by axis names"] += 1
-        return runs.session_for(result, reuse_memory=False).run(None, feed.arrays)
 
     def _refusal(self, error, feed, *, may_refuse_empty):
         if feed.stretches_a_name:
