@@ -149,8 +149,8 @@ def fuse_layer_norm(node: Node, graph: GraphView) -> Proposal:
     priority=Priority.MIDDLE,
     accuracy="rounding",
     example=Example(
-        inputs="float[N,4] x, float[4] gain, float[4] bias",
-        constants="int64[1] last = {-1}, float epsilon = {0.001}",
+        inputs="float[N,4] x, float[4] bias",
+        constants="int64[1] last = {-1}, float epsilon = {0.001}, float[4] gain = {1, 2, 3, 4}",
         before="""mean = ReduceMean(x, last)  d = Sub(x, mean)  square = Mul(d, d)
             variance = ReduceMean(square, last)  v = Add(variance, epsilon)  spread = Sqrt(v)
             r = Reciprocal(spread)  k = Mul(r, gain)  a = Mul(x, k)  m = Mul(mean, k)
@@ -174,6 +174,8 @@ def fuse_expanded_layer_norm(node: Node, graph: GraphView) -> Proposal:
         shape = _trailing_shape(graph, x, axes)
         bias = shift.inputs[0]
         require(graph.shape(gain) == shape == graph.shape(bias))
+        # With an infinite gain, the two terms give NaN where the operator gives infinity.
+        require(bool(np.isfinite(known(graph.constant(gain)).numpy()).all()))
         fused = op.LayerNormalization(x, gain, bias, axis=-len(shape), epsilon=spread.epsilon)
         return Replace(node, by=fused, absorbing=[spread.mean])
     return None

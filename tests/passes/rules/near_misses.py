@@ -177,6 +177,7 @@ _FUSION = {
     "fuse-expanded-layer-norm": """
         Sub(bias, m) -> Sub(m, bias)
         Mul(mean, k) -> Mul(mean, gain)
+        Mul(r, gain) -> Mul(r, bias)
         last = {-1} -> last = {0}""",
     "fuse-rms-norm": """
         Reciprocal(root) -> Div(two, root)
