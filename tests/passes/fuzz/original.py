@@ -68,6 +68,9 @@ class Original:
                     return f"{problem} on {feed.kind} {feed.shapes}"
         return None
 
+    def has_defined_run(self):
+        return not all(self._is_undefined(feed) for feed, _ in self.runs)
+
     def keep_one_run(self, random):
         """Forgets the others, and returns the shapes of its inputs."""
         # `--shape` refuses to give one name two sizes.

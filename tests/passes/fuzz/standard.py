@@ -10,8 +10,12 @@ def undefined_by(model, arrays):
     known = {name: tensor.numpy() for name, tensor in model.constants.items()} | arrays
     for node in model.graph.nodes:
         names = [name for name in node.inputs if name]
-        if known.keys() >= set(names) and (reason := _breach(node, [known[n] for n in names])):
-            return reason
+        if known.keys() >= set(names):
+            inputs = [known[name] for name in names]
+            if node.op == "SequenceConstruct":
+                known[node.output] = inputs
+            elif reason := _breach(node, inputs):
+                return reason
     return None
 
 
@@ -20,6 +24,10 @@ def _breach(node, inputs):
     match node.op:
         case "Concat":
             if len({tuple(np.delete(array.shape, settings["axis"])) for array in inputs}) > 1:
+                return "Concat of other shapes"
+        case "ConcatFromSequence":
+            axes = [] if settings.get("new_axis") else [settings["axis"]]
+            if len({tuple(np.delete(array.shape, axes)) for array in inputs[0]}) > 1:
                 return "Concat of other shapes"
         case "Reshape":
             if settings.get("allowzero") and {0, -1} <= set(inputs[1]):

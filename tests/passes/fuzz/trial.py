@@ -56,7 +56,12 @@ def try_graph(number, *, verify=False, before_optimizing=lambda: None, show=lamb
     rules, settings = _options(original, random)
     original.add_delicate_runs()
     before_optimizing()
-    outcome = _optimize(original, rules, settings, random, show)
+    try:
+        outcome = _optimize(original, rules, settings, random, show)
+    except Finding:
+        if original.has_defined_run():
+            raise
+        return Outcome(left_out="the standard defines none of its runs")
     require_none(false_shape, "false shape")  # A wrong answer that follows from it says more.
     if verify and outcome.rules:
         if settings.opset and "raise-opset" not in outcome.rules:
