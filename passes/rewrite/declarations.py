@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from graphwright.core import dtypes
 from graphwright.core.model import MAIN, DeclaredShape, Graph, GraphId, Model, Node, Port
 from graphwright.core.order import nested_graphs
 from graphwright.core.shapes.dims import Dim, is_unknown, nominal
@@ -20,6 +21,7 @@ UPDATE_DECLARATIONS = "update-declared-shapes"
 _MAX_DECLARED = 5000
 """In a model with more nodes than this, declaring every tensor would add too much to the file."""
 _MAX_NAME = 40
+_FIRST_TYPES = dtypes.NATIVE | {dtypes.STRING}
 
 Facts = Mapping[str, Fact]
 
@@ -139,7 +141,9 @@ def _with_names_apart(model: Model, facts: Facts) -> Mapping[GraphId, Graph]:
             is_due = len(model.nodes) <= _MAX_DECLARED or _meets_names(node, ports, facts)
             for name in (name for name in node.outputs if name and name not in ports):
                 fact, old = facts.get(name, NOTHING_KNOWN), notes.get(name)
-                if fact.dtype and fact.shape and (old or (is_due and fact.static_shape is None)):
+                # A newer type may be declared only in a file of a newer IR version.
+                is_new = is_due and fact.static_shape is None and fact.dtype in _FIRST_TYPES
+                if fact.dtype and fact.shape and (old or is_new):
                     shape = tuple(map(names.of, fact.shape))
                     notes[name] = old.with_shape(shape) if old else Port.of(name, fact.dtype, shape)
                 elif old and old.shape and ambiguous.intersection(old.shape):

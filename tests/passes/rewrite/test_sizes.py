@@ -199,6 +199,15 @@ def test_an_output_whose_false_declaration_comes_to_light_is_corrected():
     assert result.graph.outputs[0].shape == (3, 2)
 
 
+def test_no_type_is_declared_that_the_file_is_too_old_for():
+    model = model_from(
+        "g (float[N] a, float[N] b) => (float[?] y, float[?] z) "
+        "{ t = Cast<to = 16>(a)  u = Cast<to = 1>(t)  y = Identity(u)  z = Neg(b) }",
+        ir_version=3,
+    )
+    onnx.checker.check_model(encode(optimize(model, verify=False).model))
+
+
 def test_a_wide_node_is_not_read_again_after_each_change_beside_it(monkeypatch):
     count, reads = 200, []
     steps = " ".join(f"m{i} = MatMul(t{i}, w)  t{i + 1} = Add(m{i}, b)" for i in range(count))
