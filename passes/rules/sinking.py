@@ -89,6 +89,9 @@ class _Region:
         data = self._data(node)
         if not data or any(graph.fact(name).rank != rank for name in node.outputs):
             return False
+        # ONNX Runtime's answer for floats among which is a NaN depends on their order.
+        if node.op in ("ReduceMax", "ReduceMin") and graph.dtype(data[0]) not in dtypes.INTEGERS:
+            return False
         if not all(graph.fact(name).rank == rank or self._is_loose(name) for name in data):
             return False
         try:

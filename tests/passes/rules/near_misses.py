@@ -147,6 +147,7 @@ _LAYOUT = {
         export t""",
     "sink-transposes": """
         Relu(sum) -> GlobalMaxPool(sum) | q = Transpose<perm = [0, 3, 1, 2]>(b) -> q = Sin(c) | given float[1,3,4,4] c
+        Relu(sum) -> ReduceMax(sum) | Add(p, q) -> Neg(p)
         export p | export q | export sum | export r""",
     "unpack-projections": """
         export t
