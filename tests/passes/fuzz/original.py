@@ -50,6 +50,7 @@ class Original:
         self.runs = self._run([*self._feeds.of_many_sizes(), self._feeds.roomy()])
         if not self.runs:
             raise InvalidError("it runs on none of the inputs")
+        self._ordinary = [run for run in self.runs if run[0].kind == "ordinary"] or self.runs[:1]
 
     def _run(self, feeds):
         completed = []
@@ -122,7 +123,11 @@ class Original:
         problem = runs.difference(want, got, least_precise=precision)
         if problem and precision:
             noise = noise_of(self._plain, self._tensors(feed), np.random.default_rng(0))
-            problem = runs.difference(want, got, least_precise=precision, noise=noise)
+            problems = (
+                runs.difference(a, b, least_precise=precision, noise=n, peak=peak)
+                for a, b, n, peak in zip(want, got, noise, self._peaks, strict=True)
+            )
+            problem = next(filter(None, problems), None)
             if not problem:
                 self.counts["within the original's own rounding error"] += 1
         return problem and f"wrong: {problem}"
@@ -139,7 +144,7 @@ class Original:
     def _is_undefined(self, feed):
         reason = undefined_by(self._plain_witness.model, self._tensors(feed))
         if reason:
-            self.counts[f"left out, as the standard defines no result: {reason}"] += 1
+            self.counts[f"left out, as they have no one right result: {reason}"] += 1
         return bool(reason)
 
     def _has_empty_tensor(self, feed):
@@ -148,6 +153,11 @@ class Original:
     def _tensors(self, feed):
         names = {port.name for port in self._plain.graph.input}
         return self._plain_witness.tensors({n: a for n, a in feed.arrays.items() if n in names})
+
+    @cached_property
+    def _peaks(self):
+        by_output = zip(*(results for _, results in self._ordinary), strict=True)
+        return [max(runs.finite_sizes(a).max(initial=0) for a in arrays) for arrays in by_output]
 
     @cached_property
     def _plain_witness(self):

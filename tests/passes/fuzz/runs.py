@@ -35,16 +35,21 @@ def distance(want, got):
     return np.where((want == got) | (np.isnan(want) & np.isnan(got)), 0, apart)
 
 
-def difference(want, got, *, least_precise=None, noise=None):
+def finite_sizes(array):
+    return np.where(np.isfinite(array), np.abs(array), 0).astype(np.float64)
+
+
+def difference(want, got, *, least_precise=None, noise=None, peak=0):
     """How two results differ, or None. Floats must be equal unless a float type is named.
 
-    `noise` is how far the original's own rounding moves each element.
+    `noise` is how far the original's own rounding moves each element. `peak` is the output's
+    largest size on ordinary inputs, whose last bits do not count even if all is near 0 here.
     """
     if isinstance(want, list):
         if not isinstance(got, list) or len(want) != len(got):
             return "the lists differ in length"
-        triples = zip(want, got, noise or [None] * len(want), strict=True)
-        found = (difference(a, b, least_precise=least_precise, noise=n) for a, b, n in triples)
+        pairs = zip(want, got, strict=True)
+        found = (difference(a, b, least_precise=least_precise) for a, b in pairs)
         return next(filter(None, found), None)
     want, got = np.asarray(want), np.asarray(got)
     if (want.dtype, want.shape) != (got.dtype, got.shape):
@@ -53,8 +58,10 @@ def difference(want, got, *, least_precise=None, noise=None):
         return None
     if want.dtype.kind == "f":
         tolerance = least_precise and max(_TOLERANCE[least_precise], _TOLERANCE[want.dtype.name])
-        sizes = np.where(np.isfinite(want), np.abs(want), 0).astype(np.float64)
-        allowed = (tolerance or 0) * (sizes + np.clip(sizes.max(), 1e-2, 1e2))
+        sizes = finite_sizes(want)
+        allowed = (tolerance or 0) * (
+            sizes + np.clip(sizes.max(), np.clip(peak / 100, 1e-2, 1), 1e2)
+        )
         wrong = distance(want, got) > allowed + (0 if noise is None else _NOISE_MARGIN * noise)
     else:
         wrong = np.asarray(want != got)

@@ -1,8 +1,10 @@
-"""Runs that ONNX Runtime completes, though the standard gives them no result."""
+"""Runs that ONNX Runtime completes, though they have no one right result."""
 
 import numpy as np
 
 from graphwright.core import dtypes
+
+_GROWING = {"Add", "Conv", "Div", "Exp", "Gemm", "MatMul", "Mul", "Pow", "ReduceSum", "Sub"}
 
 
 def undefined_by(model, arrays):
@@ -14,9 +16,19 @@ def undefined_by(model, arrays):
             inputs = [known[name] for name in names]
             if node.op == "SequenceConstruct":
                 known[node.output] = inputs
+            elif node.op in _GROWING and _overflows_half(node, inputs, known.get(node.output)):
+                return "an overflow of float16, which the runtime may compute in float32"
             elif reason := _breach(node, inputs):
                 return reason
     return None
+
+
+def _overflows_half(node, inputs, result):
+    if result is None or result.dtype != np.float16:
+        return False
+    has_zero_divisor = node.op == "Div" and not inputs[1].all()
+    are_finite = all(np.isfinite(array).all() for array in inputs)
+    return are_finite and not has_zero_divisor and np.isinf(result).any()
 
 
 def _breach(node, inputs):
