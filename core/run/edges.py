@@ -128,6 +128,8 @@ class EdgeCases:
         for base in filter(None, (self._roomy(names), self._base)):
             size = max(1, min(base.feed[name].size for name in names))
             rounds = min(math.ceil(_WANTED_ELEMENTS / size), _MOST_ROUNDS)
+            if any(landmark.partners for each in steps.values() for landmark in each):
+                rounds = max(rounds, 3)
             if bytes_:
                 rounds = max(rounds, math.ceil(_BYTE_VALUES / size))
             accepted = []
@@ -138,6 +140,7 @@ class EdgeCases:
                     else self._on_steps(base.feed[name], steps[name])
                     for name in names
                 }
+                changed |= _partners_filled(base.feed, steps, number)
                 what = "every byte" if names == bytes_ else "values on the graph's thresholds"
                 accepted.append(offer(_varied(base, what, changed)))
             if any(accepted):
@@ -187,35 +190,59 @@ class EdgeCases:
         }
         count = max(map(len, centres.values()), default=0)
         for number in range(min(count, 4) * 2 if self._is_cheap else min(count, 1)):
+            chosen = {name: [each[number % len(each)]] for name, each in centres.items() if each}
             changed = {
-                name: _blended(
-                    feed[name], each[number % len(each)].draw(self._random, feed[name].shape), True
-                )
-                for name, each in centres.items()
-                if each
+                name: _blended(feed[name], centre.draw(self._random, feed[name].shape), True)
+                for name, (centre,) in chosen.items()
             }
+            changed |= _partners_filled(feed, chosen, number)
             yield _varied(self._base, "values around the graph's means", changed)
 
     def _with_nan(self) -> Iterator[Trial]:
         """One NaN in the last place of an input, which a mask hides if it hides anything."""
         feed = self._base.feed
         floats = [name for name in self._data if feed[name].dtype.kind == "f" and feed[name].size]
-        masks = [
-            name
-            for name, value in feed.items()
-            if isinstance(value, np.ndarray) and value.ndim and name not in self._maker.flags
-            if value.dtype == bool or self._maker.kind(name) == Kind.MASK
-        ]
-        can_hide = bool(masks) or any(node.op == "Where" for node in self._model.nodes.values())
+        # Either value of a mask may be the one that hides.
+        hiding, opposite = self._masks_ending_in(False), self._masks_ending_in(True)
+        can_hide = bool(hiding) or any(node.op == "Where" for node in self._model.nodes.values())
         if not can_hide and not self._is_cheap:
             return
         for name in floats[: 8 if self._is_cheap else 2]:
             spoilt = feed[name].copy()
             spoilt.flat[-1] = np.nan
-            # Either value of a mask may be the one that hides.
-            for last in (False, True) if masks and self._is_cheap else (False,):
-                changed = {mask: _ending_in(feed[mask], last) for mask in masks}
-                yield _varied(self._base, f"a NaN in {name}", {**changed, name: spoilt})
+            for masks in (hiding, opposite) if hiding and self._is_cheap else (hiding,):
+                yield _varied(self._base, f"a NaN in {name}", {**masks, name: spoilt})
+
+    def _masks_ending_in(self, last: bool) -> dict[str, Array]:
+        """Also the inputs that a mask is made from: lengths, and integers that meet a threshold."""
+        feed, masks = self._base.feed, {}
+        for name, value in feed.items():
+            if not isinstance(value, np.ndarray) or name in self._maker.flags:
+                continue
+            pattern = np.full(value.shape, not last)
+            np.atleast_1d(pattern)[..., -1:] = last
+            if value.dtype == bool or self._maker.kind(name) == Kind.MASK:
+                masks[name] = pattern.astype(value.dtype)
+            elif self._maker.kind(name) == Kind.LENGTHS:
+                masks[name] = np.asarray(np.maximum(value - 1, 1), value.dtype)
+            elif value.dtype.kind in "iu":
+                thresholds = [m for m in self._of(feed, name) if m.feature == "threshold"]
+                for threshold in thresholds[:1]:
+                    on_it = np.rint(threshold.draw(self._random, value.shape))
+                    masks[name] = _blended(value, np.where(pattern, on_it + 1, on_it), True)
+        return masks
+
+
+def _partners_filled(
+    feed: Feed, landmarks: Mapping[str, Sequence[Landmark]], number: int
+) -> dict[str, Array]:
+    """Inputs that meet each other take turns, by round: one varies, and the rest make way."""
+    leaders = [name for name, each in landmarks.items() if any(m.partners for m in each)]
+    if not leaders or number % (len(leaders) + 1) == len(leaders):
+        return {}
+    leading = landmarks[leaders[number % (len(leaders) + 1)]]
+    partners = (partner for landmark in leading for partner in landmark.partners)
+    return {name: np.full_like(feed[name], value) for name, value in partners}
 
 
 def _groups(places: Sequence[Place]) -> Iterator[Sequence[Place]]:
@@ -246,9 +273,3 @@ def _every_byte(values: Array, number: int) -> Array:
     # Each pass starts one later, so that every value also meets every channel.
     shifted = counted + counted // _BYTE_VALUES
     return shifted.astype(values.dtype).reshape(values.shape)
-
-
-def _ending_in(mask: Array, last: bool) -> Array:
-    result = np.full_like(mask, not last)
-    result[..., -1:] = last
-    return result

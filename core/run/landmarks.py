@@ -9,7 +9,7 @@ a wrong landmark costs one useless set of inputs.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -21,6 +21,8 @@ from graphwright.core.run.roles import MOVES_FIRST_INPUT
 
 Undo = Callable[[Array], Array]
 """From a node's result to its operand, both laid out like the model's input."""
+Partners = tuple[tuple[str, float], ...]
+"""Other inputs that meet the way to a landmark, each with a value that it has to be filled with."""
 Feature = Literal["integers", "halves", "threshold", "limit", "centre"]
 
 _MOST_ELEMENTS = 1 << 18
@@ -30,6 +32,16 @@ _MOST_LANDMARKS = 64
 _LEAST_OFFSET = 4.0
 """In spreads. Ordinary inputs already lie around a centre that is nearer to 0 than this."""
 _NEAR = 0.01
+_NEUTRAL = {
+    ("Add", 0): 0.0,
+    ("Add", 1): 0.0,
+    ("Sub", 0): 0.0,
+    ("Mul", 0): 1.0,
+    ("Mul", 1): 1.0,
+    ("Div", 0): 1.0,
+}
+"""For an operand, the value of the other one under which it passes unchanged."""
+_ANY_THRESHOLD = 3.0
 
 _SELECTING = frozenset({"Concat", "Min", "Max"})
 _PASSING = MOVES_FIRST_INPUT | {
@@ -56,7 +68,7 @@ _FUNCTIONS: Mapping[str, Callable[..., Array]] = {
     "Sqrt": np.sqrt,
     "Reciprocal": np.reciprocal,
 }
-_AFFINE = frozenset({"Add", "Sum", "Sub", "Mul", "Div", "Neg", "BatchNormalization"})
+_AFFINE = frozenset({"Add", "Sum", "Sub", "Mul", "Div", "Neg"})
 _SPECIAL_AT_ZERO = frozenset(
     {("Reciprocal", 0), ("Div", 1), ("Log", 0), ("Sqrt", 0), ("Pow", 0), ("Sign", 0)}
 )
@@ -69,6 +81,7 @@ class Landmark:
     """From the input to the tensor that has the feature."""
     place: Array | float = 0.0
     """Of a threshold or a limit, in that tensor."""
+    partners: Partners = ()
 
     def draw(self, random: np.random.Generator, shape: tuple[int, ...]) -> Array:
         """Inputs that land on the feature or, for a limit or a centre, around it."""
@@ -93,7 +106,9 @@ class Landmark:
         """Which elements lie where the last bit of an input matters."""
         if self.feature in ("integers", "halves"):
             return np.ones(values.shape, bool)
-        place = self._inputs_for(laid_out(np.asarray(self.place, np.float64), values.shape))
+        # A subtraction keeps its digits only if nothing before it has rounded them.
+        exact = replace(self, path=self.path[:1]) if self.feature == "centre" else self
+        place = exact._inputs_for(laid_out(np.asarray(self.place, np.float64), values.shape))
         with np.errstate(all="ignore"):
             return np.asarray(np.abs(values - place) <= _NEAR * np.abs(place))
 
@@ -121,6 +136,7 @@ class Landmarks:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._stored = {**model.graph.initializers, **model.constants}
+        self._required = {p.name for p in model.required_inputs if p.dtype in dtypes.NATIVE}
         self._producers = {node.output: node for node in model.nodes.values()}
         self._readers: dict[str, list[tuple[Node, int]]] = defaultdict(list)
         self._aliases: dict[str, list[str]] = defaultdict(list)
@@ -163,29 +179,58 @@ class Landmarks:
     def _walk(self, start: str) -> list[Landmark]:
         found: list[Landmark] = []
         returned = {port.name for port in self._model.graph.outputs}
-        pending: list[tuple[str, tuple[Undo, ...]]] = [(start, ())]
+        pending: list[tuple[str, tuple[Undo, ...], Partners]] = [(start, (), ())]
         seen = {start, ""}
-        for name, path in pending:  # The list grows as we go.
-            onward = [(alias, path) for alias in self._aliases.get(name, ())]
+        for name, path, partners in pending:  # The list grows as we go.
+            onward = [(alias, path, partners) for alias in self._aliases.get(name, ())]
             gains = [1.0] if name in returned else []
             for node, index in self._readers.get(name, ()):
-                found.extend(self._features(node, index, path))
+                for landmark in self._features(node, index, path):
+                    found.append(replace(landmark, partners=partners + landmark.partners))
                 if self._hands_on(node, index):
                     outputs = node.outputs if node.op == "Split" else node.outputs[:1]
-                    onward.extend((output, path) for output in outputs)
+                    way = path + self._within_limits(node, path)
+                    onward.extend((output, way, partners) for output in outputs)
                     continue
                 undo = self._undo(node, index) if len(path) < _MOST_DEPTH else None
                 if undo:
-                    onward.append((node.output, (*path, undo)))
+                    onward.append((node.output, (*path, undo), partners))
+                elif len(partners) < _MOST_DEPTH and (partner := self._partner(node, index)):
+                    onward.append((node.output, path, partners + partner))
                 if not (undo and node.op in _AFFINE) and not self._model.function_called_by(node):
                     gains.append(self._gain(node))
             if gains and path:
-                found.append(Landmark("centre", (*path, _dividing_by(max(gains)))))
+                found.append(Landmark("centre", (*path, _dividing_by(max(gains))), 0.0, partners))
             if len(found) >= _MOST_LANDMARKS:
                 break
-            pending.extend((other, way) for other, way in onward if other not in seen)
-            seen.update(other for other, _ in onward)
-        return found
+            pending.extend(way for way in onward if way[0] not in seen)
+            seen.update(way[0] for way in onward)
+        return [landmark for landmark in found if start not in dict(landmark.partners)]
+
+    def _within_limits(self, node: Node, path: tuple[Undo, ...]) -> tuple[Undo, ...]:
+        """A Clip gives nothing outside its limits, so targets are wrapped round into them."""
+        low, high = (self._constant(node.input(n)) if node.op == "Clip" else None for n in (1, 2))
+        if low is None or high is None or len(path) >= _MOST_DEPTH:
+            return ()
+        least, most = low.item(0), high.item(0)
+
+        def wrapped(result: Array) -> Array:
+            is_inside = (least <= result) & (result <= most)
+            return np.where(is_inside, result, least + (result - least) % (most - least))
+
+        return (wrapped,)
+
+    def _partner(self, node: Node, index: int) -> Partners:
+        """The input that this operand is combined with, if any, at its neutral value."""
+        if (node.op, index) in _NEUTRAL and (other := self._input_behind(node.input(1 - index))):
+            return ((other, _NEUTRAL[node.op, index]),)
+        return ()
+
+    def _input_behind(self, name: str) -> str | None:
+        """The model's input whose elements the tensor holds."""
+        while (node := self._producers.get(name)) and name and node.op in MOVES_FIRST_INPUT:
+            name = node.input(0)
+        return name if name in self._required else None
 
     def _hands_on(self, node: Node, index: int) -> bool:
         if node.op == "Where":
@@ -207,6 +252,8 @@ class Landmarks:
         elif node.op in operators.COMPARISONS:
             if (threshold := self._constant(node.input(1 - min(index, 1)))) is not None:
                 yield Landmark("threshold", path, threshold)
+            elif other := self._input_behind(node.input(1 - min(index, 1))):
+                yield Landmark("threshold", path, _ANY_THRESHOLD, ((other, _ANY_THRESHOLD),))
         elif node.op in ("ThresholdedRelu", "Shrink"):
             name, default = ("lambd", 0.5) if node.op == "Shrink" else ("alpha", 1.0)
             if isinstance(place := node.attributes.get(name, default), float):
@@ -218,8 +265,6 @@ class Landmarks:
     def _undo(self, node: Node, index: int) -> Undo | None:
         if node.op in _INVERSES:
             return _INVERSES[node.op]
-        if node.op == "BatchNormalization" and index == 0:
-            return self._undo_batch_norm(node)
         if len(node.inputs) != 2 or node.op not in _AFFINE | {"Pow", "DequantizeLinear"}:
             return None
         constant = self._constant(node.inputs[1 - index])
@@ -240,21 +285,6 @@ class Landmarks:
             return np.asarray(result / other)
 
         return None if (node.op, index) == ("Pow", 1) else undo
-
-    def _undo_batch_norm(self, node: Node) -> Undo | None:
-        given = [value for name in node.inputs[1:] if (value := self._constant(name)) is not None]
-        epsilon = node.attributes.get("epsilon", 1e-5)
-        if len(given) != 4 or not isinstance(epsilon, float):
-            return None
-
-        def undo(result: Array) -> Array:
-            channels = (-1, *[1] * (result.ndim - 2))
-            scale, bias, mean, variance = (
-                laid_out(v.reshape(channels), result.shape) for v in given
-            )
-            return np.asarray((result - bias) / scale * np.sqrt(variance + epsilon) + mean)
-
-        return undo
 
     def _gain(self, node: Node) -> float:
         """Large weights after a subtraction tell of a small spread, as a small divisor does."""

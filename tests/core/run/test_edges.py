@@ -50,6 +50,12 @@ WRONG_VALUES = {
         "a = Sub(x, m)  y = MatMul(a, w)",
         "y = Gemm(x, w, c)",
     ),
+    "the mean of a sum of inputs": pair(
+        "(float[N] x, float[N] z) => (float[N] y)",
+        "float m = {47.6}, float k = {10000}, float c = {-476000}",
+        "s = Add(x, z)  a = Sub(s, m)  y = Mul(a, k)",
+        "s = Add(x, z)  a = Mul(s, k)  y = Add(a, c)",
+    ),
     "pixels across an integer": pair(
         "(float[1,3,H,W] x) => (uint8[1,H,W,3] y)",
         "float half = {0.5}, float top = {255}, float k = {127.5}",
@@ -95,6 +101,12 @@ WRONG_VALUES = {
         f"{SCORES}  m = Where(mask, s, low)  {WEIGHTED}",
         "b = Where(mask, zero, low)  y = Attention<scale=1.0>(q, k, v, b)",
         opset=23,
+    ),
+    "a key of a padding token": pair(
+        f"({QKV}, int64[T] ids) => (float[B,2,S,4] y)",
+        f"{LOW}, int64 pad = {{50256}}",
+        f"{SCORES}  is = Equal(ids, pad)  m = Where(is, low, s)  {WEIGHTED}",
+        f"{SCORES}  is = Equal(ids, pad)  b = Where(is, low, zero)  m = Add(s, b)  {WEIGHTED}",
     ),
     "a key under a flag that hides": pair(
         f"({QKV}, bool[T] padding) => (float[B,2,S,4] y)",
@@ -182,6 +194,17 @@ def test_an_ordinary_normalization_may_be_regrouped(mean, spread):
     signature = "(float[N,3] x) => (float[N,3] y)"
     models = pair(
         signature, constants, "a = Sub(x, m) y = Div(a, s)", "a = Mul(x, k) y = Add(a, c)"
+    )
+    assert compare(*models).equal
+
+
+def test_an_original_that_cancels_digits_itself_may_be_regrouped():
+    models = pair(
+        "(float[N,3] x) => (float[N,3] y)",
+        """float k = {0.3}, float c = {-600.1}, float f = {3},
+        float kf = {0.9}, float cf = {-1800.3}""",
+        "a = Mul(x, k)  b = Add(a, c)  y = Mul(b, f)",
+        "a = Mul(x, kf)  y = Add(a, cf)",
     )
     assert compare(*models).equal
 
