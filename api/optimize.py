@@ -3,8 +3,9 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,6 +32,8 @@ from graphwright.passes.rewrite.selection import (
     with_dormant,
 )
 from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE, FUNCTIONS, HINTS, PREPARING
+from graphwright.passes.validation.check import StepCheck
+from graphwright.passes.validation.withholding import Validated, Validator
 
 Item = TypeVar("Item")
 FilePath = str | os.PathLike[str]
@@ -47,8 +50,8 @@ class Optimized:
     rules: Mapping[str, RuleInfo]
     """By name, for every step and near miss."""
     bytes_before: int
-    may_refuse_empty: bool | None = False
-    """Whether kernels that refuse empty tensors were asked for. None leaves it to `verify`."""
+    checks: Sequence[StepCheck]
+    """Each step's own check, in the order of the history. There are none without `verify`."""
 
     @property
     def nodes_before(self) -> int:
@@ -67,6 +70,9 @@ class Optimized:
         return f"<Optimized from {change}, {self.verification.status}>"
 
     def to_json(self) -> dict[str, Any]:
+        steps = self.history.to_json()
+        for step, check in zip_longest(steps, self.checks):
+            step["check"] = check and check.to_json()
         return {
             "nodes_before": self.nodes_before,
             "nodes_after": self.nodes_after,
@@ -76,7 +82,7 @@ class Optimized:
             "verified": self.verified,
             "verification": self.verification.to_json(),
             "counts": dict(self.history.counts),
-            "steps": self.history.to_json(),
+            "steps": steps,
             "near_misses": [miss.to_json(self.history.original) for miss in self.near_misses],
             "warnings": list(self.warnings),
         }
@@ -110,7 +116,8 @@ def optimize(
     `only`, `skip` and `enable` name rules or sets of rules; `rules` adds your own. A `keep`
     tensor survives under its name, and nothing upstream of a `boundary` tensor is rewritten.
     `dims` and `shapes` fix axes in the result. `max_growth` is in bytes, or as "20MiB" or
-    "unlimited". A result that differs from the original raises CheckError, which names the step.
+    "unlimited". Each step is checked alone, and the whole result is run against the original.
+    A difference in either raises CheckError, which names the step.
     """
     every = gather_rules(BUILT_IN, _several(rules))
     enabled = [*_several(enable), *([FUNCTIONS] if inline_functions else [])]
@@ -140,32 +147,42 @@ def optimize(
         shapes=sizes.shapes,
     )
     bytes_before = file_bytes(original)
-    done = rewrite(original, chosen, settings)
+    given: dict[str, Any] = {"dims": dims, "shapes": shapes, "inputs": inputs}
 
-    def write_report(verification: Verification) -> None:
-        if report is not None:
-            from graphwright.api.report import write_report
+    def write(made: Validated) -> Verification:
+        def write_report(verification: Verification) -> None:
+            if report is not None:
+                from graphwright.api.report import write_report
 
-            given = {"dims": dims, "shapes": shapes, "inputs": inputs}
-            steps = done.history.played
-            write_report(
-                report, original, done.model, verification=verification, steps=steps, **given
-            )
+                after, steps = made.done.model, made.done.history.played
+                write_report(
+                    report, original, after, verification=verification, steps=steps, **given
+                )
 
-    verification = write_verified(
-        original,
-        done.model,
-        output,
-        verify=verify,
-        require_verified=require_verified,
-        external_data=external_data,
-        dims=dims,
-        shapes=shapes,
-        inputs=inputs,
-        explain=lambda mismatch: blame(done.history, mismatch),
-        compare=partial(compare_models, may_refuse_empty=may_refuse_empty),
-        before_renaming=write_report,
-    )
+        return write_verified(
+            original,
+            made.done.model,
+            output,
+            verify=verify,
+            require_verified=require_verified,
+            external_data=external_data,
+            compare=partial(_compare, made, may_refuse_empty=may_refuse_empty),
+            explain=partial(_blame, made),
+            before_renaming=write_report,
+            **given,
+        )
+
+    validator = Validator(original, chosen, settings)
+    if verify:
+        made = validator.rewrite(whole_model_runs=True)
+    else:
+        made = Validated(rewrite(original, chosen, settings), checks=())
+    try:
+        verification = write(made)
+    except _NoWholeRunError:
+        made = validator.rewrite(whole_model_runs=False)
+        verification = write(made)
+    done = made.done
     result = done.model
     if output is not None and any(not file.is_unchanged() for file in original.files):
         result = load(output)  # The weights that it referred to have just been replaced.
@@ -179,27 +196,32 @@ def optimize(
         verification,
         infos,
         bytes_before,
-        may_refuse_empty,
+        made.checks,
     )
 
 
-def verify_history(
-    history: History, may_refuse_empty: bool | None = None, **sizes: Any
-) -> Verification:
-    """Run the last model of a history against the first. `sizes` are dims, shapes and inputs."""
-    last = history.model_at(len(history))
-    return write_verified(
-        history.original,
-        last,
-        None,
-        explain=lambda mismatch: blame(history, mismatch),
-        compare=partial(compare_models, may_refuse_empty=may_refuse_empty),
-        **sizes,
+class _NoWholeRunError(Exception):
+    """Some steps were left to a run of the whole model, and it settled nothing."""
+
+
+def _compare(made: Validated, original: Model, result: Model, **options: Any) -> Verification:
+    """The whole model is run even after a wrong step, since that may give a counterexample."""
+    whole = compare_models(original, result, **options)
+    if whole.status == "different":
+        return whole
+    if number := made.first_wrong:
+        reason = f"in a step that was checked alone, {made.checks[number - 1].detail}"
+        return Verification("different", reason)
+    if made.needs_whole_run and not whole.equal:
+        raise _NoWholeRunError
+    return replace(whole, steps=made.coverage)
+
+
+def _blame(made: Validated, mismatch: Verification) -> str:
+    history = made.done.history
+    number = made.first_wrong or first_failing(
+        len(history), history.model_at, history.original, mismatch
     )
-
-
-def blame(history: History, mismatch: Verification) -> str:
-    number = first_failing(len(history), history.model_at, history.original, mismatch)
     if number is None:
         return ""
     step = history.steps[number - 1]

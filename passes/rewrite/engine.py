@@ -43,6 +43,15 @@ _FEW_READERS = 4
 """When a tensor is down to this many readers, one of them may now have it to itself."""
 _PROGRESS_EVERY = 200
 
+Place = tuple[str, str]
+"""A rule and a tensor that it replaces, by which a step is known again in another run."""
+EVERYWHERE = ""
+
+
+def place_of(step: Rewrite) -> Place:
+    replaced = (name for node in step.removed for name in node.outputs if name)
+    return step.rule, next(replaced, step.dropped[0] if step.dropped else EVERYWHERE)
+
 
 @dataclass(frozen=True)
 class NearMiss:
@@ -77,7 +86,10 @@ class Engine:
     budget: Budget
     target: Target | None = None
     max_steps: int | None = None
+    withheld: Mapping[Place, str] = field(default_factory=dict)
+    """Steps that must not be made, each with the reason."""
     steps: list[Rewrite] = field(default_factory=list)
+    facts_of_steps: list[Mapping[str, Fact]] = field(default_factory=list)
     near_misses: dict[tuple[str, NodeId | None], NearMiss] = field(default_factory=dict)
     loops: LoopWatch = field(default_factory=LoopWatch)
     facts: Mapping[str, Fact] = field(default_factory=dict)
@@ -96,11 +108,12 @@ class Engine:
             model = contents.model()
         return model
 
-    def record(self, step: Rewrite) -> None:
-        """Call it before the step is applied."""
+    def record(self, step: Rewrite, facts: Mapping[str, Fact]) -> None:
+        """Call it before the step is applied. `facts` are what it is based on."""
         if self.max_steps is not None and len(self.steps) >= self.max_steps:
             raise StepLimitError
         self.steps.append(step)
+        self.facts_of_steps.append(facts)
         if len(self.steps) % _PROGRESS_EVERY == 1:
             report_progress("Rewriting", len(self.steps))
 
@@ -206,10 +219,16 @@ class _Round:
             step = draft.finish(rule.name, proposal.why or describe_change(draft, root))
             if isinstance(proposal, Replace) and proposal.only_if_smaller and step.node_change >= 0:
                 raise NoGainError
+            self._require_not_withheld(step)
             return _Accepted(step, draft, self._check(rule, root, draft, proposal))
         except BaseException:
             draft.abandon()
             raise
+
+    def _require_not_withheld(self, step: Rewrite) -> None:
+        withheld = self._engine.withheld
+        if reason := withheld.get(place_of(step)) or withheld.get((step.rule, EVERYWHERE)):
+            raise Decline(reason)
 
     def _check(self, rule: Rule, root: Node | None, draft: Draft, proposal: Change) -> Link | None:
         engine, editor = self._engine, self._editor
@@ -238,7 +257,7 @@ class _Round:
 
     def _commit(self, accepted: _Accepted) -> None:
         editor, step, facts = self._editor, accepted.step, accepted.draft.facts
-        self._engine.record(step)
+        self._engine.record(step, editor.facts)
         if accepted.link:
             self._engine.loops.remember(accepted.link, step)
         refined = [name for name, fact in facts.items() if fact is not editor.fact(name)]

@@ -9,12 +9,13 @@ from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.names import Namer
 from graphwright.core.progress import report_progress
+from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import Inference
 from graphwright.core.targets import Target
 from graphwright.passes.rewrite.budget import Budget, OverdrawnError
 from graphwright.passes.rewrite.declarations import declare_result, update_declarations
 from graphwright.passes.rewrite.editor import Editor
-from graphwright.passes.rewrite.engine import Engine, NearMiss, StepLimitError
+from graphwright.passes.rewrite.engine import Engine, NearMiss, Place, StepLimitError
 from graphwright.passes.rewrite.fixing import fix_inputs
 from graphwright.passes.rewrite.history import Contents, History, Rewrite
 from graphwright.passes.rewrite.loops import Loop
@@ -34,6 +35,8 @@ class Settings:
     """In bytes. None is a tenth of the file and 1 MiB."""
     symbols: Mapping[str, int] = field(default_factory=dict)
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    withheld: Mapping[Place, str] = field(default_factory=dict)
+    """Steps that must not be made, each with the reason."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Rewritten:
     loops: Sequence[Loop]
     is_complete: bool
     """False if it was stopped before its fixed point."""
+    facts: Sequence[Mapping[str, Fact]]
+    """For each step, what was known of the tensors. The steps of a round share one mapping."""
 
 
 def rewrite(model: Model, rules: Sequence[Rule], settings: Settings | None = None) -> Rewritten:
@@ -72,7 +77,9 @@ class _Run:
         self._protection = Protection.of(model, settings.keep, settings.boundary)
         defined = (name for graph in model.graphs.values() for name in graph.defined_names())
         self._namer = Namer(defined)
-        self._engine = Engine(rules, budget, settings.target, settings.stop_after)
+        self._engine = Engine(
+            rules, budget, settings.target, settings.stop_after, settings.withheld
+        )
 
     def result(self) -> Rewritten:
         engine, is_complete = self._engine, True
@@ -89,7 +96,8 @@ class _Run:
             is_complete = False
         history = History(self._original, tuple(engine.steps))
         misses, loops = tuple(engine.near_misses.values()), tuple(engine.loops.found.values())
-        return Rewritten(self._model, history, misses, loops, is_complete)
+        facts = tuple(engine.facts_of_steps)
+        return Rewritten(self._model, history, misses, loops, is_complete, facts)
 
     def _prepare(self) -> None:
         settings = self._settings
@@ -102,7 +110,7 @@ class _Run:
             one_pass = Inference(self._model, variables=self._protection.variables)
             editor = Editor(self._contents, self._model, self._protection, self._namer, one_pass)
             for step in raise_opset(editor, settings.opset or 0):
-                self._engine.record(step)
+                self._engine.record(step, editor.facts)
             self._model = self._contents.model()
 
     def _with_true_declarations(self, fixed: Rewrite) -> Rewrite:
@@ -117,6 +125,6 @@ class _Run:
 
     def _take(self, step: Rewrite | None) -> None:
         if step:
-            self._engine.record(step)
+            self._engine.record(step, {})
             self._contents.apply(step)
             self._model = self._contents.model()

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from graphwright.core.collector import collection_paused
-from graphwright.core.model import MAIN
 from graphwright.core.progress import report_progress
 from graphwright.core.run.child import ChildError
 from graphwright.core.run.session import warm_child
@@ -44,7 +43,7 @@ class StepCheck:
     trials: int = 0
     """The sets of inputs that it was run on; 0 if its structure settles it."""
     always_runs: bool = True
-    """Whether every run of the whole model executes it, unlike a step in a body or a function."""
+    """Whether every run of the whole model executes it, unlike a step in a branch."""
 
     def to_json(self) -> dict[str, object]:
         return {"status": self.status, "detail": self.detail, "trials": self.trials}
@@ -92,16 +91,17 @@ class StepChecker:
         if not unproved:
             return StepCheck("checked", "the same operators meet the same inputs as before")
         if step.rule in self._approximate:
-            always_runs = all(_always_runs(claim) for claim in unproved)
+            always_runs = all(_always_runs(claim, replay) for claim in unproved)
             return StepCheck("unchecked", "the rule is approximate", 0, always_runs)
-        checks = [self._check_claim(claim, Cutter(claim, replay, facts)) for claim in unproved]
+        checks = [self._check_claim(claim, replay, facts) for claim in unproved]
         for status in _WORST_FIRST:
             if found := [check for check in checks if check.status == status]:
                 return min(found, key=lambda check: check.always_runs)
         return min(checks, key=lambda check: check.trials)
 
-    def _check_claim(self, claim: Claim, cutter: Cutter) -> StepCheck:
+    def _check_claim(self, claim: Claim, replay: Replay, facts: Mapping[str, Fact]) -> StepCheck:
         """Widens the region until the sides agree. A difference counts only in a closed one."""
+        cutter = Cutter(claim, replay, facts)
         fault = doubt = obstacle = ""
         for region in cutter.near_regions():
             found = self._run(region)
@@ -127,7 +127,7 @@ class StepChecker:
             return StepCheck("wrong", fault)
         if fault or doubt or found.outcome != "not run":
             return StepCheck("doubtful", fault or doubt or found.reason)
-        return StepCheck("unchecked", obstacle, 0, _always_runs(claim))
+        return StepCheck("unchecked", obstacle, 0, _always_runs(claim, replay))
 
     def _run(self, region: Region) -> Finding:
         if region.key not in self._findings:
@@ -147,14 +147,16 @@ class StepChecker:
                 return Finding("not run", str(error))
 
 
-def _always_runs(claim: Claim) -> bool:
+def _always_runs(claim: Claim, replay: Replay) -> bool:
     nodes = (*claim.before.cone(claim.old).nodes, *claim.after.cone(claim.new).nodes)
     has_bodies = any(node.bodies for node in nodes)
-    return claim.graph == MAIN and not has_bodies
+    return replay.always_runs(claim.graph) and not has_bodies
 
 
 def _checked(found: Finding, region: Region) -> StepCheck:
     inputs = f"on {counted(found.trials, 'set')} of inputs" if region.inputs else "on its constants"
     upstream = len(region.upstream.graph.nodes)
     through = f", fed through {counted(upstream, 'node')} upstream" if upstream else ""
-    return StepCheck("checked", f"the old and new nodes agree {inputs}{through}", found.trials)
+    short = ", with long axes shortened" if found.is_shortened else ""
+    detail = f"the old and new nodes agree {inputs}{through}{short}"
+    return StepCheck("checked", detail, found.trials)

@@ -50,7 +50,9 @@ def claims_of(step: Rewrite, replay: Replay) -> list[Claim]:
     return claims
 
 
-def _changed_reads(step: Rewrite, replay: Replay, after: Side) -> Iterator[tuple[str, str, GraphId]]:
+def _changed_reads(
+    step: Rewrite, replay: Replay, after: Side
+) -> Iterator[tuple[str, str, GraphId]]:
     nodes = replay.contents.nodes
     gone = dict.fromkeys(name for node in step.removed for name in node.outputs if name)
     gone.update(dict.fromkeys((*step.dropped, *after.earlier_names.values())))
@@ -66,7 +68,11 @@ def _changed_reads(step: Rewrite, replay: Replay, after: Side) -> Iterator[tuple
             read(name)
     for node in step.rewired:
         was = nodes[node.id]
-        if (was.op, was.attributes, len(was.inputs)) != (node.op, node.attributes, len(node.inputs)):
+        if (was.op, was.attributes, len(was.inputs)) != (
+            node.op,
+            node.attributes,
+            len(node.inputs),
+        ):
             raise MalformedStepError(f"it changes the node {node.label} in place")
         for old, new in zip(was.inputs, node.inputs, strict=True):
             if old != new or old in gone:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from graphwright.core.units import format_bytes
 from graphwright.passes.validation.regions import Region
 from graphwright.passes.validation.running import LoadError, Runner, Values
 from graphwright.passes.validation.samples import KINDS, Kind, Layout, Sampler
+from graphwright.passes.validation.shortening import shortened
 
 _MAX_WEIGHT_BYTES = 2 << 30
 _MAX_ELEMENTS = 1 << 26
@@ -27,6 +28,7 @@ _KINDS_FOR_LARGE = 2
 _FEW_ELEMENTS = 24
 _ROUNDS_FOR_FEW = 4
 _MAX_SHAPES = 4
+_FIRST_KINDS: tuple[Kind, ...] = ("ordinary", "positive", "large")
 _WORDS: dict[Kind, str] = {"constants": "values at and beside its constants"}
 
 
@@ -36,6 +38,7 @@ class Finding:
     """A doubtful region differs, but perhaps only because one side overflows or rounds more."""
     reason: str = ""
     trials: int = 0
+    is_shortened: bool = False
 
 
 class _FoundError(Exception):
@@ -47,7 +50,16 @@ def compare_sides(region: Region) -> Finding:
     """It is called in a child process, since ONNX Runtime may crash or hang."""
     weights = sum(tensor.nbytes for model in region.models for tensor in model.tensors())
     if weights > _MAX_WEIGHT_BYTES:
-        return Finding("not run", f"it reads more than {format_bytes(_MAX_WEIGHT_BYTES)} of weights")
+        return Finding(
+            "not run", f"it reads more than {format_bytes(_MAX_WEIGHT_BYTES)} of weights"
+        )
+    for shorter in shortened(region):
+        if (found := _compare(shorter)).outcome == "same":
+            return replace(found, is_shortened=True)
+    return _compare(region)
+
+
+def _compare(region: Region) -> Finding:
     with ExitStack() as stack, np.errstate(all="ignore"):
         runners = [stack.enter_context(closing(Runner(model))) for model in region.models]
         try:
@@ -62,6 +74,7 @@ class _Comparison:
         self._upstream, self._old, self._new = upstream, old, new
         self._sampler = Sampler(region)
         self._trials = 0
+        self._empty_trials = 0
         self._elements = 0
         """Of the last results."""
         self._doubt = ""
@@ -77,10 +90,13 @@ class _Comparison:
 
     def _try_call(self, facts: dict[str, Fact]) -> bool:
         """With the first type that runs, and a few of the shapes."""
+        self._empty_trials = 0
         for guesses in self._sampler.guesses(facts):
             if list(islice(filter(self._try_sizes, guesses), _MAX_SHAPES)):
                 return True
-        return False
+        # Where no size gives an element, equal shapes are all that there is to compare.
+        self._trials += self._empty_trials
+        return self._empty_trials > 0
 
     def _try_sizes(self, facts: dict[str, Fact]) -> bool:
         has_run = False
@@ -90,7 +106,7 @@ class _Comparison:
                     self._obstacle = "its inputs would be too large"
                 elif has_run:
                     self._try(layout, "ordinary")
-                elif self._try(layout, "ordinary") or self._try(layout, "positive"):
+                elif any(self._try(layout, kind) for kind in _FIRST_KINDS):
                     has_run = True
                     for kind in self._further_kinds(layout):
                         self._try(layout, kind)
@@ -133,16 +149,14 @@ class _Comparison:
         if not all(gap.is_rounding for gap in gaps):
             if not self._is_excused(gaps, wanted, got, (values, renamed), kind, inputs):
                 return False
-        elif not any(gap.compared for gap in gaps) and not self._is_always_blank(layout, wanted):
-            self._obstacle = "the old nodes gave only NaN or empty results"
+        elif layout.inputs and not any(gap.compared for gap in gaps):
+            if self._elements:
+                self._obstacle = "the old nodes gave only NaN"
+            else:
+                self._empty_trials += 1
             return False
         self._trials += 1
         return True
-
-    def _is_always_blank(self, layout: Layout, wanted: list[Any]) -> bool:
-        """Whether other inputs could not have given more to compare."""
-        is_fixed = all(fact.static_shape is not None for fs in self._region.inputs.values() for fact in fs)
-        return not layout.inputs or (is_fixed and not any(a.size for a in arrays_in(wanted)))
 
     def _is_excused(
         self,

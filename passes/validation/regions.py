@@ -74,7 +74,12 @@ def _outline(model: Model, places: dict[str, int]) -> Hashable:
         for node in graph.nodes
     )
     outputs = tuple(places[port.name] for port in graph.outputs)
-    return tuple(model.opsets.items()), tuple(map(content, graph.initializers.values())), nodes, outputs
+    return (
+        tuple(model.opsets.items()),
+        tuple(map(content, graph.initializers.values())),
+        nodes,
+        outputs,
+    )
 
 
 class Cutter:
@@ -146,6 +151,8 @@ class Cutter:
         claim = self._claim
         upstream = replace(claim.before, producer=nodes.get).cone(self._inputs)
         inputs = {name: self._facts_of(name) for name in upstream.inputs}
+        for name in list(filter(self._is_foreign, inputs)):
+            inputs[self._port(name)] = tuple(Fact(dtypes.FLOAT, f.shape) for f in inputs.pop(name))
         inputs.update((name, (fact,)) for name, fact in weights.items())
         inside = (name for node in (*upstream.nodes, *self._old.nodes) for name in node.outputs)
         sizes = (dim for name in inside for dim in self._facts.get(name, NOTHING_KNOWN).shape or ())
@@ -155,19 +162,36 @@ class Cutter:
             self._model(claim.before, upstream, {}),
             self._model(claim.before, self._old, weights),
             self._model(claim.after, self._new, weights),
-            self._earlier_names,
+            {self._port(new): self._port(old) for new, old in self._earlier_names.items()},
             tuple(dim for dim in sizes if not isinstance(dim, int)),
             not weights and not any(map(self._is_cheap, producers)),
         )
 
     def _model(self, side: Side, cone: Cone, weights: Mapping[str, Fact]) -> Model:
         """Its inputs get their types when it is run."""
-        inputs, outputs = tuple(map(Port, (*cone.inputs, *weights))), tuple(map(Port, cone.outputs))
+        nodes = list(cone.nodes)
+        for name in filter(self._is_foreign, cone.inputs):
+            to = {"to": self._fact_of(name).dtype}
+            nodes.insert(0, Node(-len(nodes) - 1, "Cast", (self._port(name),), (name,), to))
+        for name in filter(self._is_foreign, dict.fromkeys(cone.outputs)):
+            if name not in cone.inputs:
+                to = {"to": dtypes.FLOAT}
+                nodes.append(Node(-len(nodes) - 1, "Cast", (name,), (self._port(name),), to))
+        inputs = tuple(Port(self._port(name)) for name in (*cone.inputs, *weights))
+        outputs = tuple(Port(self._port(name)) for name in cone.outputs)
         constants = {name: value for name, value in cone.constants.items() if name not in weights}
-        graph = Graph(MAIN, "region", inputs, outputs, cone.nodes, constants)
+        graph = Graph(MAIN, "region", inputs, outputs, tuple(nodes), constants)
         graphs = {MAIN: graph, **side.graphs_run_by(cone.nodes)}
         # From IR version 4, an initializer need not be an input.
         return Model(graphs, side.opsets(self._claim.graph), max(side.header.ir_version, 4), 0)
+
+    def _is_foreign(self, name: str) -> bool:
+        """Whether NumPy lacks its type, as it does bfloat16. It then goes in and out as float."""
+        dtype = self._facts.get(name, NOTHING_KNOWN).dtype
+        return dtype not in dtypes.NATIVE and dtype not in (dtypes.UNKNOWN, dtypes.STRING)
+
+    def _port(self, name: str) -> str:
+        return f"{name} (as float)" if self._is_foreign(name) else name
 
     def _facts_of(self, name: str) -> tuple[Fact, ...]:
         fact = self._fact_of(name)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from graphwright.core.model import Graph, GraphId, Model, Node, NodeId, Port, constant_of
+from graphwright.core.model import MAIN, Graph, GraphId, Model, Node, NodeId, Port, constant_of
 from graphwright.core.order import nested_graphs, reads, running_order
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.history import Contents, Rewrite
@@ -133,7 +133,9 @@ class Replay:
             frame = step.frames.get(graph)
             if frame is None or graph in self.contents.frames:
                 return before.graphs[graph]
-            weights = {name: held.tensor for name, held in step.stored.items() if held.graph == graph}
+            weights = {
+                name: held.tensor for name, held in step.stored.items() if held.graph == graph
+            }
             nodes = tuple(node for node in step.added if node.graph == graph)
             return frame.with_nodes(nodes, initializers=weights)
 
@@ -154,6 +156,16 @@ class Replay:
         while graph in self._owners:
             graph = self._owners[graph]
         return graph
+
+    def always_runs(self, graph: GraphId) -> bool:
+        """Whether it is the main graph, or a function that is called outside any body."""
+        graphs = [graph]
+        for each in graphs:  # The list grows as we go.
+            if function := self.contents.frames[each].function:
+                calls = self.calls[function.op].values()
+                callers = {call.graph for call in calls if call.overload == function.overload}
+                graphs.extend(callers.difference(graphs))
+        return MAIN in graphs
 
     def apply(self, step: Rewrite) -> None:
         contents = self.contents

@@ -158,9 +158,10 @@ def _near_one(like: Array, random: np.random.Generator) -> Array:
 def _with_factors(model: Model, floats: Values) -> Model:
     """The model with a further input for each of `floats`, by which that tensor is multiplied."""
     nodes: list[Node] = []
+    lowest_id = min(0, *model.nodes)
 
     def multiply(source: str, name: str, result: str) -> None:
-        nodes.append(Node(-len(nodes) - 1, "Mul", (source, _factor(name)), (result,)))
+        nodes.append(Node(lowest_id - len(nodes) - 1, "Mul", (source, _factor(name)), (result,)))
 
     for node in model.graph.nodes:
         first, result = node.input(0), node.output
