@@ -5,8 +5,13 @@ import streamlit as st
 from graphwright.api.optimize import Optimized, optimize
 from graphwright.core.io.save import file_bytes
 from graphwright.core.units import counted, format_bytes
-from graphwright.pages.optimize_parts.choices import choices_of, starting_point
-from graphwright.pages.optimize_parts.keeping import keep_requested_step, offer_to_keep
+from graphwright.pages.optimize_parts.choices import (
+    choices_of,
+    follow_version,
+    is_shown,
+    starting_point,
+)
+from graphwright.pages.optimize_parts.keeping import keep_requested_step, offer_to_keep, verified
 from graphwright.pages.optimize_parts.options import options_popover, rules_popover
 from graphwright.pages.optimize_parts.replay import go_to_step, replay
 from graphwright.pages.shared.advice import Advice
@@ -21,6 +26,8 @@ from graphwright.views.rewrite import facts_of_steps, node_count_chart
 def show() -> None:
     space = start_page("optimize", sizes=True, target=True)
     space.model.require_onnx("optimize")
+    if follow_version(space):
+        st.rerun()  # The header shows the target and the sizes, which came back too.
     bar = st.container(key="optimize-bar", horizontal=True, vertical_alignment="center", wrap=False)
     with bar:
         figures = st.container(
@@ -29,8 +36,6 @@ def show() -> None:
         actions = st.container(horizontal=True, vertical_alignment="center", width="content")
     with figures:
         result = _optimized(space)
-        if result:
-            _show_figures(space, result)
     with actions:
         rules_popover(space, result)
         options_popover(space)
@@ -38,11 +43,17 @@ def show() -> None:
         return
     # It is always there, so that what follows keeps its place and the canvas its viewport.
     with st.container(key="optimize-checks"):
+        checked = verified(space, result)
+        result, verification = checked or result, checked.verification if checked else None
         facts = run_job("Inferring shapes", facts_of_steps, result.history.original, result.model)
-        verification = offer_to_keep(space, result, actions)
+        _note_other_version(space)
         keep_requested_step(space)
         for warning in result.warnings:
             st.warning(escape(warning), icon=":material/warning:")
+    with figures:
+        _show_figures(space, result)
+    with actions:
+        offer_to_keep(space, result, verification)
     replay(space, result, verification, facts or {})
 
 
@@ -51,6 +62,15 @@ def _optimized(space: Workspace) -> Optimized | None:
     model = starting_point(space).model
     options = choices_of(space).keywords(space)
     return run_job("Optimizing", optimize, model, verify=False, heavy=is_large(model), **options)
+
+
+def _note_other_version(space: Workspace) -> None:
+    start = starting_point(space)
+    if start is not space.version and not is_shown(space):
+        st.caption(
+            f"The figures and the command are not those of “{escape(space.version.name)}”. "
+            f"They are for optimizing “{escape(start.name)}” to the end, with the options as set."
+        )
 
 
 def _show_figures(space: Workspace, result: Optimized) -> None:

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from graphwright.pages.shared.commands import repeated, target_flags
+from graphwright.pages.shared.commands import input_flags, repeated, target_flags
 from graphwright.pages.shared.workspace import Version, Workspace
 from graphwright.passes.rewrite.proposal import Unlock
 from graphwright.passes.rewrite.rule import RuleInfo
 from graphwright.passes.rules.catalogue import PREPARING
+
+_FOLLOWED = "optimize.followed-version"
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,37 @@ def choose(space: Workspace, **changes: Any) -> None:
 
 def _key(space: Workspace) -> str:
     return f"optimize.choices.{starting_point(space).name}"
+
+
+def remember_making(space: Workspace) -> None:
+    """The chosen version has just been made with the options as they stand."""
+    made_with = choices_of(space), space.target_source, choices_of(space).fixed_dims(space)
+    space.settings[_making_key(space)] = made_with
+    space.settings[_FOLLOWED] = space.version
+
+
+def follow_version(space: Workspace) -> bool:
+    """On choosing a version that this page made, its options come back. Whether they did."""
+    if space.settings.get(_FOLLOWED) is space.version:
+        return False
+    space.settings[_FOLLOWED] = space.version
+    if starting_point(space) is space.version or _making_key(space) not in space.settings:
+        return False
+    space.settings[_key(space)], space.target_source, dims = space.settings[_making_key(space)]
+    space.dims.update(dims)
+    return True
+
+
+def is_shown(space: Workspace) -> bool:
+    """Whether the options as they stand make the chosen version."""
+    if starting_point(space) is space.version:
+        return False
+    flags = space.version.command[4:]  # After `optimize MODEL -o OUT`.
+    return list(flags) == [*choices_of(space).flags(space), *input_flags(space)]
+
+
+def _making_key(space: Workspace) -> str:
+    return f"optimize.made-with.{space.version.name}"
 
 
 def set_member(space: Workspace, field: str, member: object, is_member: bool) -> None:

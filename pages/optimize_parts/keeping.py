@@ -1,11 +1,17 @@
 """Verifies the result, or the model at one step, and makes a version of it."""
 
-import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
+from dataclasses import replace
 
-from graphwright.api.optimize import Optimized, optimize, verify_history
+import streamlit as st
+
+from graphwright.api.optimize import Optimized, optimize
 from graphwright.core.run.verify import Verification
-from graphwright.pages.optimize_parts.choices import choices_of, starting_point
+from graphwright.pages.optimize_parts.choices import (
+    choices_of,
+    is_shown,
+    remember_making,
+    starting_point,
+)
 from graphwright.pages.shared.commands import input_flags
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.navigation import page_link
@@ -15,36 +21,41 @@ from graphwright.pages.shared.workspace import Workspace
 _REQUEST = "optimize.step-to-keep"
 
 
-def offer_to_keep(
-    space: Workspace, result: Optimized, actions: DeltaGenerator
-) -> Verification | None:
-    """The button goes among the `actions`; progress and a mismatch go here."""
-    if not result.history.steps:
+def verified(space: Workspace, unverified: Optimized) -> Optimized | None:
+    """The result as the command makes it, without any step that cannot be checked."""
+    if not unverified.history.steps:
         return None
-    verification = run_job(
-        "Running the result against the original",
-        verify_history,
-        result.history,
-        result.may_refuse_empty,
-        dims=choices_of(space).fixed_dims(space),
+    model = starting_point(space).model
+    result = run_job(
+        "Checking each step and the whole result",
+        optimize,
+        model,
         inputs=tuple(space.inputs),
-        heavy=is_large(result.history.original),
+        heavy=is_large(model),
+        **choices_of(space).keywords(space),
     )
-    with actions:
-        if space.model is result.model:
-            page_link("export", "Kept. Export it")
-            return verification
-        if verification is not None:
-            _badge(verification)
-        if st.button(
-            "Keep as a version",
-            key="optimize-keep-result",
-            type="primary",
-            icon=":material/bookmark_add:",
-            disabled=verification is None,
-        ):
-            _keep(space, "optimized", result, verification)
-    return verification
+    if result is None or result.history.played != unverified.history.played:
+        return result
+    # The same steps: what has been drawn of them can stay.
+    return replace(unverified, verification=result.verification, checks=result.checks)
+
+
+def offer_to_keep(space: Workspace, result: Optimized, verification: Verification | None) -> None:
+    if not result.history.steps:
+        return
+    if is_shown(space):
+        page_link("export", "Kept. Export it")
+        return
+    if verification is not None:
+        _badge(verification)
+    if st.button(
+        "Keep as a version",
+        key="optimize-keep-result",
+        type="primary",
+        icon=":material/bookmark_add:",
+        disabled=verification is None,
+    ):
+        _keep(space, "optimized", result, verification)
 
 
 def _badge(verification: Verification) -> None:
@@ -88,4 +99,5 @@ def _keep(
     command = ["optimize", *choices_of(space).flags(space), *flags, *input_flags(space)]
     parent = starting_point(space)
     space.add_version(name, result.model, command, verification=verification, parent=parent)
+    remember_making(space)
     st.rerun()

@@ -41,6 +41,8 @@ def show_step(moment: Moment) -> None:
         st.markdown(f"**{escape(step.rule)}**&ensp;{_ACCURACY[rule.accuracy]}", width="stretch")
         _step_actions(moment, step, is_rule=is_optional(rule))
     st.markdown(escape(step.why))
+    if checks := moment.result.checks:
+        st.caption(escape(checks[moment.head.done - 1].summary))
     reasons = rule.explanation.partition("\n\n")[2]
     st.container(key="optimize-explanation").markdown(f"**{rule.summary}** {reasons}")
     _show_close_up(moment, step)

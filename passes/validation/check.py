@@ -45,6 +45,11 @@ class StepCheck:
     always_runs: bool = True
     """Whether every run of the whole model executes it, unlike a step in a branch."""
 
+    @property
+    def summary(self) -> str:
+        opening = "Checked alone" if self.status == "checked" else "Not checked alone"
+        return f"{opening}: {self.detail}."
+
     def to_json(self) -> dict[str, object]:
         return {"status": self.status, "detail": self.detail, "trials": self.trials}
 

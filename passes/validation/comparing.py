@@ -21,6 +21,7 @@ from graphwright.passes.validation.shortening import shortened
 
 _MAX_WEIGHT_BYTES = 2 << 30
 _MAX_ELEMENTS = 1 << 26
+_MAX_ROOMY_ELEMENTS = 1 << 21
 _MAX_FURTHER_ELEMENTS = 1 << 18
 """Once one set of sizes has run, larger ones than this are left out."""
 _LARGE_ELEMENTS = 1 << 16
@@ -78,14 +79,14 @@ class _Comparison:
         self._elements = 0
         """Of the last results."""
         self._doubt = ""
-        self._obstacle = "no sizes fit what is known of its inputs"
+        self._obstacle = ""
 
     def finding(self) -> Finding:
         covered = [self._try_call(facts) for facts in self._sampler.calls()]
         if self._doubt:
             return Finding("doubtful", self._doubt)
         if not all(covered):
-            return Finding("not run", self._obstacle)
+            return Finding("not run", self._obstacle or "no sizes fit what is known of its inputs")
         return Finding("same", trials=self._trials)
 
     def _try_call(self, facts: dict[str, Fact]) -> bool:
@@ -100,10 +101,11 @@ class _Comparison:
 
     def _try_sizes(self, facts: dict[str, Fact]) -> bool:
         has_run = False
-        for roomy in (False, True):
-            for layout in self._sampler.layouts(facts, roomy=roomy):
-                if layout.elements > (_MAX_FURTHER_ELEMENTS if has_run else _MAX_ELEMENTS):
-                    self._obstacle = "its inputs would be too large"
+        largest = _MAX_ELEMENTS
+        for layouts in self._sampler.layouts(facts):
+            for layout in layouts:
+                if layout.elements > (_MAX_FURTHER_ELEMENTS if has_run else largest):
+                    self._obstacle = self._obstacle or "its inputs would be too large"
                 elif has_run:
                     self._try(layout, "ordinary")
                 elif any(self._try(layout, kind) for kind in _FIRST_KINDS):
@@ -112,12 +114,14 @@ class _Comparison:
                         self._try(layout, kind)
             if has_run:
                 return True
+            largest = _MAX_ROOMY_ELEMENTS
         return False
 
     def _further_kinds(self, layout: Layout) -> Sequence[Kind]:
         if not self._sampler.has_free_values:
             return ()
-        if self._elements > _LARGE_ELEMENTS:
+        weights = sum(tensor.size for tensor in self._region.new.tensors())
+        if max(self._elements, weights) > _LARGE_ELEMENTS:
             return KINDS[:_KINDS_FOR_LARGE]
         is_few = min(layout.elements, self._elements) < _FEW_ELEMENTS
         return KINDS * _ROUNDS_FOR_FEW if is_few else KINDS

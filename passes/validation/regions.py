@@ -15,6 +15,7 @@ from graphwright.core.model import MAIN, Graph, Model, Node, Port, RawAttribute
 from graphwright.core.order import reads
 from graphwright.core.shapes.dims import Dim, symbol, unknown
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
+from graphwright.core.tensor import Tensor
 from graphwright.passes.validation.claims import Claim
 from graphwright.passes.validation.numbering import content, is_pure, may_draw
 from graphwright.passes.validation.replay import Cone, Replay, Side
@@ -111,19 +112,18 @@ class Cutter:
         return self._region(self._upstream(self._can_run, limit, limit))
 
     def _passing_weights(self) -> dict[str, Fact]:
-        """The weights that both sides read as they are.
+        """The weights, if both sides read the same ones as they are.
 
         A step that is right for any values in their place is right for theirs, and then all
-        layers of one shape share a check. A weight that the step computed is never among them.
+        layers of one shape share a check. A step that computes a weight is run with its own.
         """
-        return {
-            name: Fact(tensor.dtype, tensor.shape)
-            for name, tensor in self._old.constants.items()
-            if self._new.constants.get(name) is tensor
-            and tensor.dtype in dtypes.FLOATS
-            and tensor.size > MAX_SETTING_SIZE
-            and tensor.nbytes <= _MAX_DRAWN_WEIGHT_BYTES
-        }
+        old, new = (
+            {name: tensor for name, tensor in cone.constants.items() if _is_weight(tensor)}
+            for cone in (self._old, self._new)
+        )
+        if old != new or any(tensor.nbytes > _MAX_DRAWN_WEIGHT_BYTES for tensor in old.values()):
+            return {}
+        return {name: Fact(tensor.dtype, tensor.shape) for name, tensor in old.items()}
 
     def _is_cheap(self, node: Node) -> bool:
         return is_pure(node) and node.op not in _LAYERS
@@ -163,7 +163,7 @@ class Cutter:
             self._model(claim.before, self._old, weights),
             self._model(claim.after, self._new, weights),
             {self._port(new): self._port(old) for new, old in self._earlier_names.items()},
-            tuple(dim for dim in sizes if not isinstance(dim, int)),
+            tuple(dict.fromkeys(dim for dim in sizes if not isinstance(dim, int))),
             not weights and not any(map(self._is_cheap, producers)),
         )
 
@@ -216,6 +216,10 @@ class Cutter:
             if shape is None and port.shape is not None:
                 shape = tuple(_declared_size(name, *each) for each in enumerate(port.shape))
         return Fact(dtype, shape, fact.values)
+
+
+def _is_weight(tensor: Tensor) -> bool:
+    return tensor.dtype in dtypes.FLOATS and tensor.size > MAX_SETTING_SIZE
 
 
 def _declared_size(name: str, axis: int, size: int | str | None) -> Dim:

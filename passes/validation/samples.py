@@ -1,7 +1,7 @@
 """Inputs for a region: sizes that fit what is known of it, and values that expose wrong rules."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,15 +11,15 @@ from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
 from graphwright.core.run.roles import Role
 from graphwright.core.run.values import Drawer, Numbers
-from graphwright.core.shapes.dims import Atom, Dim, terms_of
+from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.fact import Fact
+from graphwright.passes.validation import sizing
 from graphwright.passes.validation.regions import MAX_SETTING_SIZE, Region
 
 Kind = Numbers | Literal["constants", "huge"]
 KINDS: tuple[Kind, ...] = ("large", "small", "constants", "sparse", "positive", "huge", "ordinary")
 """The most telling first, since a large region gets only the first few."""
 
-_DISTINCT = (2, 3, 5, 7, 4, 6)
 _INTEGERS: Mapping[Kind, tuple[int, int]] = {
     "ordinary": (0, 1),  # Even the shortest table has these rows.
     "positive": (1, 3),
@@ -38,10 +38,6 @@ _LONGEST_AXIS = 4096
 _PERIOD = 65_537
 """Longer tensors repeat their values. It is prime, so no two rows are alike."""
 _MAX_GUESSES = 24
-
-
-class _MisfitError(Exception):
-    """The sizes that were chosen contradict the facts."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +88,7 @@ class Sampler:
         known: list[Any] = [*facts.values(), *self._tensors]
         types = [each.dtype for each in known if each.dtype in dtypes.FLOATS]
         types += [dtypes.FLOAT, *(each.dtype for each in known if each.dtype), dtypes.INT64]
-        shapes: list[tuple[Dim, ...]] = [_DISTINCT[:rank] for rank in (3, 2, 4, 1, 0, 5)]
+        shapes: list[tuple[Dim, ...]] = [sizing.DISTINCT[:rank] for rank in (3, 2, 4, 1, 0, 5)]
         for shape in (each.shape for each in known if each.shape):
             shapes += [shape, (2, 3, shape[0]), (2, shape[0]), (2, shape[-1])]
             for channels in shape[:2]:
@@ -106,27 +102,19 @@ class Sampler:
                 for shape in list(dict.fromkeys(shapes))[:_MAX_GUESSES]
             ]
 
-    def layouts(self, facts: Mapping[str, Fact], *, roomy: bool) -> Iterator[Layout]:
-        """`roomy` ones are for regions that reject short axes, as after a strided convolution."""
-        seen = []
-        for choose, by_name in _ROOMY if roomy else (*_TIGHT, *self._past_constants()):
-            sizes = _Sizes(choose, by_name=by_name)
-            try:
-                for dim in self._region.sizes:
-                    sizes.make_broadcast(dim)
-                layout = Layout({name: sizes.concrete(fact) for name, fact in facts.items()})
-            except _MisfitError:
-                continue
-            if layout not in seen:
-                seen.append(layout)
-                yield layout
-
-    def _past_constants(self) -> Iterator["_Scheme"]:
-        """Each of the first axes in turn is longer than any bound that the region names."""
+    def layouts(self, facts: Mapping[str, Fact]) -> Iterator[list[Layout]]:
+        """The usual sizes, and then further groups for a region that takes none so far."""
         bounds = [abs(n) for n in self._constants if isinstance(n, int) and abs(n) < _LONGEST_AXIS]
-        if (longest := max(bounds) + 1) > _DISTINCT[0]:
-            for axis in range(3):
-                yield (lambda index, axis=axis: longest if index == axis else 2), True  # type: ignore[misc]
+        usual = (*sizing.USUAL, *sizing.longer_than(max(bounds)))
+        seen: list[Layout] = []
+        for schemes in (usual, sizing.tied(facts.values()), sizing.ROOMY):
+            start = len(seen)
+            for scheme in schemes:
+                with suppress(sizing.MisfitError):
+                    layout = Layout(sizing.sized(facts, self._region.sizes, scheme))
+                    if layout not in seen:
+                        seen.append(layout)
+            yield seen[start:]
 
     def feed(self, layout: Layout, kind: Kind) -> dict[str, Array]:
         feed = {}
@@ -175,78 +163,3 @@ def _completed(fact: Fact, dtype: int, shape: tuple[Dim, ...]) -> Fact:
     return replace(
         fact, dtype=fact.dtype or dtype, shape=shape if fact.shape is None else fact.shape
     )
-
-
-def _distinct(index: int) -> int:
-    return _DISTINCT[index % len(_DISTINCT)]
-
-
-_Scheme = tuple[Callable[[int], int], bool]
-"""The size of the nth free axis, and whether axes of one name get one size."""
-_TIGHT: tuple[_Scheme, ...] = (
-    (_distinct, True),
-    (_distinct, False),
-    (lambda index: _distinct(3 - index), True),
-    (lambda _: 4, True),
-    (lambda _: 1, True),
-    (lambda index: 3 if index % 2 else 1, False),
-    (lambda index: 1 if index % 2 else 3, False),
-)
-_ROOMY: tuple[_Scheme, ...] = (
-    (lambda index: 12 * _distinct(index) if index else 2, True),
-    (lambda _: 24, True),
-    (lambda index: 64 if index else 1, True),
-    (lambda _: 64, True),
-    (lambda index: 512 if index else 1, True),
-    (lambda _: 512, True),
-)
-
-
-class _Sizes:
-    """Gives each free axis a size when it is first met, and works out the others from those."""
-
-    def __init__(self, choose: Callable[[int], int], *, by_name: bool) -> None:
-        self._choose = choose
-        self._by_name = by_name
-        self._chosen: dict[str, int] = {}
-
-    def concrete(self, fact: Fact) -> Fact:
-        for dim in fact.shape or ():
-            self.make_broadcast(dim)
-        shape = tuple(map(self._value, fact.shape or ()))
-        # Kernels disagree on empty tensors, and a rule may have proved that there are none.
-        if any(size < 1 and size != dim for size, dim in zip(shape, fact.shape or (), strict=True)):
-            raise _MisfitError
-        values = fact.values and tuple(v if v is None else self._value(v) for v in fact.values)
-        return Fact(fact.dtype, shape, values)
-
-    def make_broadcast(self, dim: Dim) -> None:
-        """A free axis takes the size of those that it meets, as a mask does that of past + new."""
-        for atom in (atom for monomial, _ in terms_of(dim) for atom in monomial):
-            if atom.kind != "broadcast":
-                continue
-            lone = [getattr(operand, "atom", None) for operand in atom.operands]
-            free = [a for a in lone if a and not a.operands and self._label(a) not in self._chosen]
-            settled = [o for o, a in zip(atom.operands, lone, strict=True) if a not in free]
-            size = max(map(self._value, settled or atom.operands[:1]))
-            for each in free if size > 1 else ():
-                self._chosen.setdefault(self._label(each), size)
-
-    def _label(self, atom: Atom) -> str:
-        return atom.text if self._by_name and atom.kind == "input" else atom.key
-
-    def _value(self, dim: Dim) -> int:
-        terms = terms_of(dim)
-        return sum(factor * math.prod(map(self._of_atom, atoms)) for atoms, factor in terms)
-
-    def _of_atom(self, atom: Atom) -> int:
-        if not atom.operands:
-            return self._chosen.setdefault(self._label(atom), self._choose(len(self._chosen)))
-        values = list(map(self._value, atom.operands))
-        if atom.kind == "floor":
-            return values[0] // values[1]
-        if atom.kind == "min":
-            return min(values)
-        if len(set(values) - {1}) > 1 or min(values) < 1:
-            raise _MisfitError
-        return max(values)
