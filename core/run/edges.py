@@ -15,12 +15,13 @@ import numpy as np
 from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
 from graphwright.core.errors import InputError
-from graphwright.core.model import Model
+from graphwright.core.model import Model, Port
 from graphwright.core.run.axes import Place
 from graphwright.core.run.feeds import FeedMaker, Guess, Plan
 from graphwright.core.run.inputs import Edge, Feed, Trial
 from graphwright.core.run.landmarks import Landmark, Landmarks
 from graphwright.core.run.roles import Kind
+from graphwright.core.run.sizes import symbol_names
 
 Offer = Callable[[Trial], bool]
 
@@ -42,6 +43,23 @@ def is_cheap(model: Model, feed: Feed) -> bool:
 
 def is_bulky(feed: Feed) -> bool:
     return sum(v.size for v in feed.values() if isinstance(v, np.ndarray)) > _MOST_ELEMENTS
+
+
+def has_stretched_name(model: Model, values: Feed) -> bool:
+    """Whether an input's axis is 1 where an output's axis of the same name is not.
+
+    A decoder's file says that its mask is as long as its new cache by giving both one name.
+    """
+
+    def named_sizes(ports: Iterable[Port]) -> Iterator[tuple[str, int]]:
+        for port in ports:
+            if isinstance(value := values.get(port.name), np.ndarray):
+                pairs = zip(port.shape or (), value.shape, strict=False)
+                yield from ((dim, size) for dim, size in pairs if isinstance(dim, str))
+
+    ones = {name for name, size in named_sizes(model.graph.inputs) if size == 1}
+    ones.intersection_update(symbol_names(model))
+    return any(name in ones and size != 1 for name, size in named_sizes(model.graph.outputs))
 
 
 class EdgeCases:

@@ -11,7 +11,7 @@ import numpy as np
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
-from graphwright.core.run.edges import EdgeCases, is_bulky
+from graphwright.core.run.edges import EdgeCases, has_stretched_name, is_bulky
 from graphwright.core.run.feeds import PLANS, FeedMaker, Guess, Plan
 from graphwright.core.run.inputs import Feed, Inputs, Trial, read_inputs
 from graphwright.core.run.roles import Kind
@@ -189,7 +189,7 @@ class _Search:
             if attempt > 2 and (len(self._rejected) >= _MOST_REJECTIONS or self._is_spent()):
                 return
             try:
-                self._run(self._maker.make(plan, guess, seed))
+                self._run(self._maker.make(plan, guess, seed), may_broadcast=bool(plan.alternating))
             except TooSlowError:
                 if not self._runs.accepted and not self._is_wary:
                     raise
@@ -221,7 +221,7 @@ class _Search:
             return False
         return True
 
-    def _run(self, trial: Trial) -> None:
+    def _run(self, trial: Trial, *, may_broadcast: bool = False) -> None:
         slowest = max((run.seconds for run in self._runs.accepted), default=0.0)
         patience = max(_LEAST_PATIENCE, _PATIENCE_FACTOR * slowest) if self._is_wary else math.inf
         try:
@@ -231,6 +231,8 @@ class _Search:
             if isinstance(error, TooSlowError):
                 self._stopped.append(trial)
             raise
+        if may_broadcast and has_stretched_name(self._model, {**trial.feed, **run.outputs}):
+            run = replace(run, trial=replace(trial, edge="broadcast"))
         self.was_interrupted = self._has_failed
         self._runs.accepted.append(run)
         values = [*trial.feed.values(), *run.outputs.values()]

@@ -223,6 +223,18 @@ def test_an_error_will_do_where_1_meets_another_size_but_not_on_real_inputs():
     assert not compare(right, strict, inputs={"a": [[1]], "b": [[1], [2]]})
 
 
+@pytest.mark.parametrize(("name", "status"), [("total", "equal"), ("other", "different")])
+def test_an_output_can_give_the_second_size_of_a_name(name, status):
+    models = pair(
+        f"(float[n,1] a, float[total,1] mask) => (float[{name},1] y)",
+        "int64[1] axis = {1}",
+        "y = Add(a, mask)",
+        """s = Shape(a)  t = Shape(mask)  longer = Max(s, t)  b = Expand(a, longer)
+        both = Concat<axis=1>(b, mask)  y = ReduceSum(both, axis)""",
+    )
+    assert compare(*models).status == status
+
+
 def test_a_fault_at_the_runtimes_default_level_counts_only_if_the_original_is_free_of_it():
     # With optimizations on, the runtime takes a stale declaration for the tensor's shape.
     def declaring(stale):
