@@ -56,6 +56,7 @@ def _changed_reads(
     nodes = replay.contents.nodes
     gone = dict.fromkeys(name for node in step.removed for name in node.outputs if name)
     gone.update(dict.fromkeys((*step.dropped, *after.earlier_names.values())))
+    gone.update((name, None) for name in step.stored if name in replay.contents.initializers)
 
     def read(name: str) -> str:
         is_defined_anew = after.producer(name) or name in step.stored or name in after.earlier_names

@@ -13,7 +13,7 @@ from itertools import islice
 from graphwright.core import dtypes
 from graphwright.core.model import MAIN, Graph, Model, Node, Port, RawAttribute
 from graphwright.core.order import reads
-from graphwright.core.shapes.dims import Dim, symbol, unknown
+from graphwright.core.shapes.dims import Atom, Dim, Expr, symbol, unknown
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
 from graphwright.core.tensor import Tensor
 from graphwright.passes.validation.claims import Claim
@@ -56,7 +56,31 @@ class Region:
         upstream = _outline(self.upstream, places)
         renamed = {new: places[old] for new, old in self.earlier_names.items()}
         sides = _outline(self.old, dict(places)), _outline(self.new, places | renamed)
-        return tuple(self.inputs.values()), upstream, sides
+        symbols: dict[Atom, int] = {}
+        inputs = tuple(
+            tuple(
+                (fact.dtype, _spelt(fact.shape, symbols), _spelt(fact.values, symbols))
+                for fact in facts
+            )
+            for facts in self.inputs.values()
+        )
+        return inputs, upstream, sides
+
+
+def _spelt(sizes: Iterable[Dim | None] | None, symbols: dict[Atom, int]) -> Hashable:
+    """With symbols numbered as they are met, since each layer's cache has symbols of its own."""
+
+    def of_atom(atom: Atom) -> Hashable:
+        if atom.operands:
+            return atom.kind, _spelt(atom.operands, symbols)
+        return atom.text, symbols.setdefault(atom, len(symbols))
+
+    def of_size(size: Dim | None) -> Hashable:
+        if not isinstance(size, Expr):
+            return size
+        return tuple((factor, *map(of_atom, atoms)) for atoms, factor in size.terms)
+
+    return None if sizes is None else tuple(map(of_size, sizes))
 
 
 def _outline(model: Model, places: dict[str, int]) -> Hashable:

@@ -85,6 +85,36 @@ def test_the_model_at_a_step_becomes_a_version(run_page, tmp_path, monkeypatch):
     assert final.model.node_count < version.model.node_count < final.parent.model.node_count
 
 
+def test_each_step_shows_its_own_check(run_page):
+    run = show(run_page("optimize", "sample:conv_batch_norm"), step=1)
+    assert any(text.value.startswith("Checked alone") for text in run.app.caption)
+    assert "checked alone" in show(run, tab="Verification").app.success[0].value
+
+
+def test_the_figures_and_the_command_follow_the_chosen_version(run_page):
+    def shown():
+        return run.app.metric[0].value, run.app.code[0].value
+
+    def is_said_to_differ():
+        return any("are not those of" in text.value for text in run.app.caption)
+
+    run = run_page("optimize", "sample:transformer")
+    first = click(run, "optimize-keep-result").space.version
+    of_first = shown()
+    run.app.selectbox("optimize-opset").set_value(23)
+    run.settle()
+    assert is_said_to_differ()
+    second = click(run, "optimize-keep-result").space.version
+    of_second = shown()
+    assert of_first[0] != of_second[0]
+    for version, expected in ((first, of_first), (second, of_second)):
+        run.app.selectbox("version").set_value(version.name)
+        run.settle()
+        assert shown() == expected
+        assert shown()[0].endswith(f"{version.model.node_count:,}")
+        assert not is_said_to_differ()
+
+
 def test_a_rule_can_be_followed_and_switched_off(run_page):
     run = run_page("optimize", "sample:residual_cnn")
     rule = max(playhead(run).stops, key=lambda name: len(playhead(run).stops[name]))
