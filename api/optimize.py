@@ -218,10 +218,12 @@ def _compare(made: Validated, original: Model, result: Model, **options: Any) ->
 
 
 def _blame(made: Validated, mismatch: Verification) -> str:
-    history = made.done.history
-    number = made.first_wrong or first_failing(
-        len(history), history.model_at, history.original, mismatch
-    )
+    return blame(made.done.history, mismatch, made.first_wrong)
+
+
+def blame(history: History, mismatch: Verification, number: int | None = None) -> str:
+    """Names the wrong step, which is found by bisection unless its `number` is known."""
+    number = number or first_failing(len(history), history.model_at, history.original, mismatch)
     if number is None:
         return ""
     step = history.steps[number - 1]

@@ -16,8 +16,9 @@ from graphwright.core.shapes.fact import Fact
 from graphwright.core.units import format_bytes
 from graphwright.passes.validation.regions import Region
 from graphwright.passes.validation.running import LoadError, Runner, Values
-from graphwright.passes.validation.samples import KINDS, Kind, Layout, Sampler
+from graphwright.passes.validation.samples import KINDS, Kind, Sampler
 from graphwright.passes.validation.shortening import shortened
+from graphwright.passes.validation.sizing import Layout
 
 _MAX_WEIGHT_BYTES = 2 << 30
 _MAX_ELEMENTS = 1 << 26
@@ -146,6 +147,8 @@ class _Comparison:
             reason = f"ONNX Runtime loads only the old nodes: {error}"
             raise _FoundError(Finding("doubtful", reason)) from error
         except RunError as error:
+            if layout.stretches_an_axis:
+                return False
             reason = f"only the old nodes run{inputs}: {error}"
             raise _FoundError(Finding("different", reason)) from error
         self._elements = sum(array.size for array in arrays_in(wanted))
@@ -197,7 +200,7 @@ class _Comparison:
 
     def _noise(self, runner: Runner, feed: Values, plain: list[Any], kind: Kind) -> list[list[Gap]]:
         """For each output, how far rounding errors move it. What fails to run excuses nothing."""
-        runs = []
+        runs: list[list[Gap]] = []
         with suppress(RunError):
             runs.extend(_gaps(plain, moved, kind) for moved in runner.noisy_runs(feed))
         return [[run[index] for run in runs] for index in range(len(plain))]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.fact import Fact
 from graphwright.passes.validation import sizing
 from graphwright.passes.validation.regions import MAX_SETTING_SIZE, Region
+from graphwright.passes.validation.sizing import Layout
 
 Kind = Numbers | Literal["constants", "huge"]
 KINDS: tuple[Kind, ...] = ("large", "small", "constants", "sparse", "positive", "huge", "ordinary")
@@ -38,20 +39,6 @@ _LONGEST_AXIS = 4096
 _PERIOD = 65_537
 """Longer tensors repeat their values. It is prime, so no two rows are alike."""
 _MAX_GUESSES = 24
-
-
-@dataclass(frozen=True)
-class Layout:
-    """A type and a shape for each input, and the elements that the facts dictate."""
-
-    inputs: Mapping[str, Fact]
-
-    @property
-    def elements(self) -> int:
-        return sum(fact.size or 0 for fact in self.inputs.values())
-
-    def describe(self) -> str:
-        return ", ".join(fact.describe() for fact in list(self.inputs.values())[:6])
 
 
 class Sampler:
@@ -111,7 +98,7 @@ class Sampler:
             start = len(seen)
             for scheme in schemes:
                 with suppress(sizing.MisfitError):
-                    layout = Layout(sizing.sized(facts, self._region.sizes, scheme))
+                    layout = sizing.layout(facts, self._region.sizes, scheme)
                     if layout not in seen:
                         seen.append(layout)
             yield seen[start:]

@@ -18,6 +18,22 @@ class MisfitError(Exception):
 
 
 @dataclass(frozen=True)
+class Layout:
+    """A type and a shape for each input, and the elements that the facts dictate."""
+
+    inputs: Mapping[str, Fact]
+    stretches_an_axis: bool
+    """Whether a size of 1 meets another under one name. A result may refuse such inputs."""
+
+    @property
+    def elements(self) -> int:
+        return sum(fact.size or 0 for fact in self.inputs.values())
+
+    def describe(self) -> str:
+        return ", ".join(fact.describe() for fact in list(self.inputs.values())[:6])
+
+
+@dataclass(frozen=True)
 class Scheme:
     sizes: Sequence[int]
     """For the free axes in the order in which they are met, over and over."""
@@ -55,12 +71,13 @@ def tied(facts: Iterable[Fact]) -> Iterator[Scheme]:
         yield from (Scheme(DISTINCT, tie=tie), Scheme((1, 1, 4), tie=tie))
 
 
-def sized(facts: Mapping[str, Fact], inner: Iterable[Dim], scheme: Scheme) -> dict[str, Fact]:
+def layout(facts: Mapping[str, Fact], inner: Iterable[Dim], scheme: Scheme) -> Layout:
     """The facts with numbers for symbols. `inner` are the sizes of tensors that follow."""
     sizes = _Sizes(scheme)
     for dim in (*inner, *(dim for fact in facts.values() for dim in fact.shape or ())):
         sizes.make_broadcast(dim)
-    return {name: sizes.concrete(fact) for name, fact in facts.items()}
+    inputs = {name: sizes.concrete(fact) for name, fact in facts.items()}
+    return Layout(inputs, any(1 in each and len(each) > 1 for each in sizes.of_names.values()))
 
 
 class _Sizes:
@@ -69,6 +86,7 @@ class _Sizes:
     def __init__(self, scheme: Scheme) -> None:
         self._scheme = scheme
         self._chosen: dict[str, int] = {}
+        self.of_names: dict[Dim, set[int]] = {}
         if scheme.tie:
             atom, dim = scheme.tie
             self._chosen[self._label(atom)] = self._value(dim)
@@ -94,7 +112,11 @@ class _Sizes:
                 self._chosen.setdefault(self._label(each), size)
 
     def _label(self, atom: Atom) -> str:
-        return atom.text if self._scheme.by_name and atom.kind == "input" else atom.key
+        if not self._scheme.by_name:
+            return atom.key
+        if atom.nominal is not None:
+            return str(atom.nominal)
+        return atom.text if atom.kind == "input" else atom.key
 
     def _value(self, dim: Dim) -> int:
         terms = terms_of(dim)
@@ -103,7 +125,10 @@ class _Sizes:
     def _of_atom(self, atom: Atom) -> int:
         if not atom.operands:
             sizes = self._scheme.sizes
-            return self._chosen.setdefault(self._label(atom), sizes[len(self._chosen) % len(sizes)])
+            size = self._chosen.setdefault(self._label(atom), sizes[len(self._chosen) % len(sizes)])
+            if atom.nominal is not None:
+                self.of_names.setdefault(atom.nominal, set()).add(size)
+            return size
         values = list(map(self._value, atom.operands))
         if atom.kind == "floor":
             return values[0] // values[1]

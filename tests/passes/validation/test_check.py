@@ -110,7 +110,10 @@ WRONG = {
         lambda node: "z",
     ),
     "about the range upstream": ("(float[N] x) => (y) { t = Tanh(x)  y = Relu(t) }", first),
-    "behind a layer": ("(float[N,4] x, float[4,4] w) => (y) { t = MatMul(x, w)  y = Relu(t) }", first),
+    "behind a layer": (
+        "(float[N,4] x, float[4,4] w) => (y) { t = MatMul(x, w)  y = Relu(t) }",
+        first,
+    ),
 }
 
 
@@ -162,7 +165,9 @@ def test_like_steps_share_a_check_unless_they_compute_weights(regions_run):
     for operator, runs in (("Add", 1), ("Mul", 2)):
         graph = f"g (float[N,20] x) => (y) {{ {layers.format(operator)} }}"
         regions_run.clear()
-        assert statuses(rewrite(with_weights(graph, **weights, **biases), DEFAULT)) == ["checked"] * 2
+        assert (
+            statuses(rewrite(with_weights(graph, **weights, **biases), DEFAULT)) == ["checked"] * 2
+        )
         assert len(regions_run) == runs
 
 

@@ -41,10 +41,11 @@ def in_rare_branch(nodes):
 
 UNSEEN = {
     "before a custom operator": "g (float[N] x) => (float[N] y) { t = Abs(x)  y = acme.Magic(t) }",
-    "after a custom operator": "g (float[N] x) => (float[N] y) { t = acme.Magic(x)  y = Abs(t) }",
+    "after a custom operator": "g (float[N] x) => (float[N] y) { "
+    "m = acme.Magic(x)  t = Cast<to = 1>(m)  y = Abs(t) }",
     "in a rare branch": in_rare_branch("t = Abs(x)"),
     "in a function": in_rare_branch("t = local.F(x)")
-    + '<domain: "local", opset_import: ["" : 18]> F (p) => (q) { q = Abs(p) }',
+    + '<domain: "local", opset_import: ["" : 18]> F (p) => (q) { c = Cast<to = 1>(p)  q = Abs(c) }',
 }
 
 
@@ -67,6 +68,12 @@ def test_a_wrong_rule_is_stopped_where_no_whole_run_sees_it(place, wrong_rule, t
         optimize(model, output, rules=[wrong_rule])
     assert not output.exists()
     assert "abs-is-relu" in optimize(model, rules=[wrong_rule], verify=False).history.counts
+
+
+def test_a_wrong_rule_is_stopped_on_a_tensor_of_which_nothing_is_known():
+    model = vendors("g (float[N] x) => (y) { t = acme.Magic(x)  y = Abs(t) }")
+    with pytest.raises(CheckError, match="abs-is-relu"):
+        optimize(model, rules=[abs_is_relu])
 
 
 def test_the_verdict_says_what_was_covered(tmp_path, capsys):
