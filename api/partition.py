@@ -3,12 +3,13 @@
 import os
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from graphwright.analysis.partition.assumed import as_assumed
 from graphwright.analysis.partition.fusion import find_groups
 from graphwright.analysis.partition.layout import fusion_problems, lay_out_groups, lay_out_regions
 from graphwright.analysis.partition.regions import find_regions
@@ -19,7 +20,6 @@ from graphwright.analysis.partition.summary import (
     summarize_groups,
 )
 from graphwright.analysis.partition.support import find_support
-from graphwright.analysis.partition.traffic import TensorBytes
 from graphwright.analysis.survey import survey
 from graphwright.api.partition_result import PartitionResult
 from graphwright.api.split import drafted_split
@@ -85,7 +85,7 @@ def partition(
         report_progress("Partitioning")
         if device:
             given = given_sizes(opened, dims, shapes)
-            found = _regions(opened, device, sizes, given, tensor_bytes)
+            found = _regions(opened, device, sizes, given, tensors)
         else:
             problems = fusion_problems(opened, chosen, ends, max_size, max_inputs)
             layouts = {graph: lay_out_groups(p, tensor_bytes) for graph, p in problems.items()}
@@ -133,11 +133,15 @@ def _measure(
 
 
 def _regions(
-    model: Model, target: Target, sizes: Sizes, given: Sizes, tensor_bytes: TensorBytes
+    model: Model, target: Target, sizes: Sizes, given: Sizes, tensors: Mapping[str, ConcreteTensor]
 ) -> PartitionResult:
-    support = find_support(model, target, given)
+    tensor_bytes = {name: tensor.bytes for name, tensor in tensors.items()}
+    assumed = (
+        as_assumed(model, given, tensors) if target.needs_shapes and not model.is_plain else model
+    )
+    support = find_support(assumed, target)
     layouts = lay_out_regions(model, support.rejections)
-    device = summarize_device(model, target, support, layouts, sizes, given, tensor_bytes)
+    device = summarize_device(assumed, target, support, layouts, sizes, given, tensors)
     groups = summarize_groups(model, layouts, tensor_bytes)
     return PartitionResult(model, layouts, groups, tensor_bytes, sizes, device=device)
 
@@ -155,7 +159,9 @@ def export(
     with ExitStack() as drafts:
         if split is not None:
             chain = drafts.enter_context(
-                drafted_split(model, found.layouts[MAIN], split, output=output, **writing)
+                drafted_split(
+                    model, found.layouts[MAIN], found.device, split, output=output, **writing
+                )
             )
             found = replace(found, split_verification=chain)
         if output is not None:

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.summary import DeviceSummary
+from graphwright.analysis.partition.support import find_support
 from graphwright.api.writing import write_verified
-from graphwright.core.errors import InputError
+from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.manifest import MANIFEST_NAME, Entry, Manifest
 from graphwright.core.io.save import ExternalData, save
 from graphwright.core.io.staging import staged
@@ -19,6 +21,7 @@ from graphwright.core.run.chain import Chain, compare_chain
 from graphwright.core.run.inputs import InputSet, read_inputs
 from graphwright.core.run.seeds import random_nodes, seeded
 from graphwright.core.run.verdict import Verification
+from graphwright.core.targets import Target
 from graphwright.passes.partition.split import Piece, split_model
 
 
@@ -37,6 +40,7 @@ def run_split(folder: str | os.PathLike[str], inputs: InputSet) -> dict[str, Any
 def drafted_split(
     model: Model,
     layout: Layout,
+    device: DeviceSummary | None,
     folder: str | os.PathLike[str],
     *,
     output: str | os.PathLike[str] | None = None,
@@ -51,19 +55,32 @@ def drafted_split(
     manifest_path = Path(folder).expanduser() / MANIFEST_NAME
     earlier = _earlier_files(manifest_path)
     with staged(manifest_path) as draft:
-        pieces = split_model(model, layout, checking.get("inputs", ()))
+        pieces = split_model(model, layout, checking.get("inputs", ()), device)
+        if device:
+            _require_taken_whole(pieces, device.target)
         _write_pieces(model, pieces, layout.noun, draft, external_data)
         written = {path.name for path in draft.parent.iterdir()}
         for name in written | earlier:
             _refuse_to_replace(manifest_path.with_name(name), model, output)
 
         def compare(*_models: Model, exact: bool, **sizes: Any) -> Verification:
-            return _compare(model, layout, draft, sizes)
+            return _compare(model, layout, device, draft, sizes)
 
         yield write_verified(model, model, None, compare=compare, **checking)
     for name in earlier - written:
         with suppress(OSError):  # The manifest no longer lists it, so it is only clutter.
             manifest_path.with_name(name).unlink()
+
+
+def _require_taken_whole(pieces: Sequence[Piece], target: Target) -> None:
+    for piece in pieces:
+        rejections = {} if piece.group is None else find_support(piece.model, target).rejections
+        for node in piece.model.graph.nodes:
+            if node.id in rejections:
+                raise CheckError(
+                    f"region {piece.group} would be refused as a model of its own: "
+                    f"{rejections[node.id].sentence}; nothing was written"
+                )
 
 
 def _earlier_files(manifest_path: Path) -> set[str]:
@@ -107,12 +124,14 @@ def _interface(model: Model) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(port.name for port in graph.inputs), tuple(port.name for port in graph.outputs)
 
 
-def _compare(model: Model, layout: Layout, draft: Path, sizes: dict[str, Any]) -> Verification:
+def _compare(
+    model: Model, layout: Layout, device: DeviceSummary | None, draft: Path, sizes: dict[str, Any]
+) -> Verification:
     if not random_nodes(model):
         return compare_chain(model, draft, **sizes)
     # Noise can be compared only under equal seeds, which the user's files must not be given.
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         twin, manifest_path = seeded(model), Path(folder, MANIFEST_NAME)
-        pieces = split_model(twin, layout, sizes["inputs"])
+        pieces = split_model(twin, layout, sizes["inputs"], device)
         _write_pieces(twin, pieces, layout.noun, manifest_path, "auto")
         return compare_chain(twin, manifest_path, **sizes)

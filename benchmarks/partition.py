@@ -23,7 +23,6 @@ from graphwright.analysis.partition.support import find_support
 from graphwright.api.partition import partition
 from graphwright.core.io.load import load
 from graphwright.core.model import MAIN, Model
-from graphwright.core.run.sizes import Sizes
 from graphwright.core.targets import Target
 
 _LACKING = frozenset({"Softmax", "Relu", "Erf"})
@@ -69,7 +68,7 @@ def _seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 
 def _our_regions(model: Model) -> Layout:
-    support = find_support(model, Target("the device", _LACKING, True), Sizes({}, {}))
+    support = find_support(model, Target("the device", _LACKING, True))
     return lay_out_regions(model, support.rejections)[MAIN]
 
 

@@ -1,8 +1,9 @@
 """A partition with its figures: what fusing would save, or what a device would cost."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from graphwright.analysis.partition.assumed import as_assumed
 from graphwright.analysis.partition.layout import Layout
 from graphwright.analysis.partition.regions import find_regions
 from graphwright.analysis.partition.scope import Group
@@ -23,6 +24,7 @@ from graphwright.analysis.partition.traffic import (
     touched_by,
 )
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
+from graphwright.core.run.concrete import ConcreteTensor
 from graphwright.core.run.sizes import Sizes
 from graphwright.core.targets import Rejection, Target
 
@@ -69,6 +71,8 @@ class DeviceSummary:
     """A prediction for the target. Figures are of the main graph."""
 
     target: Target
+    assumed: Model = field(repr=False)
+    """The model as the target was asked about it, with the given sizes fixed."""
     rejections: Mapping[NodeId, Rejection]
     """In bodies too."""
     proof: tuple[NodeId, ...]
@@ -141,8 +145,9 @@ def summarize_device(
     layouts: Mapping[GraphId, Layout],
     sizes: Sizes,
     given: Sizes,
-    tensor_bytes: TensorBytes,
+    tensors: Mapping[str, ConcreteTensor],
 ) -> DeviceSummary:
+    """`model` is as assumed."""
     main = layouts[MAIN]
     rejections = {
         node: support.rejections[node]
@@ -154,12 +159,13 @@ def summarize_device(
     culprits = rank_culprits(main.dag, support, len(main.groups))
     return DeviceSummary(
         target,
+        model,
         rejections,
         main.proof,
         culprits,
         find_combination(main, support, culprits[0].regions_saved if culprits else 0),
-        {name: tensor_bytes.get(name) for name in crossing},
-        _offer(model, target, main, rejections, sizes, given),
+        {name: tensors[name].bytes for name in crossing},
+        _offer(model, target, main, rejections, sizes, given, tensors),
     )
 
 
@@ -170,12 +176,13 @@ def _offer(
     rejections: Mapping[NodeId, Rejection],
     sizes: Sizes,
     given: Sizes,
+    tensors: Mapping[str, ConcreteTensor],
 ) -> SizeOffer | None:
     """It is tried, not guessed: a fixed size may make a shape static, or a Reshape's constant."""
     dims = {name: size for name, size in sizes.symbols.items() if name not in given.symbols}
-    if not dims or not any(r.kind in ("shape", "constant") for r in rejections.values()):
+    if not dims or not any(r.kind in ("shape", "constant", "rank") for r in rejections.values()):
         return None
-    still_rejected = find_support(model, target, sizes).rejections
+    still_rejected = find_support(as_assumed(model, sizes, tensors), target).rejections
     admitted = frozenset(rejections.keys() - still_rejected.keys())
     if not admitted:
         return None

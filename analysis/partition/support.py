@@ -5,16 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from graphwright.analysis.partition.assumed import folded_tensors
 from graphwright.analysis.partition.layout import Layout
 from graphwright.analysis.partition.regions import count_regions, find_regions
-from graphwright.analysis.partition.scope import graphs_within
-from graphwright.core import operators
 from graphwright.core.dag import Dag
-from graphwright.core.model import GraphId, Model, Node, NodeId
-from graphwright.core.run.sizes import Sizes
-from graphwright.core.shapes.fact import Fact
-from graphwright.core.shapes.infer import Inference, input_dims
+from graphwright.core.model import GraphId, Model, NodeId
+from graphwright.core.shapes.call import Call
+from graphwright.core.shapes.infer import Inference
 from graphwright.core.targets import Rejection, Target
+from graphwright.core.targets.target import RejectionKind
 
 MAX_RANKED = 256
 """Only a plain graph has more operators than this. The commonest are ranked."""
@@ -51,9 +50,9 @@ class Combination:
     regions_saved: int
 
 
-def find_support(model: Model, target: Target, given: Sizes) -> Support:
-    """Axes that are not `given` stay dynamic. A node is rejected along with any node inside it."""
-    rejections = _own_rejections(model, target, given)
+def find_support(model: Model, target: Target) -> Support:
+    """A node is rejected along with any node inside it. Declarations count: see `as_assumed`."""
+    rejections = _own_rejections(model, target)
     blamed = {node: frozenset([model.nodes[node].op]) for node in rejections}
     holders = _holders(model, target)
     pending = list(rejections)
@@ -69,7 +68,7 @@ def find_support(model: Model, target: Target, given: Sizes) -> Support:
     return Support(rejections, blamed)
 
 
-def _own_rejections(model: Model, target: Target, given: Sizes) -> dict[NodeId, Rejection]:
+def _own_rejections(model: Model, target: Target) -> dict[NodeId, Rejection]:
     # A local function that the target does not mention is as good as the nodes in it.
     nodes = [
         node
@@ -85,34 +84,29 @@ def _own_rejections(model: Model, target: Target, given: Sizes) -> dict[NodeId, 
             for node in nodes
         }
     else:
-        inference = Inference(_with_sizes(model, given), given.shapes)
-        folded = _folded(model, inference.facts)
-        found = {node.id: target.rejection(inference.call(node), folded) for node in nodes}
+        inference = Inference(model, believe_declared=True)
+        folded = folded_tensors(model, inference.facts)
+        found = {
+            call.node.id: target.rejection(call, folded) or _unknown_rejection(target, call)
+            for call in map(inference.call, nodes)
+        }
     return {node: rejection for node, rejection in found.items() if rejection}
 
 
-def _with_sizes(model: Model, given: Sizes) -> Model:
-    """Fixes the axes that are given, also in an input whose other axes stay dynamic."""
-    inputs = []
-    for port, dims in zip(model.graph.inputs, input_dims(model).values(), strict=False):
-        shape = tuple(given.symbols.get(d, d) if isinstance(d, str) else d for d in dims or ())
-        inputs.append(port.with_shape(shape) if shape else port)
-    return model.with_graph(replace(model.graph, inputs=tuple(inputs)))
-
-
-def _folded(model: Model, facts: Mapping[str, Fact]) -> set[str]:
-    """What a runtime computes once, when it loads the model, and then holds as a constant."""
-    folded = {"", *model.constants}
-    folded.update(name for name, fact in facts.items() if fact.ints is not None)
-    for graph in graphs_within(model, lambda _: True):
-        for node in model.graphs[graph].nodes:
-            if folded.issuperset(node.inputs) and _is_foldable(node):
-                folded.update(node.outputs)
-    return folded
-
-
-def _is_foldable(node: Node) -> bool:
-    return node.is_standard and node.op not in operators.RANDOM and not node.bodies
+def _unknown_rejection(target: Target, call: Call) -> Rejection | None:
+    """A limit on types or ranks is met only by those that are known."""
+    node = call.node
+    limits = target.operator_limits.get(node.op, target.limits)
+    data = node.input(limits.data_input)
+    for index, name in enumerate(node.inputs):
+        fact = call.fact(index)
+        lacks_type = name == data and limits.types is not None and not fact.dtype
+        rank_matters = limits.max_rank is not None or (name == data and limits.ranks is not None)
+        if name and (lacks_type or (rank_matters and fact.rank is None)):
+            kind: RejectionKind = "type" if lacks_type else "rank"
+            demand = f"only on some {kind}s, and that of {name!r} is not known"
+            return Rejection(kind, f"{target.name} runs {node.op} {demand}")
+    return None
 
 
 def _holders(model: Model, target: Target) -> dict[GraphId, list[NodeId]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 from graphwright.core.collector import collection_paused
-from graphwright.core.model import MAIN, Model, Node, Port
+from graphwright.core.model import MAIN, DeclaredShape, Model, Node, Port
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
 from graphwright.core.shapes.infer import Inference, InputShapes
 
@@ -41,7 +41,7 @@ def proved_shapes(model: Model, input_shapes: InputShapes | None = None) -> Fact
     return facts
 
 
-def declaring(model: Model, shapes: Mapping[str, Static]) -> Model:
+def declaring(model: Model, shapes: Mapping[str, DeclaredShape | None]) -> Model:
     """The model with no declared shape but these, and those of its own inputs."""
 
     def anew(port: Port) -> Port:

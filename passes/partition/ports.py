@@ -15,26 +15,33 @@ from graphwright.core.run.inputs import Inputs, read_inputs
 from graphwright.core.run.session import RunError
 from graphwright.core.run.sizes import given_sizes
 from graphwright.core.shapes.dims import Dim
-from graphwright.core.shapes.fact import MAX_VALUES
-from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.shapes.fact import MAX_VALUES, Fact
+from graphwright.core.shapes.proved import declaring, proved_shapes
 from graphwright.core.tensor import Tensor
 
 _KEEPING_RANK = UNARY | {"Clip", "Hardmax", "LayerNormalization", "LogSoftmax", "Softmax"}
 
 
-def declare_tensors(model: Model, names: Iterable[str], inputs: Inputs = ()) -> dict[str, Port]:
+def declare_tensors(
+    model: Model, names: Iterable[str], inputs: Inputs = (), facts: Mapping[str, Fact] | None = None
+) -> dict[str, Port]:
     """Ports for tensors of the main graph. One whose type nothing tells is left out.
 
     Only what holds for every input is declared, so a piece takes whatever the model took. Each
     source is asked for what the earlier ones left open: our shapes, ONNX's, runs, and the readers.
     """
-    return _Declarer(model).declare(list(names), inputs)
+    return _Declarer(model, facts or proved_shapes(model)).declare(list(names), inputs)
+
+
+def port_of(name: str, fact: Fact) -> Port | None:
+    if not fact.dtype or fact.shape is None:
+        return None
+    return Port.of(name, fact.dtype, tuple(map(_declared, fact.shape)))
 
 
 class _Declarer:
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._facts = infer_shapes(model)
+    def __init__(self, model: Model, facts: Mapping[str, Fact]) -> None:
+        self._model, self._facts = model, facts
 
     def declare(self, names: Sequence[str], inputs: Inputs) -> dict[str, Port]:
         ports = {name: port for name in names if (port := self._inferred(name))}
@@ -46,9 +53,8 @@ class _Declarer:
         return ports
 
     def _inferred(self, name: str) -> Port | None:
-        fact = self._facts[name]
-        if fact.dtype and fact.shape is not None:
-            return Port.of(name, fact.dtype, tuple(map(_declared, fact.shape)))
+        if proved := port_of(name, self._facts[name]):
+            return proved
         port = self._inferred_by_onnx.get(name)
         lacks_rank = port is not None and port.dtype and port.shape is None
         return None if lacks_rank else port
@@ -56,8 +62,9 @@ class _Declarer:
     @cached_property
     def _inferred_by_onnx(self) -> Mapping[str, Port]:
         """ONNX also follows sequences, optionals, loops and function calls, which we do not."""
+        bare = declaring(self._model, {})
         try:
-            graph = onnx.shape_inference.infer_shapes(encode(self._model, _without_weights)).graph
+            graph = onnx.shape_inference.infer_shapes(encode(bare, _without_weights)).graph
         except onnx.shape_inference.InferenceError:  # As for a domain that is not imported.
             return {}
         infos = (*graph.value_info, *graph.output)
@@ -92,7 +99,9 @@ class _Declarer:
     def _implied_ranks(self) -> Mapping[str, int]:
         nodes = (node for node in self._model.graph.nodes if node.op in _KEEPING_RANK)
         alike = [[node.input(0), node.output] for node in nodes]
-        declared = self._inferred_by_onnx.values()
+        # Only where the model cannot be run is the file's word taken for a rank.
+        graph = self._model.graph
+        declared = (*graph.value_info.values(), *graph.outputs, *self._inferred_by_onnx.values())
         return _spread({p.name: len(p.shape) for p in declared if p.shape is not None}, alike)
 
 
@@ -139,5 +148,5 @@ def _without_weights(tensor: Tensor) -> onnx.TensorProto:
 
 
 def _without_sizes(port: Port) -> Port:
-    """ONNX believes the sizes that a file declares, and those are often stale."""
+    """ONNX takes axes of one name to be equal, which nothing proves."""
     return port if port.shape is None else port.with_shape((None,) * len(port.shape))

@@ -188,11 +188,43 @@ def test_both_exports_are_valid_and_verified(tmp_path, source, options):
         onnx.checker.check_model(path, full_check=True)
 
 
-def test_a_rank_that_varies_stays_undeclared(tmp_path):
+def test_a_tensor_whose_rank_varies_is_passed_flat(tmp_path):
     graph = "g (float[N,4] x) => (float[N,4] y) { a = Squeeze(x)  b = Softmax(a)  y = Add(b, x) }"
     options = {"unsupported": "Softmax", "inputs": [{"x": X}]}
     assert graphwright.partition(model_from(graph), split=tmp_path, **options).split_verification
     assert graphwright.run_split(tmp_path, {"x": X[:1]})["y"].shape == (1, 4)
+    assert graphwright.run_split(tmp_path, {"x": X[:0]})["y"].shape == (0, 4)
+    for path in tmp_path.glob("*.onnx"):
+        onnx.checker.check_model(path, full_check=True)
+
+
+FROM_SHAPES_AND_WEIGHTS = """g (float[N,1,2,2] x) => (float[N,4] y) <float[1,1,1,1] w = {2}> {
+    v = Erf(w)  a = Conv(x, v)  rows = Shape<end = 1>(x)  rest = Constant<value_ints = [-1]>()
+    shape = Concat<axis = 0>(rows, rest)  b = Erf(a)  c = Reshape(b, shape)  y = Relu(c)
+}"""
+AFTER_A_VENDORS = """<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>
+g (float[N,4] x) => (float[N,4] y) <float[1,4] a> { a = com.microsoft.Gelu(x)  y = Relu(a) }"""
+
+
+@pytest.mark.parametrize("target", ["nnapi", "coreml", "webgpu"])
+@pytest.mark.parametrize(
+    "source", [FROM_SHAPES_AND_WEIGHTS, AFTER_A_VENDORS], ids=["folded", "run"]
+)
+def test_a_device_takes_each_of_its_pieces_whole(tmp_path, source, target):
+    model = parse_text(source) if source.startswith("<") else model_from(source)
+    found = graphwright.partition(model, target=target, dims={"N": 3}, split=tmp_path)
+    assert found.split_verification.equal
+    regions = list(tmp_path.glob("*region*.onnx"))
+    assert len(regions) == len(found.groups) > 0
+    for path in regions:
+        onnx.checker.check_model(path, full_check=True)
+        assert not graphwright.partition(path, target=target).device.rejections
+        assert all(port.shape[0] == 3 for port in graphwright.load(path).graph.inputs)
+
+
+def test_a_stale_declaration_admits_no_node():
+    model = parse_text(AFTER_A_VENDORS.replace("com.microsoft", "acme"))
+    assert graphwright.partition(model, target="nnapi", dims={"N": 3}).groups == ()
 
 
 def test_a_run_tells_what_a_vendors_operator_returns(tmp_path):
