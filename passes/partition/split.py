@@ -42,6 +42,7 @@ def split_model(
     boundaries = runnable_boundaries(layout.dag, computing) or [Boundary((), ())]
     boundaries[-1] = _with_loose_ends(model, layout, boundaries[-1])
     constants: dict[str, Tensor] = {}
+    facts: Mapping[str, Fact]
     if device and device.target.needs_shapes:
         facts = Inference(device.assumed, believe_declared=True).facts
         model = _as_assumed(model, device.assumed, facts)
