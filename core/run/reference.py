@@ -23,6 +23,8 @@ Gaps = dict[str, Gap]
 """By output, for one set of inputs."""
 Start = Callable[[Model], Session]
 
+_BUFFER_CLASH = "attempting to re-use buffer"
+_MAX_SESSIONS = 20
 _FUSION_SLACK = 10
 """The runtime's fused kernels round in their own way, so the tolerances are this much wider."""
 
@@ -113,6 +115,8 @@ class Reference:
         except RunError:
             own = _Answers()
         answers.refusals = {run: why for run, why in answers.refusals.items() if run in own.gaps}
+        for run in self._clashing_in_original(answers.refusals, start):
+            del answers.refusals[run]
         if (fault := self._first_fault(answers)) is not None:
             return fault
         # Where the original fails, the candidate need not succeed. A wrong answer is worse, though.
@@ -128,6 +132,17 @@ class Reference:
         if self._suspects(gaps):
             return self._verdict(gaps)
         return Verification("equal", refuses_empty=_refuses_empty(answers))
+
+    def _clashing_in_original(self, refusals: Mapping[Run, str], start: Start) -> list[Run]:
+        """The runs on which the original too fails in some sessions, over a shared buffer.
+
+        The runtime shares buffers between axes of one name, in an order that varies by session.
+        """
+        clashing = passing = [run for run, why in refusals.items() if _BUFFER_CLASH in why]
+        for _ in range(_MAX_SESSIONS):
+            if passing:
+                passing = list(self._measure(self._model, start, passing, tolerant=True).gaps)
+        return [run for run in clashing if run not in passing]
 
     def _first_fault(self, answers: _Answers) -> Verification | None:
         for run, why in answers.refusals.items():
