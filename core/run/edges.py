@@ -242,7 +242,8 @@ class EdgeCases:
             if value.dtype == bool or self._maker.kind(name) == Kind.MASK:
                 masks[name] = pattern.astype(value.dtype)
             elif self._maker.kind(name) == Kind.LENGTHS:
-                masks[name] = np.asarray(np.maximum(value - 1, 1), value.dtype)
+                shorter = np.where(pattern == last, np.maximum(value - 1, 1), value)
+                masks[name] = np.asarray(shorter, value.dtype)
             elif value.dtype.kind in "iu":
                 thresholds = [m for m in self._of(feed, name) if m.feature == "threshold"]
                 for threshold in thresholds[:1]:
