@@ -10,7 +10,10 @@ import pytest
 from graphwright import optimize
 from graphwright.core.io.encode import encode
 from graphwright.core.shapes.infer import Inference, infer_shapes
+from graphwright.passes.rewrite.run import rewrite
 from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.layout import transpose_to_reshape
+from graphwright.passes.rules.no_ops import drop_empty_concat_inputs
 from graphwright.tests.models import model_from, ops
 from graphwright.tests.passes.fuzz.runs import difference
 
@@ -143,7 +146,7 @@ def test_fused_attention_gives_the_same_answer_or_fails_beside_a_size_of_one():
         weights = Softmax(scores)  y = MatMul(weights, v)  shape = Shape(y) }""",
         opset=23,
     )
-    result = optimize(model, verify=False).model
+    result = optimize(model, opset=23, verify=False).model
     assert "Attention" in ops(result)
 
     def one_meets_another(feed):
@@ -209,13 +212,13 @@ def test_no_type_is_declared_that_the_file_is_too_old_for():
 
 
 def test_a_wide_node_is_not_read_again_after_each_change_beside_it(monkeypatch):
-    count, reads = 200, []
-    steps = " ".join(f"m{i} = MatMul(t{i}, w)  t{i + 1} = Add(m{i}, b)" for i in range(count))
-    model = model_from(
-        f"""g (float[N,2] t0) => (y) <float[2,2] w = {{1, 2, 3, 4}}, float[2] b = {{1, 2}}>
-        {{ {steps}  y = Concat<axis = 0>({", ".join(f"t{i + 1}" for i in range(count))}) }}"""
+    count, reads = 140, []
+    steps = " ".join(
+        f"s{i} = Sin(t{i})  t{i + 1} = Transpose<perm = [1, 0]>(s{i})" for i in range(count)
     )
+    joined = ", ".join(f"t{i}" for i in range(2, count + 1, 2))
+    model = model_from(f"g (float[1,2] t0) => (y) {{ {steps}  y = Concat<axis = 0>({joined}) }}")
     shape = GraphView.shape
     monkeypatch.setattr(GraphView, "shape", lambda *args: reads.append(1) or shape(*args))
-    assert ops(optimize(model, verify=False).model).count("Gemm") == count
-    assert len(reads) < 30 * count
+    assert len(rewrite(model, [drop_empty_concat_inputs, transpose_to_reshape]).history) == count
+    assert len(reads) < 10 * count
