@@ -118,20 +118,21 @@ class StepChecker:
                 obstacle = obstacle or found.reason
             elif found.outcome != "same":
                 doubt = found.reason
-        found = Finding("not run")
         if self._widest_regions < _MAX_WIDEST_REGIONS:
             region = cutter.widest_region()
             if region.key not in self._findings:
                 self._widest_regions += 1
             found = self._run(region)
-            if found.outcome == "different" and region.is_closed:
-                return StepCheck("wrong", found.reason)
             if found.outcome == "same" and not fault:
                 return _checked(found, region)
-        if fault and found.outcome == "not run":
-            return StepCheck("wrong", fault)
-        if fault or doubt or found.outcome != "not run":
-            return StepCheck("doubtful", fault or doubt or found.reason)
+            if found.outcome == "different" and (fault or region.is_closed):
+                return StepCheck("wrong", found.reason)
+            if found.outcome == "not run" and fault:
+                return StepCheck("wrong", fault)
+            if found.outcome in ("different", "doubtful"):
+                doubt = found.reason
+        if fault or doubt:
+            return StepCheck("doubtful", fault or doubt)
         return StepCheck("unchecked", obstacle, 0, _always_runs(claim, replay))
 
     def _run(self, region: Region) -> Finding:
