@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from graphwright.analysis.cost import Costs
 from graphwright.analysis.describe import describe_flops, describe_port
+from graphwright.analysis.repeats.blocks import Repeats
 from graphwright.core.io.save import file_bytes
-from graphwright.core.model import Model
+from graphwright.core.model import Address, Model, NodeId
 from graphwright.core.run.sizes import Sizes
 
 
@@ -32,6 +33,9 @@ class Info:
     ir_version: int
     sizes: Sizes
     notes: tuple[str, ...] = ()
+    repeats: Repeats = field(default_factory=Repeats)
+    addresses: Mapping[NodeId, Address] = field(default_factory=dict)
+    """What JSON calls the nodes of `repeats`."""
 
     @property
     def flops_text(self) -> str:
@@ -57,10 +61,14 @@ class Info:
             "ir_version": self.ir_version,
             "sizes": self.sizes.to_json(),
             "notes": list(self.notes),
+            "repeats": [
+                [[self.addresses[node] for node in copy] for copy in block.copies]
+                for block in self.repeats.blocks
+            ],
         }
 
 
-def summarize(model: Model, sizes: Sizes, costs: Costs) -> Info:
+def summarize(model: Model, sizes: Sizes, costs: Costs, repeats: Repeats) -> Info:
     required = {port.name for port in model.required_inputs}
     inputs = [(port.name, describe_port(port)) for port in model.graph.inputs if not model.is_plain]
     ops = (node.op for node in model.nodes.values() if model.is_plain or node.op != "Constant")
@@ -80,4 +88,6 @@ def summarize(model: Model, sizes: Sizes, costs: Costs) -> Info:
         ir_version=model.ir_version,
         sizes=sizes,
         notes=costs.notes,
+        repeats=repeats,
+        addresses={n: model.address(n) for b in repeats.blocks for c in b.copies for n in c},
     )

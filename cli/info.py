@@ -1,9 +1,11 @@
 """`graphwright info`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
+from graphwright.analysis.repeats.blocks import Repeats
 from graphwright.analysis.summary import Info
 from graphwright.api.info import info
 from graphwright.cli.options import json_option, size_options
@@ -16,7 +18,7 @@ from graphwright.core.units import counted, format_bytes, format_count
 @size_options
 @json_option
 def command(model: str, as_json: bool, **options: Any) -> None:
-    """Show a model's interface, operators, parameters and FLOPs."""
+    """Show a model's interface, operators, parameters, FLOPs and repeated blocks."""
     with showing_progress():
         found = info(model, **options)
     if as_json:
@@ -26,8 +28,17 @@ def command(model: str, as_json: bool, **options: Any) -> None:
         _print_model(found)
     else:
         say(f"{found.name}: a plain graph of {counted(found.nodes, 'node')}")
+    if found.repeats.blocks:
+        say()
+        print_table(["Repeated block", "Copies", "Nodes in each"], _block_rows(found.repeats))
     say()
     print_table(["Operator", "Nodes"], found.operators.items())
+
+
+def _block_rows(repeats: Repeats) -> Iterator[tuple[str, int, int]]:
+    for block in repeats.blocks:
+        outer = "" if block.within is None else f", within {repeats.blocks[block.within].label}"
+        yield block.label + outer, len(block.copies), len(block.copies[0])
 
 
 def _print_model(found: Info) -> None:

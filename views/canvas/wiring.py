@@ -8,11 +8,12 @@ from math import sqrt
 
 from graphwright.analysis.depth import measure_depths
 from graphwright.core.dag import Dag
+from graphwright.core.folding import acyclic_parts
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.core.units import counted, format_count
 from graphwright.views import palette
 from graphwright.views.canvas.boxes import Box, Kind, Line, Wire
-from graphwright.views.canvas.folding import Folding, acyclic_parts
+from graphwright.views.canvas.folding import Folding
 from graphwright.views.canvas.labels import TITLE_LIMIT, Facts, Labeller
 from graphwright.views.canvas.scopes import find_scopes
 from graphwright.views.text import visible

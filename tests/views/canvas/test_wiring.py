@@ -5,10 +5,11 @@ import pytest
 
 from graphwright.analysis.depth import measure_depths
 from graphwright.core.dag import Dag
+from graphwright.core.folding import acyclic_parts
 from graphwright.core.io.load import load
 from graphwright.tests.models import model_from
 from graphwright.tests.views.canvas.graphs import chain, named, plain, random_edges, scoped
-from graphwright.views.canvas.folding import Folding, acyclic_parts
+from graphwright.views.canvas.folding import Folding
 from graphwright.views.canvas.navigation import Navigation
 from graphwright.views.canvas.overlay import Group, Overlay
 from graphwright.views.canvas.scene import build_scene
