@@ -21,24 +21,24 @@ _HOMES = {
     "save": "core.io.save",
     "launch": "api.launch",
     "info": "api.info",
-    "optimize": "api.optimize",
+    "optimize": "passes.rewrite.optimize",
     "rules": "api.rules",
     "check_rule": "api.check_rule",
     "verify": "api.verify",
     "diff": "api.diff",
     "profile": "api.profile",
-    "extract": "api.extract",
+    "extract": "passes.extract.extract",
     "draw": "api.draw",
     "depth": "api.depth",
     "streams": "api.streams",
     "memory": "api.memory",
     "allocate": "api.allocate",
-    "partition": "api.partition",
-    "run_split": "api.split",
-    "training_step": "api.training_step",
-    "recompute": "api.recompute",
-    "open_session": "api.recompute",
-    "quantize": "api.quantize",
+    "partition": "passes.partition.partition",
+    "run_split": "passes.partition.split_files",
+    "training_step": "passes.training.training_step",
+    "recompute": "passes.recompute.recompute",
+    "open_session": "passes.recompute.recompute",
+    "quantize": "passes.precision.quantize",
     "rule": "passes.rewrite.rule",
     "Example": "passes.rewrite.rule",
     "Priority": "passes.rewrite.rule",
@@ -53,20 +53,12 @@ if TYPE_CHECKING:
     from graphwright.api.depth import depth as depth
     from graphwright.api.diff import diff as diff
     from graphwright.api.draw import draw as draw
-    from graphwright.api.extract import extract as extract
     from graphwright.api.info import info as info
     from graphwright.api.launch import launch as launch
     from graphwright.api.memory import memory as memory
-    from graphwright.api.optimize import optimize as optimize
-    from graphwright.api.partition import partition as partition
     from graphwright.api.profile import profile as profile
-    from graphwright.api.quantize import quantize as quantize
-    from graphwright.api.recompute import open_session as open_session
-    from graphwright.api.recompute import recompute as recompute
     from graphwright.api.rules import rules as rules
-    from graphwright.api.split import run_split as run_split
     from graphwright.api.streams import streams as streams
-    from graphwright.api.training_step import training_step as training_step
     from graphwright.api.verify import verify as verify
     from graphwright.core.errors import CheckError as CheckError
     from graphwright.core.errors import GraphwrightError as GraphwrightError
@@ -74,12 +66,20 @@ if TYPE_CHECKING:
     from graphwright.core.io.load import load as load
     from graphwright.core.io.save import save as save
     from graphwright.core.model import Model as Model
+    from graphwright.passes.extract.extract import extract as extract
+    from graphwright.passes.partition.partition import partition as partition
+    from graphwright.passes.partition.split_files import run_split as run_split
+    from graphwright.passes.precision.quantize import quantize as quantize
+    from graphwright.passes.recompute.recompute import open_session as open_session
+    from graphwright.passes.recompute.recompute import recompute as recompute
+    from graphwright.passes.rewrite.optimize import optimize as optimize
     from graphwright.passes.rewrite.proposal import Decline as Decline
     from graphwright.passes.rewrite.proposal import Replace as Replace
     from graphwright.passes.rewrite.proposal import op as op
     from graphwright.passes.rewrite.rule import Example as Example
     from graphwright.passes.rewrite.rule import Priority as Priority
     from graphwright.passes.rewrite.rule import rule as rule
+    from graphwright.passes.training.training_step import training_step as training_step
 else:
     __all__ = sorted(_HOMES)
 

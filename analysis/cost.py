@@ -39,7 +39,7 @@ _ENDLESS = 1 << 31
 
 
 class Shaped(Protocol):
-    """A tensor of concrete shape, as `core.run.concrete` gives it."""
+    """A tensor of concrete shape, as `runtime.concrete` gives it."""
 
     @property
     def dtype(self) -> int: ...

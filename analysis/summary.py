@@ -9,7 +9,7 @@ from graphwright.analysis.describe import describe_flops, describe_port
 from graphwright.analysis.repeats.blocks import Repeats
 from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Address, Model, NodeId
-from graphwright.core.run.sizes import Sizes
+from graphwright.runtime.inputs.sizes import Sizes
 
 
 @dataclass(frozen=True)

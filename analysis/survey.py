@@ -8,9 +8,9 @@ from graphwright.analysis.violations import require_none
 from graphwright.core.collector import collection_paused
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
-from graphwright.core.run.concrete import ConcreteTensor, concrete_shapes, size_notes
-from graphwright.core.run.inputs import Inputs
-from graphwright.core.run.sizes import Dims, Shapes, Sizes, choose_sizes
+from graphwright.runtime.concrete import ConcreteTensor, concrete_shapes, size_notes
+from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes, choose_sizes
+from graphwright.runtime.inputs.supplied import Inputs
 
 _QUICK_SECONDS = 2.0
 _QUICK_NODES = 20_000

@@ -1,14 +1,14 @@
 """`graphwright.check_rule`: a rule's example is its test."""
 
-from graphwright.api.writing import MismatchError
 from graphwright.core.errors import CheckError
 from graphwright.core.model import Model
-from graphwright.core.run.verdict import Verification
-from graphwright.core.run.verify import compare_models
+from graphwright.passes.driver import MismatchError
 from graphwright.passes.rewrite.rule import Rule
 from graphwright.passes.rewrite.run import Rewritten, Settings, rewrite
 from graphwright.passes.rewrite.selection import RuleSource, gather_rules
 from graphwright.passes.rewrite.structure import have_same_structure
+from graphwright.runtime.compare.models import compare_models
+from graphwright.runtime.compare.verification import Verification
 
 
 def check_rule(rule: RuleSource) -> None:

@@ -19,9 +19,9 @@ from graphwright.core.errors import InputError
 from graphwright.core.io.load import Source, load
 from graphwright.core.model import MAIN, Address, Model, NodeId
 from graphwright.core.progress import report_progress
-from graphwright.core.run.inputs import Inputs
-from graphwright.core.run.sizes import Dims, Shapes, Sizes
 from graphwright.core.steps import Step
+from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes
+from graphwright.runtime.inputs.supplied import Inputs
 
 
 @dataclass(frozen=True)

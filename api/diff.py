@@ -48,7 +48,7 @@ def diff(a: Source, b: Source, *, report: str | os.PathLike[str] | None = None) 
     found = find_difference(first, second)
     require_none(check_difference(first, second, found), "the difference")
     if report is not None:
-        from graphwright.api.report import write_report
+        from graphwright.views.reporting import write_report
 
         write_report(report, first, second)
     return DiffResult(found, (_addresses(first), _addresses(second)))

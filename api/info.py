@@ -6,8 +6,8 @@ from graphwright.analysis.summary import Info, summarize
 from graphwright.analysis.survey import survey
 from graphwright.analysis.violations import require_none
 from graphwright.core.io.load import Source, load
-from graphwright.core.run.inputs import Inputs
-from graphwright.core.run.sizes import Dims, Shapes
+from graphwright.runtime.inputs.sizes import Dims, Shapes
+from graphwright.runtime.inputs.supplied import Inputs
 
 
 def info(model: Source, *, dims: Dims = None, shapes: Shapes = None, inputs: Inputs = ()) -> Info:

@@ -22,9 +22,9 @@ from graphwright.core.io.load import Source, load
 from graphwright.core.io.staging import write_file
 from graphwright.core.model import Address, Model, NodeId
 from graphwright.core.progress import report_progress
-from graphwright.core.run.inputs import Inputs
-from graphwright.core.run.sizes import Sizes
 from graphwright.core.steps import Recorder, Step
+from graphwright.runtime.inputs.sizes import Sizes
+from graphwright.runtime.inputs.supplied import Inputs
 from graphwright.views.memory_files import PlanEntry, plan_csv, plan_header
 
 DEFAULT_ALIGNMENT = 64

@@ -9,10 +9,10 @@ from graphwright.analysis.cost import Costs
 from graphwright.analysis.survey import survey
 from graphwright.core.io.load import Source, load
 from graphwright.core.model import Address, NodeId
-from graphwright.core.run.inputs import Inputs
-from graphwright.core.run.measure import NodeTimes, profile_nodes
-from graphwright.core.run.session import RunError
-from graphwright.core.run.sizes import Dims, Shapes, Sizes
+from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes
+from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.runtime.session import RunError
+from graphwright.runtime.timing import NodeTimes, profile_nodes
 
 Amount = TypeVar("Amount", int, float)
 

@@ -13,11 +13,11 @@ from graphwright.analysis.violations import require_none
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
 from graphwright.core.progress import report_progress
-from graphwright.core.run.concrete import ConcreteTensor, concrete_shapes, size_notes
-from graphwright.core.run.inputs import Inputs
-from graphwright.core.run.measure import profile_nodes
-from graphwright.core.run.sizes import Dims, Shapes, Sizes, choose_sizes
 from graphwright.core.units import counted
+from graphwright.runtime.concrete import ConcreteTensor, concrete_shapes, size_notes
+from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes, choose_sizes
+from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.runtime.timing import profile_nodes
 
 Basis = Literal["estimated", "measured", "given"]
 """Where the nodes' times come from. A plain graph gives them, as `cost`."""

@@ -10,21 +10,21 @@ from pathlib import Path
 from graphwright.analysis.streams.assign import stored_weights
 from graphwright.analysis.streams.schedule import Schedule
 from graphwright.api.scheduling import Workload
-from graphwright.api.writing import write_verified
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import TEXT_SUFFIX
 from graphwright.core.io.save import ExternalData
 from graphwright.core.io.staging import only_writer, staged
 from graphwright.core.model import Model, Node
 from graphwright.core.names import Namer
-from graphwright.core.run.host import read_runtime_json
-from graphwright.core.run.inputs import Inputs
-from graphwright.core.run.reference import Reference
-from graphwright.core.run.seeds import seeded
-from graphwright.core.run.session import RunError, Session
-from graphwright.core.run.sizes import Dims, given_sizes
-from graphwright.core.run.trials import find_runs, supplied_trials
-from graphwright.core.run.verdict import Verification
+from graphwright.passes.driver import write_verified
+from graphwright.runtime.compare.reference import Reference
+from graphwright.runtime.compare.verification import Verification
+from graphwright.runtime.host import read_runtime_json
+from graphwright.runtime.inputs.seeds import seeded
+from graphwright.runtime.inputs.sizes import Dims, given_sizes
+from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.runtime.inputs.trials import find_runs, supplied_trials
+from graphwright.runtime.session import RunError, Session
 
 SUFFIX = ".streams.json"
 OUR_KEY = "graphwright"

@@ -17,8 +17,8 @@ from graphwright.core.collector import collection_paused
 from graphwright.core.io.load import Source, load
 from graphwright.core.io.save import ExternalData
 from graphwright.core.model import Address, Model, NodeId
-from graphwright.core.run.inputs import Inputs
-from graphwright.core.run.sizes import Dims, Sizes
+from graphwright.runtime.inputs.sizes import Dims, Sizes
+from graphwright.runtime.inputs.supplied import Inputs
 
 _SWEPT_COUNTS = (1, 2, 3, 4, 6, 8)
 

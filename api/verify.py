@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import Source, load
-from graphwright.core.run.inputs import Inputs
-from graphwright.core.run.session import TIME_LIMIT
-from graphwright.core.run.verify import Verification, compare_models
+from graphwright.runtime.compare.models import Verification, compare_models
+from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.runtime.session import TIME_LIMIT
 
 _MOST_SECONDS = 86_400
 

@@ -21,8 +21,8 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from graphwright.api.lessons.catalogue import LESSONS
 from graphwright.core.samples import sample_path
+from graphwright.lessons.catalogue import LESSONS
 from graphwright.tests.pages.driver import Visitor, chromium, serve
 from graphwright.tests.pages.protocol import Tab
 

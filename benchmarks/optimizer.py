@@ -16,13 +16,13 @@ from statistics import geometric_mean
 
 import click
 
-from graphwright.api.optimize import optimize
 from graphwright.benchmarks import optimizer_rivals
 from graphwright.benchmarks.optimizer_graphs import write_deep_model, write_heavy_model
 from graphwright.benchmarks.tables import print_table
 from graphwright.core.io.load import load
-from graphwright.core.run.measure import time_models
+from graphwright.passes.rewrite.optimize import optimize
 from graphwright.passes.rewrite.raising import highest_opset
+from graphwright.runtime.timing import time_models
 
 _FUSING_OPSET = 23
 _PARTS = ("rivals", "latency", "growth", "heavy")

@@ -20,10 +20,10 @@ from onnx import TensorProto, helper
 
 from graphwright.analysis.partition.layout import Layout, lay_out_regions
 from graphwright.analysis.partition.support import find_support
-from graphwright.api.partition import partition
 from graphwright.core.io.load import load
 from graphwright.core.model import MAIN, Model
 from graphwright.core.targets import Target
+from graphwright.passes.partition.partition import partition
 
 _LACKING = frozenset({"Softmax", "Relu", "Erf"})
 Producers = Callable[[int, random.Random], list[int]]

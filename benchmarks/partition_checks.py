@@ -16,7 +16,7 @@ import onnx
 from graphwright.analysis.partition.check import check_fusion, check_maximal
 from graphwright.analysis.partition.fusion import find_groups
 from graphwright.analysis.violations import require_none
-from graphwright.api.partition import partition
+from graphwright.passes.partition.partition import partition
 from graphwright.tests.analysis.partition.graphs import random_problem, reference_groups
 
 _MODES = {"fusion": {}, "webgpu": {"target": "webgpu"}}

@@ -15,7 +15,6 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import graphwright
-from graphwright.api.recompute_study import Study, carry_out, study_model
 from graphwright.benchmarks.recompute_oracle import (
     fewest_added_flops,
     random_problem,
@@ -23,8 +22,6 @@ from graphwright.benchmarks.recompute_oracle import (
 )
 from graphwright.benchmarks.tables import print_table
 from graphwright.core.model import Model
-from graphwright.core.run.trials import sample_trials
-from graphwright.core.run.verify import compare_models
 from graphwright.passes.recompute.anchors import anchored
 from graphwright.passes.recompute.arena import best_arena
 from graphwright.passes.recompute.blocks import plan_for_splits
@@ -33,6 +30,9 @@ from graphwright.passes.recompute.measure import measure
 from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
 from graphwright.passes.recompute.planner import Planner
 from graphwright.passes.recompute.problem import cheapest_within, unchanged
+from graphwright.passes.recompute.study import Study, carry_out, study_model
+from graphwright.runtime.compare.models import compare_models
+from graphwright.runtime.inputs.trials import sample_trials
 
 MIB = 1 << 20
 _PARTS = ("plans", "mlp", "minilm", "resnet50")

@@ -15,11 +15,11 @@ import click
 from graphwright.analysis.repeats.check import check_repeats
 from graphwright.analysis.repeats.find import find_repeats
 from graphwright.analysis.violations import require_none
-from graphwright.api.optimize import optimize
 from graphwright.benchmarks.canvas_graphs import write_attention_stack
 from graphwright.benchmarks.tables import print_table
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
+from graphwright.passes.rewrite.optimize import optimize
 from graphwright.tests.analysis.repeats.graphs import anonymous
 
 _OPTIMIZED = ("smollm2_cached", "minilm", "resnet50")

@@ -14,7 +14,7 @@ from functools import partial
 import click
 import onnx
 
-from graphwright.passes.rewrite.history import History
+from graphwright.core.history import History
 from graphwright.passes.rewrite.run import Settings
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.tests.passes.fuzz.node_cases import all_cases, try_cases

@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from graphwright.analysis.describe import describe_port
-from graphwright.api.extract import extract
 from graphwright.cli.options import json_option, output_option, size_options, write_options
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.cli.verdict import print_verification
 from graphwright.core.units import counted
+from graphwright.passes.extract.extract import extract
 
 
 @click.command("extract")

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from graphwright.api.optimize import Optimized, optimize
 from graphwright.cli.options import (
     json_option,
     output_option,
@@ -18,6 +17,7 @@ from graphwright.cli.output import print_json, print_table, say, showing_progres
 from graphwright.cli.verdict import print_verification
 from graphwright.core.io.save import file_bytes
 from graphwright.core.units import format_bytes
+from graphwright.passes.rewrite.optimize import Optimized, optimize
 
 
 @click.command("optimize")

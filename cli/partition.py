@@ -8,8 +8,6 @@ import click
 
 from graphwright.analysis.partition.scope import labels_of
 from graphwright.analysis.partition.summary import DeviceSummary, FusionSummary
-from graphwright.api.partition import export, partition
-from graphwright.api.partition_result import PartitionResult
 from graphwright.cli.options import (
     Command,
     json_option,
@@ -22,6 +20,8 @@ from graphwright.cli.output import print_json, print_table, say, showing_progres
 from graphwright.cli.verdict import print_verification
 from graphwright.core.model import MAIN
 from graphwright.core.units import counted, format_bytes
+from graphwright.passes.partition.partition import export, partition
+from graphwright.passes.partition.result import PartitionResult
 from graphwright.views.partition.words import (
     combination_sentence,
     contents,

@@ -6,7 +6,6 @@ from typing import Any, get_args
 
 import click
 
-from graphwright.api.quantize import quantize
 from graphwright.cli.options import json_option, output_option, size_options, target_option
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.core.errors import CheckError
@@ -14,6 +13,7 @@ from graphwright.core.io.save import ExternalData
 from graphwright.core.units import format_bytes
 from graphwright.passes.precision import goal
 from graphwright.passes.precision.metrics import METRIC_NAMES, Metric, format_error
+from graphwright.passes.precision.quantize import quantize
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.views.amounts import format_seconds
 from graphwright.views.precision import describe_candidate, landmarks, speed_up

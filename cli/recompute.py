@@ -4,14 +4,14 @@ from typing import Any, get_args
 
 import click
 
-from graphwright.api.recompute import recompute
-from graphwright.api.recompute_result import RecomputeResult, Strategy
-from graphwright.api.recompute_study import BudgetError
 from graphwright.cli.options import json_option, output_option, size_options, write_options
 from graphwright.cli.output import print_json, say, showing_progress
 from graphwright.cli.verdict import print_verification
 from graphwright.core.units import format_bytes
 from graphwright.passes.recompute.megengine import SEED
+from graphwright.passes.recompute.recompute import recompute
+from graphwright.passes.recompute.result import RecomputeResult, Strategy
+from graphwright.passes.recompute.study import BudgetError
 from graphwright.views.amounts import format_seconds, or_unknown
 
 _LEAST_TELLING_RATIO = 1.1

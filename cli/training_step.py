@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from graphwright.api.training_step import training_step
 from graphwright.cli.options import json_option, output_option, size_options, write_options
 from graphwright.cli.output import print_json, say, showing_progress
-from graphwright.core.run.sizes import symbol_names
 from graphwright.core.units import format_count
 from graphwright.passes.training.losses import LOSSES
+from graphwright.passes.training.training_step import training_step
+from graphwright.runtime.inputs.sizes import symbol_names
 
 
 @click.command("training-step")

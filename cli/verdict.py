@@ -1,7 +1,7 @@
 """How every command prints a verification."""
 
 from graphwright.cli.output import say
-from graphwright.core.run.verdict import Verification
+from graphwright.runtime.compare.verification import Verification
 
 
 def print_verification(verification: Verification) -> None:

@@ -11,9 +11,9 @@ from graphwright.cli.output import print_json, print_table, say, showing_progres
 from graphwright.cli.verdict import print_verification
 from graphwright.core.errors import CheckError
 from graphwright.core.io.staging import write_file
-from graphwright.core.run.inputs import npz_bytes
-from graphwright.core.run.session import TIME_LIMIT
-from graphwright.core.run.verdict import Verification
+from graphwright.runtime.compare.verification import Verification
+from graphwright.runtime.inputs.supplied import npz_bytes
+from graphwright.runtime.session import TIME_LIMIT
 
 
 @click.command("verify")

@@ -10,7 +10,6 @@ from graphwright.analysis.describe import describe_nodes
 from graphwright.api.depth import DepthResult, depth, depth_steps
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
-from graphwright.core.run.sizes import describe_symbols
 from graphwright.core.units import counted, format_bytes, format_count
 from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.canvas import workspace_canvas
@@ -24,7 +23,7 @@ from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape, shortened
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.runtime.inputs.sizes import describe_symbols
 from graphwright.views.amounts import as_number, format_time, or_unknown
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.depth import (
@@ -35,6 +34,7 @@ from graphwright.views.depth import (
     range_overlay,
     step_overlay,
 )
+from graphwright.workspace.workspace import Workspace
 
 _Picture = tuple[Overlay, tuple[int, ...]]
 """What a view lays over the canvas, and the nodes that it looks at."""

@@ -5,7 +5,6 @@ from functools import partial
 import streamlit as st
 
 from graphwright.api.profile import ProfileResult, profile
-from graphwright.core.run.sizes import describe_symbols
 from graphwright.core.units import format_count
 from graphwright.pages.explore_parts.cutting import cut_button, show_cut
 from graphwright.pages.explore_parts.inspector import inspect_selection
@@ -25,9 +24,10 @@ from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.runtime.inputs.sizes import describe_symbols
 from graphwright.views.canvas.export import Format, render
 from graphwright.views.canvas.overlay import Overlay
+from graphwright.workspace.workspace import Workspace
 
 _BY_OPERATOR = "Operator"
 _TIMED_FOR = "explore.timed"

@@ -5,10 +5,6 @@ from collections.abc import Sequence
 import streamlit as st
 
 from graphwright.analysis.diff import find_difference
-from graphwright.api.report import make_report, summarize_both
-from graphwright.core.run.measure import Timing, time_models
-from graphwright.core.run.sizes import describe_symbols
-from graphwright.core.run.verdict import Verification
 from graphwright.pages.export_parts.changes import draw_side, list_changes
 from graphwright.pages.export_parts.offer import offer_model
 from graphwright.pages.export_parts.pairing import Pair, choose_pair, read_upload, verification_of
@@ -26,7 +22,9 @@ from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.navigation import page_link
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.runtime.compare.verification import Verification
+from graphwright.runtime.inputs.sizes import describe_symbols
+from graphwright.runtime.timing import Timing, time_models
 from graphwright.views.comparison import (
     OUTPUT_HEADERS,
     Figure,
@@ -35,6 +33,8 @@ from graphwright.views.comparison import (
     output_rows,
     timed_figures,
 )
+from graphwright.views.reporting import make_report, summarize_both
+from graphwright.workspace.workspace import Workspace
 
 _TIMING_SECONDS = 1.5
 _REPORT = "export.report"

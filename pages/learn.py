@@ -4,8 +4,8 @@ from pathlib import Path
 
 import streamlit as st
 
-from graphwright.api.lessons.catalogue import LESSONS
-from graphwright.api.lessons.links import GALLERY, GUIDE, PLAYGROUND
+from graphwright.lessons.catalogue import LESSONS
+from graphwright.lessons.links import GALLERY, GUIDE, PLAYGROUND
 from graphwright.pages.learn_parts.desk import Desk, desk_of
 from graphwright.pages.learn_parts.gallery import show_gallery, show_guide
 from graphwright.pages.learn_parts.lesson import show_lesson

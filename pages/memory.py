@@ -25,8 +25,8 @@ from graphwright.pages.shared.scheduling import (
 )
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.views.streams import stream_colors
+from graphwright.workspace.workspace import Workspace
 
 _ALIGNMENTS = (1, 4, 8, 16, 32, 64, 128, 256, 512, 4096)
 _LIFELONG = "memory.lifelong"

@@ -18,7 +18,7 @@ from graphwright.pages.shared.opening import open_requested, sample_gallery
 from graphwright.pages.shared.sources import offer_sources
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import workspace
-from graphwright.pages.shared.workspace import Version, Workspace
+from graphwright.workspace.workspace import Version, Workspace
 
 _CHOOSING = "open.choosing"
 _NODES_UNPACKED_A_SECOND = 50_000

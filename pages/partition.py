@@ -3,10 +3,7 @@
 import streamlit as st
 
 from graphwright.analysis.partition.summary import SizeOffer
-from graphwright.api.partition import partition
-from graphwright.api.partition_result import PartitionResult
 from graphwright.core.model import MAIN
-from graphwright.core.run.sizes import describe_symbols
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.partition_parts import views
 from graphwright.pages.partition_parts.export import show_export
@@ -20,8 +17,11 @@ from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.partition.partition import partition
+from graphwright.passes.partition.result import PartitionResult
+from graphwright.runtime.inputs.sizes import describe_symbols
 from graphwright.views.partition.words import headline, nodes_on_device, offer_sentence
+from graphwright.workspace.workspace import Workspace
 
 _VIEWS = {
     "Groups": views.groups_view,

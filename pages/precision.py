@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import streamlit as st
 
-from graphwright.api.quantize import quantize
 from graphwright.core.model import MAIN
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.precision_parts.request import PINS, Request, ask, pins
@@ -16,7 +15,7 @@ from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.precision.quantize import quantize
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.passes.precision.scope import (
     layer_weight_bytes,
@@ -24,6 +23,7 @@ from graphwright.passes.precision.scope import (
     require_quantizable,
 )
 from graphwright.views.canvas.overlay import Overlay
+from graphwright.workspace.workspace import Workspace
 
 _ASKED = "precision.asked"
 _WORTH_ADVISING_BYTES = 16 << 10

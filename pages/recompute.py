@@ -4,9 +4,6 @@ from typing import Any
 
 import streamlit as st
 
-from graphwright.api.recompute_budget import fit_budget
-from graphwright.api.recompute_result import RecomputeResult
-from graphwright.api.recompute_study import Study, carry_out, study_with_frontiers, unplanned_peak
 from graphwright.core.units import format_bytes
 from graphwright.pages.recompute_parts.choices import Choices, choose_budget, choose_planner
 from graphwright.pages.recompute_parts.panels import measure_panel, peak_panel, save_panel
@@ -26,8 +23,16 @@ from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.recompute.budget import fit_budget
+from graphwright.passes.recompute.result import RecomputeResult
+from graphwright.passes.recompute.study import (
+    Study,
+    carry_out,
+    study_with_frontiers,
+    unplanned_peak,
+)
 from graphwright.views.recompute import first_restart, frontier_chart, live_chart, plan_overlay
+from graphwright.workspace.workspace import Workspace
 
 _CHART_HEIGHT = 180
 _WORTH_A_LOOK = 0.2

@@ -31,10 +31,10 @@ from graphwright.pages.shared.scheduling import (
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.views.amounts import format_time
 from graphwright.views.ancestry import MOST_IN_GRAPH, ancestry_graph, ancestry_matrix
 from graphwright.views.streams import MOST_ROWS, streams_overlay, sweep_chart, timeline_chart
+from graphwright.workspace.workspace import Workspace
 
 _CHOSEN = "streams.chosen"
 

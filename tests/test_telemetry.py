@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from graphwright.core.run.child import Child
+from graphwright.runtime.process.child import Child
 
 SWITCHES = {"onnxruntime": "ORT_DISABLE_TELEMETRY", "huggingface_hub": "HF_HUB_DISABLE_TELEMETRY"}
 # The import is stopped, so nothing could be sent even if this test failed.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from graphwright.analysis.diff import Difference
 from graphwright.core.model import Model
-from graphwright.core.run.verdict import Verification
 from graphwright.core.steps import Step
+from graphwright.runtime.compare.verification import Verification
 from graphwright.views.canvas.export import to_html
 from graphwright.views.comparison import OUTPUT_HEADERS, Figure, output_rows
 from graphwright.views.diff import changed_nodes, diff_overlay, operator_changes

@@ -7,11 +7,11 @@ from html import escape
 import plotly.graph_objects as go
 
 from graphwright.analysis.describe import describe_tensor
+from graphwright.core.history import History, Rewrite
 from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.names import Namer
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import infer_shapes
-from graphwright.passes.rewrite.history import History, Rewrite
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Mark
 from graphwright.views.dot import close_up

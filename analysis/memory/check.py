@@ -11,7 +11,7 @@ from graphwright.analysis.violations import Violation
 from graphwright.core import dtypes, operators
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, Node, NodeId
-from graphwright.core.run.concrete import ConcreteTensor
+from graphwright.runtime.concrete import ConcreteTensor
 
 _ELEMENTWISE = operators.UNARY | operators.BROADCASTING | {"BatchNormalization", "Clip", "PRelu"}
 

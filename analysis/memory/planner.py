@@ -18,8 +18,8 @@ from graphwright.core import dtypes
 from graphwright.core.dag import Dag
 from graphwright.core.model import MAIN, Graph, Model, NodeId
 from graphwright.core.names import Namer
-from graphwright.core.run.concrete import ConcreteTensor
 from graphwright.core.steps import Recorder
+from graphwright.runtime.concrete import ConcreteTensor
 
 DEFAULT_WORK = 1.5e6
 _WORK_FOR_BODIES = 0.3e6

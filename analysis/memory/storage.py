@@ -14,7 +14,7 @@ from graphwright.analysis.streams.happens_before import HappensBefore
 from graphwright.core import dtypes, operators
 from graphwright.core.dag import Dag
 from graphwright.core.model import Node, NodeId
-from graphwright.core.run.concrete import ConcreteTensor
+from graphwright.runtime.concrete import ConcreteTensor
 
 VIEWS = operators.RESHAPING | {"Identity"}
 _IN_PLACE_OVER_FIRST = operators.UNARY | {"BatchNormalization", "Clip", "PRelu"}

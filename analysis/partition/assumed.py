@@ -6,11 +6,11 @@ from dataclasses import replace
 from graphwright.analysis.partition.scope import graphs_within
 from graphwright.core import operators
 from graphwright.core.model import MAIN, DeclaredShape, Model, Node, Port
-from graphwright.core.run.concrete import ConcreteTensor
-from graphwright.core.run.sizes import Sizes, symbol_names
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import input_dims
 from graphwright.core.shapes.proved import declaring, proved_shapes
+from graphwright.runtime.concrete import ConcreteTensor
+from graphwright.runtime.inputs.sizes import Sizes, symbol_names
 
 
 def as_assumed(model: Model, given: Sizes, tensors: Mapping[str, ConcreteTensor]) -> Model:

@@ -24,9 +24,9 @@ from graphwright.analysis.partition.traffic import (
     touched_by,
 )
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
-from graphwright.core.run.concrete import ConcreteTensor
-from graphwright.core.run.sizes import Sizes
 from graphwright.core.targets import Rejection, Target
+from graphwright.runtime.concrete import ConcreteTensor
+from graphwright.runtime.inputs.sizes import Sizes
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,10 @@ from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.text import escape, shortened
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.views import html
 from graphwright.views.amounts import format_seconds, format_time, or_unknown
 from graphwright.views.weights import histogram
+from graphwright.workspace.workspace import Workspace
 
 _STYLE = Path(__file__).with_name("inspector.css")
 _MOST_ROWS = 60

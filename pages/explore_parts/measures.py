@@ -10,9 +10,9 @@ from graphwright.api.profile import ProfileResult
 from graphwright.core.model import Model, NodeId
 from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import shortened
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.views.amounts import as_number
 from graphwright.views.canvas.overlay import Numbers, Overlay
+from graphwright.workspace.workspace import Workspace
 
 _FORMATS = {"count": "compact", "bytes": "%,.1f KiB", "seconds": "%.3f ms", "plain": "localized"}
 _SCALES = {"bytes": 1 / 1024, "seconds": 1000}

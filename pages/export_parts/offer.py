@@ -2,14 +2,14 @@
 
 import streamlit as st
 
-from graphwright.api.download import sample_files
-from graphwright.core.run.verdict import Status, Verification
 from graphwright.pages.export_parts.pairing import Pair, verification_of
 from graphwright.pages.shared.downloads import file_stem, model_download
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Version, Workspace
+from graphwright.runtime.compare.verification import Status, Verification
+from graphwright.workspace.download import sample_files
+from graphwright.workspace.workspace import Version, Workspace
 
 
 def _standard_of(version: Version) -> Pair:

@@ -8,14 +8,14 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from graphwright.core.run.verify import Verification, compare_models
 from graphwright.core.shapes.infer import input_dims
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.safety import upload_limit_bytes
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.unpacking import models_in, read_model
 from graphwright.pages.shared.uploads import save_uploads, uploader
-from graphwright.pages.shared.workspace import Version, Workspace
+from graphwright.runtime.compare.models import Verification, compare_models
+from graphwright.workspace.unpacking import models_in, read_model
+from graphwright.workspace.workspace import Version, Workspace
 
 _UPLOAD_FOLDER, _UPLOADED, _OTHER = "export.folder", "export.uploaded", "export.other"
 

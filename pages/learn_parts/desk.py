@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from graphwright.api.lessons.links import (
+from graphwright.lessons.links import (
     PARTS,
     PLAYGROUND,
     TOPICS,
@@ -14,8 +14,8 @@ from graphwright.api.lessons.links import (
     from_parameters,
     to_parameters,
 )
-from graphwright.api.lessons.playground import examples
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.lessons.playground import examples
+from graphwright.workspace.workspace import Workspace
 
 _FOLLOWED = "learn-followed"
 """In the session, since each tab has an address of its own."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from graphwright.api.lessons.lesson import Answers, Choice, Exercise, Number, Question
+from graphwright.lessons.lesson import Answers, Choice, Exercise, Number, Question
 from graphwright.pages.learn_parts.desk import Desk
 from graphwright.pages.learn_parts.frames import show_graph, show_state, show_verdict
 from graphwright.pages.learn_parts.player import SPLIT, share

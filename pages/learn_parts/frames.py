@@ -5,8 +5,8 @@ from weakref import WeakKeyDictionary
 
 import streamlit as st
 
-from graphwright.api.lessons.lesson import Verdict
 from graphwright.core.units import counted
+from graphwright.lessons.lesson import Verdict
 from graphwright.pages.shared.canvas import graph_canvas
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.text import escape

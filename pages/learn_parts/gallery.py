@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from graphwright.api.lessons.gallery import demonstrate, guide
-from graphwright.api.lessons.playground import REWRITING, sketch_of_lesson
 from graphwright.api.rules import rules
+from graphwright.lessons.gallery import demonstrate, guide
+from graphwright.lessons.playground import REWRITING, sketch_of_lesson
 from graphwright.pages.learn_parts.desk import Desk
 from graphwright.pages.learn_parts.frames import show_graph
 from graphwright.pages.learn_parts.once import for_everybody

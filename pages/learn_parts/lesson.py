@@ -2,17 +2,17 @@
 
 import streamlit as st
 
-from graphwright.api.lessons.catalogue import (
+from graphwright.core.io.load import SAMPLE_PREFIX
+from graphwright.lessons.catalogue import (
     LESSONS,
     lesson_exercise,
     realistic_film,
     sample_film,
     wrong_way,
 )
-from graphwright.api.lessons.lesson import Lesson
-from graphwright.api.lessons.links import PARTS, PLAYGROUND
-from graphwright.api.lessons.playground import sketch_of_lesson
-from graphwright.core.io.load import SAMPLE_PREFIX
+from graphwright.lessons.lesson import Lesson
+from graphwright.lessons.links import PARTS, PLAYGROUND
+from graphwright.lessons.playground import sketch_of_lesson
 from graphwright.pages.learn_parts.desk import Desk
 from graphwright.pages.learn_parts.exercise import show_exercise
 from graphwright.pages.learn_parts.frames import show_graph, show_state, show_verdict

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from graphwright.pages.shared.pool import Job, pool
 from graphwright.pages.shared.safety import CLASSROOM_JOB_SECONDS
+from graphwright.workspace.pool import Job, pool
 
 Result = TypeVar("Result")
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import streamlit as st
 
-from graphwright.api.lessons.links import Place, to_query
 from graphwright.core.errors import InputError
+from graphwright.lessons.links import Place, to_query
 from graphwright.pages.learn_parts.desk import Desk
 from graphwright.pages.learn_parts.frames import show_graph, show_state
 from graphwright.pages.learn_parts.once import in_child

@@ -4,10 +4,10 @@ from functools import partial
 
 import streamlit as st
 
-from graphwright.api.lessons.catalogue import LESSONS
-from graphwright.api.lessons.links import DRAW, PASSES, Sketch
-from graphwright.api.lessons.playground import REWRITING, Fault, Outcome, examples, try_sketch
-from graphwright.api.lessons.reading import MAX_LETTERS
+from graphwright.lessons.catalogue import LESSONS
+from graphwright.lessons.links import DRAW, PASSES, Sketch
+from graphwright.lessons.playground import REWRITING, Fault, Outcome, examples, try_sketch
+from graphwright.lessons.reading import MAX_LETTERS
 from graphwright.pages.learn_parts.desk import Desk
 from graphwright.pages.learn_parts.exercise import show_exercise
 from graphwright.pages.learn_parts.frames import show_graph

@@ -20,10 +20,10 @@ from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape, shortened
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Mark, Overlay
 from graphwright.views.memory import MOST_RECTANGLES, arena_chart, live_chart
+from graphwright.workspace.workspace import Workspace
 
 _PAIR = "memory.pair"
 _MOMENT = "memory.moment"

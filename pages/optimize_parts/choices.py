@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from graphwright.pages.shared.commands import input_flags, repeated, target_flags
-from graphwright.pages.shared.workspace import Version, Workspace
 from graphwright.passes.rewrite.proposal import Unlock
 from graphwright.passes.rewrite.rule import RuleInfo
 from graphwright.passes.rules.catalogue import PREPARING
+from graphwright.workspace.workspace import Version, Workspace
 
 _FOLLOWED = "optimize.followed-version"
 

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import streamlit as st
 
-from graphwright.api.optimize import Optimized, optimize
-from graphwright.core.run.verify import Verification
 from graphwright.pages.optimize_parts.choices import (
     choices_of,
     is_shown,
@@ -16,7 +14,9 @@ from graphwright.pages.shared.commands import input_flags
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.navigation import page_link
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.rewrite.optimize import Optimized, optimize
+from graphwright.runtime.compare.models import Verification
+from graphwright.workspace.workspace import Workspace
 
 _REQUEST = "optimize.step-to-keep"
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from threading import Timer
 
-from graphwright.api.optimize import Optimized
+from graphwright.core.history import Rewrite
 from graphwright.core.model import Model
 from graphwright.core.shapes.fact import Fact
-from graphwright.pages.shared.memo import Memo
 from graphwright.pages.shared.stepper import Playhead
-from graphwright.pages.shared.workspace import Workspace
-from graphwright.passes.rewrite.history import Rewrite
+from graphwright.passes.rewrite.optimize import Optimized
+from graphwright.workspace.memo import Memo
+from graphwright.workspace.workspace import Workspace
 
 STEPPER = "optimize"
 _MODELS_REMEMBERED = 4

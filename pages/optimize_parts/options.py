@@ -8,7 +8,6 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from graphwright.api.optimize import Optimized
 from graphwright.api.rules import rules
 from graphwright.pages.optimize_parts.choices import (
     choices_of,
@@ -20,8 +19,9 @@ from graphwright.pages.optimize_parts.choices import (
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.uploads import removable, save_uploads, uploader
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.rewrite.optimize import Optimized
 from graphwright.passes.rewrite.raising import highest_opset
+from graphwright.workspace.workspace import Workspace
 
 _WIDTH = 400
 _RULE_LISTS = ("skip", "enable", "only")

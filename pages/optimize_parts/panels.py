@@ -4,7 +4,7 @@ from collections import Counter
 
 import streamlit as st
 
-from graphwright.core.run.verify import Verification
+from graphwright.core.history import Rewrite
 from graphwright.core.units import counted
 from graphwright.pages.optimize_parts.choices import (
     choices_of,
@@ -17,7 +17,7 @@ from graphwright.pages.optimize_parts.moment import Moment
 from graphwright.pages.shared.charts import is_dark
 from graphwright.pages.shared.commands import command_box, input_flags
 from graphwright.pages.shared.text import escape
-from graphwright.passes.rewrite.history import Rewrite
+from graphwright.runtime.compare.models import Verification
 from graphwright.views.rewrite import step_close_up
 
 _ACCURACY = {

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 import streamlit as st
 from streamlit.elements.lib.mutable_tab_container import TabContainer
 
-from graphwright.api.optimize import Optimized
-from graphwright.core.run.verify import Verification
 from graphwright.core.shapes.fact import Fact
 from graphwright.pages.optimize_parts import panels
 from graphwright.pages.optimize_parts.choices import Choices, choices_of
@@ -16,10 +14,12 @@ from graphwright.pages.optimize_parts.selection import show_selection
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import playhead, stepper
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.rewrite.optimize import Optimized
+from graphwright.runtime.compare.models import Verification
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Mark, Overlay
 from graphwright.views.rewrite import step_marks
+from graphwright.workspace.workspace import Workspace
 
 _TAB = "optimize.tab"
 _NEAR_MISSES = "Near misses"

@@ -2,15 +2,15 @@
 
 import streamlit as st
 
-from graphwright.api.partition import wrapped_model, zipped_split
-from graphwright.api.partition_result import PartitionResult
 from graphwright.core.model import MAIN
-from graphwright.core.run.verdict import Verification
 from graphwright.pages.shared.downloads import model_download
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.partition.partition import wrapped_model, zipped_split
+from graphwright.passes.partition.result import PartitionResult
+from graphwright.runtime.compare.verification import Verification
+from graphwright.workspace.workspace import Workspace
 
 
 def show_export(space: Workspace, found: PartitionResult, flags: list[str]) -> tuple[str, ...]:

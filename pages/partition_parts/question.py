@@ -16,7 +16,7 @@ from graphwright.pages.shared.commands import repeated, target_flags
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import save_uploads, uploader
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.workspace.workspace import Workspace
 
 _LACKING = "partition.lacking"
 _MOST_TICKS = 200

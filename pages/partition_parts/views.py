@@ -10,8 +10,6 @@ from streamlit.delta_generator import DeltaGenerator
 
 from graphwright.analysis.partition.explain import Edge, splits_of
 from graphwright.analysis.partition.scope import labels_of
-from graphwright.api.partition import partition_steps
-from graphwright.api.partition_result import PartitionResult
 from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.pages.shared.charts import is_dark
 from graphwright.pages.shared.jobs import run_job
@@ -19,13 +17,15 @@ from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.tables import linked_table, node_table
 from graphwright.pages.shared.text import escape, shortened
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.passes.partition.partition import partition_steps
+from graphwright.passes.partition.result import PartitionResult
 from graphwright.views.amounts import as_number
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.partition.diagram import boxes_of, group_diagram
 from graphwright.views.partition.overlays import partition_overlay, with_explanation, with_proof
 from graphwright.views.partition.replay import replay, step_overlay
 from graphwright.views.partition.words import combination_sentence, contents, group_name, proof_line
+from graphwright.workspace.workspace import Workspace
 
 _KIB = st.column_config.NumberColumn(format="%,.1f KiB")
 _NARROW_NAMES = {"Node": st.column_config.TextColumn(width=130)}

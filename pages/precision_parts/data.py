@@ -10,7 +10,7 @@ from graphwright.pages.shared import safety
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape, shortened
 from graphwright.pages.shared.uploads import save_uploads, uploader
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.workspace.workspace import Workspace
 
 _DATA = "precision.data"
 

@@ -10,10 +10,10 @@ from graphwright.core.model import Model, NodeId
 from graphwright.pages.precision_parts.data import chosen_data, data_popover, shown_path
 from graphwright.pages.shared.commands import input_flags, repeated, size_flags, target_flags
 from graphwright.pages.shared.settings import setting
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.passes.precision import goal
 from graphwright.passes.precision.data import StampedPath
 from graphwright.passes.precision.metrics import METRIC_NAMES
+from graphwright.workspace.workspace import Workspace
 
 PINS = "precision.pins"
 

@@ -14,7 +14,6 @@ from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.result import QuantizeResult
@@ -27,6 +26,7 @@ from graphwright.views.precision import (
     step_nodes,
 )
 from graphwright.views.precision_charts import candidate_chart, depth_chart
+from graphwright.workspace.workspace import Workspace
 
 Picture = tuple[Overlay, list[NodeId]]
 """An overlay, and the nodes to look at."""

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import streamlit as st
 
-from graphwright.api.recompute_result import Strategy
-from graphwright.api.recompute_study import Study
 from graphwright.core.units import format_bytes
 from graphwright.pages.shared.commands import size_flags
 from graphwright.pages.shared.settings import linked, setting
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.passes.recompute.megengine import SearchOptions
 from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE, SAME_PEAK
 from graphwright.passes.recompute.problem import lowest_within
+from graphwright.passes.recompute.result import Strategy
+from graphwright.passes.recompute.study import Study
+from graphwright.workspace.workspace import Workspace
 
 _PLANNERS: dict[Strategy, str] = {"graphwright": "Graphwright", "megengine": "MegEngine"}
 

@@ -4,10 +4,7 @@ from typing import get_args
 
 import streamlit as st
 
-from graphwright.api.recompute_result import RecomputeResult
-from graphwright.api.recompute_study import measure_both
 from graphwright.core.dag import Dag
-from graphwright.core.run.verify import compare_models
 from graphwright.core.units import format_bytes
 from graphwright.pages.recompute_parts.choices import Choices
 from graphwright.pages.shared.downloads import model_download
@@ -16,10 +13,13 @@ from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.passes.recompute.measure import Runtime
 from graphwright.passes.recompute.peak import REASONS
+from graphwright.passes.recompute.result import RecomputeResult
+from graphwright.passes.recompute.study import measure_both
+from graphwright.runtime.compare.models import compare_models
 from graphwright.views.amounts import format_seconds, or_unknown
+from graphwright.workspace.workspace import Workspace
 
 _RUNTIMES: dict[Runtime, tuple[str, str]] = {
     "planned": (

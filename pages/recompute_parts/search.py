@@ -5,14 +5,14 @@ from typing import cast
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from graphwright.api.recompute_result import RecomputeResult
-from graphwright.api.recompute_study import Study
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.stepper import stepper
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.passes.recompute.problem import Plan, live_bytes
+from graphwright.passes.recompute.result import RecomputeResult
+from graphwright.passes.recompute.study import Study
 from graphwright.views.recompute import live_chart, step_overlay
+from graphwright.workspace.workspace import Workspace
 
 _METHODS = {
     "graphwright": (

@@ -4,15 +4,15 @@ from typing import Any
 
 import streamlit as st
 
-from graphwright.api.training_step import TrainingStepResult, training_step
 from graphwright.core import dtypes
-from graphwright.core.run.sizes import describe_symbols
 from graphwright.pages.shared.commands import repeated, size_flags
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.passes.training.losses import LOSSES
+from graphwright.passes.training.training_step import TrainingStepResult, training_step
+from graphwright.runtime.inputs.sizes import describe_symbols
+from graphwright.workspace.workspace import Workspace
 
 _ASKED = "recompute.training"
 _NOTES = "recompute.training-notes"

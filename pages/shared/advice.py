@@ -16,7 +16,7 @@ from graphwright.core.errors import GraphwrightError
 from graphwright.pages.shared.jobs import unasked_for
 from graphwright.pages.shared.navigation import PAGES, page_link
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.workspace.workspace import Workspace
 
 _FIRST = "optimize"
 

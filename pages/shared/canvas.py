@@ -15,8 +15,6 @@ import streamlit as st
 from graphwright.core.collector import collection_paused
 from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.infer import infer_shapes
-from graphwright.pages.shared.memo import Memo
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.views.canvas import web
 from graphwright.views.canvas.labels import Facts
 from graphwright.views.canvas.navigation import Navigation
@@ -24,6 +22,8 @@ from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.canvas.paint import paint_scene
 from graphwright.views.canvas.scene import Scene, build_scene
 from graphwright.views.canvas.wiring import View
+from graphwright.workspace.memo import Memo
+from graphwright.workspace.workspace import Workspace
 
 SELECTED_TENSOR = "canvas.tensor"
 """The key in `Workspace.settings` of the tensor that every page shows as selected."""

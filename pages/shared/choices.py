@@ -11,7 +11,7 @@ from graphwright.core.targets import load_target, preset_paths
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape, shortened
 from graphwright.pages.shared.uploads import removable, save_uploads, uploader
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.workspace.workspace import Workspace
 
 _MOST_INPUT_FILES = 8
 _LARGEST_DIM = 2**31 - 1

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from graphwright.pages.shared.workspace import Version, Workspace
+from graphwright.workspace.workspace import Version, Workspace
 
 
 def command_line(words: Iterable[object]) -> str:

@@ -7,9 +7,9 @@ from typing import Any
 
 import streamlit as st
 
-from graphwright.api.download import download_name, packed
 from graphwright.core.model import Model
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.workspace.download import download_name, packed
+from graphwright.workspace.workspace import Workspace
 
 
 def file_stem(space: Workspace) -> str:

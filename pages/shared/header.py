@@ -9,7 +9,7 @@ from graphwright.pages.shared.opening import open_requested, sample_gallery
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape, shortened
 from graphwright.pages.shared.visitors import workspace
-from graphwright.pages.shared.workspace import Version, Workspace
+from graphwright.workspace.workspace import Version, Workspace
 
 
 def start_page(name: str, *, sizes: bool = False, target: bool = False) -> Workspace:

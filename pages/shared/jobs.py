@@ -14,13 +14,13 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from graphwright.core.model import Model
-from graphwright.core.run.child import CancelledError
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.failures import show_error
-from graphwright.pages.shared.memo import call_key
-from graphwright.pages.shared.pool import Job, pool
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import workspace
+from graphwright.runtime.process.child import CancelledError
+from graphwright.workspace.memo import call_key
+from graphwright.workspace.pool import Job, pool
 
 Result = TypeVar("Result")
 

@@ -10,9 +10,9 @@ from graphwright.core.units import counted
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.unpacking import models_in, read_model
 from graphwright.pages.shared.uploads import empty_uploader
-from graphwright.pages.shared.workspace import Request, Workspace
+from graphwright.workspace.unpacking import models_in, read_model
+from graphwright.workspace.workspace import Request, Workspace
 
 FILES_UPLOADER = "model-files"
 FOLDER_UPLOADER = "model-folder"

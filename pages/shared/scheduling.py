@@ -7,9 +7,9 @@ import streamlit as st
 
 from graphwright.api.streams import StreamsResult, streams
 from graphwright.pages.shared.jobs import is_large, run_job
-from graphwright.pages.shared.memo import call_key
 from graphwright.pages.shared.settings import linked, setting
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.workspace.memo import call_key
+from graphwright.workspace.workspace import Workspace
 
 _COUNTS = (1, 2, 3, 4, 6, 8, "max")
 _COUNT = "streams.count"

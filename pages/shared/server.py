@@ -20,7 +20,7 @@ from streamlit import config
 
 from graphwright.api.launch import KEY_PARAMETER, announce
 from graphwright.pages.shared import safety, visitors
-from graphwright.pages.shared.pool import pool
+from graphwright.workspace.pool import pool
 
 _SWEEP_SECONDS = 60
 _ASSET_FOLDERS = {"static", "media", "_stcore", "component"}

@@ -8,7 +8,7 @@ from typing import Any
 
 import streamlit as st
 
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.workspace.workspace import Workspace
 
 
 def setting(space: Workspace, key: str, default: Any) -> dict[str, Any]:

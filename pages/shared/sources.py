@@ -7,7 +7,7 @@ from graphwright.pages.shared import safety
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.opening import FILES_UPLOADER, FOLDER_UPLOADER
 from graphwright.pages.shared.uploads import save_uploads, uploaded, uploader_key
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.workspace.workspace import Workspace
 
 
 def offer_sources(space: Workspace) -> None:

@@ -15,7 +15,7 @@ import streamlit as st
 
 from graphwright.core.steps import Step
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.workspace.workspace import Workspace
 
 _JS = Path(__file__).with_name("stepper.js").read_text(encoding="utf-8")
 _CSS = Path(__file__).with_name("stepper.css").read_text(encoding="utf-8")

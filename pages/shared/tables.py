@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from graphwright.core.model import Model, NodeId
-from graphwright.pages.shared.workspace import Workspace
+from graphwright.workspace.workspace import Workspace
 
 
 def node_table(

@@ -12,7 +12,7 @@ from graphwright.core.errors import InputError
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.safety import upload_limit_bytes
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.unpacking import place_for
+from graphwright.workspace.unpacking import place_for
 
 
 def save_uploads(files: Sequence[UploadedFile], folder: Path) -> list[Path]:

@@ -6,10 +6,10 @@ import numpy as np
 
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model, Port
-from graphwright.core.run.session import RunError, Session
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.tensor import Tensor
-from graphwright.passes.extract import graphs_used_by
+from graphwright.passes.extract.cutting import graphs_used_by
+from graphwright.runtime.session import RunError, Session
 
 
 def evaluate(model: Model, facts: Mapping[str, Fact], names: Collection[str]) -> dict[str, Tensor]:

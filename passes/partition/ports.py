@@ -9,15 +9,15 @@ import onnx
 from graphwright.core.io.encode import encode
 from graphwright.core.model import Model, Node, Port
 from graphwright.core.operators import UNARY, schema_of
-from graphwright.core.run.concrete import measure_tensors
-from graphwright.core.run.feeds import PLANS
-from graphwright.core.run.inputs import Inputs, read_inputs
-from graphwright.core.run.session import RunError
-from graphwright.core.run.sizes import given_sizes
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.fact import MAX_VALUES, Fact
 from graphwright.core.shapes.proved import declaring, proved_shapes
 from graphwright.core.tensor import Tensor
+from graphwright.runtime.concrete import measure_tensors
+from graphwright.runtime.inputs.feeds import PLANS
+from graphwright.runtime.inputs.sizes import given_sizes
+from graphwright.runtime.inputs.supplied import Inputs, read_inputs
+from graphwright.runtime.session import RunError
 
 _KEEPING_RANK = UNARY | {"Clip", "Hardmax", "LayerNormalization", "LogSoftmax", "Softmax"}
 

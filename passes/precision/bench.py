@@ -17,13 +17,13 @@ from graphwright.core.dtypes import Array
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
 from graphwright.core.progress import listening, report_progress
-from graphwright.core.run.inputs import Feed
-from graphwright.core.run.session import RunError, Session
-from graphwright.core.run.trials import arrays_in
 from graphwright.core.storage import spilling_to
 from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.data import Samples
 from graphwright.passes.precision.metrics import Distance, Metric, Outputs, output_scales
+from graphwright.runtime.inputs.supplied import Feed
+from graphwright.runtime.inputs.trials import arrays_in
+from graphwright.runtime.session import RunError, Session
 
 _ROUNDING = 1e-5
 _RACE_ROUNDS = 7

@@ -16,9 +16,9 @@ from graphwright.core.errors import InputError, one_line
 from graphwright.core.io.save import save
 from graphwright.core.model import Model, Port
 from graphwright.core.progress import report_progress
-from graphwright.core.run.child import Child
-from graphwright.core.run.inputs import Feed
-from graphwright.core.run.session import TIME_LIMIT
+from graphwright.runtime.inputs.supplied import Feed
+from graphwright.runtime.process.child import Child
+from graphwright.runtime.session import TIME_LIMIT
 
 _STAGE = "Measuring the range of each tensor"
 

@@ -19,11 +19,11 @@ from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.model import Model, Port
-from graphwright.core.run.feeds import FeedMaker, Plan
-from graphwright.core.run.inputs import Feed, checked_feed, read_arrays
-from graphwright.core.run.session import RunError, Session, TooSlowError
-from graphwright.core.run.sizes import Dims, Shapes, choose_sizes, given_sizes
-from graphwright.core.run.trials import arrays_in
+from graphwright.runtime.inputs.feeds import FeedMaker, Plan
+from graphwright.runtime.inputs.sizes import Dims, Shapes, choose_sizes, given_sizes
+from graphwright.runtime.inputs.supplied import Feed, checked_feed, read_arrays
+from graphwright.runtime.inputs.trials import arrays_in
+from graphwright.runtime.session import RunError, Session, TooSlowError
 
 Arrays = Mapping[str, Array]
 Location = str | os.PathLike[str]

@@ -17,12 +17,12 @@ from graphwright.core.builder import Builder
 from graphwright.core.model import Model, Node, NodeId, Port
 from graphwright.core.names import Namer
 from graphwright.core.progress import report_progress
-from graphwright.core.run.inputs import Feed
-from graphwright.core.run.session import Session
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.scope import HEAVY, ONLY_SMALLER, Scope
 from graphwright.passes.precision.stitch import Piece, Workshop
+from graphwright.runtime.inputs.supplied import Feed
+from graphwright.runtime.session import Session
 
 LARGEST_SAFE = 65504 / 2
 """Other inputs may give larger values than the samples did."""

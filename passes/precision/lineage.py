@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Self, TypeVar
 
 from graphwright.core.errors import InputError, unknown_name
+from graphwright.core.history import Rewrite
 from graphwright.core.model import Model, NodeId
 from graphwright.passes.precision.bisection import Nodes
-from graphwright.passes.rewrite.history import Rewrite
 
 Value = TypeVar("Value")
 

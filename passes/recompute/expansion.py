@@ -16,8 +16,8 @@ from graphwright.core.io.decode import decode
 from graphwright.core.io.encode import encode_node
 from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.names import Namer
-from graphwright.core.run.concrete import ConcreteTensor
-from graphwright.core.run.kernels import has_kernel
+from graphwright.runtime.concrete import ConcreteTensor
+from graphwright.runtime.kernels import has_kernel
 
 _MOST_LEVELS = 3
 """A definition may use operators that have only a definition themselves."""

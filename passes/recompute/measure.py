@@ -12,11 +12,11 @@ from typing import Literal
 
 from graphwright.core.io.save import save
 from graphwright.core.model import Model
-from graphwright.core.run.child import Child
-from graphwright.core.run.host import as_run_error
-from graphwright.core.run.inputs import Feed
 from graphwright.passes.recompute.arena import ArenaShape
 from graphwright.passes.recompute.settings import PLANNED, Settings, new_session
+from graphwright.runtime.host import as_run_error
+from graphwright.runtime.inputs.supplied import Feed
+from graphwright.runtime.process.child import Child
 
 Runtime = Literal["planned", "usual arena", "no arena", "default"]
 """Without the arena every tensor is its own allocation, which is what a prediction adds up."""

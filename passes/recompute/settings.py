@@ -16,8 +16,8 @@ from graphwright.core.errors import InputError
 from graphwright.core.model import Model
 from graphwright.core.operators import RECOMPUTE_MARK
 from graphwright.core.remarks import metadata_of, set_metadata
-from graphwright.core.run.host import as_run_error
 from graphwright.passes.recompute.arena import ALIGNMENT, LARGEST_SETTING, ArenaShape
+from graphwright.runtime.host import as_run_error
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, SessionOptions

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from graphwright.core import operators
 from graphwright.core.model import Model, Node
-from graphwright.core.run.concrete import ConcreteTensor
-from graphwright.core.run.seeds import random_nodes
+from graphwright.runtime.concrete import ConcreteTensor
+from graphwright.runtime.inputs.seeds import random_nodes
 
 VIEWS = operators.RESHAPING | {"Identity"}
 """The output is the first input's memory, unless it is a graph output."""

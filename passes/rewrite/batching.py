@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from graphwright.core.model import Node
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.editor import Editor
+from graphwright.passes.rewrite.index import Editor
 from graphwright.passes.rewrite.proposal import Proposal, Replace
 
 WIDE = 64

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from graphwright.core import dtypes
+from graphwright.core.history import Rewrite
 from graphwright.core.model import MAIN, DeclaredShape, Graph, GraphId, Model, Node, Port
 from graphwright.core.order import nested_graphs
 from graphwright.core.shapes.dims import Dim, is_unknown, nominal
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
-from graphwright.passes.rewrite.history import Rewrite
 
 UPDATE_DECLARATIONS = "update-declared-shapes"
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from graphwright.core.history import Rewrite, Stored
 from graphwright.core.model import Graph, GraphId, Node, NodeId
 from graphwright.core.shapes.fact import Fact, best_of, contradict
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.editor import Editor
-from graphwright.passes.rewrite.history import Rewrite, Stored
+from graphwright.passes.rewrite.index import Editor
 from graphwright.passes.rewrite.proposal import Decline, Unlock
 
 

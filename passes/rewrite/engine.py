@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from graphwright.core.errors import GraphwrightError
+from graphwright.core.history import Contents, Rewrite
 from graphwright.core.model import MAIN, Model, Node, NodeId
 from graphwright.core.names import Namer
 from graphwright.core.progress import report_progress
@@ -19,8 +20,7 @@ from graphwright.passes.rewrite import guards
 from graphwright.passes.rewrite.batching import batched
 from graphwright.passes.rewrite.budget import Budget, OverdrawnError
 from graphwright.passes.rewrite.draft import Draft
-from graphwright.passes.rewrite.editor import Editor
-from graphwright.passes.rewrite.history import Contents, Rewrite
+from graphwright.passes.rewrite.index import Editor
 from graphwright.passes.rewrite.inlining import draft_inlining
 from graphwright.passes.rewrite.loops import Link, LoopWatch
 from graphwright.passes.rewrite.proposal import (

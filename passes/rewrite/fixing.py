@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from graphwright.core.errors import InputError
+from graphwright.core.history import Rewrite
 from graphwright.core.model import MAIN, Graph, GraphId, Model, Port
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import input_dims
 from graphwright.passes.rewrite.declarations import is_stale
-from graphwright.passes.rewrite.history import Rewrite
 
 FIX_DIMENSIONS = "fix-dimensions"
 

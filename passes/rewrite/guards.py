@@ -5,7 +5,7 @@ from graphwright.core.operators import RANDOM, RESHAPING
 from graphwright.core.targets import Target
 from graphwright.passes.rewrite.budget import Budget, node_bytes
 from graphwright.passes.rewrite.draft import Draft
-from graphwright.passes.rewrite.editor import Editor
+from graphwright.passes.rewrite.index import Editor
 from graphwright.passes.rewrite.proposal import Decline, Replace, Unlock
 from graphwright.passes.rewrite.protection import boundaries_above
 from graphwright.passes.rewrite.rule import CUSTOM_SET, Rule

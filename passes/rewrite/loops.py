@@ -7,10 +7,10 @@ When a rule meets the same small pattern twice along one such line, it is going 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from graphwright.core.history import Rewrite
 from graphwright.core.model import Node, NodeId
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.editor import Editor
-from graphwright.passes.rewrite.history import Rewrite
+from graphwright.passes.rewrite.index import Editor
 from graphwright.passes.rewrite.proposal import Decline
 
 _SUSPICIOUS_LENGTH = 2

@@ -8,7 +8,7 @@ from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
 from graphwright.core.model import Node
 from graphwright.core.operators import COMPARISONS, RESHAPING, family
-from graphwright.passes.rewrite.editor import Editor
+from graphwright.passes.rewrite.index import Editor
 
 _BLIND = family("EyeLike IsInf IsNaN RandomNormalLike RandomUniformLike SequenceLength Shape Size")
 _LAYERS = family("Conv ConvTranspose Einsum GRU Gemm LSTM MatMul RNN")

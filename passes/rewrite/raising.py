@@ -6,17 +6,17 @@ from dataclasses import replace
 from onnx import helper
 
 from graphwright.core.errors import InputError
+from graphwright.core.history import Rewrite
 from graphwright.core.model import Model
 from graphwright.core.operators import NEWEST_OPSETS
-from graphwright.core.run.kernels import newest_runtime_opset, runtime_can_run
 from graphwright.core.shapes.call import UnprovedError
 from graphwright.passes.rewrite.adapters import adapted, needs_adapting
 from graphwright.passes.rewrite.draft import Draft
-from graphwright.passes.rewrite.editor import Editor
-from graphwright.passes.rewrite.history import Rewrite
+from graphwright.passes.rewrite.index import Editor
 from graphwright.passes.rewrite.proposal import Decline, Replace, Value
 from graphwright.passes.rewrite.replacing import draft_replacement
 from graphwright.passes.rewrite.validity import FIRST_OPSET
+from graphwright.runtime.kernels import newest_runtime_opset, runtime_can_run
 
 RAISE_OPSET = "raise-opset"
 

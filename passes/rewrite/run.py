@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from graphwright.core.collector import collection_paused
+from graphwright.core.history import Contents, History, Rewrite
 from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.names import Namer
@@ -14,10 +15,9 @@ from graphwright.core.shapes.infer import Inference
 from graphwright.core.targets import Target
 from graphwright.passes.rewrite.budget import Budget, OverdrawnError
 from graphwright.passes.rewrite.declarations import declare_result, update_declarations
-from graphwright.passes.rewrite.editor import Editor
 from graphwright.passes.rewrite.engine import Engine, NearMiss, Place, StepLimitError
 from graphwright.passes.rewrite.fixing import fix_inputs
-from graphwright.passes.rewrite.history import Contents, History, Rewrite
+from graphwright.passes.rewrite.index import Editor
 from graphwright.passes.rewrite.loops import Loop
 from graphwright.passes.rewrite.protection import Protection, has_recomputation
 from graphwright.passes.rewrite.raising import raise_opset, require_reachable

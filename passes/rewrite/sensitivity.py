@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from graphwright.core import dtypes
+from graphwright.core.history import Rewrite
 from graphwright.core.model import GraphId, Node
-from graphwright.passes.rewrite.editor import Editor
-from graphwright.passes.rewrite.history import Rewrite
+from graphwright.passes.rewrite.index import Editor
 from graphwright.passes.rewrite.magnifiers import ends_change, rounding_factor, zero_sign_factor
 from graphwright.passes.rewrite.proposal import Decline
 

@@ -13,7 +13,7 @@ from graphwright.core.shapes.layout import broadcast_shapes
 from graphwright.core.targets import Target
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.budget import Budget
-from graphwright.passes.rewrite.editor import Editor
+from graphwright.passes.rewrite.index import Editor
 from graphwright.passes.rewrite.proposal import Decline, Unlock
 from graphwright.passes.rewrite.sensitivity import Sensitivity
 from graphwright.passes.rewrite.validity import signature_of

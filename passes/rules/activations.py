@@ -8,7 +8,6 @@ import numpy as np
 
 from graphwright.core.dtypes import Array
 from graphwright.core.model import Node
-from graphwright.core.run.kernels import runtime_can_run
 from graphwright.core.shapes.call import known, require
 from graphwright.core.shapes.compute import reduced_axes
 from graphwright.core.tensor import Tensor
@@ -30,6 +29,7 @@ from graphwright.passes.rules.matching import (
     is_close,
     with_constant,
 )
+from graphwright.runtime.kernels import runtime_can_run
 
 _TANH_SCALE = math.sqrt(2 / math.pi)
 _GELU_FORMS = {

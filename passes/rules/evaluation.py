@@ -127,7 +127,7 @@ def _cast(data: Array, dtype: int) -> list[Array] | None:
 
 def in_runtime(call: Call, inputs: dict[str, Tensor], types: Sequence[int]) -> list[Array]:
     """Runs the node alone, in the child process in which models are verified."""
-    from graphwright.core.run.session import RunError, Session
+    from graphwright.runtime.session import RunError, Session
 
     node = replace(call.node, graph=MAIN, extras=b"")
     ports = tuple(

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from graphwright.core.collector import collection_paused
+from graphwright.core.history import History, Rewrite
 from graphwright.core.progress import report_progress
-from graphwright.core.run.child import ChildError
-from graphwright.core.run.session import warm_child
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.units import counted
-from graphwright.passes.rewrite.history import History, Rewrite
 from graphwright.passes.validation.claims import Claim, MalformedStepError, claims_of
 from graphwright.passes.validation.comparing import Finding, compare_sides
 from graphwright.passes.validation.numbering import has_same_numbers
 from graphwright.passes.validation.regions import Cutter, Region
 from graphwright.passes.validation.replay import Replay
+from graphwright.runtime.process.child import ChildError
+from graphwright.runtime.session import warm_child
 
 Status = Literal["checked", "unchecked", "doubtful", "wrong"]
 _WORST_FIRST: tuple[Status, ...] = ("wrong", "doubtful", "unchecked")

@@ -9,9 +9,9 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
+from graphwright.core.history import Rewrite
 from graphwright.core.model import Graph, GraphId, Node
 from graphwright.core.operators import CONTROL_FLOW, schema_of
-from graphwright.passes.rewrite.history import Rewrite
 from graphwright.passes.validation.replay import Replay, Side
 
 

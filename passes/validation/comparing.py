@@ -8,10 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from graphwright.core.run.chaos import is_blinding, is_explained
-from graphwright.core.run.closeness import Gap, measure_gap, peak_of
-from graphwright.core.run.host import RunError
-from graphwright.core.run.trials import arrays_in
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.units import format_bytes
 from graphwright.passes.validation.regions import Region
@@ -19,6 +15,10 @@ from graphwright.passes.validation.running import LoadError, Runner, Values
 from graphwright.passes.validation.samples import KINDS, Kind, Sampler
 from graphwright.passes.validation.shortening import shortened
 from graphwright.passes.validation.sizing import Layout
+from graphwright.runtime.compare.closeness import Gap, measure_gap, peak_of
+from graphwright.runtime.compare.perturbation import is_blinding, is_explained
+from graphwright.runtime.host import RunError
+from graphwright.runtime.inputs.trials import arrays_in
 
 _MAX_WEIGHT_BYTES = 2 << 30
 _MAX_ELEMENTS = 1 << 26

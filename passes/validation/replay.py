@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from graphwright.core.history import Contents, Rewrite
 from graphwright.core.model import MAIN, Graph, GraphId, Model, Node, NodeId, Port, constant_of
 from graphwright.core.order import nested_graphs, reads, running_order
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.history import Contents, Rewrite
 
 
 class Graphs(dict[GraphId, Graph]):

@@ -13,11 +13,11 @@ from graphwright.core.dtypes import Array
 from graphwright.core.io.encode import encode
 from graphwright.core.model import Model, Node, Port
 from graphwright.core.operators import RESHAPING
-from graphwright.core.run import host
-from graphwright.core.run.host import RunError
-from graphwright.core.run.seeds import seeded
 from graphwright.core.storage import Span
 from graphwright.core.tensor import Tensor
+from graphwright.runtime import host
+from graphwright.runtime.host import RunError
+from graphwright.runtime.inputs.seeds import seeded
 
 Values = Mapping[str, Any]
 

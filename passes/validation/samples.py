@@ -9,13 +9,13 @@ import numpy as np
 
 from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
-from graphwright.core.run.roles import Role
-from graphwright.core.run.values import Drawer, Numbers
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.fact import Fact
 from graphwright.passes.validation import sizing
 from graphwright.passes.validation.regions import MAX_SETTING_SIZE, Region
 from graphwright.passes.validation.sizing import Layout
+from graphwright.runtime.inputs.roles import Role
+from graphwright.runtime.inputs.values import Drawer, Numbers
 
 Kind = Numbers | Literal["constants", "huge"]
 KINDS: tuple[Kind, ...] = ("large", "small", "constants", "sparse", "positive", "huge", "ordinary")

@@ -6,11 +6,11 @@ from itertools import count
 
 from graphwright.core.errors import CheckError
 from graphwright.core.model import Model
-from graphwright.core.run.verdict import StepCoverage
 from graphwright.passes.rewrite.engine import EVERYWHERE, Place, place_of
 from graphwright.passes.rewrite.rule import Rule
 from graphwright.passes.rewrite.run import Rewritten, Settings, rewrite
 from graphwright.passes.validation.check import StepCheck, StepChecker
+from graphwright.runtime.compare.verification import StepCoverage
 
 _RUNS_BY_PLACE = 3
 """A rule whose steps still cannot be checked after so many runs is withheld everywhere."""

@@ -91,7 +91,7 @@ def test_any_selection_is_a_valid_model(seed):
 
 def test_a_wrong_part_is_not_written(tmp_path, monkeypatch):
     wrong = model_from("g (float[N,2] b, float[N,2] right) => (float[N,2] c) { c = Add(b, right) }")
-    monkeypatch.setattr("graphwright.api.extract.cut_out", lambda *_: wrong)
+    monkeypatch.setattr("graphwright.passes.extract.extract.cut_out", lambda *_: wrong)
     with pytest.raises(CheckError, match="in the output 'c'"):
         graphwright.extract(CHAIN, tmp_path / "part.onnx", starts=["b", "right"], ends="c")
     assert not list(tmp_path.iterdir())

@@ -5,11 +5,11 @@ from html.parser import HTMLParser
 import numpy as np
 
 import graphwright
-from graphwright.api.download import download_name, packed
-from graphwright.api.report import make_report
 from graphwright.core.steps import Step
 from graphwright.core.tensor import Tensor
 from graphwright.tests.models import model_from
+from graphwright.views.reporting import make_report
+from graphwright.workspace.download import download_name, packed
 
 HOSTILE = "</pre></script><marquee a='b'>中"
 

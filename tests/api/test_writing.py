@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import graphwright
-from graphwright.api.writing import MismatchError, write_verified
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.core.io.save import save
 from graphwright.core.io.staging import only_writer, write_file
 from graphwright.core.tensor import Tensor
+from graphwright.passes.driver import MismatchError, write_verified
 from graphwright.tests.models import model_from
 
 
@@ -118,7 +118,7 @@ def test_not_verified_is_written_unless_verification_is_required(tmp_path):
 
 def test_onnx_runtime_stays_out_of_the_calling_process(path):
     script = (
-        "import sys, graphwright; from graphwright.api.writing import write_verified\n"
+        "import sys, graphwright; from graphwright.passes.driver import write_verified\n"
         "model = graphwright.load(sys.argv[1])\n"
         "assert write_verified(model, model, sys.argv[1] + '.a')\n"
         "assert not write_verified(model, model, sys.argv[1] + '.b', verify=False)\n"

@@ -21,8 +21,8 @@ from graphwright.core.io.load import load
 from graphwright.core.io.manifest import MANIFEST_NAME
 from graphwright.core.io.save import save
 from graphwright.core.io.staging import write_file
-from graphwright.core.run.child import Child
 from graphwright.core.storage import spill
+from graphwright.runtime.process.child import Child
 from graphwright.tests.bad_input.mutants import BUFFERS
 
 resource = pytest.importorskip("resource", reason="needs POSIX signals and limits")

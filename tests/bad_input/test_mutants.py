@@ -10,8 +10,8 @@ from graphwright.cli.main import COMMANDS
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import parse_text
 from graphwright.core.limits import MAX_NESTING
-from graphwright.core.run.feeds import FeedMaker, Plan
-from graphwright.core.run.sizes import given_sizes
+from graphwright.runtime.inputs.feeds import FeedMaker, Plan
+from graphwright.runtime.inputs.sizes import given_sizes
 from graphwright.tests.bad_input.mutants import Mutant, make_mutant
 from graphwright.tests.bad_input.trial import FAULT, REFUSAL, RESULT, start_worker, try_mutant
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from graphwright.cli.main import run
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.io.load import load
-from graphwright.core.run.child import Child, ChildError, TimeLimitError
-from graphwright.core.run.session import Session
+from graphwright.runtime.process.child import Child, ChildError, TimeLimitError
+from graphwright.runtime.session import Session
 from graphwright.tests.bad_input.mutants import BUFFERS_FILE
 
 RESULT, REFUSAL, FAILED_CHECK, FAULT = OUTCOMES = ("result", "refusal", "failed check", "fault")

@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 import graphwright
-from graphwright.api.recompute_study import measure_both
 from graphwright.cli.main import run
+from graphwright.passes.recompute.study import measure_both
 from graphwright.tests.models import model_from
 
 MIB = 1 << 20

@@ -3,8 +3,8 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
-from graphwright.api.lessons.links import PARTS, Place, Sketch, to_parameters
 from graphwright.core.io.load import load
+from graphwright.lessons.links import PARTS, Place, Sketch, to_parameters
 
 
 def press(run, label):

@@ -17,9 +17,9 @@ from graphwright.core.errors import InputError
 from graphwright.core.samples import sample_path
 from graphwright.pages.shared import safety, visitors
 from graphwright.pages.shared.sources import request_address
-from graphwright.pages.shared.workspace import Workspace
 from graphwright.tests.pages.driver import OWNER_LINKS
 from graphwright.tests.pages.protocol import Tab
+from graphwright.workspace.workspace import Workspace
 
 SAMPLE = sample_path("hard_swish").read_bytes()
 

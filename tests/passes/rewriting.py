@@ -2,12 +2,12 @@
 
 import onnx
 
-from graphwright.api.optimize import optimize
 from graphwright.core.io.encode import encode
 from graphwright.core.model import Port
-from graphwright.core.run.verify import compare_models
 from graphwright.core.shapes.infer import infer_shapes
+from graphwright.passes.rewrite.optimize import optimize
 from graphwright.passes.rewrite.rule import MALFORMED
+from graphwright.runtime.compare.models import compare_models
 from graphwright.tests.models import model_from
 
 

@@ -13,7 +13,7 @@ from graphwright.api.memory import memory
 from graphwright.core import dtypes
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
-from graphwright.core.run.concrete import concrete_shapes
+from graphwright.runtime.concrete import concrete_shapes
 from graphwright.tests.models import model_from, run
 
 

@@ -15,8 +15,8 @@ from graphwright.analysis.streams.schedule import build_schedule
 from graphwright.core.dag import Dag
 from graphwright.core.io.load import load
 from graphwright.core.io.plain import parse_plain
-from graphwright.core.run.concrete import concrete_shapes
-from graphwright.core.run.sizes import choose_sizes
+from graphwright.runtime.concrete import concrete_shapes
+from graphwright.runtime.inputs.sizes import choose_sizes
 from graphwright.tests.analysis.streams.graphs import WORKED_EXAMPLE, digraph, random_graph
 from graphwright.tests.models import model_from
 

@@ -6,9 +6,9 @@ import pytest
 
 from graphwright.core.io.load import load
 from graphwright.core.progress import Progress
-from graphwright.core.run.child import CancelledError, TimeLimitError
-from graphwright.pages.shared.pool import Job, Pool
+from graphwright.runtime.process.child import CancelledError, TimeLimitError
 from graphwright.tests.pages.shared.work import crash, refuse, wait_for
+from graphwright.workspace.pool import Job, Pool
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 from graphwright.core.errors import InputError
-from graphwright.pages.shared.unpacking import models_in, place_for
+from graphwright.workspace.unpacking import models_in, place_for
 
 
 def zip_in(folder, members):

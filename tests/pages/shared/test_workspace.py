@@ -5,14 +5,14 @@ import pytest
 
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.load import load
-from graphwright.core.run.child import CancelledError
-from graphwright.core.run.verify import Verification
 from graphwright.pages.shared import visitors
 from graphwright.pages.shared.commands import recipe
-from graphwright.pages.shared.memo import Memo, call_key
-from graphwright.pages.shared.pool import Job, pool
-from graphwright.pages.shared.workspace import MAX_VERSIONS, Workspace
+from graphwright.runtime.compare.models import Verification
+from graphwright.runtime.process.child import CancelledError
 from graphwright.tests.pages.shared.work import wait_for
+from graphwright.workspace.memo import Memo, call_key
+from graphwright.workspace.pool import Job, pool
+from graphwright.workspace.workspace import MAX_VERSIONS, Workspace
 
 
 @pytest.fixture

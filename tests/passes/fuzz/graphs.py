@@ -9,10 +9,10 @@ from onnx import ModelProto, helper, shape_inference
 
 from graphwright.core import dtypes
 from graphwright.core.io.load import load
-from graphwright.core.run.kernels import newest_runtime_opset
 from graphwright.core.shapes.fact import NOTHING_KNOWN
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.passes.rules.catalogue import BUILT_IN
+from graphwright.runtime.kernels import newest_runtime_opset
 from graphwright.tests.models import model_from
 from graphwright.tests.passes.fuzz import (
     attention_patterns,

@@ -13,9 +13,9 @@ from onnx.backend.test.case.node import collect_testcases
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
 from graphwright.core.operators import RANDOM
-from graphwright.core.run.kernels import newest_runtime_opset
 from graphwright.passes.rewrite.run import rewrite
 from graphwright.passes.rules.catalogue import BUILT_IN, FUNCTIONS
+from graphwright.runtime.kernels import newest_runtime_opset
 from graphwright.tests.passes.fuzz import runs
 from graphwright.tests.passes.fuzz.original import require_none
 from graphwright.tests.passes.fuzz.trial import require_sound_run

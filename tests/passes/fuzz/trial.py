@@ -6,15 +6,15 @@ from random import Random
 
 import numpy as np
 
-from graphwright.api.optimize import optimize
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
-from graphwright.core.run.kernels import newest_runtime_opset
 from graphwright.core.targets import load_target
+from graphwright.passes.rewrite.optimize import optimize
 from graphwright.passes.rewrite.rule import MALFORMED
 from graphwright.passes.rewrite.run import Settings, rewrite
 from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE
+from graphwright.runtime.kernels import newest_runtime_opset
 from graphwright.tests.passes.fuzz import runs
 from graphwright.tests.passes.fuzz.graphs import declare_outputs, generate
 from graphwright.tests.passes.fuzz.original import Finding, InvalidError, Original, require_none

@@ -9,14 +9,14 @@ import onnxruntime
 import pytest
 
 import graphwright
-from graphwright.api.recompute_study import carry_out, study_model
 from graphwright.core.io.encode import encode
 from graphwright.core.operators import RECOMPUTE_MARK
-from graphwright.core.run.verify import compare_models
 from graphwright.passes.recompute.arena import ArenaShape
 from graphwright.passes.recompute.check import check_recomputed
 from graphwright.passes.recompute.megengine import SearchOptions
 from graphwright.passes.recompute.settings import PLANNED, Settings, with_settings
+from graphwright.passes.recompute.study import carry_out, study_model
+from graphwright.runtime.compare.models import compare_models
 from graphwright.tests.models import model_from
 
 KIB = 1024

@@ -3,8 +3,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from graphwright.api.recompute_study import carry_out, study_model
 from graphwright.passes.recompute.megengine import SearchOptions
+from graphwright.passes.recompute.study import carry_out, study_model
 from graphwright.tests.models import model_from, run
 
 STATEMENTS = (

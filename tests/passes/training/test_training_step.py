@@ -6,9 +6,9 @@ import pytest
 
 import graphwright
 from graphwright.api import training_step as module
-from graphwright.api.recompute_study import unplanned_peak
 from graphwright.core.io.encode import encode
 from graphwright.core.tensor import Tensor
+from graphwright.passes.recompute.study import unplanned_peak
 from graphwright.passes.training.check import probe_gradients
 from graphwright.passes.training.losses import LOSSES
 from graphwright.passes.training.weights import choose_weights, with_feedable

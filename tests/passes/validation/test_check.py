@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from graphwright.api.check_rule import run_on_example
+from graphwright.core.history import History, Rewrite, Stored
 from graphwright.core.io.load import load
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.history import History, Rewrite, Stored
 from graphwright.passes.rewrite.proposal import Replace, op, rebuilt
 from graphwright.passes.rewrite.rule import rule
 from graphwright.passes.rewrite.run import Settings, rewrite

@@ -1,1 +1,0 @@
-"""Running models and long jobs in child processes: sizes, inputs, verification, timing."""

@@ -1,0 +1,38 @@
+"""The lessons, in the order of a course."""
+
+from graphwright.core.io.load import SAMPLE_PREFIX, load
+from graphwright.lessons import (
+    ancestry,
+    depth,
+    memory,
+    partitioning,
+    precision,
+    recomputation,
+    rewriting,
+)
+from graphwright.lessons.lesson import Exercise, Lesson, Verdict
+from graphwright.lessons.reading import read_graph
+from graphwright.views.film import Film
+
+_MODULES = (depth, rewriting, ancestry, memory, partitioning, recomputation, precision)
+LESSONS: dict[str, Lesson] = {module.LESSON.name: module.LESSON for module in _MODULES}
+
+
+def sample_film(name: str) -> Film:
+    lesson = LESSONS[name]
+    return (lesson.play_sample or lesson.play)(load(SAMPLE_PREFIX + lesson.sample))
+
+
+def realistic_film(name: str) -> Film:
+    lesson = LESSONS[name]
+    return lesson.play(load(SAMPLE_PREFIX + lesson.realistic_sample))
+
+
+def wrong_way(name: str) -> Verdict:
+    return LESSONS[name].give_in()
+
+
+def lesson_exercise(name: str) -> Exercise:
+    graph = LESSONS[name].exercise_graph
+    model = load(graph) if graph.startswith(SAMPLE_PREFIX) else read_graph(graph)
+    return LESSONS[name].exercise(model)

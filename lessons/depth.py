@@ -1,0 +1,144 @@
+"""Depth: the longest distance from the inputs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+from graphwright.analysis.depth import Depths, check_depths, measure_depths
+from graphwright.analysis.violations import Violation
+from graphwright.api.depth import depth_steps
+from graphwright.core.dag import Dag
+from graphwright.core.io.load import load
+from graphwright.core.model import Model, NodeId
+from graphwright.core.steps import Step
+from graphwright.core.units import counted
+from graphwright.lessons.lesson import Answers, Exercise, Lesson, Number, Verdict, in_words
+from graphwright.views import palette
+from graphwright.views.canvas.overlay import Mark, Overlay
+from graphwright.views.depth import step_overlay
+from graphwright.views.film import Film, Frame, Table
+
+
+def play(model: Model) -> Film:
+    bare = Frame(model)
+    steps = [
+        replace(step, sentence=f"Node {model.nodes[step.nodes[0]].label}. {step.sentence}")
+        for step in depth_steps(model)
+    ]
+    rows = [_row(model, step) for step in steps]
+    frames = [
+        replace(
+            bare,
+            overlay=step_overlay(steps, done) if done else Overlay(),
+            table=Table.log(("Node", "Reads, at depth", "Its depth"), rows[:done]),
+            nodes=steps[done - 1].nodes if done else (),
+        )
+        for done in range(len(steps) + 1)
+    ]
+    layers = _depths(model).layers
+    widest = counted(max(map(len, layers.values()), default=0), "node")
+    return Film(steps, frames, f"{counted(len(layers), 'layer')}; the widest has {widest}.")
+
+
+def _row(model: Model, step: Step) -> tuple[object, ...]:
+    reads, depth = step.state.get("reads", {}), step.state["depth"]
+    assert isinstance(reads, Mapping)
+    above = ", ".join(f"{name}: {level}" for name, level in reads.items() if level >= 0)
+    return model.nodes[step.nodes[0]].label, above or "–", "none" if depth is None else depth
+
+
+def _depths(model: Model) -> Depths:
+    return measure_depths(Dag.of(model), input_depth=-model.is_plain)
+
+
+def _judge(model: Model, level: Mapping[NodeId, int]) -> Verdict:
+    first_faults: dict[NodeId | str, Violation] = {}
+    for each in check_depths(Dag.of(model), Depths(level, input_depth=-model.is_plain)):
+        first_faults.setdefault(each.subject, each)
+    wrong = [node for node in level if node in first_faults]
+    violations = [first_faults[node] for node in wrong]
+    overlay = Overlay(
+        marks=[Mark("The checker objects", palette.RED, wrong)] if wrong else [],
+        notes={node: f"depth {depth}" for node, depth in level.items()},
+    )
+    praise = "Every edge leads downwards, and no node lies deeper than an edge forces it to."
+    return Verdict(in_words(model, violations), Frame(model, overlay=overlay), praise)
+
+
+def by_breadth_first_search() -> Verdict:
+    import networkx as nx
+
+    model = load("sample:shortcuts")
+    dag = Dag.of(model)
+    first = {node for name in dag.inputs for node in dag.readers[name]}
+    waves = nx.bfs_layers(nx.DiGraph(dag.edges()), sorted(first))
+    return _judge(model, {node: depth for depth, wave in enumerate(waves, 1) for node in wave})
+
+
+def exercise(model: Model) -> Exercise:
+    nodes = list(_depths(model).level)
+    origin = "A node that waits for no other" if model.is_plain else "An input"
+    task = f"Give each node its depth. {origin} is at depth 0."
+    questions = [Number(model.nodes[node].label) for node in nodes]
+    return Exercise(task, Frame(model), questions, partial(_mark, model, nodes))
+
+
+def _mark(model: Model, nodes: list[NodeId], answers: Answers) -> Verdict:
+    return _judge(model, dict(zip(nodes, answers, strict=True)))
+
+
+LESSON = Lesson(
+    name="depth",
+    title="Depth",
+    question="How far is each node from the inputs?",
+    problem="""
+Many passes want a graph in **layers**: to draw it, to see what can run at once, or to cut it in
+two so that the first half never needs the second.
+
+For that, each node needs a number, its **depth**, with two properties:
+
+1. Every edge leads to a greater depth.
+2. No node lies deeper than it must.
+
+The input `x` is at depth 0. Before you go on, work out the depth of `e`, which reads both `a`
+and `c`. And what about `root`, which no input reaches?
+""",
+    sample="shortcuts",
+    method="""
+Visit the nodes so that producers come before their readers. Each gets **one more than the deepest
+thing that it reads**. That is one visit for each node and one look at each edge.
+""",
+    play=play,
+    credit="""
+From **Samsung ONE**, whose `DepthParameterizer` numbers a network's layers so that its precision
+solver can cut between them.
+""",
+    temptation="""
+**Breadth-first search** is the usual way to find distances. Start at the input, and number each
+node when you first reach it.
+
+But that finds the *shortest* path. It reaches `y` through `d` at once, and gives it depth 2,
+above the very node that it waits for. Run these layers in order, and `y` reads `g` before `g`
+exists. Depth is the *longest* path.
+""",
+    give_in=by_breadth_first_search,
+    realistic_sample="residual_cnn",
+    in_practice="""
+Each block of a residual network has a shortcut around it. Stop only at **Join** to see the Adds
+where the two paths meet: the long way always decides.
+""",
+    command=("depth",),
+    exercise=exercise,
+    exercise_graph="""
+ladder (float[4] x) => (float[4] h) {
+  [a] a = Relu(x)
+  [b] b = Neg(x)
+  [c] c = Tanh(a)
+  [d] d = Add(b, c)
+  [e] e = Abs(b)
+  [f] f = Mul(x, d)
+  [g] g = Sub(a, e)
+  [h] h = Add(g, f)
+}
+""",
+)

@@ -1,0 +1,164 @@
+"""Memory planning: an offset for every tensor, safe on several streams."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from plotly import graph_objects as go
+
+from graphwright.analysis.memory.check import check_sharing
+from graphwright.analysis.memory.plan import MemoryPlan, Slot, describe_gap
+from graphwright.api.memory import MemoryResult, memory
+from graphwright.core.io.load import load
+from graphwright.core.model import Model
+from graphwright.core.units import counted, format_bytes
+from graphwright.lessons.lesson import Answers, Exercise, Lesson, Number, Verdict, in_words
+from graphwright.views import palette
+from graphwright.views.canvas.overlay import Mark
+from graphwright.views.film import Film, Frame, Table
+from graphwright.views.memory import arena_chart
+from graphwright.views.streams import streams_overlay
+
+_STREAMS = 2
+_HEADERS = ("Tensor", "Stream", "Size", "Offset")
+
+
+def _plan(model: Model, streams: int = _STREAMS) -> MemoryResult:
+    """Without aliases, so that a rectangle is one tensor."""
+    return memory(model, streams=streams, alias=False, record_steps=True)
+
+
+def _on_streams(model: Model, plan: MemoryPlan) -> Frame:
+    sizes = {plan.dag.producer[name]: format_bytes(s.size) for name, s in plan.slots.items()}
+    return Frame(model, overlay=replace(streams_overlay(plan.schedule), notes=sizes))
+
+
+def _row(plan: MemoryPlan, name: str) -> tuple[object, ...]:
+    slot, stream = plan.slots[name], plan.schedule.stream_of[plan.dag.producer[name]]
+    return name, stream, format_bytes(slot.size), slot.offset
+
+
+def play(model: Model) -> Film:
+    found = _plan(model)
+    plan, steps = found.plan, found.steps
+    bare = _on_streams(model, plan)
+    rows = [_row(plan, step.tensors[0]) for step in steps]
+    chart = partial(arena_chart, model, plan)
+    frames = [replace(bare, chart=partial(chart, placed=()))]
+    placed: tuple[int, ...] = ()
+    for done, step in enumerate(steps, start=1):
+        placed += cast(tuple[int, ...], step.state["buffers"])
+        overlay = replace(
+            bare.overlay,
+            marks=[Mark("Placed now", palette.TEXT, step.nodes, step.tensors)],
+            dimmed=[node for later in steps[done:] for node in later.nodes],
+        )
+        table = Table.log(_HEADERS, rows[:done], latest=6)
+        so_far = partial(chart, marked=step.tensors, placed=placed)
+        frames.append(Frame(model, bare.facts, overlay, table, step.nodes, so_far))
+    outcome = (
+        f"{format_bytes(plan.upper_bound)} of tensors fit in {format_bytes(plan.arena)} on "
+        f"{counted(len(plan.schedule.streams), 'stream')}, "
+        f"which is {describe_gap(plan.arena, plan.lower_bound)}."
+    )
+    return Film(steps, frames, outcome)
+
+
+def _judge(model: Model, plan: MemoryPlan, offsets: Mapping[str, int]) -> Verdict:
+    """`plan` supplies the streams and the sizes, and is the arena to match."""
+    slots = {name: Slot(offset, plan.slots[name].size) for name, offset in offsets.items()}
+    violations = list(check_sharing(plan.dag, plan.schedule.streams, slots))
+    faults, arena = in_words(model, violations), max(slot.end for slot in slots.values())
+    if not faults and arena > plan.arena:
+        faults = [f"This is safe, but takes {arena:,} bytes where {plan.arena:,} are enough."]
+    buffers = tuple(replace(each, offset=offsets[each.tensors[0]]) for each in plan.buffers)
+    laid_out = replace(plan, slots=slots, buffers=buffers, arena=max(arena, plan.arena))
+    harmful = [str(each.subject) for each in violations]
+    frame = replace(
+        _on_streams(model, plan),
+        table=Table(_HEADERS, [_row(laid_out, name) for name in slots]),
+        chart=partial(_see_through_chart, model, laid_out, marked=harmful),
+    )
+    praise = f"No interleaving overwrites a tensor that is still in use, in {arena:,} bytes."
+    return Verdict(faults, frame, praise)
+
+
+def _see_through_chart(model: Model, plan: MemoryPlan, **options: Any) -> go.Figure:
+    """In a wrong layout rectangles overlap, and one must not hide the other."""
+    return arena_chart(model, plan, **options).update_traces(marker_opacity=0.65)
+
+
+def by_one_timeline() -> Verdict:
+    model = load("sample:two_streams")
+    offsets = {name: slot.offset for name, slot in _plan(model, streams=1).plan.slots.items()}
+    return _judge(model, _plan(model).plan, offsets)
+
+
+def exercise(model: Model) -> Exercise:
+    plan = _plan(model).plan
+    sizes = {name: slot.size for name, slot in plan.slots.items() if slot.size}
+    task = (
+        f"Give each tensor an offset, so that all fit in {plan.arena:,} bytes and none is "
+        "overwritten while in use, whichever stream runs ahead. Colours are streams."
+    )
+    grain = math.gcd(*sizes.values())
+    questions = [Number(f"{name} ({size:,} B)", grain) for name, size in sizes.items()]
+    mark = partial(_mark, model, plan, list(sizes))
+    return Exercise(task, _on_streams(model, plan), questions, mark)
+
+
+def _mark(model: Model, plan: MemoryPlan, names: list[str], answers: Answers) -> Verdict:
+    return _judge(model, plan, dict(zip(names, answers, strict=True)))
+
+
+LESSON = Lesson(
+    name="memory",
+    title="Memory planning",
+    question="Which tensors can share the same bytes?",
+    problem="""
+A small device cannot afford to allocate as it goes. It takes one block of memory, the **arena**,
+and the compiler gives every tensor a fixed **offset** in it.
+
+Two tensors may share bytes if one is dead before the other is made. On one stream, that is plain
+to see. On two, either stream may run ahead, so it must hold in **every interleaving**: each reader
+of the old tensor has to *happen before* the node that makes the new one. Tensors that are not so
+ordered **conflict**.
+
+These six tensors add up to 14 KiB, and the colours are two streams. How small can the arena be?
+""",
+    sample="two_streams",
+    method="""
+Place the **largest tensor first**. Each goes into a gap between those that it conflicts with, or
+else above them. Tensors that all conflict with each other give a **lower bound**; a plan that
+meets it is optimal. A pale tail is time for which a slower stream may still need the bytes.
+""",
+    play=play,
+    credit="""
+From **SOMAS**, the memory planner of MindSpore: Lamprou and others, *Safe Optimized Static Memory
+Allocation for Parallel Deep Learning*, MLSys 2023.
+""",
+    temptation="""
+**Plan along one running order**, a b c d e f, and use that plan on two streams. In that order `b`
+is dead before `d` is made, so they share an address, and the arena is only 7 KiB.
+
+But `b` and `d` are on different streams, and nothing makes one wait for the other. If `d` is
+written while `c` is still reading `b`, the result is silently wrong, and only in some runs.
+""",
+    give_in=by_one_timeline,
+    realistic_sample="branchy",
+    in_practice="""
+The same on a network with parallel branches. The large tensors settle the size of the arena in
+the first few steps, and the small ones fill the gaps.
+""",
+    command=("memory", "--streams", str(_STREAMS), "--no-alias"),
+    exercise=exercise,
+    exercise_graph="""
+digraph {
+  a [bytes=3]  b [bytes=2]  c [bytes=4]  d [bytes=2]  e [bytes=1]  f [bytes=3]  g [bytes=2]
+  a -> b -> c -> f -> g
+  a -> d -> e -> f
+}
+""",
+)

@@ -1,0 +1,164 @@
+"""Precision: the cut in depth that keeps least of a model in float."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from graphwright.core.io.load import load
+from graphwright.core.model import Model
+from graphwright.core.steps import Step
+from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Verdict, in_words
+from graphwright.passes.precision.bisection import Cut, verdict
+from graphwright.passes.precision.check import check_best_cut
+from graphwright.passes.precision.metrics import format_error
+from graphwright.passes.precision.quantize import quantize
+from graphwright.passes.precision.result import QuantizeResult
+from graphwright.views.film import Film, Frame, Table
+from graphwright.views.precision import describe_candidate, precision_overlay, step_nodes
+from graphwright.views.precision_charts import depth_chart
+
+_SAMPLES = 10
+_RATIO = 0.7
+_EXERCISE_SHARE = 0.8
+"""The exercise's limit, as a share of the error with everything in 8 bits."""
+_HEADERS = ("Float up to depth", "Error", "Limit", "The answer lies in")
+
+
+def _search(model: Model) -> QuantizeResult:
+    """By size, which unlike latency is the same on every machine."""
+    return quantize(
+        model,
+        generated_data=True,
+        max_samples=_SAMPLES,
+        ratio=_RATIO,
+        objective="size",
+        search="depth",
+        side="front",
+        scan=True,
+    )
+
+
+def _cuts(result: QuantizeResult) -> dict[int, Cut]:
+    ordered = sorted(result.outcome.cuts, key=lambda cut: cut.depth)
+    return {cut.depth: cut for cut in ordered}
+
+
+def _frame(result: QuantizeResult, bare: Frame, low: frozenset[int]) -> Frame:
+    """A node that the optimizer merged into several layers shows the depth of the last."""
+    by_depth = sorted(result.outcome.depths.items(), key=lambda item: item[1])
+    notes = {
+        node: f"depth {depth}" for unit, depth in by_depth for node in result.originals([unit])
+    }
+    return replace(bare, overlay=replace(precision_overlay(result, low), notes=notes))
+
+
+def _row(step: Step, limit: float) -> tuple[object, ...]:
+    state: dict[str, Any] = dict(step.state)
+    outcome = "within" if state["error"] <= limit else "above"
+    interval = f"{state['failing'] + 1} to {state['passing']}"
+    return state["depth"], format_error(state["error"]), outcome, interval
+
+
+def play(model: Model) -> Film:
+    result, bare = _search(model), Frame(model)
+    steps = [step for step in result.outcome.steps if step.action == "cut"]
+    rows = [_row(step, result.outcome.limit) for step in steps]
+    frames = [replace(_frame(result, bare, frozenset()), chart=partial(depth_chart, result, ()))]
+    for done, step in enumerate(steps, start=1):
+        state: dict[str, Any] = dict(step.state)
+        frames.append(
+            replace(
+                _frame(result, bare, state["low"]),
+                table=Table.log(_HEADERS, rows[:done]),
+                nodes=step_nodes(result, step),
+                chart=partial(depth_chart, result, steps[:done]),
+            )
+        )
+    found = result.chosen
+    outcome = f"With {describe_candidate(result, found)}, {result.verdict(found)}."
+    steps.append(Step("choose", outcome))
+    frames.append(replace(frames[-1], overlay=_frame(result, bare, found.low).overlay))
+    return Film(steps, frames, outcome)
+
+
+def _judge(result: QuantizeResult, limit: float, depth: int) -> Verdict:
+    model, cuts = result.lineage.original, _cuts(result)
+    errors = {each: cut.error for each, cut in cuts.items()}
+    faults = in_words(model, check_best_cut(errors, limit, "front", depth))
+    frame = _frame(result, Frame(model), cuts[depth].low)
+    praise = f"Here {verdict(errors[depth], limit)}. No earlier cut was found to be."
+    # One earlier cut is reason enough. The last one gives the least away.
+    return Verdict(faults[:1] if errors[depth] > limit else faults[-1:], frame, praise)
+
+
+def by_lowering_everything() -> Verdict:
+    result = _search(load("sample:sensitive_layer"))
+    judged = _judge(result, result.outcome.limit, 0)
+    return replace(judged, frame=replace(judged.frame, chart=partial(depth_chart, result, ())))
+
+
+def exercise(model: Model) -> Exercise:
+    result = _search(model)
+    cuts = _cuts(result)
+    limit = _EXERCISE_SHARE * cuts[0].error
+    return Exercise(
+        f"All in 8 bits, the error is {format_error(cuts[0].error)}; the limit is "
+        f"{limit:.3g}. Find the earliest cut that is within it. Each check looks up one "
+        "measurement: how few do you need?",
+        _frame(result, Frame(model), cuts[0].low),
+        [Choice("Keep float up to depth", list(map(str, cuts)))],
+        partial(_mark, result, limit),
+    )
+
+
+def _mark(result: QuantizeResult, limit: float, answers: Answers) -> Verdict:
+    return _judge(result, limit, int(answers[0]))
+
+
+LESSON = Lesson(
+    name="precision",
+    title="Precision",
+    question="How much of a model can be 8-bit?",
+    problem="""
+In 8 bits a weight takes a quarter of the room, but a tensor then has only 256 levels for all of
+its values. Most layers hardly notice. Some do.
+
+We set a **target** for the error at the output: here, 70% of what it is with everything in 8
+bits. The search keeps to a lower **limit**, which leaves a margin for inputs that it has not seen.
+Which layers must stay in float?
+
+With n layers there are 2ⁿ choices, and judging one means running the model on sample inputs. We
+can afford only a handful of runs.
+""",
+    sample="sensitive_layer",
+    method="""
+Keep everything in float **up to one depth**, and lower the rest. Now there is one number to find,
+and the error mostly falls as it grows. So **bisect**: try the middle, and keep the half that
+holds the answer. The search knows only the numbered points. The blue curve is measured for you to
+see. At the end, samples that were **held out** of the search tell whether the target is met.
+""",
+    play=play,
+    credit="""
+From **Samsung ONE**, whose `circle-mpqsolver` bisects over depth to choose between 8 and 16 bits.
+""",
+    temptation="""
+**Lower everything.** Rounding errors are small, and ought to average out.
+
+But one channel of the second layer's output is forty times as large as the others. The 256 levels
+must stretch to cover it, which leaves the other channels a handful each. That one tensor causes
+most of the error: see where the curve drops.
+""",
+    give_in=by_lowering_everything,
+    realistic_sample="transformer",
+    in_practice="""
+In a deeper network the halving pays: a few runs find the cut. The curve need not fall at every
+step, though, so the answer is always a cut that was measured, and never one that was inferred.
+""",
+    command=(
+        *("quantize", "-o", "mixed.onnx", "--generated-data", "--objective", "size"),
+        *("--search", "depth", "--side", "front", "--scan", "--max-samples", str(_SAMPLES)),
+        *("--ratio", str(_RATIO)),
+    ),
+    exercise=exercise,
+    exercise_graph="sample:residual_cnn",
+)

@@ -1,0 +1,162 @@
+"""Recomputation: free a tensor early, and make it again when it is needed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from graphwright.core.errors import InputError
+from graphwright.core.io.load import load
+from graphwright.core.model import Model
+from graphwright.core.steps import Step
+from graphwright.core.units import format_bytes
+from graphwright.lessons.lesson import Answers, Exercise, Lesson, Several, Verdict, in_words
+from graphwright.passes.recompute.blocks import Splits, plan_for_splits
+from graphwright.passes.recompute.check import check_schedule
+from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
+from graphwright.passes.recompute.narration import describe_plan, plan_step
+from graphwright.passes.recompute.problem import Plan, Problem, live_bytes, plan_of, unchanged
+from graphwright.passes.recompute.study import Study, study_model
+from graphwright.views.film import Film, Frame, Table
+from graphwright.views.recompute import Load, live_chart, step_overlay
+from graphwright.views.text import visible
+
+_GENERATIONS = 6
+_MOST_NAMED = 4
+_HEADERS = ("Split after", "Peak", "Copies")
+
+
+def _study(model: Model) -> Study:
+    study = study_model(model, SearchOptions(generations=_GENERATIONS))
+    if len(study.problem.tasks) < 2:
+        raise InputError("this graph has too few nodes to recompute any")
+    return study
+
+
+def _load(problem: Problem, plan: Plan) -> Load:
+    nodes = (problem.tasks[index].node for index in plan.schedule)
+    return tuple(zip(nodes, live_bytes(problem, plan.schedule), strict=True))
+
+
+def _frame(study: Study, bare: Frame, step: Step, budget: int | None = None) -> Frame:
+    problem, plan = study.problem, cast(Plan, step.state["plan"])
+    splits = problem.nodes_of(cast(Splits, step.state["splits"])[:-1])
+    loads = {"Keeping everything": _load(problem, unchanged(problem))}
+    loads["This plan"] = _load(problem, plan)
+    chart = partial(live_chart, loads, study.model, budget)
+    return replace(bare, overlay=step_overlay(step, splits, ()), nodes=splits[:1], chart=chart)
+
+
+def _row(problem: Problem, step: Step) -> tuple[object, ...]:
+    plan, splits = cast(Plan, step.state["plan"]), cast(Splits, step.state["splits"])
+    labels = [visible(problem.tasks[index].label, 16) for index in splits[:-1]]
+    more = f" and {len(labels) - _MOST_NAMED} more" if len(labels) > _MOST_NAMED else ""
+    return ", ".join(labels[:_MOST_NAMED]) + more or "–", format_bytes(plan.peak), len(plan.copies)
+
+
+def play(model: Model) -> Film:
+    study, steps = _study(model), list[Step]()
+    problem, bare = study.problem, Frame(study.model)
+    plan = plan_like_megengine(problem, None, study.options, steps).plan
+    rows = [_row(problem, step) for step in steps]
+    before = {"Keeping everything": _load(problem, unchanged(problem))}
+    frames = [replace(bare, chart=partial(live_chart, before, study.model, None))]
+    for done, step in enumerate(steps, start=1):
+        frames.append(
+            replace(_frame(study, bare, step), table=Table.log(_HEADERS, rows[:done], latest=6))
+        )
+    outcome = f"From {format_bytes(unchanged(problem).peak)} to {describe_plan(problem, plan)}."
+    return Film(steps, frames, outcome)
+
+
+def _lowest_peak(study: Study) -> int:
+    return plan_like_megengine(study.problem, None, study.options).plan.peak
+
+
+def _judge(study: Study, plan: Plan, splits: Splits, budget: int) -> Verdict:
+    problem = study.problem
+    step = plan_step(problem, "answer", "This gives", plan, splits=splits)
+    faults = in_words(study.model, check_schedule(problem, plan.schedule, budget))[:1]
+    frame = _frame(study, Frame(study.model), step, budget)
+    return Verdict([step.sentence, *faults] if faults else [], frame, step.sentence)
+
+
+def by_repeating_the_forward_pass() -> Verdict:
+    study = _study(load("sample:checkpoints"))
+    count = len(study.problem.tasks)
+    forward, turn = range(count // 2), count // 2
+    schedule = [*forward, turn, *forward[:-1], *range(turn + 1, count)]
+    return _judge(study, plan_of(study.problem, schedule), (count - 1,), _lowest_peak(study))
+
+
+def exercise(model: Model) -> Exercise:
+    study = _study(model)
+    budget, labels = _lowest_peak(study), [task.label for task in study.problem.tasks[:-1]]
+    start = unchanged(study.problem).peak
+    if budget == start:
+        raise InputError("no split points lower this graph's peak, so it makes no exercise")
+    return Exercise(
+        f"Keeping everything takes {format_bytes(start)}. Choose split points that bring the peak "
+        f"down to {format_bytes(budget)}. A tensor is not freed if the very next block reads it, "
+        "so two blocks never save anything.",
+        Frame(study.model),
+        [Several("End a block after", labels)],
+        partial(_mark, study, labels, budget),
+    )
+
+
+def _mark(study: Study, labels: Sequence[str], budget: int, answers: Answers) -> Verdict:
+    splits = (*sorted(map(labels.index, answers[0])), len(labels))
+    return _judge(study, plan_for_splits(study.problem, splits), splits, budget)
+
+
+LESSON = Lesson(
+    name="recomputation",
+    title="Recomputation",
+    question="What is worth computing twice, to save memory?",
+    problem="""
+Training runs a network forward, and then backward. Each step backward reads a tensor from the way
+forward: here `g7` reads `a7`, and so on down to `g1`, which reads `a1`.
+
+So all of them are alive at the turn, and memory grows with the number of layers. These tensors
+are 1 MiB each, and the **peak** is 9 MiB.
+
+But `a1` need not sit there all that time. It could be freed, and **computed again** just before
+`g1`. Which tensors should we keep as **checkpoints**, and which should we make twice?
+""",
+    sample="checkpoints",
+    method="""
+Cut the running order into **blocks**. Keep each block's last tensor, and make the others again
+from the checkpoint before. Try one **threshold** after another for a block's size, then breed the
+best cuts in a **genetic** search. For n layers, blocks of about √n need memory for about 2√n.
+""",
+    play=play,
+    credit="""
+From **MegEngine**'s sublinear memory optimizer, which builds on Chen, Xu, Zhang and Guestrin,
+*Training Deep Nets with Sublinear Memory Cost*, 2016.
+""",
+    temptation="""
+**Keep nothing.** Free each tensor on the way forward, and run the forward pass again when the
+backward pass needs it.
+
+The second run makes `a1` to `a7` at one go, and every one of them must wait for its reader. We
+pay for almost a whole extra pass, and the peak has only moved. Checkpoints are what lets us bring
+the tensors back *a few at a time*.
+""",
+    give_in=by_repeating_the_forward_pass,
+    realistic_sample="training_step",
+    in_practice="""
+A real training step: twelve layers, a loss and every gradient. Small blocks keep too many
+checkpoints, and large ones bring too much back at once. The best lies in between.
+""",
+    command=("recompute", "-o", "lean.onnx", "--strategy", "megengine", "--generations", "6"),
+    exercise=exercise,
+    exercise_graph="""
+seven_layers (float[512,512] x) => (float[512,512] g1) {
+  [a1] a1 = Sin(x)       [a2] a2 = Sin(a1)      [a3] a3 = Sin(a2)      [a4] a4 = Sin(a3)
+  [a5] a5 = Sin(a4)      [a6] a6 = Sin(a5)      [a7] a7 = Sin(a6)      [g7] g7 = Cos(a7)
+  [g6] g6 = Mul(g7, a6)  [g5] g5 = Mul(g6, a5)  [g4] g4 = Mul(g5, a4)  [g3] g3 = Mul(g4, a3)
+  [g2] g2 = Mul(g3, a2)  [g1] g1 = Mul(g2, a1)
+}
+""",
+)

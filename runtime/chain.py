@@ -1,0 +1,114 @@
+"""Runs the pieces of a split model one after another, and compares them with the whole."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, cast
+
+from graphwright.core import dtypes
+from graphwright.core.errors import InputError
+from graphwright.core.io.load import load
+from graphwright.core.io.manifest import Entry, Manifest
+from graphwright.core.model import MAIN, Graph, Model
+from graphwright.runtime import host
+from graphwright.runtime.compare.models import run_original
+from graphwright.runtime.compare.reference import Reference
+from graphwright.runtime.compare.verification import Verification
+from graphwright.runtime.inputs.seeds import random_nodes
+from graphwright.runtime.inputs.sizes import Dims, Shapes, given_sizes
+from graphwright.runtime.inputs.supplied import Feed, Inputs
+from graphwright.runtime.inputs.trials import supplied_trials
+from graphwright.runtime.process.child import Child, ChildError
+from graphwright.runtime.relay import Leg, run_legs
+from graphwright.runtime.session import TIME_LIMIT, RunError, Session
+
+_CONVERTED_TYPES = dtypes.NATIVE | {dtypes.STRING, dtypes.UNKNOWN}
+
+
+class Chain:
+    """Like a Session, for the files that a manifest lists. One piece is in memory at a time."""
+
+    def __init__(self, manifest_path: Path) -> None:
+        self._manifest = Manifest.read(manifest_path)
+        folder, entries = manifest_path.absolute().parent, self._manifest.pieces
+        # Opening a piece also makes sure that its weights lie in its own folder.
+        self._pieces = [_open_piece(folder, entry) for entry in entries]
+        self._legs = [
+            _leg(folder / entry.file, piece, returned=self._manifest.outputs)
+            for entry, piece in zip(entries, self._pieces, strict=True)
+        ]
+        self._child = Child(time_limit=TIME_LIMIT + len(self._pieces))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._child.close()
+
+    def interface(self) -> Model:
+        """A model with no nodes that takes what the chain takes, to check inputs against."""
+        graphs = [piece.graph for piece in self._pieces]
+        ports = {port.name: port for graph in graphs for port in graph.inputs}
+        inputs = tuple(ports[name] for name in self._manifest.inputs if name in ports)
+        graph = Graph(
+            MAIN,
+            "chain",
+            inputs,
+            outputs=(),
+            nodes=(),
+            initializers={n: t for each in graphs for n, t in each.initializers.items()},
+            sparse_initializers={n: t for g in graphs for n, t in g.sparse_initializers.items()},
+        )
+        return self._pieces[0].changed(graphs={MAIN: graph})
+
+    def run(self, feed: Feed) -> dict[str, Any]:
+        try:
+            return self._child.call(run_legs, self._legs, feed, self._manifest.outputs)
+        except ChildError as error:
+            raise RunError(str(error)) from error
+
+
+def _open_piece(folder: Path, entry: Entry) -> Model:
+    piece = load(folder / entry.file)
+    ports = piece.graph.inputs, piece.graph.outputs
+    if [{port.name for port in side} for side in ports] != [set(entry.inputs), set(entry.outputs)]:
+        raise InputError(f"{entry.file} has other inputs or outputs than the manifest says")
+    return piece
+
+
+def _leg(path: Path, piece: Model, returned: Sequence[str]) -> Leg:
+    foreign = {port.name for port in piece.graph.outputs if port.dtype not in _CONVERTED_TYPES}
+    return Leg(
+        host.Recipe(path.name, str(path), optimized=False, threads=0),
+        tuple(port.name for port in piece.graph.inputs),
+        stays_loaded=bool(random_nodes(piece)),
+        unconverted=frozenset(foreign.difference(returned)),
+    )
+
+
+def compare_chain(
+    original: Model,
+    manifest_path: Path,
+    *,
+    dims: Dims = None,
+    shapes: Shapes = None,
+    inputs: Inputs = (),
+) -> Verification:
+    """Random operators must have their seeds already, on both sides."""
+    given = given_sizes(original, dims, shapes)
+    supplied = supplied_trials(original, given, inputs)
+    # The judge starts a session for each model that it is given. This one stands for the chain.
+    stand_in = original.changed()
+
+    def start(model: Model) -> Session:
+        return cast(Session, Chain(manifest_path)) if model is stand_in else Session(model)
+
+    try:
+        runs, obstacle = run_original(Session(original), original, given, supplied)
+    except RunError as error:
+        return Verification("not verified", f"ONNX Runtime cannot load the original: {error}")
+    if obstacle:
+        return Verification("not verified", obstacle)
+    found = Reference(original, runs.accepted, start, exact=False).judge(stand_in)
+    trials = found.trials or tuple(run.trial.label for run in runs.accepted)
+    return replace(found, trials=trials, notes=(*found.notes, *runs.notes), given=given)

@@ -1,0 +1,99 @@
+"""Whether a caller of one model could call another in the same way."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import TypeProto
+
+from graphwright.core import dtypes
+from graphwright.core.model import Model, Port
+from graphwright.core.shapes.infer import input_dims
+from graphwright.runtime.inputs.sizes import Sizes
+
+
+def interface_changes(original: Model, candidate: Model, given: Sizes) -> list[str]:
+    """A sentence for each change. The axes that `given` binds may have been fixed to that size."""
+    old, new = original.graph, candidate.graph
+    return [
+        *_port_changes("input", old.inputs, new.inputs),
+        *_port_changes("output", old.outputs, new.outputs),
+        *_default_changes(original, candidate),
+        *_axis_changes(original, candidate, given),
+    ]
+
+
+def false_declaration(original: Port, candidate: Port, value: Any) -> str:
+    """An output's declared shape may become more precise, but not untrue."""
+    if isinstance(value, np.ndarray) and _fits(original, value) and not _fits(candidate, value):
+        return f"it is declared as {_shape_text(candidate)}, but has the shape {list(value.shape)}"
+    return ""
+
+
+def _fits(port: Port, value: dtypes.Array) -> bool:
+    if port.shape is None:
+        return True
+    pairs = zip(port.shape, value.shape, strict=False)
+    return len(port.shape) == value.ndim and all(d == n for d, n in pairs if isinstance(d, int))
+
+
+def _port_changes(role: str, old: Sequence[Port], new: Sequence[Port]) -> Iterator[str]:
+    before, after = ({p.name: _type_text(p.to_proto().type) for p in ports} for ports in (old, new))
+    for name, kind in before.items():
+        if name not in after:
+            yield f"the {role} {name!r} is gone"
+        elif after[name] != kind and "?" not in kind:
+            yield f"the {role} {name!r} was {kind} and is now {after[name]}"
+    yield from (f"the {role} {name!r} is new" for name in after if name not in before)
+    if before.keys() == after.keys() and [p.name for p in old] != [p.name for p in new]:
+        yield f"the {role}s are listed differently"
+
+
+def _default_changes(original: Model, candidate: Model) -> Iterator[str]:
+    before, after = ({p.name for p in model.required_inputs} for model in (original, candidate))
+    remaining = {port.name for port in candidate.graph.inputs}
+    for name in (port.name for port in original.graph.inputs):
+        if name in remaining and (name in before) != (name in after):
+            yield f"the input {name!r} has {'gained a' if name in before else 'lost its'} default"
+
+
+def _axis_changes(original: Model, candidate: Model, given: Sizes) -> Iterator[str]:
+    ports = {port.name: port for port in candidate.graph.inputs}
+    declared = input_dims(original)
+    for old in original.graph.inputs:
+        new = ports.get(old.name, old)
+        allowed = [_fixed_sizes(old)]
+        if old.name in given.shapes:
+            allowed.append(given.shapes[old.name])
+        elif dims := declared[old.name]:
+            allowed.append(tuple(given.symbols.get(d) if isinstance(d, str) else d for d in dims))
+        if _fixed_sizes(new) not in allowed:
+            yield f"the input {old.name!r} was {_shape_text(old)} and is now {_shape_text(new)}"
+
+
+def _fixed_sizes(port: Port) -> tuple[int | None, ...] | None:
+    """What an axis is called makes no difference to a caller."""
+    if port.shape is None:
+        return None
+    return tuple(dim if isinstance(dim, int) else None for dim in port.shape)
+
+
+def _shape_text(port: Port) -> str:
+    if port.shape is None:
+        return "of any shape"
+    return f"[{','.join('?' if dim is None else str(dim) for dim in port.shape)}]"
+
+
+def _type_text(kind: TypeProto) -> str:
+    """Recursion is bounded by the nesting that ONNX can parse."""
+    match kind.WhichOneof("value"):
+        case "sequence_type":
+            return f"a sequence of {_type_text(kind.sequence_type.elem_type)}"
+        case "optional_type":
+            return f"optional {_type_text(kind.optional_type.elem_type)}"
+        case "map_type":
+            key = dtypes.type_name(kind.map_type.key_type)
+            return f"a map from {key} to {_type_text(kind.map_type.value_type)}"
+        case "sparse_tensor_type":
+            return f"sparse {dtypes.type_name(kind.sparse_tensor_type.elem_type)}"
+    return dtypes.type_name(kind.tensor_type.elem_type)

@@ -1,0 +1,81 @@
+"""Gathers all that can be said of two models into one HTML report."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from graphwright.analysis.diff import find_difference
+from graphwright.analysis.summary import Info
+from graphwright.api.info import info
+from graphwright.core.errors import GraphwrightError
+from graphwright.core.io.staging import write_file
+from graphwright.core.model import Model
+from graphwright.core.progress import report_progress
+from graphwright.core.steps import Step
+from graphwright.runtime.compare.interface import interface_changes
+from graphwright.runtime.compare.models import Verification, compare_models
+from graphwright.runtime.inputs.sizes import Dims, Shapes, describe_symbols, symbol_names
+from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.runtime.timing import Timing, time_models
+from graphwright.views.comparison import counted_figures, describe_timing, timed_figures
+from graphwright.views.report import Report, report_html
+
+_TIMING_SECONDS = 1.0
+
+
+def write_report(path: str | os.PathLike[str], before: Model, after: Model, **parts: Any) -> None:
+    """`parts` are those of `make_report`."""
+    write_file(path, make_report(before, after, **parts))
+
+
+def make_report(
+    before: Model,
+    after: Model,
+    *,
+    title: str | None = None,
+    verification: Verification | None = None,
+    timings: Sequence[Timing] | None = None,
+    steps: Sequence[Step] = (),
+    commands: Sequence[str] = (),
+    dims: Dims = None,
+    shapes: Shapes = None,
+    inputs: Inputs = (),
+) -> str:
+    """The two are verified and timed here, unless the results are given."""
+    if verification is None and (before.is_plain or after.is_plain):
+        verification = Verification("not verified", "a plain graph cannot be run")
+    elif verification is None:
+        verification = compare_models(before, after, dims=dims, shapes=shapes, inputs=inputs)
+    summaries = summarize_both(before, after, dims=dims, shapes=shapes, inputs=inputs)
+    figures, notes = counted_figures(*summaries), []
+    if sizes := describe_symbols(summaries[0].sizes.symbols):
+        notes.append(f"FLOPs are for one run at {sizes}.")
+    if timings is None and verification.trials and not verification.interface:
+        try:
+            timings = time_models(
+                [before, after], dims=dims, shapes=shapes, inputs=inputs, seconds=_TIMING_SECONDS
+            )
+        except GraphwrightError as error:
+            notes.append(f"The two could not be timed: {error}")
+    if timings:
+        figures += timed_figures(timings)
+        notes.append(describe_timing(timings[0]))
+    difference = find_difference(before, after)
+    report_progress("Drawing the report")
+    names = " → ".join(dict.fromkeys([before.name, after.name]))
+    return report_html(
+        Report(
+            title or names, before, after, difference, verification, figures, notes, steps, commands
+        )
+    )
+
+
+def summarize_both(
+    before: Model, after: Model, *, dims: Dims = None, shapes: Shapes = None, inputs: Inputs = ()
+) -> tuple[Info, Info]:
+    """At the same sizes, as far as the second has kept the axes and inputs of the first."""
+    first = info(before, dims=dims, shapes=shapes, inputs=inputs)
+    if not interface_changes(before, after, first.sizes):
+        return first, info(after, shapes=first.sizes.shapes, inputs=inputs)
+    known = first.sizes.symbols
+    return first, info(after, dims={n: known[n] for n in symbol_names(after) if n in known})

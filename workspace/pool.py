@@ -1,0 +1,166 @@
+"""The child processes that do the work of every visitor. They import this file: no Streamlit."""
+
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from graphwright.core.errors import GraphwrightError, one_line
+from graphwright.core.progress import Progress, listening
+from graphwright.core.storage import spilling_to
+from graphwright.runtime.process import channel
+from graphwright.runtime.process.child import CancelledError, Child, ChildError
+
+_CORES = os.cpu_count() or 2
+_HEAVY_AT_ONCE = min(4, max(1, _CORES // 2))
+_LIGHT_AT_ONCE = min(6, max(3, _CORES))
+_MOST_IDLE = 3
+_SHORT_SECONDS = 3
+"""A longer job has made its child large, and only ending the child gives the memory back.
+
+A light job is judged by its CPU time. By the clock, a busy server would find every job long, and
+grow busier still by starting a child for each.
+"""
+_NICENESS = 5
+
+
+@dataclass(eq=False)
+class Job:
+    call: Callable[[], Any] | None
+    """It must pickle, as a partial of a library function does."""
+    scratch: Path
+    heavy: bool = False
+    time_limit: float | None = None
+    progress: Progress | None = None
+    result: Any = None
+    error: GraphwrightError | None = None
+    finished: threading.Event = field(default_factory=threading.Event)
+    child: Child | None = None
+
+
+class Pool:
+    """Heavy jobs wait in a queue of their own, so that they never hold up a quick one."""
+
+    def __init__(self, heavy_at_once: int = _HEAVY_AT_ONCE) -> None:
+        self._lanes = {
+            True: ThreadPoolExecutor(heavy_at_once, "heavy-job"),
+            False: ThreadPoolExecutor(_LIGHT_AT_ONCE, "light-job"),
+        }
+        self._waiting: list[Job] = []
+        self._idle: list[Child] = []
+        self._is_closed = False
+        self._lock = threading.Lock()
+
+    def submit(self, job: Job) -> Job:
+        with self._lock:
+            self._waiting.append(job)
+        self._lanes[job.heavy].submit(self._run, job)
+        return job
+
+    def place_in_queue(self, job: Job) -> int:
+        """1 for the next to start; 0 once it has started."""
+        with self._lock:
+            lane = [other for other in self._waiting if other.heavy == job.heavy]
+        return lane.index(job) + 1 if job in lane else 0
+
+    def cancel(self, job: Job) -> None:
+        with self._lock:
+            if job in self._waiting:
+                self._waiting.remove(job)
+                job.error = CancelledError("cancelled")
+                job.finished.set()
+            elif job.child:
+                job.child.cancel()
+                job.child = None
+
+    def warm_up(self) -> None:
+        """Have a child ready, with the library imported, before anybody asks for one."""
+        with self._lock:
+            if self._idle or self._is_closed:
+                return
+            child = Child()
+            self._idle.append(child)
+        threading.Thread(target=_warm, args=(child,), daemon=True).start()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            idle, self._idle = self._idle, []
+        for child in idle:
+            child.cancel()
+            child.close()
+
+    def _run(self, job: Job) -> None:
+        with self._lock:
+            if job not in self._waiting:
+                return
+            self._waiting.remove(job)
+            child = job.child = self._idle.pop() if self._idle else Child()
+        child.time_limit = job.time_limit
+        started, cpu_seconds = time.monotonic(), 0.0
+        try:
+            with listening(lambda progress: setattr(job, "progress", progress)):
+                job.result, cpu_seconds = child.call(_call, _packed(job.call), job.scratch)
+        except GraphwrightError as error:
+            if isinstance(error, ChildError):
+                logging.getLogger(__name__).error("A job failed", exc_info=error)
+            job.error = error.with_traceback(None)
+        except Exception as error:
+            logging.getLogger(__name__).exception("A job failed")
+            job.error = ChildError(f"the work failed unexpectedly ({one_line(error)})")
+        seconds = time.monotonic() - started if job.heavy or job.error else cpu_seconds
+        self._release(job, child, seconds < _SHORT_SECONDS)
+
+    def _release(self, job: Job, child: Child, was_short: bool) -> None:
+        with self._lock:
+            reusable = job.child is not None and was_short and self._has_room()
+            if reusable:
+                self._idle.append(child)
+            job.child = job.call = None
+        job.finished.set()
+        if not reusable:
+            child.close()
+            self.warm_up()
+
+    def _has_room(self) -> bool:
+        return len(self._idle) < _MOST_IDLE and not self._is_closed
+
+
+def _warm(child: Child) -> None:
+    with suppress(GraphwrightError):  # A real job will meet the same fault, and report it.
+        child.call(_import_library)
+
+
+def _import_library() -> None:
+    for module in ("core.io.load", "core.shapes.infer"):
+        import_module(f"graphwright.{module}")
+
+
+def _packed(call: object) -> bytes:
+    """A page's thread may fill in a cached property of what is being pickled, each at most once."""
+    while True:
+        try:
+            return channel.pack(call)
+        except RuntimeError as error:
+            if "changed size during iteration" not in str(error):
+                raise
+
+
+def _call(packed: bytes, scratch: Path) -> tuple[Any, float]:
+    """The result, and the CPU seconds that it took. Drawing pages comes before any job."""
+    if sys.platform != "win32":
+        os.nice(max(0, _NICENESS - os.nice(0)))
+    call, started = channel.unpack(packed), time.process_time()
+    with spilling_to(scratch):
+        return call(), time.process_time() - started
+
+
+pool = Pool()
