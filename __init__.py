@@ -21,24 +21,19 @@ _HOMES = {
     "save": "core.io.save",
     "launch": "api.launch",
     "info": "api.info",
-    "optimize": "passes.rewrite.optimize",
     "rules": "api.rules",
     "check_rule": "api.check_rule",
     "verify": "api.verify",
     "diff": "api.diff",
     "profile": "api.profile",
-    "extract": "passes.extract.extract",
     "draw": "api.draw",
     "depth": "api.depth",
     "streams": "api.streams",
     "memory": "api.memory",
     "allocate": "api.allocate",
-    "partition": "passes.partition.partition",
-    "run_split": "passes.partition.split_files",
-    "training_step": "passes.training.training_step",
-    "recompute": "passes.recompute.recompute",
-    "open_session": "passes.recompute.recompute",
-    "quantize": "passes.precision.quantize",
+    "run_split": "api.run_split",
+    "open_session": "api.open_session",
+    "run": "api.run",
     "rule": "passes.rewrite.rule",
     "Example": "passes.rewrite.rule",
     "Priority": "passes.rewrite.rule",
@@ -56,8 +51,12 @@ if TYPE_CHECKING:
     from graphwright.api.info import info as info
     from graphwright.api.launch import launch as launch
     from graphwright.api.memory import memory as memory
+    from graphwright.api.open_session import open_session as open_session
+    from graphwright.api.passes import function_of
     from graphwright.api.profile import profile as profile
     from graphwright.api.rules import rules as rules
+    from graphwright.api.run import run as run
+    from graphwright.api.run_split import run_split as run_split
     from graphwright.api.streams import streams as streams
     from graphwright.api.verify import verify as verify
     from graphwright.core.errors import CheckError as CheckError
@@ -66,27 +65,40 @@ if TYPE_CHECKING:
     from graphwright.core.io.load import load as load
     from graphwright.core.io.save import save as save
     from graphwright.core.model import Model as Model
-    from graphwright.passes.extract.extract import extract as extract
-    from graphwright.passes.partition.partition import partition as partition
-    from graphwright.passes.partition.split_files import run_split as run_split
-    from graphwright.passes.precision.quantize import quantize as quantize
-    from graphwright.passes.recompute.recompute import open_session as open_session
-    from graphwright.passes.recompute.recompute import recompute as recompute
-    from graphwright.passes.rewrite.optimize import optimize as optimize
+    from graphwright.passes.extract.extract import Extract
+    from graphwright.passes.partition.partition import Partition
+    from graphwright.passes.precision.quantize import Quantize
+    from graphwright.passes.recompute.recompute import Recompute
+    from graphwright.passes.rewrite.optimize import Optimize
     from graphwright.passes.rewrite.proposal import Decline as Decline
     from graphwright.passes.rewrite.proposal import Replace as Replace
     from graphwright.passes.rewrite.proposal import op as op
     from graphwright.passes.rewrite.rule import Example as Example
     from graphwright.passes.rewrite.rule import Priority as Priority
     from graphwright.passes.rewrite.rule import rule as rule
-    from graphwright.passes.training.training_step import training_step as training_step
+    from graphwright.passes.training.training_step import TrainingStep
+
+    extract = function_of(Extract)
+    optimize = function_of(Optimize)
+    partition = function_of(Partition)
+    quantize = function_of(Quantize)
+    recompute = function_of(Recompute)
+    training_step = function_of(TrainingStep)
 else:
-    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
+        if name == "__all__":
+            return __dir__()
+        if name in _HOMES:
+            return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        if name not in __dir__():
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        from graphwright.api.passes import function_of
+        from graphwright.passes.registry import step_named
+
+        return globals().setdefault(name, function_of(step_named(name)))
 
     def __dir__() -> list[str]:
-        return __all__
+        from graphwright.passes.registry import PASSES
+
+        return sorted([*_HOMES, *(name.replace("-", "_") for name in PASSES)])

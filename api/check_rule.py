@@ -2,13 +2,18 @@
 
 from graphwright.core.errors import CheckError
 from graphwright.core.model import Model
-from graphwright.passes.driver import MismatchError
 from graphwright.passes.rewrite.rule import Rule
 from graphwright.passes.rewrite.run import Rewritten, Settings, rewrite
 from graphwright.passes.rewrite.selection import RuleSource, gather_rules
 from graphwright.passes.rewrite.structure import have_same_structure
 from graphwright.runtime.compare.models import compare_models
 from graphwright.runtime.compare.verification import Verification
+
+
+class MismatchError(CheckError):
+    """A rule changes the values of its example."""
+
+    verification: Verification
 
 
 def check_rule(rule: RuleSource) -> None:

@@ -9,6 +9,7 @@ from graphwright.analysis.diff import Difference, check_difference, find_differe
 from graphwright.analysis.violations import require_none
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import Source, load
+from graphwright.core.io.staging import write_file
 from graphwright.core.model import Address, Model, NodeId
 
 
@@ -48,9 +49,9 @@ def diff(a: Source, b: Source, *, report: str | os.PathLike[str] | None = None) 
     found = find_difference(first, second)
     require_none(check_difference(first, second, found), "the difference")
     if report is not None:
-        from graphwright.views.reporting import write_report
+        from graphwright.views.reporting import make_report
 
-        write_report(report, first, second)
+        write_file(report, make_report(first, second))
     return DiffResult(found, (_addresses(first), _addresses(second)))
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +11,16 @@ from pathlib import Path
 from graphwright.analysis.streams.assign import stored_weights
 from graphwright.analysis.streams.schedule import Schedule
 from graphwright.api.scheduling import Workload
+from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import TEXT_SUFFIX
 from graphwright.core.io.save import ExternalData
 from graphwright.core.io.staging import only_writer, staged
-from graphwright.core.model import Model, Node
+from graphwright.core.model import Model
 from graphwright.core.names import Namer
-from graphwright.passes.driver import write_verified
+from graphwright.passes.contract import Pass, Result
+from graphwright.passes.driver import drafted_pass
+from graphwright.passes.options import option
 from graphwright.runtime.compare.reference import Reference
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.host import read_runtime_json
@@ -72,36 +76,49 @@ def write_stream_file(
         )
     if output is not None and Path(output).expanduser().is_dir():
         raise InputError(f"cannot write {Path(output)}: it is a folder")
-    named = with_node_names(work.model)
+    named = with_node_names(work.model).model
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         text = _partition(named, schedule, Path(folder, "own.json"))
         path = None if output is None else Path(output).expanduser().with_suffix(SUFFIX)
         kept = path or Path(folder, "unkept.json")
         with ExitStack() as locks, staged(kept) as draft:
             draft.write_text(text, encoding="utf-8")
-            verification = write_verified(
-                work.model,
-                named,
-                output,
+            step = _NameNodes(
+                compare=lambda written: _compare(work, written, draft),
                 verify=verify,
                 require_verified=require_verified,
                 external_data=external_data,
-                compare=lambda _, candidate, **__: _compare(work, candidate, draft),
-                # No other writer may come between the model's rename and this file's.
-                before_renaming=lambda _: locks.enter_context(only_writer(kept.parent)),
             )
-    return StreamFile(named, text, verification, path)
+            step.validate()
+            with drafted_pass(step, work.model, output) as result:
+                # No other writer may come between the model's rename and this file's.
+                locks.enter_context(only_writer(kept.parent))
+    return StreamFile(result.model, text, result.verification, path)
 
 
-def with_node_names(model: Model) -> Model:
+@dataclass(frozen=True, kw_only=True)
+class _NameNodes(Pass[Result]):
+    """Gives every node a name of its own, by which the partition file can refer to it."""
+
+    compare: Callable[[Model], Verification] = option(None, "Runs the model on its streams.")
+
+    def run(self, model: Model) -> Result:
+        return with_node_names(model)
+
+    def check(self, result: Result, written: Model) -> Result:
+        return replace(result, verification=self.compare(written))
+
+
+def with_node_names(model: Model) -> Result:
     """The first node of each name keeps it."""
+    editor = Editor(model)
     namer, seen = Namer(node.name for node in model.nodes.values()), {""}
-    nodes: list[Node] = []
-    for node in model.graph.nodes:
-        name = namer.fresh(f"{node.op_type}_{len(nodes)}") if node.name in seen else node.name
+    for index, node in enumerate(model.graph.nodes):
+        name = namer.fresh(f"{node.op_type}_{index}") if node.name in seen else node.name
         seen.add(name)
-        nodes.append(replace(node, name=name))
-    return model.with_graph(replace(model.graph, nodes=tuple(nodes)))
+        editor.put(replace(node, name=name))
+    editor.commit("name-nodes", "Each node gets a name of its own.")
+    return Result(model=editor.model(), history=editor.history())
 
 
 def _partition(model: Model, schedule: Schedule, scratch: Path) -> str:

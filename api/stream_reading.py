@@ -38,7 +38,7 @@ def read_schedule(model: Model, dag: Dag, source: ScheduleSource) -> Schedule:
 def _streams_in(model: Model, path: Path) -> list[list[NodeId]]:
     nodes: dict[Any, NodeId] = {model.address(node.id): node.id for node in model.graph.nodes}
     if not model.is_plain:
-        nodes |= {node.name: node.id for node in with_node_names(model).graph.nodes}
+        nodes |= {node.name: node.id for node in with_node_names(model).model.graph.nodes}
     try:
         document = json.loads(path.read_bytes())
         document = document.get(OUR_KEY, document)

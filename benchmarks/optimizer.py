@@ -16,11 +16,11 @@ from statistics import geometric_mean
 
 import click
 
+from graphwright import optimize
 from graphwright.benchmarks import optimizer_rivals
 from graphwright.benchmarks.optimizer_graphs import write_deep_model, write_heavy_model
 from graphwright.benchmarks.tables import print_table
 from graphwright.core.io.load import load
-from graphwright.passes.rewrite.optimize import optimize
 from graphwright.passes.rewrite.raising import highest_opset
 from graphwright.runtime.timing import time_models
 

@@ -18,12 +18,12 @@ from pathlib import Path
 import click
 from onnx import TensorProto, helper
 
+from graphwright import partition
 from graphwright.analysis.partition.layout import Layout, lay_out_regions
 from graphwright.analysis.partition.support import find_support
 from graphwright.core.io.load import load
 from graphwright.core.model import MAIN, Model
 from graphwright.core.targets import Target
-from graphwright.passes.partition.partition import partition
 
 _LACKING = frozenset({"Softmax", "Relu", "Erf"})
 Producers = Callable[[int, random.Random], list[int]]

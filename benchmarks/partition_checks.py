@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 import click
 import onnx
 
+from graphwright import partition
 from graphwright.analysis.partition.check import check_fusion, check_maximal
 from graphwright.analysis.partition.fusion import find_groups
 from graphwright.analysis.violations import require_none
-from graphwright.passes.partition.partition import partition
 from graphwright.tests.analysis.partition.graphs import random_problem, reference_groups
 
 _MODES = {"fusion": {}, "webgpu": {"target": "webgpu"}}

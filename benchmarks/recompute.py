@@ -21,8 +21,8 @@ from graphwright.benchmarks.recompute_oracle import (
     training_chain,
 )
 from graphwright.benchmarks.tables import print_table
+from graphwright.core.editor import Editor
 from graphwright.core.model import Model
-from graphwright.passes.recompute.anchors import anchored
 from graphwright.passes.recompute.arena import best_arena
 from graphwright.passes.recompute.blocks import plan_for_splits
 from graphwright.passes.recompute.export import export
@@ -30,7 +30,7 @@ from graphwright.passes.recompute.measure import measure
 from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
 from graphwright.passes.recompute.planner import Planner
 from graphwright.passes.recompute.problem import cheapest_within, unchanged
-from graphwright.passes.recompute.study import Study, carry_out, study_model
+from graphwright.passes.recompute.study import Study, plan_for_tensors, study_model
 from graphwright.runtime.compare.models import compare_models
 from graphwright.runtime.inputs.trials import sample_trials
 
@@ -117,11 +117,11 @@ def measured_step(name: str, model: Model, **sizes: object) -> None:
     step = graphwright.training_step(model, **sizes)
     started = time.process_time()
     study = study_model(step.model, SearchOptions())
-    result = carry_out(study)
+    result = plan_for_tensors(study)
     seconds = time.process_time() - started
     reordered = study.planner.frontier[-1]
-    plain = export(step.model, study.problem, reordered.schedule).model
-    tied = anchored(result.model, result.copies)
+    plain = export(Editor(study.model), study.problem, reordered.schedule).model
+    tied = plan_for_tensors(study, anchors=True).model
     feed = sample_trials(step.model)[0].trial.feed
     rows = []
     for runtime, label, before, after in (

@@ -3,37 +3,36 @@
 import signal
 import sys
 from importlib import import_module
+from importlib.util import find_spec
+from pkgutil import resolve_name
 from typing import NoReturn
 
 import click
 
-from graphwright.cli.output import printable
+from graphwright.cli.output import print_error, print_json
 from graphwright.core.errors import (
     GraphwrightError,
     InputError,
     naming_system_failures,
     unknown_name,
 )
+from graphwright.passes.registry import PASSES
 
 COMMANDS = (
     "app",
     "info",
-    "optimize",
+    "run",
     "rules",
     "verify",
     "diff",
     "profile",
-    "extract",
     "draw",
     "depth",
     "streams",
     "memory",
     "allocate",
-    "partition",
-    "training-step",
-    "recompute",
-    "quantize",
 )
+"""Besides one for each pass."""
 _INTERRUPTED = 130
 _ENDING_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
@@ -42,12 +41,17 @@ class _LazyGroup(click.Group):
     """Imports only the command that runs, which is `command` in the file of its name."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [*COMMANDS, *PASSES]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if cmd_name not in COMMANDS:
-            raise unknown_name("command", cmd_name, COMMANDS)
-        module = import_module(f"graphwright.cli.{cmd_name.replace('-', '_')}")
+        if cmd_name not in self.list_commands(ctx):
+            raise unknown_name("command", cmd_name, self.list_commands(ctx))
+        file = f"graphwright.cli.{cmd_name.replace('-', '_')}"
+        if find_spec(file) is None:
+            from graphwright.cli.passes import command_of
+
+            return command_of(resolve_name(PASSES[cmd_name]))
+        module = import_module(file)
         command: click.Command = module.command
         return command
 
@@ -69,17 +73,20 @@ def run(arguments: list[str]) -> int:
         with naming_system_failures():
             status = commands.main(arguments or ["--help"], "graphwright", standalone_mode=False)
     except GraphwrightError as error:
-        return _fail(str(error), error.exit_status)
+        return _fail(error, arguments)
     except click.ClickException as error:
-        return _fail(error.format_message(), InputError.exit_status)
+        return _fail(InputError(error.format_message()), arguments)
     except click.Abort:
-        return _fail("interrupted", _INTERRUPTED)
+        print_error("interrupted")
+        return _INTERRUPTED
     return status if isinstance(status, int) else 0
 
 
-def _fail(message: str, status: int) -> int:
-    click.echo(f"error: {printable(' '.join(message.splitlines()))}", err=True)
-    return status
+def _fail(error: GraphwrightError, arguments: list[str]) -> int:
+    if "--json" in arguments:
+        print_json(error.to_json())
+    print_error(str(error))
+    return error.exit_status
 
 
 def _interrupt(*_: object) -> NoReturn:

@@ -1,101 +1,68 @@
-"""Options that several commands share. Each arrives under the name of its Python argument."""
+"""Turns declared options into flags. Each arrives under the name of its Python argument."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
+from graphwright.core.errors import InputError
+from graphwright.passes.contract import SizeOptions
+from graphwright.passes.options import Option, Options, options_of
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def flags_of(kind: type[Options], *only: str) -> Callable[[Command], Command]:
+    """A decorator that gives a command a flag for each option, or for the named ones."""
+
     def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            option(command)
+        for declared in reversed(list(options_of(kind).values())):
+            if declared.name in only or not only:
+                _flag(declared)(command)
         return command
 
     return decorate
 
 
-def _parse_dims(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, int]:
-    dims = {}
-    for text in texts:
-        name, _equals, size = (part.strip() for part in text.rpartition("="))
-        if not (name and size.isdecimal()):
-            raise click.BadParameter(f"{text!r} should read like batch=8")
-        dims[name] = int(size)
-    return dims
+def _flag(declared: Option) -> Callable[[Command], Command]:
+    is_switch = bool in declared.types
+    is_multiple = declared.is_repeated or declared.is_mapping
+
+    def read(_context: click.Context, _parameter: click.Parameter, given: Any) -> Any:
+        if given is None or given == ():
+            return declared.default
+        if declared.parse is None:
+            return given
+        try:
+            return dict(map(declared.parse, given)) if is_multiple else declared.parse(given)
+        except InputError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return click.option(
+        declared.flag,
+        declared.name,
+        type=None if is_switch else _click_type(declared),
+        is_flag=is_switch,
+        multiple=is_multiple,
+        default=() if is_multiple else declared.default,
+        show_default=not is_switch and bool(declared.default),
+        metavar=declared.metavar,
+        help=declared.help,
+        callback=read,
+    )
 
 
-def _parse_shapes(
-    _: click.Context, __: click.Parameter, texts: tuple[str, ...]
-) -> dict[str, tuple[int, ...]]:
-    shapes = {}
-    for text in texts:
-        name, _equals, listed = (part.strip() for part in text.rpartition("="))
-        sizes = listed.strip("[]()").lower().replace("x", " ").replace(",", " ").split()
-        if not (name and all(size.isdecimal() for size in sizes)):
-            raise click.BadParameter(f"{text!r} should read like input=1,3,224,224")
-        shapes[name] = tuple(map(int, sizes))
-    return shapes
+def _click_type(declared: Option) -> Any:
+    if declared.choices:
+        return click.Choice(declared.choices, case_sensitive=False)
+    if declared.parse or str in declared.types:
+        return str
+    return next((kind for kind in (float, int) if kind in declared.types), str)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-
-size_options = _together(
-    click.option(
-        "--dim",
-        "dims",
-        multiple=True,
-        metavar="NAME=N",
-        callback=_parse_dims,
-        help="Give a symbolic dimension a size.",
-    ),
-    click.option(
-        "--shape",
-        "shapes",
-        multiple=True,
-        metavar="INPUT=N,N,…",
-        callback=_parse_shapes,
-        help="Give an input its whole shape.",
-    ),
-    click.option(
-        "--inputs",
-        multiple=True,
-        metavar="X.npz",
-        help="Real inputs, by name. Repeat it for several sets.",
-    ),
-)
-
-write_options = _together(
-    click.option(
-        "--verify/--no-verify",
-        default=True,
-        help="Run the result against the original before writing it (the default).",
-    ),
-    click.option(
-        "--require-verified", is_flag=True, help="Fail if the original cannot be run to compare."
-    ),
-    click.option(
-        "--external-data",
-        type=click.Choice(["auto", "never", "always"], case_sensitive=False),
-        default="auto",
-        help="Whether weights go in a file of their own; auto keeps the input's form.",
-    ),
-)
+size_options = flags_of(SizeOptions)
 
 
 def output_option(*, required: bool = True) -> Callable[[Command], Command]:
     return click.option("-o", "--output", required=required, metavar="OUT", help="Where to write.")
-
-
-target_option = click.option(
-    "--target",
-    metavar="T",
-    help="The device: webgpu, coreml, coreml-neuralnetwork, nnapi, or a .toml file of your own.",
-)
-
-
-rules_option = click.option(
-    "--rules", multiple=True, metavar="FILE.py", help="Add the rules in a Python or .onnxtxt file."
-)

@@ -20,6 +20,10 @@ def say(line: str = "") -> None:
     click.echo(printable(line))
 
 
+def print_error(message: str) -> None:
+    click.echo(f"error: {printable(' '.join(message.splitlines()))}", err=True)
+
+
 def printable(text: str) -> str:
     """A name from a model must not steer the terminal, or be more than it can encode."""
     visible = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

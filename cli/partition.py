@@ -1,26 +1,20 @@
 """`graphwright partition`."""
 
+import inspect
 import shlex
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from graphwright.analysis.partition.scope import labels_of
 from graphwright.analysis.partition.summary import DeviceSummary, FusionSummary
-from graphwright.cli.options import (
-    Command,
-    json_option,
-    output_option,
-    size_options,
-    target_option,
-    write_options,
-)
+from graphwright.cli.options import flags_of, json_option, output_option
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.cli.verdict import print_verification
+from graphwright.core.io.load import load
 from graphwright.core.model import MAIN
 from graphwright.core.units import counted, format_bytes
-from graphwright.passes.partition.partition import export, partition
+from graphwright.passes.partition.partition import Partition
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.views.partition.words import (
     combination_sentence,
@@ -32,64 +26,31 @@ from graphwright.views.partition.words import (
     proof_line,
     reasons_line,
 )
+from graphwright.workspace.running import run_step
 
 _SHOWN = 12
-_WRITING = ("verify", "require_verified", "external_data", "dims", "shapes", "inputs")
 
 
-def _operators_option(name: str, meaning: str) -> Callable[[Command], Command]:
-    help_text = f"{meaning}, as Add,Relu or a file that lists them."
-    return click.option(
-        f"--{name}",
-        multiple=True,
-        metavar="OPS",
-        help=help_text,
-        callback=lambda _context, _option, lists: lists or None,
-    )
-
-
-@click.command("partition")
+@click.command("partition", help=inspect.getdoc(Partition))
 @click.argument("model")
-@target_option
-@_operators_option("supported", "The operators that the device has")
-@_operators_option("unsupported", "The operators that it lacks")
-@_operators_option("fusable", "The operators that fuse, if not the pointwise ones")
-@click.option(
-    "--forward-output",
-    "forward_outputs",
-    multiple=True,
-    metavar="TENSOR",
-    help="Where the forward pass ends, if not at a training step's loss. No group spans that cut.",
-)
-@click.option("--max-size", type=int, metavar="N", help="The most nodes in a fusion group.")
-@click.option("--max-inputs", type=int, metavar="N", help="The most tensors that one may read.")
+@output_option(required=False)
+@flags_of(Partition)
 @click.option(
     "--explain",
     nargs=2,
     metavar="NODE NODE",
     help="Say why two neighbours, given by index or name, are apart.",
 )
-@output_option(required=False)
-@click.option("--split", metavar="DIR", help="Write a model for each piece, and a manifest.")
-@size_options
-@write_options
 @json_option
 def command(
-    model: str,
-    output: str | None,
-    split: str | None,
-    explain: tuple[str, str] | None,
-    as_json: bool,
-    **options: Any,
+    model: str, output: str | None, explain: tuple[str, str] | None, as_json: bool, **options: Any
 ) -> None:
-    """Find the groups that would fuse or, given a device, the fewest regions that it can run.
-
-    With -o, each group becomes a local function.
-    """
+    step = Partition(**options)
     with showing_progress():
-        found = partition(model, **options)
-        explanation = found.explain(*explain) if explain else None
-        found = export(found, output, split, **{key: options[key] for key in _WRITING})
+        opened = load(model)
+        # First, so that a misspelt node stops it before anything is written.
+        explanation = step.analyze(opened).explain(*explain) if explain else None
+        found = run_step(step, opened, output)
     if as_json:
         extra = {"explanation": found.explanation_json(explanation)} if explanation else {}
         print_json(found.to_json() | extra)
@@ -101,8 +62,11 @@ def command(
             say(f"  {label(source)} -> {label(target)}")
     else:
         _print_report(found)
-    for path, verification in ((output, found.verification), (split, found.split_verification)):
-        if verification is not None:
+    for path, verification in (
+        (output, found.verification),
+        (step.split, found.split_verification),
+    ):
+        if path and verification is not None:
             say(f"\nWrote {path}")
             print_verification(verification)
 

@@ -3,14 +3,15 @@
 import click
 
 from graphwright.api.rules import rules as list_rules
-from graphwright.cli.options import json_option, rules_option
+from graphwright.cli.options import flags_of, json_option
 from graphwright.cli.output import print_json, print_table, say
+from graphwright.passes.rewrite.optimize import Optimize
 from graphwright.passes.rewrite.rule import RuleInfo
 
 
 @click.command("rules")
 @click.argument("name", required=False)
-@rules_option
+@flags_of(Optimize, "rules")
 @json_option
 def command(name: str | None, rules: tuple[str, ...], as_json: bool) -> None:
     """List the optimizer's rules, or explain the rule or set NAME."""

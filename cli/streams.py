@@ -6,13 +6,14 @@ import click
 
 from graphwright.analysis.streams.ancestry import name_streams
 from graphwright.api.streams import StreamsResult, streams
-from graphwright.cli.options import json_option, size_options, write_options
+from graphwright.cli.options import flags_of, json_option, size_options
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.cli.planning import measured_option, streams_option
 from graphwright.cli.verdict import print_verification
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.units import format_bytes
+from graphwright.passes.contract import Pass
 from graphwright.views.amounts import format_time
 
 _SHOWN_STREAMS = 30
@@ -31,7 +32,7 @@ _SHOWN_CYCLES = 5
     help="Write the model with every node named, and ONNX Runtime's partition file beside it.",
 )
 @size_options
-@write_options
+@flags_of(Pass, "verify", "require_verified", "external_data")
 @json_option
 def command(model: str, as_json: bool, **options: Any) -> None:
     """Assign the nodes of a model or a plain graph to streams, and find their ancestry."""

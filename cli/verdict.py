@@ -1,11 +1,18 @@
-"""How every command prints a verification."""
+"""How every command prints a verdict."""
 
 from graphwright.cli.output import say
+from graphwright.passes.contract import Result
 from graphwright.runtime.compare.verification import Verification
 
 
-def print_verification(verification: Verification) -> None:
-    summary = verification.summary
+def print_verdict(result: Result) -> None:
+    for note in result.notes:
+        say(f"Note: {note}")
+    print_verification(result.verification, result.verdict.summary)
+
+
+def print_verification(verification: Verification, summary: str = "") -> None:
+    summary = summary or verification.summary
     say(summary[0].upper() + summary[1:])
     for change in verification.interface[1:]:
         say(f"  also: {change}")

@@ -6,29 +6,20 @@ from typing import Any
 import click
 
 from graphwright.api.verify import verify
-from graphwright.cli.options import json_option, size_options
+from graphwright.cli.options import flags_of, json_option
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.cli.verdict import print_verification
 from graphwright.core.errors import CheckError
 from graphwright.core.io.staging import write_file
+from graphwright.passes.verify import Verify
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.supplied import npz_bytes
-from graphwright.runtime.session import TIME_LIMIT
 
 
 @click.command("verify")
 @click.argument("a")
 @click.argument("b")
-@size_options
-@click.option("--exact", is_flag=True, help="Allow no difference at all, not even rounding.")
-@click.option(
-    "--time-limit",
-    type=float,
-    default=TIME_LIMIT,
-    show_default=True,
-    metavar="SECONDS",
-    help="For one run of a model.",
-)
+@flags_of(Verify)
 @click.option("--counterexample", metavar="X.npz", help="Save inputs on which the two differ.")
 @json_option
 def command(a: str, b: str, counterexample: str | None, as_json: bool, **options: Any) -> int:

@@ -12,6 +12,9 @@ class GraphwrightError(Exception):
 
     exit_status = 1
 
+    def to_json(self) -> dict[str, object]:
+        return {"error": str(self)}
+
 
 class InputError(GraphwrightError):
     """A model, file or option that cannot be used as given."""
@@ -43,6 +46,16 @@ def naming_system_failures() -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and tempfile.tempdir:
             cause += f" (temporary files go in {tempfile.tempdir}; TMPDIR names another folder)"
         raise InputError(cause) from error
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Puts the place where it happened, such as a file's name, before an error's message."""
+    try:
+        yield
+    except GraphwrightError as error:
+        error.args = (f"{place}: {error}",)
+        raise
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:

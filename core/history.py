@@ -1,14 +1,14 @@
 """What was changed, step by step. Only the differences are stored, and any step can be rebuilt."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from graphwright.core.collector import collection_paused
 from graphwright.core.errors import InputError
-from graphwright.core.model import Graph, GraphId, Model, Node, NodeId
+from graphwright.core.model import Address, Graph, GraphId, Model, Node, NodeId
 from graphwright.core.order import running_order
 from graphwright.core.steps import Step
 from graphwright.core.tensor import Tensor
@@ -22,15 +22,16 @@ class Stored(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Rewrite:
-    """One step of the history."""
+class Edit:
+    """One step of a history: what it took out of the model, and what it put in."""
 
     rule: str
+    """The kind of step, such as the name of a rewrite rule."""
     why: str
     removed: tuple[Node, ...] = ()
     added: tuple[Node, ...] = ()
     rewired: tuple[Node, ...] = ()
-    """Nodes that stay, under the same id, but read or write a tensor by another name."""
+    """Nodes that stay under the same id, with other inputs, outputs or attributes."""
     dropped: tuple[str, ...] = ()
     """Initializers that went."""
     stored: Mapping[str, Stored] = field(default_factory=dict)
@@ -38,6 +39,15 @@ class Rewrite:
     """Graphs that came, went (None), or changed in something other than their contents."""
     header: Mapping[str, Any] = field(default_factory=dict)
     """Fields of the model that changed, such as `opsets`."""
+    sources: Mapping[NodeId, NodeId] = field(default_factory=dict)
+    """The node that one was made from, where that is not simply all the removed ones."""
+    order: tuple[NodeId, ...] = ()
+    """The nodes in a new running order, if the step sets one."""
+
+    def defined_names(self) -> Iterator[str]:
+        yield from (name for node in (*self.added, *self.rewired) for name in node.outputs if name)
+        yield from self.stored
+        yield from (port.name for frame in self.frames.values() if frame for port in frame.inputs)
 
     @property
     def node_change(self) -> int:
@@ -63,16 +73,19 @@ class Contents:
         self.next_id = model.next_id
         self._place = {node_id: place for place, node_id in enumerate(self.nodes)}
 
-    def apply(self, step: Rewrite) -> None:
+    def apply(self, step: Edit) -> None:
         for node in step.removed:
             del self.nodes[node.id]
         for node in step.rewired:
             self.nodes[node.id] = node
         for node in step.added:
             self.nodes[node.id] = node
-            # A new node is listed where the first one that it replaces was.
-            self._place[node.id] = self._place[step.removed[0].id] if step.removed else 0
+            # A new node is listed where the first one that it replaces was. One that is listed
+            # last moves up to its first reader when the model is put together.
+            last = len(self._place)
+            self._place[node.id] = self._place[step.removed[0].id] if step.removed else last
             self.next_id = max(self.next_id, node.id + 1)
+        self._place.update((node_id, place) for place, node_id in enumerate(step.order))
         for name in step.dropped:
             del self.initializers[name]
         self.initializers.update(step.stored)
@@ -107,12 +120,22 @@ def _finished(graph: Graph, graphs: Mapping[GraphId, Graph]) -> Graph:
     return replace(graph, nodes=running_order(graph.nodes, graphs), value_info=declared)
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where a node came from."""
+
+    steps: tuple[int, ...]
+    """The numbers of the steps that led to it. There are none for a node of the original."""
+    nodes: tuple[NodeId, ...]
+    """The original's nodes that it stands for."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class History:
     """Step 0 is the original; step n is the model after `steps[n - 1]`."""
 
     original: Model
-    steps: Sequence[Rewrite]
+    steps: Sequence[Edit]
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -145,15 +168,33 @@ class History:
             counts.append(counts[-1] + step.node_change)
         return counts
 
-    def steps_that_made(self, node_id: NodeId) -> list[int]:
-        """The numbers of the steps that led to a node, through the nodes that they replaced."""
-        wanted, numbers = {node_id}, []
+    def origin(self, *nodes: NodeId) -> Origin:
+        """Where some nodes came from, through the nodes that they replaced."""
+        wanted, numbers = set(nodes), []
         for number in range(len(self), 0, -1):
             step = self.steps[number - 1]
-            if any(node.id in wanted for node in step.added):
-                wanted.update(node.id for node in step.removed)
+            made = wanted.intersection([*(node.id for node in step.added), *step.sources])
+            if made:
                 numbers.append(number)
-        return numbers[::-1]
+                wanted.update(step.sources[node] for node in made if node in step.sources)
+            if made.difference(step.sources):
+                wanted.update(node.id for node in step.removed if node.op != "Constant")
+        return Origin(tuple(numbers[::-1]), tuple(n for n in self.original.nodes if n in wanted))
+
+    @cached_property
+    def sources(self) -> Mapping[NodeId, frozenset[NodeId]]:
+        """For every node of every step, the original's nodes that it stands for."""
+        found = {node: frozenset([node]) for node in self.original.nodes}
+        for step in self.steps:
+            replaced = (found[node.id] for node in step.removed if node.op != "Constant")
+            merged = frozenset().union(*replaced)
+            found.update((node.id, merged) for node in step.added)
+            found.update((node, found[source]) for node, source in step.sources.items())
+        return found
+
+    def address(self, node: NodeId) -> Address:
+        """Where in the original's file the first node is that this one stands for."""
+        return self.original.address(min(self.sources[node]))
 
     @cached_property
     def played(self) -> Sequence[Step]:

@@ -193,6 +193,11 @@ class Graph:
     def with_nodes(self, nodes: tuple[Node, ...], **changes: Any) -> Self:
         return replace(self, nodes=nodes, file_order=None, **changes)
 
+    @property
+    def frame(self) -> Self:
+        """All of it but its nodes and initializers."""
+        return self.with_nodes((), initializers={})
+
     def defined_names(self) -> Iterator[str]:
         yield from (port.name for port in self.inputs)
         yield from self.initializers
@@ -302,6 +307,9 @@ class Model:
                 if node.op == "Constant" and (value := constant_of(node)):
                     found[node.output] = value
         return found
+
+    def defined_names(self) -> Iterator[str]:
+        return (name for graph in self.graphs.values() for name in graph.defined_names())
 
     def tensors(self) -> Iterator[Tensor]:
         """Every stored tensor: initializers and attributes."""

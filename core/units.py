@@ -33,6 +33,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def parse_share(text: str) -> float:
+    """Read "30%" or "0.3"."""
+    try:
+        return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    except ValueError:
+        raise InputError(f"{text!r} should read like 30% or 0.3") from None
+
+
 def parse_bytes(text: str) -> int:
     """Read "300MiB", "1.5 GB" or a plain number of bytes."""
     match = re.fullmatch(r"(\d{1,24}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", text.strip().lower())

@@ -14,7 +14,7 @@ from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.steps import Step
 from graphwright.core.units import counted
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Verdict, in_words
-from graphwright.passes.partition.partition import partition, partition_steps
+from graphwright.passes.partition.partition import Partition, partition_steps
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.views.film import Film, Frame, Table
 from graphwright.views.partition.diagram import group_diagram
@@ -30,7 +30,7 @@ def _grouped(model: Model, layout: Layout) -> Frame:
 
 
 def play(model: Model) -> Film:
-    found = partition(model)
+    found = Partition().analyze(model)
     layout, steps = found.layouts[MAIN], partition_steps(found)
     result = _grouped(model, layout)
     frames = [replace(result, overlay=partition_overlay({MAIN: replace(layout, groups=())}))]
@@ -78,11 +78,11 @@ def by_convex_groups() -> Verdict:
     model = load("sample:crossing")
     named = {node.name: node.id for node in model.graph.nodes}
     groups = [(named["left"], named["left_add"]), (named["right"], named["right_mul"])]
-    return _judge(partition(model), groups)
+    return _judge(Partition().analyze(model), groups)
 
 
 def exercise(model: Model) -> Exercise:
-    found = partition(model)
+    found = Partition().analyze(model)
     layout = found.layouts[MAIN]
     assert layout.problem
     nodes = [node for node, kind in layout.problem.kinds.items() if kind is not Kind.OPAQUE]

@@ -11,7 +11,7 @@ from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Verdic
 from graphwright.passes.precision.bisection import Cut, verdict
 from graphwright.passes.precision.check import check_best_cut
 from graphwright.passes.precision.metrics import format_error
-from graphwright.passes.precision.quantize import quantize
+from graphwright.passes.precision.quantize import Quantize
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.views.film import Film, Frame, Table
 from graphwright.views.precision import describe_candidate, precision_overlay, step_nodes
@@ -26,8 +26,7 @@ _HEADERS = ("Float up to depth", "Error", "Limit", "The answer lies in")
 
 def _search(model: Model) -> QuantizeResult:
     """By size, which unlike latency is the same on every machine."""
-    return quantize(
-        model,
+    step = Quantize(
         generated_data=True,
         max_samples=_SAMPLES,
         ratio=_RATIO,
@@ -36,6 +35,7 @@ def _search(model: Model) -> QuantizeResult:
         side="front",
         scan=True,
     )
+    return step.run(model)
 
 
 def _cuts(result: QuantizeResult) -> dict[int, Cut]:
@@ -75,14 +75,14 @@ def play(model: Model) -> Film:
             )
         )
     found = result.chosen
-    outcome = f"With {describe_candidate(result, found)}, {result.verdict(found)}."
+    outcome = f"With {describe_candidate(result, found)}, {result.verdict_on(found)}."
     steps.append(Step("choose", outcome))
     frames.append(replace(frames[-1], overlay=_frame(result, bare, found.low).overlay))
     return Film(steps, frames, outcome)
 
 
 def _judge(result: QuantizeResult, limit: float, depth: int) -> Verdict:
-    model, cuts = result.lineage.original, _cuts(result)
+    model, cuts = result.original, _cuts(result)
     errors = {each: cut.error for each, cut in cuts.items()}
     faults = in_words(model, check_best_cut(errors, limit, "front", depth))
     frame = _frame(result, Frame(model), cuts[depth].low)

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from graphwright import optimize
 from graphwright.core.io.save import file_bytes
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.optimize_parts.choices import (
@@ -18,7 +19,7 @@ from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.text import escape
-from graphwright.passes.rewrite.optimize import Optimized, optimize
+from graphwright.passes.rewrite.optimize import Optimized
 from graphwright.views.rewrite import facts_of_steps, node_count_chart
 from graphwright.workspace.workspace import Workspace
 

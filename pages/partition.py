@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from graphwright import partition
 from graphwright.analysis.partition.summary import SizeOffer
 from graphwright.core.model import MAIN
 from graphwright.core.units import counted, format_bytes
@@ -17,7 +18,6 @@ from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape
-from graphwright.passes.partition.partition import partition
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.runtime.inputs.sizes import describe_symbols
 from graphwright.views.partition.words import headline, nodes_on_device, offer_sentence

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import streamlit as st
 
+from graphwright import quantize
 from graphwright.core.model import MAIN
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.precision_parts.request import PINS, Request, ask, pins
@@ -15,7 +16,6 @@ from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
-from graphwright.passes.precision.quantize import quantize
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.passes.precision.scope import (
     layer_weight_bytes,
@@ -130,7 +130,9 @@ def _show_result(space: Workspace, views: Views) -> tuple[Overlay, list[int]]:
         **setting(space, "precision.view", "Candidates"),
     )
     if not result.meets(views.picked):
-        st.warning(escape(f"For candidate {views.picked.number}, {result.verdict(views.picked)}."))
+        st.warning(
+            escape(f"For candidate {views.picked.number}, {result.verdict_on(views.picked)}.")
+        )
     picture = shows[view or "Candidates"]()
     facts = [f"{result.samples.describe()}; latency {result.latency_label}.", *result.notes]
     st.caption(escape(" ".join(facts)))

@@ -24,11 +24,11 @@ from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.passes.recompute.budget import fit_budget
+from graphwright.passes.recompute.recompute import Recompute, study_with_frontiers
 from graphwright.passes.recompute.result import RecomputeResult
 from graphwright.passes.recompute.study import (
     Study,
-    carry_out,
-    study_with_frontiers,
+    plan_for_tensors,
     unplanned_peak,
 )
 from graphwright.views.recompute import first_restart, frontier_chart, live_chart, plan_overlay
@@ -54,10 +54,9 @@ def show() -> None:
     study = run_job(
         "Mapping the frontier",
         study_with_frontiers,
+        Recompute(generations=choices.options.generations, **space.sizes),
         space.model,
-        choices.options,
         heavy=heavy,
-        **space.sizes,
     )
     if study is None:
         return
@@ -75,7 +74,9 @@ def _plan(space: Workspace, study: Study, choices: Choices) -> RecomputeResult |
         options |= {"heavy": True, "inputs": space.sizes["inputs"]}
         return run_job("Planning", fit_budget, study, choices.strategy, choices.budget, **options)
     options["heavy"] = is_large(space.model)
-    return run_job("Planning", carry_out, study, choices.strategy, choices.tensor_budget, **options)
+    return run_job(
+        "Planning", plan_for_tensors, study, choices.strategy, choices.tensor_budget, **options
+    )
 
 
 def advice(space: Workspace) -> list[Advice]:

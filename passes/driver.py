@@ -1,71 +1,70 @@
-"""The one way in which a command writes a model: draft it, run the draft, and rename it."""
+"""Runs any pass: make the model, draft its file, check the draft, and only then rename it."""
 
-import os
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import cast
 
-from graphwright.core.errors import CheckError, InputError, naming_system_failures
+from graphwright.core.errors import CheckError, naming_system_failures
 from graphwright.core.io.load import load
-from graphwright.core.io.save import ExternalData, drafted
+from graphwright.core.io.save import drafted, require_model_name
 from graphwright.core.model import Model
-from graphwright.runtime.compare.models import Verification, compare_models
-from graphwright.runtime.inputs.sizes import Dims, Shapes
-from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.passes.contract import FilePath, Pass, R, Verdict, WithdrawnError
 
 
-class MismatchError(CheckError):
-    """The result differs from the original, or had to be verified and could not be."""
-
-    verification: Verification
-
-
-def write_verified(
-    original: Model,
-    result: Model,
-    output: str | os.PathLike[str] | None,
-    *,
-    verify: bool = True,
-    require_verified: bool = False,
-    external_data: ExternalData = "auto",
-    dims: Dims = None,
-    shapes: Shapes = None,
-    inputs: Inputs = (),
-    exact: bool = False,
-    explain: Callable[[Verification], str] | None = None,
-    compare: Callable[..., Verification] = compare_models,
-    before_renaming: Callable[[Verification], None] | None = None,
-) -> Verification:
-    """Write `result` to `output`, if there is one, unless it differs from `original`.
-
-    What is run is the drafted file, so the check covers the writing too. On a mismatch, `explain`
-    may name the cause in a clause. It and `before_renaming` are called while the original's files
-    are still in place.
-    """
-    if require_verified and not verify:
-        raise InputError("--require-verified and --no-verify contradict each other")
-
-    # Otherwise a full temporary folder would be blamed on the disk of the output.
-    @naming_system_failures()
-    def check(candidate: Model) -> Verification:
-        found = compare(original, candidate, dims=dims, shapes=shapes, inputs=inputs, exact=exact)
-        if found.status == "different":
-            cause = explain(found) if explain else ""
-            message = f"the result differs from the original: {found.reason}"
-            raise _refusal(found, [message, cause, "nothing was written" if output else ""])
-        if require_verified and not found.equal:
-            message = f"the result is {found.summary}"
-            raise _refusal(found, [message, "nothing was written" if output else ""])
-        return found
-
-    skipped = Verification("not verified", "verification was turned off")
-    with nullcontext() if output is None else drafted(result, output, external_data) as draft:
-        verification = check(load(draft) if draft else result) if verify else skipped
-        if before_renaming:
-            before_renaming(verification)
-    return verification
+def run_pass(step: Pass[R], model: Model) -> R:
+    """The checked result, in memory."""
+    step.validate()
+    with drafted_pass(step, model, None) as result:
+        return result
 
 
-def _refusal(verification: Verification, clauses: list[str]) -> MismatchError:
-    error = MismatchError("; ".join(filter(None, clauses)))
-    error.verification = verification
-    return error
+@contextmanager
+def drafted_pass(step: Pass[R], model: Model, output: FilePath | None) -> Iterator[R]:
+    """The checked result. Its files get their names if the block succeeds."""
+    model.require_unchanged_files()
+    if output is not None:
+        require_model_name(output)  # Before the work, which may be long.
+    with drafted_result(step, step.run(model), output) as result:
+        yield result
+
+
+def check_result(step: Pass[R], result: R) -> R:
+    """The second half of `run_pass`, for a page that shows the result meanwhile."""
+    with drafted_result(step, result, None) as checked:
+        return checked
+
+
+@contextmanager
+def drafted_result(step: Pass[R], result: R, output: FilePath | None) -> Iterator[R]:
+    if not step.is_worth_writing(result):
+        yield result
+        return
+    try:
+        drafts, result = _drafted_and_checked(step, result, output)
+    except WithdrawnError as withdrawn:
+        drafts, result = _drafted_and_checked(step, cast(R, withdrawn.result), output)
+    with drafts, step.further_files(result, output) as result:
+        yield result
+
+
+def _drafted_and_checked(step: Pass[R], result: R, output: FilePath | None) -> tuple[ExitStack, R]:
+    """What is checked is the drafted file, so the check covers the writing too."""
+    with ExitStack() as drafts:
+        written = result.model
+        if output is not None:
+            draft = drafts.enter_context(drafted(result.model, output, step.external_data))
+            written = load(draft) if step.verify else written
+        if step.verify:
+            # Otherwise a full temporary folder would be blamed on the disk of the output.
+            with naming_system_failures():
+                result = step.check(result, written)
+        require_accepted(result.verdict, step.require_verified, is_writing=output is not None)
+        return drafts.pop_all(), result
+
+
+def require_accepted(verdict: Verdict, must_be_verified: bool, *, is_writing: bool) -> None:
+    ending = "; nothing was written" if is_writing else ""
+    if verdict.status == "wrong":
+        raise CheckError(verdict.summary + ending)
+    if verdict.status == "not verified" and must_be_verified:
+        raise CheckError(f"the result is {verdict.summary}{ending}")

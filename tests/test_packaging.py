@@ -9,12 +9,25 @@ from pathlib import Path
 
 import graphwright
 from graphwright.cli.main import COMMANDS
+from graphwright.passes.registry import PASSES
 
 ROOT = Path(graphwright.__file__).parent
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"][
     "setuptools"
 ]
-SHIPPED = ("analysis", "api", "cli", "core", "pages", "passes", "sample_models", "views")
+SHIPPED = (
+    "analysis",
+    "api",
+    "cli",
+    "core",
+    "lessons",
+    "pages",
+    "passes",
+    "runtime",
+    "sample_models",
+    "views",
+    "workspace",
+)
 
 
 def shipped_files():
@@ -49,6 +62,7 @@ def test_type_checkers_see_the_same_names_as_programs():
     tree = ast.parse((ROOT / "__init__.py").read_text(encoding="utf-8"))
     imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
     declared = {alias.asname for node in imports for alias in node.names if alias.asname}
+    declared |= {name.replace("-", "_") for name in PASSES}
     assert declared == set(graphwright.__all__)
     assert all(getattr(graphwright, name) is not None for name in declared)
 

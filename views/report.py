@@ -9,6 +9,7 @@ from pathlib import Path
 from graphwright.analysis.diff import Difference
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
+from graphwright.passes.contract import Verdict
 from graphwright.runtime.compare.verification import Verification
 from graphwright.views.canvas.export import to_html
 from graphwright.views.comparison import OUTPUT_HEADERS, Figure, output_rows
@@ -32,11 +33,14 @@ class Report:
     """How the figures were found."""
     steps: Sequence[Step] = ()
     commands: Sequence[str] = ()
+    verdict: Verdict | None = None
+    """The pass's own, for a model that is not meant to equal the other."""
 
 
 def report_html(report: Report) -> str:
     sections = (_figures, _verification, _pictures, _changes, _steps, _commands)
-    summary = report.verification.summary
+    verdict = report.verdict or Verdict.of(report.verification)
+    summary = (report.verdict or report.verification).summary
     return "\n".join(
         [
             '<!doctype html><html lang="en"><head><meta charset="utf-8">',
@@ -44,7 +48,7 @@ def report_html(report: Report) -> str:
             f"<title>{text(report.title)} · Graphwright</title>",
             f"<style>{_STYLE.read_text(encoding='utf-8')}</style></head><body>",
             f"<h1>{text(report.title)}</h1>",
-            f'<p class="verdict" data-status="{report.verification.status}">',
+            f'<p class="verdict" data-status="{verdict.status}">',
             f"{text(summary[0].upper() + summary[1:])}</p>",
             *(piece for section in sections for piece in section(report)),
             "</body></html>",

@@ -1,17 +1,15 @@
 """Gathers all that can be said of two models into one HTML report."""
 
-import os
 from collections.abc import Sequence
-from typing import Any
 
 from graphwright.analysis.diff import find_difference
-from graphwright.analysis.summary import Info
-from graphwright.api.info import info
+from graphwright.analysis.summary import Info, summarize
+from graphwright.analysis.survey import survey
 from graphwright.core.errors import GraphwrightError
-from graphwright.core.io.staging import write_file
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.core.steps import Step
+from graphwright.passes.contract import Pass, R, Verdict
 from graphwright.runtime.compare.interface import interface_changes
 from graphwright.runtime.compare.models import Verification, compare_models
 from graphwright.runtime.inputs.sizes import Dims, Shapes, describe_symbols, symbol_names
@@ -23,9 +21,17 @@ from graphwright.views.report import Report, report_html
 _TIMING_SECONDS = 1.0
 
 
-def write_report(path: str | os.PathLike[str], before: Model, after: Model, **parts: Any) -> None:
-    """`parts` are those of `make_report`."""
-    write_file(path, make_report(before, after, **parts))
+def report_of(step: Pass[R], result: R) -> str:
+    """What a pass's `report` option writes."""
+    return make_report(
+        result.original,
+        result.model,
+        verification=result.verification,
+        verdict=None if step.keeps_results else result.verdict,
+        timings=None if step.keeps_results else (),
+        steps=result.history.played,
+        **step.sizes,
+    )
 
 
 def make_report(
@@ -34,6 +40,7 @@ def make_report(
     *,
     title: str | None = None,
     verification: Verification | None = None,
+    verdict: Verdict | None = None,
     timings: Sequence[Timing] | None = None,
     steps: Sequence[Step] = (),
     commands: Sequence[str] = (),
@@ -63,19 +70,21 @@ def make_report(
     difference = find_difference(before, after)
     report_progress("Drawing the report")
     names = " → ".join(dict.fromkeys([before.name, after.name]))
-    return report_html(
-        Report(
-            title or names, before, after, difference, verification, figures, notes, steps, commands
-        )
-    )
+    parts = difference, verification, figures, notes, steps, commands, verdict
+    return report_html(Report(title or names, before, after, *parts))
 
 
 def summarize_both(
     before: Model, after: Model, *, dims: Dims = None, shapes: Shapes = None, inputs: Inputs = ()
 ) -> tuple[Info, Info]:
     """At the same sizes, as far as the second has kept the axes and inputs of the first."""
-    first = info(before, dims=dims, shapes=shapes, inputs=inputs)
+    first = _info(before, dims, shapes, inputs)
     if not interface_changes(before, after, first.sizes):
-        return first, info(after, shapes=first.sizes.shapes, inputs=inputs)
+        return first, _info(after, None, first.sizes.shapes, inputs)
     known = first.sizes.symbols
-    return first, info(after, dims={n: known[n] for n in symbol_names(after) if n in known})
+    return first, _info(after, {n: known[n] for n in symbol_names(after) if n in known}, None, ())
+
+
+def _info(model: Model, dims: Dims, shapes: Shapes, inputs: Inputs) -> Info:
+    found = survey(model, dims, shapes, inputs)
+    return summarize(model, found.sizes, found.costs)

@@ -7,7 +7,7 @@ from html import escape
 import plotly.graph_objects as go
 
 from graphwright.analysis.describe import describe_tensor
-from graphwright.core.history import History, Rewrite
+from graphwright.core.history import Edit, History
 from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.names import Namer
 from graphwright.core.shapes.fact import Fact
@@ -44,7 +44,7 @@ def facts_of_steps(original: Model, final: Model) -> dict[str, Fact]:
 
 
 def step_close_up(
-    step: Rewrite, before: Model, after: Model, facts: Mapping[str, Fact], *, dark: bool = False
+    step: Edit, before: Model, after: Model, facts: Mapping[str, Fact], *, dark: bool = False
 ) -> CloseUp:
     """A step that adds no node is shown by what a reader of its result reads before and after."""
     readers = [] if step.added else _readers(step, after)[:1]
@@ -116,14 +116,14 @@ def _note(name: str, model: Model, facts: Mapping[str, Fact]) -> str:
     return visible(facts[name].describe(), _NOTE_LIMIT) if is_known else ""
 
 
-def _readers(step: Rewrite, after: Model) -> list[Node]:
+def _readers(step: Edit, after: Model) -> list[Node]:
     """The nodes that stay, and now get a value from somewhere else."""
     if step.rewired:
         return list(step.rewired)
     return [node for node in after.nodes.values() if not step.stored.keys().isdisjoint(node.inputs)]
 
 
-def step_marks(step: Rewrite, after: Model) -> tuple[list[Mark], list[NodeId]]:
+def step_marks(step: Edit, after: Model) -> tuple[list[Mark], list[NodeId]]:
     """What to mark in the model after a step, and the nodes to look at."""
     added = [node.id for node in step.added]
     if added:

@@ -9,6 +9,10 @@ from pathlib import Path
 from graphwright.core.io.save import file_bytes, save
 from graphwright.core.limits import MAX_PROTOBUF_BYTES
 from graphwright.core.model import Model
+from graphwright.passes.partition.partition import Partition
+from graphwright.passes.partition.result import PartitionResult
+from graphwright.passes.partition.split_files import drafted_split
+from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.seeds import random_nodes
 from graphwright.runtime.inputs.sizes import Dims
 from graphwright.runtime.inputs.supplied import Inputs, npz_bytes
@@ -48,3 +52,17 @@ def sample_files(model: Model, *, dims: Dims = None, inputs: Inputs = ()) -> dic
         "expected_outputs.npz": npz_bytes(run.outputs),
     }
     return files | ({"README.txt": _NOISE_NOTE} if random_nodes(model) else {})
+
+
+def zipped_split(
+    step: Partition, found: PartitionResult, parent: Path
+) -> tuple[Path, Verification]:
+    """What `--split` would write, as one zip file in a new folder under `parent`."""
+    archive = Path(tempfile.mkdtemp(dir=parent), "pieces.zip")
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        with drafted_split(step, found, folder, None) as verification:
+            pass
+        with zipfile.ZipFile(archive, "w") as members:
+            for path in sorted(Path(folder).iterdir()):
+                members.write(path, path.name)
+    return archive, verification

@@ -57,8 +57,7 @@ def drafted(
     if external_data not in get_args(ExternalData):
         raise unknown_name("external data mode", external_data, get_args(ExternalData))
     target = Path(destination).expanduser()
-    if _names_another_format(target.suffix.lower()):
-        raise InputError(f"cannot write a model as {target.name}: name it .onnx or {TEXT_SUFFIX}")
+    require_model_name(target)
     if any(_is_same_file(target, file.path) for file in model.files[1:]):
         raise InputError(f"cannot write {target.name}: it holds the model's external data")
     data_name = _data_file_name(model, target)
@@ -75,6 +74,14 @@ def drafted(
             places = _write_binary(model, draft, external_data, data_name)
         yield draft
     _follow_weights(model, places, target.absolute().parent)
+
+
+def require_model_name(destination: str | os.PathLike[str]) -> None:
+    target = Path(destination).expanduser()
+    if target.is_dir():
+        raise InputError(f"cannot write {destination}: it is a folder")
+    if _names_another_format(target.suffix.lower()):
+        raise InputError(f"cannot write a model as {target.name}: name it .onnx or {TEXT_SUFFIX}")
 
 
 def _names_another_format(suffix: str) -> bool:

@@ -4,13 +4,12 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from graphwright.core import dtypes
-from graphwright.core.errors import InputError, one_line, unknown_name
+from graphwright.core.errors import InputError, blaming, one_line, unknown_name
 from graphwright.core.io.load import read_text
 from graphwright.core.operators import standard_operators
 from graphwright.core.storage import SourceFile
@@ -46,6 +45,13 @@ def preset_paths() -> dict[str, Path]:
     return {path.stem: path for path in sorted(files, key=lambda path: path.stem)}
 
 
+def names_target_file(text: str) -> bool:
+    """Whether it is a path, rather than the name of a preset."""
+    path = Path(text)
+    looks_like_path = bool(path.suffix) or path.name != text or os.path.isfile(path)  # noqa: PTH113
+    return looks_like_path and text.casefold() not in preset_paths()
+
+
 def load_target(source: TargetSource, in_model: Collection[str] = ()) -> Target:
     """A preset by its name, or a file. `in_model` are further operators that it may name."""
     if isinstance(source, Target):
@@ -54,10 +60,10 @@ def load_target(source: TargetSource, in_model: Collection[str] = ()) -> Target:
     if isinstance(source, str) and source.casefold() in presets:
         return parse_target(presets[source.casefold()].read_text(encoding="utf-8"))
     path = Path(source)
-    if not (path.suffix or path.name != str(source) or os.path.isfile(path)):  # noqa: PTH113
+    if not names_target_file(os.fspath(source)):
         error = unknown_name("target", str(source), presets)
         raise InputError(f"{error} (the presets are {', '.join(presets)}; or give a .toml file)")
-    with _blaming(str(path)):
+    with blaming(str(path)):
         return parse_target(_text_of(path), path.stem, in_model)
 
 
@@ -72,7 +78,7 @@ def read_operators(
 ) -> frozenset[str]:
     operators: set[str] = set()
     for item in [listed] if isinstance(listed, str | os.PathLike) else listed:
-        if isinstance(item, os.PathLike) or (item not in in_model and _is_path(item)):
+        if isinstance(item, os.PathLike) or (item not in in_model and names_operator_file(item)):
             operators |= _read_list(Path(os.fspath(item).removeprefix("@")), in_model, supported)
         else:
             operators |= resolve_operators(_names_in(item, in_model), in_model)
@@ -87,7 +93,7 @@ def _names_in(text: str, in_model: Collection[str]) -> Iterator[str]:
 
 def _read_list(path: Path, in_model: Collection[str], supported: bool) -> frozenset[str]:
     """Letter case is forgiven in a file, which may be a vendor's and not the user's to correct."""
-    with _blaming(str(path)):
+    with blaming(str(path)):
         names = names_in_file(_text_of(path), supported=supported)
         if not names:
             raise InputError("it lists no operator")
@@ -104,7 +110,7 @@ def _text_of(path: Path) -> str:
         raise InputError(error.strerror) from error
 
 
-def _is_path(text: str) -> bool:
+def names_operator_file(text: str) -> bool:
     # Unlike Path.is_file, this answers for a text that is too long to be a file's name.
     if os.path.isfile(text):  # noqa: PTH113
         return text not in standard_operators()
@@ -140,7 +146,7 @@ def _read_operator_limits(
     tables = _value(document, "limits", dict, {})
     found = {}
     for written in tables:
-        with _blaming(f"limits.{written}"):
+        with blaming(f"limits.{written}"):
             table = _value(tables, written, dict, {})
             _require_known(table, _LIMIT_KEYS)
             for op in resolve_operators([written], in_model, any_case=True):
@@ -189,11 +195,3 @@ def _require_known(table: Mapping[str, Any], keys: Collection[str]) -> None:
     for key in table:
         if key not in keys:
             raise unknown_name("key", key, keys)
-
-
-@contextmanager
-def _blaming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from error

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from graphwright import extract
 from graphwright.core.model import MAIN, NodeId
 from graphwright.core.units import counted
 from graphwright.pages.shared.commands import command_box, repeated, size_flags
@@ -9,7 +10,6 @@ from graphwright.pages.shared.downloads import file_stem, model_download
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.text import escape
 from graphwright.passes.extract.cutting import boundary_of
-from graphwright.passes.extract.extract import extract
 from graphwright.workspace.workspace import Workspace
 
 _ASKED = "explore.cut"

@@ -8,11 +8,11 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from graphwright.core.shapes.infer import input_dims
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.safety import upload_limit_bytes
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.uploads import save_uploads, uploader
+from graphwright.runtime.compare.interface import fixed_dims
 from graphwright.runtime.compare.models import Verification, compare_models
 from graphwright.workspace.unpacking import models_in, read_model
 from graphwright.workspace.workspace import Version, Workspace
@@ -42,13 +42,7 @@ class Pair:
     @property
     def fixed_dims(self) -> dict[str, int]:
         """The axes that were fixed on request. In an upload, a fixed axis is a difference."""
-        old, new = input_dims(self.before.model), input_dims(self.after.model)
-        return {
-            symbol: size
-            for name in (old if self.is_related else ())
-            for symbol, size in zip(old[name] or (), new.get(name) or (), strict=False)
-            if isinstance(symbol, str) and isinstance(size, int)
-        }
+        return fixed_dims(self.before.model, self.after.model) if self.is_related else {}
 
     def sizes(self, space: Workspace) -> dict[str, Any]:
         """The `dims` and `inputs` keywords at which both can run."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import streamlit as st
 
+from graphwright import optimize
 from graphwright.pages.optimize_parts.choices import (
     choices_of,
     is_shown,
@@ -14,7 +15,7 @@ from graphwright.pages.shared.commands import input_flags
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.navigation import page_link
 from graphwright.pages.shared.text import escape
-from graphwright.passes.rewrite.optimize import Optimized, optimize
+from graphwright.passes.rewrite.optimize import Optimized
 from graphwright.runtime.compare.models import Verification
 from graphwright.workspace.workspace import Workspace
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from threading import Timer
 
-from graphwright.core.history import Rewrite
+from graphwright.core.history import Edit
 from graphwright.core.model import Model
 from graphwright.core.shapes.fact import Fact
 from graphwright.pages.shared.stepper import Playhead
@@ -26,7 +26,7 @@ class Moment:
     facts: Mapping[str, Fact]
 
     @property
-    def step(self) -> Rewrite | None:
+    def step(self) -> Edit | None:
         return self.result.history.steps[self.head.done - 1] if self.head.done else None
 
     @property

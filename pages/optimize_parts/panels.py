@@ -4,7 +4,7 @@ from collections import Counter
 
 import streamlit as st
 
-from graphwright.core.history import Rewrite
+from graphwright.core.history import Edit
 from graphwright.core.units import counted
 from graphwright.pages.optimize_parts.choices import (
     choices_of,
@@ -48,7 +48,7 @@ def show_step(moment: Moment) -> None:
     _show_close_up(moment, step)
 
 
-def _step_actions(moment: Moment, step: Rewrite, *, is_rule: bool) -> None:
+def _step_actions(moment: Moment, step: Edit, *, is_rule: bool) -> None:
     stops = moment.head.stops[step.rule]
     st.button(
         f"Next of {len(stops):,}",
@@ -68,7 +68,7 @@ def _step_actions(moment: Moment, step: Rewrite, *, is_rule: bool) -> None:
         st.rerun()
 
 
-def _show_close_up(moment: Moment, step: Rewrite) -> None:
+def _show_close_up(moment: Moment, step: Edit) -> None:
     before = moment.model_at(moment.head.done - 1)
     sides = step_close_up(step, before, moment.model, moment.facts, dark=is_dark())
     if not (sides.before or sides.after):

@@ -49,7 +49,7 @@ def _protect(moment: Moment, tensor: str, field: str, label: str, effect: str) -
 
 def _show_story(moment: Moment, node: Node) -> None:
     history = moment.result.history
-    made = history.steps_that_made(node.id)
+    made = list(history.origin(node.id).steps)
     numbered = enumerate(history.steps, start=1)
     ended = [n for n, step in numbered if any(old.id == node.id for old in step.removed)]
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):

@@ -7,9 +7,11 @@ from graphwright.pages.shared.downloads import model_download
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.text import escape
-from graphwright.passes.partition.partition import wrapped_model, zipped_split
+from graphwright.passes.driver import check_result
+from graphwright.passes.partition.partition import Partition, wrapped
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.runtime.compare.verification import Verification
+from graphwright.workspace.download import zipped_split
 from graphwright.workspace.workspace import Workspace
 
 
@@ -48,10 +50,11 @@ def _is_asked(space: Workspace, found: PartitionResult, label: str) -> bool:
 
 
 def _wrap(space: Workspace, found: PartitionResult, flags: list[str]) -> None:
-    made = run_job("Wrapping", wrapped_model, found, heavy=is_large(space.model), **space.sizes)
+    step, heavy = Partition(**space.sizes), is_large(space.model)
+    made = run_job("Wrapping", check_result, step, space.cached(wrapped, found), heavy=heavy)
     if made is None:
         return
-    model, verification = made
+    model, verification = made.model, made.verification
     _show_verdict(verification)
 
     def keep() -> None:
@@ -64,7 +67,9 @@ def _wrap(space: Workspace, found: PartitionResult, flags: list[str]) -> None:
 
 def _split(space: Workspace, found: PartitionResult) -> None:
     heavy = is_large(space.model)
-    made = run_job("Splitting", zipped_split, found, space.folder, heavy=heavy, **space.sizes)
+    made = run_job(
+        "Splitting", zipped_split, Partition(**space.sizes), found, space.folder, heavy=heavy
+    )
     if made is None:
         return
     archive, verification = made

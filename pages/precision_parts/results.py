@@ -117,7 +117,7 @@ class Views:
 
     def _keep(self, candidate: Candidate) -> None:
         result = self.result
-        note = f"{result.verdict(candidate)} ({result.samples.describe()})"
+        note = f"{result.verdict_on(candidate)} ({result.samples.describe()})"
         name = "float16" if result.goal.low == "float16" else "quantized"
         command = ["quantize", *self._flags_of(candidate)]
         # Staying on the float version lets the user go on comparing.

@@ -35,7 +35,7 @@ def show_search(
     picture: DeltaGenerator,
     side: DeltaGenerator,
 ) -> None:
-    problem, steps = study.problem, result.steps
+    problem, steps = study.problem, result.search_steps
     with picture:
         done = stepper(space, steps, key="recompute", noun="kind of step", title_of=str.capitalize)
         step = steps[done - 1] if done else None

@@ -4,13 +4,14 @@ from typing import Any
 
 import streamlit as st
 
+from graphwright import training_step
 from graphwright.core import dtypes
 from graphwright.pages.shared.commands import repeated, size_flags
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
 from graphwright.passes.training.losses import LOSSES
-from graphwright.passes.training.training_step import TrainingStepResult, training_step
+from graphwright.passes.training.training_step import TrainingStepResult
 from graphwright.runtime.inputs.sizes import describe_symbols
 from graphwright.workspace.workspace import Workspace
 
@@ -65,8 +66,8 @@ def make_asked_step(space: Workspace) -> bool:
 
 def _notes_on(result: TrainingStepResult) -> list[str]:
     notes = list(result.notes)
-    if result.model.opset != result.opset_before:
-        notes.append(f"the opset was raised from {result.opset_before} to {result.model.opset}")
+    if result.model.opset != result.original.opset:
+        notes.append(f"the opset was raised from {result.original.opset} to {result.model.opset}")
     if result.fixed.symbols:
         notes.append(f"the step is fixed at {describe_symbols(result.fixed.symbols)}")
     if result.check.status != "passed":

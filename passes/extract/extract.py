@@ -1,86 +1,76 @@
-"""`graphwright.extract`."""
+"""The `extract` pass."""
 
-import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 from graphwright.analysis.describe import describe_port
-from graphwright.core.errors import InputError
-from graphwright.core.io.load import Source, load
-from graphwright.core.io.save import ExternalData
+from graphwright.core.editor import Editor
+from graphwright.core.errors import InputError, one_line
 from graphwright.core.model import Model, Port
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.infer import infer_shapes
-from graphwright.passes.driver import write_verified
+from graphwright.passes.contract import Pass, Result, Verdict
 from graphwright.passes.extract.cutting import cut_out
+from graphwright.passes.options import option
 from graphwright.runtime.compare.parts import compare_part
-from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.concrete import concrete_shapes
 from graphwright.runtime.inputs.sizes import Dims, Shapes, choose_sizes, given_sizes
 from graphwright.runtime.inputs.supplied import Inputs
 
 
-@dataclass(frozen=True)
-class ExtractResult:
-    model: Model
-    verification: Verification
-    """Of the part against the same tensors in the whole."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ExtractResult(Result):
+    """Its verification is of the part against the same tensors in the whole."""
 
-    def to_json(self) -> dict[str, object]:
+    @property
+    def verdict(self) -> Verdict:
+        return replace(super().verdict, status="checked") if self.verified else super().verdict
+
+    def to_json(self) -> dict[str, Any]:
         def ports(listed: Sequence[Port]) -> list[dict[str, str]]:
             return [{"name": port.name, "type": describe_port(port)} for port in listed]
 
-        return {
+        return super().to_json() | {
             "nodes": self.model.node_count,
             "inputs": ports(self.model.required_inputs),
             "outputs": ports(self.model.graph.outputs),
-            "verified": self.verification.equal,
-            "verification": self.verification.to_json(),
         }
 
 
-def extract(
-    model: Source,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    starts: str | Sequence[str] = (),
-    ends: str | Sequence[str] = (),
-    dims: Dims = None,
-    shapes: Shapes = None,
-    inputs: Inputs = (),
-    verify: bool = True,
-    require_verified: bool = False,
-    external_data: ExternalData = "auto",
-) -> ExtractResult:
-    """Cut out what computes the tensors `ends` from the tensors `starts`, as a model of its own.
+@dataclass(frozen=True, kw_only=True)
+class Extract(Pass[ExtractResult]):
+    """Cut the part between some tensors out, as a model of its own.
 
-    `ends` default to the model's outputs. Inputs of the model that the part still needs stay
-    inputs. Dynamic axes stay dynamic: `dims`, `shapes` and `inputs` serve the verification.
+    Inputs of the model that the part still needs stay inputs. Dynamic axes stay dynamic: sizes
+    serve only the verification.
     """
-    whole = load(model)
-    whole.require_onnx("extract a model from")
-    given_sizes(whole, dims, shapes, inputs)  # Refuses a misspelt name even without verifying.
-    starts = _distinct(starts)
-    ends = _distinct(ends) or [p.name for p in whole.graph.outputs if p.name not in starts]
-    part = cut_out(whole, starts, ends, _declarer(whole, dims, shapes, inputs))
-    verification = write_verified(
-        whole,
-        part,
-        output,
-        verify=verify,
-        require_verified=require_verified,
-        external_data=external_data,
-        dims=dims,
-        shapes=shapes,
-        inputs=inputs,
-        compare=compare_part,
+
+    starts: str | Sequence[str] = option(
+        (), "Becomes an input. Repeatable.", flag="--from", metavar="TENSOR"
     )
-    return ExtractResult(part, verification)
+    ends: str | Sequence[str] = option(
+        (),
+        "Becomes an output. Repeatable; by default the model's outputs.",
+        flag="--to",
+        metavar="TENSOR",
+    )
 
+    keeps_results = False
 
-def _distinct(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    def run(self, model: Model) -> ExtractResult:
+        model.require_onnx("extract a model from")
+        given_sizes(model, **self.sizes)  # Refuses a misspelt name even without verifying.
+        starts, ends = list(dict.fromkeys(self.starts)), list(dict.fromkeys(self.ends))
+        ends = ends or [port.name for port in model.graph.outputs if port.name not in starts]
+        editor = Editor(model)
+        why = f"Only the nodes that compute {one_line(', '.join(ends), 100)} stay."
+        editor.become(cut_out(model, starts, ends, _declarer(model, **self.sizes)), "cut-out", why)
+        return ExtractResult(model=editor.model(), history=editor.history())
+
+    def check(self, result: ExtractResult, written: Model) -> ExtractResult:
+        return replace(result, verification=compare_part(result.original, written, **self.sizes))
 
 
 def _declarer(model: Model, dims: Dims, shapes: Shapes, inputs: Inputs) -> Callable[[str], Port]:

@@ -6,14 +6,15 @@ ONNX demands a rank of every input and output of a model, and those two always h
 from collections.abc import Mapping
 
 from graphwright.core import dtypes
-from graphwright.core.builder import Builder
+from graphwright.core.editor import Editor
 from graphwright.core.model import Model, Port
+from graphwright.core.names import Namer
 
 _FIRST_OPSET_WITH_ALLOWZERO = 14
 
 
 def carriers_for(model: Model, ports: Mapping[str, Port]) -> dict[str, tuple[Port, Port]]:
-    names, fed = Builder(model).names, {port.name for port in model.graph.inputs}
+    names, fed = Namer(model.defined_names()), {port.name for port in model.graph.inputs}
     return {
         name: (
             Port.of(names.fresh(f"{name}.elements"), port.dtype, (None,)),
@@ -31,26 +32,23 @@ def with_carriers(
     graph = piece.graph
     if carriers.keys().isdisjoint(port.name for port in (*graph.inputs, *graph.outputs)):
         return piece
-    builder = Builder(piece)
+    editor = Editor(piece)
     exact = {"allowzero": 1} if piece.opset >= _FIRST_OPSET_WITH_ALLOWZERO else {}
-
-    def add(op: str, output: str, *inputs: str, **attributes: int) -> None:
-        builder.add(op, output, *inputs, **attributes)
-        builder.rename_last((output,))
-
     inputs: list[Port] = []
     for port in graph.inputs:
         inputs += carriers.get(port.name, (port,))
         if port.name in carriers:
-            add("Reshape", port.name, *(each.name for each in carriers[port.name]), **exact)
-    builder.nodes += graph.nodes
+            parts = (each.name for each in carriers[port.name])
+            editor.add("Reshape", (port.name,), *parts, **exact)
     outputs: list[Port] = []
     for port in graph.outputs:
         outputs += carriers.get(port.name, (port,))
         if port.name in carriers:
             elements, shape = carriers[port.name]
-            add("Reshape", elements.name, port.name, builder.constant("flat", [-1]))
-            add("Shape", shape.name, port.name)
+            editor.add("Reshape", (elements.name,), port.name, editor.constant("flat", [-1]))
+            editor.add("Shape", (shape.name,), port.name)
             if port.name in returned:
                 outputs.append(returned[port.name])
-    return builder.model(inputs=tuple(inputs), outputs=tuple(outputs))
+    editor.set_interface(inputs=tuple(inputs), outputs=tuple(outputs))
+    editor.commit("flatten", "A tensor of unknown rank passes as its elements and its shape.")
+    return editor.model()

@@ -1,7 +1,8 @@
 """What `partition` returns."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from graphwright.analysis.partition.explain import Explanation, explain_apart, splits_of
 from graphwright.analysis.partition.layout import Layout
@@ -9,27 +10,29 @@ from graphwright.analysis.partition.scope import Group, labels_of
 from graphwright.analysis.partition.summary import DeviceSummary, FusionSummary, GroupSummary
 from graphwright.analysis.partition.traffic import TensorBytes
 from graphwright.core.errors import InputError, unknown_name
-from graphwright.core.model import MAIN, Address, GraphId, Model, NodeId
+from graphwright.core.model import MAIN, Address, GraphId, NodeId
+from graphwright.passes.contract import Result
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.sizes import Sizes
 
 
-@dataclass(frozen=True, eq=False)
-class PartitionResult:
-    """Exactly one of `fusion` and `device` is set."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PartitionResult(Result):
+    """Exactly one of `fusion` and `device` is set.
 
-    original: Model = field(repr=False)
-    layouts: Mapping[GraphId, Layout] = field(repr=False)
-    summaries: tuple[GroupSummary, ...] = field(repr=False)
+    `model` has each group as a local function. Where only the groups were asked for, it is the
+    original.
+    """
+
+    layouts: Mapping[GraphId, Layout]
+    summaries: tuple[GroupSummary, ...]
     """Of every group: those of the main graph, then those of the bodies."""
-    tensor_bytes: TensorBytes = field(repr=False)
+    tensor_bytes: TensorBytes
     sizes: Sizes
     fusion: FusionSummary | None = None
-    device: DeviceSummary | None = field(default=None, repr=False)
-    verification: Verification | None = None
-    """Of the wrapped model, if one was written."""
+    device: DeviceSummary | None = None
+    is_wrapped: bool = False
     split_verification: Verification | None = None
-    notes: tuple[str, ...] = ()
 
     @property
     def groups(self) -> tuple[Group, ...]:
@@ -61,8 +64,9 @@ class PartitionResult:
             raise unknown_name("node", text, known)
         return known[text]
 
-    def to_json(self) -> dict[str, object]:
-        result: dict[str, object] = {
+    def to_json(self) -> dict[str, Any]:
+        result = super().to_json() if self.is_wrapped else {}
+        result |= {
             "mode": "fusion" if self.fusion else "regions",
             "groups": [self._addresses(group) for group in self.groups],
             "body_groups": [self._addresses(s.nodes) for s in self.summaries if s.graph != MAIN],
@@ -78,10 +82,9 @@ class PartitionResult:
             result |= _fusion_json(self.fusion)
         if self.device:
             result |= self._device_json(self.device)
-        checks = {"verification": self.verification, "split_verification": self.split_verification}
-        if made := {key: check for key, check in checks.items() if check is not None}:
-            result["verified"] = all(check.equal for check in made.values())
-            result |= {key: check.to_json() for key, check in made.items()}
+        if (split := self.split_verification) is not None:
+            result["verified"] = split.equal and result.get("verified", True)
+            result["split_verification"] = split.to_json()
         return result
 
     def explanation_json(self, explanation: Explanation) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Writes a model as a chain of pieces, and runs such a chain."""
+"""Writes a model as a chain of pieces, with their manifest."""
 
 import os
 import tempfile
@@ -10,63 +10,46 @@ from typing import Any
 from graphwright.analysis.partition.layout import Layout
 from graphwright.analysis.partition.summary import DeviceSummary
 from graphwright.analysis.partition.support import find_support
-from graphwright.core.errors import CheckError, InputError
+from graphwright.core.errors import CheckError, InputError, naming_system_failures
 from graphwright.core.io.manifest import MANIFEST_NAME, Entry, Manifest
 from graphwright.core.io.save import ExternalData, save
 from graphwright.core.io.staging import staged
-from graphwright.core.model import Model
+from graphwright.core.model import MAIN, Model
 from graphwright.core.progress import report_progress
 from graphwright.core.targets import Target
-from graphwright.passes.driver import write_verified
+from graphwright.passes.contract import NOT_RUN, FilePath, Pass, Verdict
+from graphwright.passes.driver import require_accepted
+from graphwright.passes.partition.result import PartitionResult
 from graphwright.passes.partition.split import Piece, split_model
-from graphwright.runtime.chain import Chain, compare_chain
+from graphwright.runtime.chain import compare_chain
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.seeds import random_nodes, seeded
-from graphwright.runtime.inputs.supplied import InputSet, read_inputs
-
-
-def run_split(folder: str | os.PathLike[str], inputs: InputSet) -> dict[str, Any]:
-    """Run the pieces that `partition(..., split=folder)` wrote, and return the model's outputs.
-
-    `inputs` maps each input's name to an array, or is an `.npz` file. Every piece runs on the CPU.
-    """
-    path = Path(folder).expanduser()
-    with Chain(path if path.is_file() else path / MANIFEST_NAME) as chain:
-        (trial,) = read_inputs(chain.interface(), [inputs])
-        return chain.run(trial.feed)
 
 
 @contextmanager
 def drafted_split(
-    model: Model,
-    layout: Layout,
-    device: DeviceSummary | None,
-    folder: str | os.PathLike[str],
-    *,
-    output: str | os.PathLike[str] | None = None,
-    external_data: ExternalData = "auto",
-    **checking: Any,
+    step: Pass[Any], found: PartitionResult, folder: FilePath, output: FilePath | None
 ) -> Iterator[Verification]:
     """Draft and verify the pieces, and move them into `folder` if the block succeeds.
 
-    `checking` is as for `write_verified`. Pieces of an earlier split in that folder are removed.
-    `output` is a file that the block writes, which the split must not replace.
+    Pieces of an earlier split in that folder are removed. `output` is a file that is written at
+    the same time, which the split must not replace.
     """
+    model, layout, device = found.original, found.layouts[MAIN], found.device
     manifest_path = Path(folder).expanduser() / MANIFEST_NAME
     earlier = _earlier_files(manifest_path)
     with staged(manifest_path) as draft:
-        pieces = split_model(model, layout, checking.get("inputs", ()), device)
+        pieces = split_model(model, layout, step.inputs, device)
         if device:
             _require_taken_whole(pieces, device.target)
-        _write_pieces(model, pieces, layout.noun, draft, external_data)
+        _write_pieces(model, pieces, layout.noun, draft, step.external_data)
         written = {path.name for path in draft.parent.iterdir()}
         for name in written | earlier:
             _refuse_to_replace(manifest_path.with_name(name), model, output)
-
-        def compare(*_models: Model, exact: bool, **sizes: Any) -> Verification:
-            return _compare(model, layout, device, draft, sizes)
-
-        yield write_verified(model, model, None, compare=compare, **checking)
+        with naming_system_failures():
+            chain = _compare(model, layout, device, draft, step.sizes) if step.verify else NOT_RUN
+        require_accepted(Verdict.of(chain), step.require_verified, is_writing=True)
+        yield chain
     for name in earlier - written:
         with suppress(OSError):  # The manifest no longer lists it, so it is only clutter.
             manifest_path.with_name(name).unlink()

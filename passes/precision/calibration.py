@@ -10,8 +10,8 @@ import numpy as np
 from onnx import ModelProto, ValueInfoProto
 
 from graphwright.core import dtypes
-from graphwright.core.builder import Builder
 from graphwright.core.dtypes import Array
+from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.io.save import save
 from graphwright.core.model import Model, Port
@@ -60,16 +60,16 @@ def calibrate(model: Model, channels: Mapping[str, int], feeds: Sequence[Feed]) 
 
 def _with_views(model: Model, channels: Mapping[str, int]) -> tuple[Model, dict[str, str]]:
     """The calibrator keeps the channels of axis 1, so it is shown each tensor as a matrix."""
-    builder = Builder(model)
-    builder.nodes.extend(model.graph.nodes)
+    editor = Editor(model)
     views, declared = {}, {}
     for name, width in channels.items():
-        view = views[name] = builder.add(
-            "Reshape", "view", name, builder.constant("to", [-1, width])
-        )
+        view = views[name] = editor.add("Reshape", "view", name, editor.constant("to", [-1, width]))
         declared[view] = Port.of(view, dtypes.FLOAT, (None, width))
+    editor.set_interface(value_info=declared)
     # The calibrator adds constants, which IR version 3 would want listed as inputs.
-    return builder.model(value_info=declared).changed(ir_version=max(model.ir_version, 4)), views
+    editor.set_header(ir_version=max(model.ir_version, 4))
+    editor.commit("add-views", "Each watched tensor is also shown as a matrix.")
+    return editor.model(), views
 
 
 def _collect(path: Path, views: list[str], feeds: Sequence[Feed]) -> dict[str, Range]:

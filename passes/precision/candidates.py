@@ -31,6 +31,7 @@ class Candidate:
     failure: str
     """Why ONNX Runtime could not run it. Its error and latency are then infinite."""
     model: Model = field(repr=False)
+    pieces: tuple[Piece, ...] = field(repr=False)
     telling_samples: tuple[int, ...] = field(repr=False)
 
     @property
@@ -77,6 +78,7 @@ class Candidates:
                 size=file_bytes(model),
                 failure=found.failure,
                 model=model,
+                pieces=pieces,
                 telling_samples=found.telling_samples,
             )
         return self._measured[key]

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 from graphwright.core.errors import InputError
+from graphwright.passes.options import Options, option
 from graphwright.passes.precision.metrics import Metric
 
 High = Literal["float", "int16"]
@@ -30,31 +31,31 @@ def usable_share(samples: int) -> float:
     return 1 / (1 + 1 / math.sqrt(samples))
 
 
-@dataclass(frozen=True)
-class Goal:
-    ratio: float | None = None
-    max_error: float | None = None
-    metric: Metric = "l2"
-    high: High = "float"
-    low: Low = "int8"
-    objective: Objective = "latency"
-    search: Reach = "nodes"
-    side: SideChoice = "auto"
-    scan: bool = False
-    max_evaluations: int = DEFAULT_EVALUATIONS
+@dataclass(frozen=True, kw_only=True)
+class Goal(Options):
+    """The options of `quantize` that steer its search."""
 
-    def __post_init__(self) -> None:
-        choices = {
-            "metric": Metric,
-            "high": High,
-            "low": Low,
-            "objective": Objective,
-            "search": Reach,
-            "side": SideChoice,
-        }
-        for name, kind in choices.items():
-            if (value := getattr(self, name)) not in get_args(kind):
-                raise InputError(f"{name} must be {' or '.join(get_args(kind))}, not {value!r}")
+    ratio: float | None = option(
+        None,
+        "The target, from 0 (the error at the high precision) to 1 (at the low); 0.5 by default.",
+        metavar="R",
+    )
+    max_error: float | None = option(None, "The target as a number.", metavar="E")
+    metric: Metric = option("l2", "Relative L2 error, mean absolute error, or top-1 disagreement.")
+    high: High = option("float", "The precision of the nodes that stay precise.")
+    low: Low = option("int8", "The precision of the others. float16 needs no data.")
+    objective: Objective | None = option(None, "By default latency; size for float16.")
+    search: Reach = option("nodes", "Go on to single nodes, or stop at the best depth cut.")
+    side: SideChoice = option("auto", "Which side of a depth cut stays precise.")
+    scan: bool = option(False, "Also measure the other depth cuts.")
+    max_evaluations: int = option(DEFAULT_EVALUATIONS, "The most models to build and run.")
+
+    @property
+    def minimizes(self) -> Objective:
+        return self.objective or ("size" if self.low == "float16" else "latency")
+
+    def validate(self) -> None:
+        super().validate()
         if self.ratio is not None and self.max_error is not None:
             raise InputError("give a ratio or a maximum error, not both")
         if self.ratio is not None and not 0 <= self.ratio <= 1:

@@ -13,7 +13,7 @@ import numpy as np
 from onnx import defs
 
 from graphwright.core import dtypes, operators
-from graphwright.core.builder import Builder
+from graphwright.core.editor import Editor
 from graphwright.core.model import Model, Node, NodeId, Port
 from graphwright.core.names import Namer
 from graphwright.core.progress import report_progress
@@ -175,12 +175,12 @@ def overflowing(
 
 
 def _peaks(model: Model, names: Iterable[str], feeds: Sequence[Feed]) -> dict[str, float]:
-    builder = Builder(model)
-    builder.nodes.extend(model.graph.nodes)
-    peak_of = {n: builder.add("ReduceMax", "peak", builder.add("Abs", "size", n)) for n in names}
-    outputs = tuple(Port.of(peak, dtypes.FLOAT, None) for peak in peak_of.values())
+    editor = Editor(model)
+    peak_of = {n: editor.add("ReduceMax", "peak", editor.add("Abs", "size", n)) for n in names}
+    editor.set_interface(outputs=tuple(Port.of(p, dtypes.FLOAT, None) for p in peak_of.values()))
+    editor.commit("add-peaks", "Each watched tensor's largest magnitude is an output.")
     peaks = dict.fromkeys(peak_of, 0.0)
-    with Session(builder.model(outputs=outputs)) as session:
+    with Session(editor.model()) as session:
         for done, feed in enumerate(feeds):
             report_progress("Looking for values too large for float16", done, len(feeds))
             found = session.run(feed)

@@ -87,7 +87,7 @@ class MenuMaker:
     def _saving(self, unit: Unit) -> float:
         """Half of the time or of the bytes. Only the proportions matter to the search."""
         costs = [self._costs[node.id] for node in unit]
-        if self._goal.objective == "size":
+        if self._goal.minimizes == "size":
             return sum(cost.weight_bytes + 1 for cost in costs) / 2
         return sum(cost.time for cost in costs) / 2
 
@@ -128,7 +128,7 @@ class MenuMaker:
         return scope, low, _made("16-bit", scope.units, partial(forms.static, wide=True))
 
     def _worthwhile(self, scope: Scope) -> Scope:
-        if self._goal.objective == "size":
+        if self._goal.minimizes == "size":
             return scope
         idle = (
             unit

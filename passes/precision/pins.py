@@ -2,16 +2,37 @@
 
 from collections.abc import Mapping, Sequence
 
-from graphwright.core.errors import InputError
+from graphwright.core.errors import InputError, unknown_name
+from graphwright.core.history import History
+from graphwright.core.model import Model, NodeId
 from graphwright.passes.precision.bisection import Nodes
-from graphwright.passes.precision.lineage import Lineage, NodeName
 from graphwright.passes.precision.menu import Menu
 
+NodeName = int | str
+"""An index in the file's list of nodes, a node's name or output, or an operator such as "Gemm"."""
 Pins = Mapping[NodeName, Nodes]
 
 
-def pinned_nodes(lineage: Lineage, names: Sequence[NodeName]) -> Pins:
-    return {name: lineage.find(name) for name in ([names] if isinstance(names, str) else names)}
+def pinned_nodes(history: History, prepared: Model, names: Sequence[NodeName]) -> Pins:
+    """For each name in the original file, the nodes of the prepared model that stand for it."""
+    named = {name: _named(history.original, str(name).strip()) for name in names}
+    return {
+        name: frozenset(n.id for n in prepared.graph.nodes if nodes & history.sources[n.id])
+        for name, nodes in named.items()
+    }
+
+
+def _named(model: Model, name: str) -> set[NodeId]:
+    """A number is an index first, as in JSON, though old exporters name tensors by numbers."""
+    nodes = model.graph.nodes
+    found = {node.id for node in nodes if str(model.address(node.id)) == name}
+    found = found or {node.id for node in nodes if name and name in (node.name, *node.outputs)}
+    found = found or {node.id for node in nodes if node.op.casefold() == name.casefold()}
+    if found:
+        return found
+    if name.lstrip("-").isdecimal():
+        raise InputError(f"there is no node {name}: they are numbered from 0 to {len(nodes) - 1}")
+    raise unknown_name("node", name, (text for node in nodes for text in (node.label, node.op)))
 
 
 def pinned_units(menu: Menu, high: Pins, low: Pins) -> tuple[Nodes, Nodes]:

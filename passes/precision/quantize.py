@@ -1,157 +1,185 @@
-"""`graphwright.quantize`."""
+"""The `quantize` pass."""
 
+import hashlib
 import math
-import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from graphwright.analysis.violations import Violation, require_none
+from graphwright.core.editor import Editor
 from graphwright.core.errors import CheckError, InputError
-from graphwright.core.io.load import Source, load
-from graphwright.core.io.save import ExternalData, drafted, file_bytes
+from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.core.targets import Target, TargetSource, load_target
+from graphwright.passes.contract import Pass, target_option
+from graphwright.passes.options import always, option
 from graphwright.passes.precision.bench import Bench
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.check import check_best_cut, check_mixed_model, check_split
 from graphwright.passes.precision.data import Data, Samples, generate_samples, read_samples
 from graphwright.passes.precision.device import rejected_nodes
 from graphwright.passes.precision.goal import (
-    DEFAULT_EVALUATIONS,
     DEFAULT_SAMPLES,
     Goal,
-    High,
-    Low,
-    Objective,
-    Reach,
-    SideChoice,
 )
-from graphwright.passes.precision.lineage import NodeName
 from graphwright.passes.precision.menu import Menu, MenuMaker
-from graphwright.passes.precision.metrics import Metric, format_error
-from graphwright.passes.precision.pins import pinned_nodes, pinned_units
-from graphwright.passes.precision.preparation import prepare, with_frozen_weights
+from graphwright.passes.precision.metrics import format_error
+from graphwright.passes.precision.pins import NodeName, pinned_nodes, pinned_units
+from graphwright.passes.precision.preparation import freeze_weights, prepare
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.passes.precision.scope import require_quantizable
 from graphwright.passes.precision.search import Outcome, Search
-from graphwright.runtime.inputs.sizes import Dims, Shapes
 
 
-def quantize(
-    model: Source,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    data: Data | None = None,
-    generated_data: bool = False,
-    ratio: float | None = None,
-    max_error: float | None = None,
-    metric: Metric = "l2",
-    high: High = "float",
-    low: Low = "int8",
-    objective: Objective | None = None,
-    target: TargetSource | None = None,
-    search: Reach = "nodes",
-    side: SideChoice = "auto",
-    scan: bool = False,
-    pin_high: Sequence[NodeName] = (),
-    pin_low: Sequence[NodeName] = (),
-    max_evaluations: int = DEFAULT_EVALUATIONS,
-    max_samples: int = DEFAULT_SAMPLES,
-    candidate: int | None = None,
-    optimize: bool = True,
-    freeze_weights: bool = False,
-    reduce_range: bool | None = None,
-    threads: int = 1,
-    dims: Dims = None,
-    shapes: Shapes = None,
-    external_data: ExternalData = "auto",
-) -> QuantizeResult:
-    """Find the fastest, or smallest, mix of two precisions whose error on `data` meets a target.
+@dataclass(frozen=True, kw_only=True)
+class Quantize(Goal, Pass[QuantizeResult]):
+    """Find the fastest, or smallest, mix of two precisions whose error on data meets a target.
 
-    The target is `max_error`, or lies `ratio` of the way from the error of the model all at the
-    `high` precision to that of the model all at the `low` one. `target` names a device.
-    `candidate` takes that one of the search's candidates instead of the best.
-
-    The result's `met` is true if every output meets the target, on the searched samples and on
-    held-out ones. Otherwise nothing is written, unless a `candidate` was asked for.
-    docs/precision.md describes every option.
+    The target is met if every output meets it, on the searched samples and on held-out ones.
+    Otherwise nothing is written, unless a candidate was asked for by its number.
     """
-    goal = Goal(
-        ratio=ratio,
-        max_error=max_error,
-        metric=metric,
-        high=high,
-        low=low,
-        objective=objective or ("size" if low == "float16" else "latency"),
-        search=search,
-        side=side,
-        scan=scan,
-        max_evaluations=max_evaluations,
+
+    data: Data | None = option(
+        None,
+        "Real inputs: an .npz or .npy of stacked samples, a folder of one file for each sample, "
+        "or test_data_set_N folders.",
+        metavar="PATH",
+        reads=always,
     )
-    if min(max_samples, threads) < 1:
-        raise InputError("the numbers of samples and of threads must be at least 1")
-    if output is not None and Path(output).is_dir():
-        raise InputError(f"cannot write {output}: it is a folder")
-    original = with_frozen_weights(load(model)) if freeze_weights else load(model)
-    require_quantizable(original)
-    device = None if target is None else load_target(target)
-    samples = _samples(original, goal, data, generated_data, max_samples, dims, shapes)
-    prepared, lineage = prepare(original, goal, device, should_optimize=optimize)
-    named_high, named_low = pinned_nodes(lineage, pin_high), pinned_nodes(lineage, pin_low)
-
-    bench = Bench(original, samples, metric, threads)
-    wanted_low = frozenset().union(*named_low.values())
-    menu = MenuMaker(prepared, samples, goal, wanted_low, device).make(reduce_range)
-    pinned_high, pinned_low = pinned_units(menu, named_high, named_low)
-    outcome = Search(menu, bench, goal, pinned_high, pinned_low).run()
-    chosen = outcome.best if candidate is None else _numbered(outcome, candidate)
-    require_none(_violations(menu, outcome, chosen, device), "the mixed-precision model")
-
-    result = QuantizeResult(
-        chosen=chosen,
-        goal=goal,
-        samples=samples.split,
-        outcome=outcome,
-        original_latency=bench.original_latency,
-        original_size=file_bytes(original),
-        threads=threads,
-        reduce_range=menu.reduce_range,
-        device=device.name if device else None,
-        ruled_out=menu.ruled_out,
-        scope=menu.scope,
-        lineage=lineage,
-        pinned_low=pinned_low,
+    generated_data: bool = option(False, "Demonstrate on random inputs instead.")
+    target: TargetSource | None = target_option()
+    pin_high: Sequence[NodeName] = option(
+        (), "Keep a node precise, by its name, its index or its operator.", metavar="NODE"
     )
-    if output is not None and (result.met or candidate is not None):
-        _write(result, bench, output, external_data)
-        if not all(file.is_unchanged() for file in original.files):
-            # The weights that the model referred to have just been replaced.
-            return replace(result, chosen=replace(chosen, model=load(output)))
-    return result
+    pin_low: Sequence[NodeName] = option((), "Lower a node in every candidate.", metavar="NODE")
+    max_samples: int = option(DEFAULT_SAMPLES, "The most samples to use.")
+    candidate: int | None = option(None, "Take this candidate, not the best.", metavar="N")
+    candidate_for: str | None = option(
+        None,
+        "Take that candidate only for the model whose weights have this hash; else the best.",
+        metavar="HASH",
+    )
+    optimize: bool = option(True, "Optimize first (the default).")
+    freeze_weights: bool = option(False, "Make overridable weights constants.")
+    reduce_range: bool | None = option(
+        None,
+        "7-bit weights, which an x86 CPU without VNNI needs (the default), or 8-bit ones.",
+        flag="--reduce-range/--full-range",
+    )
+    threads: int = option(1, "Threads to measure latency with.")
 
+    keeps_results = False
 
-def _samples(
-    model: Model,
-    goal: Goal,
-    data: Data | None,
-    generated: bool,
-    limit: int,
-    dims: Dims,
-    shapes: Shapes,
-) -> Samples:
-    if data is None:
-        if goal.low == "int8" and not generated:
+    def validate(self) -> None:
+        super().validate()
+        if min(self.max_samples, self.threads) < 1:
+            raise InputError("the numbers of samples and of threads must be at least 1")
+        if self.data is not None and self.inputs:
+            raise InputError("give the samples by --data or by --inputs, not by both")
+        if self._data is None and self.low == "int8" and not self.generated_data:
             raise InputError(
                 "8-bit needs samples of real inputs: give --data, or --generated-data "
                 "to see the search on random ones"
             )
-        return generate_samples(model, dims, shapes, limit)
-    if generated or dims or shapes:
-        raise InputError("--generated-data, --dim and --shape are for use without --data")
-    report_progress("Reading the data")
-    return read_samples(model, data, limit)
+        if self._data is not None and (self.generated_data or self.dims or self.shapes):
+            raise InputError("--generated-data, --dim and --shape are for use without --data")
+        if self.target is not None:
+            load_target(self.target)
+
+    def run(self, model: Model) -> QuantizeResult:
+        editor = self._editor_of(model)
+        reference = editor.model()
+        require_quantizable(reference)
+        device = None if self.target is None else load_target(self.target)
+        samples = self._samples(reference)
+        prepare(editor, self, device, should_optimize=self.optimize)
+        prepared, history = editor.model(), editor.history()
+        named_high = pinned_nodes(history, prepared, self.pin_high)
+        named_low = pinned_nodes(history, prepared, self.pin_low)
+
+        bench = Bench(reference, samples, self.metric, self.threads)
+        wanted_low = frozenset().union(*named_low.values())
+        menu = MenuMaker(prepared, samples, self, wanted_low, device).make(self.reduce_range)
+        pinned_high, pinned_low = pinned_units(menu, named_high, named_low)
+        outcome = Search(menu, bench, self, pinned_high, pinned_low).run()
+        number = self._number_for(model)
+        chosen = outcome.best if number is None else _numbered(outcome, number)
+        require_none(_violations(menu, outcome, chosen, device), "the mixed-precision model")
+        searched = QuantizeResult(
+            model=prepared,
+            history=history,
+            preparation=history,
+            chosen=chosen,
+            goal=self,
+            samples=samples.split,
+            outcome=outcome,
+            original_latency=bench.original_latency,
+            original_size=file_bytes(reference),
+            threads=self.threads,
+            reduce_range=menu.reduce_range,
+            device=device.name if device else None,
+            ruled_out=menu.ruled_out,
+            scope=menu.scope,
+            pinned_low=pinned_low,
+        )
+        return searched.with_candidate(chosen)
+
+    def check(self, result: QuantizeResult, written: Model) -> QuantizeResult:
+        """A file gets its name only if it bears the search out, at ONNX Runtime's defaults."""
+        if written is result.model:
+            return result  # No file is written, and the search has measured this model.
+        reference = self._editor_of(result.original).model()
+        bench = Bench(reference, self._samples(reference), self.metric, self.threads)
+        report_progress("Running the written file")
+        reloaded = bench.errors_by_default(written)
+        for found, reported in zip(reloaded, (result.error, result.held_out_error), strict=True):
+            if found is None or reported is None:
+                continue
+            is_close = math.isclose(found, reported, rel_tol=1e-3, abs_tol=1e-7 * bench.scale)
+            if not is_close or (result.met and found > result.target):
+                raise CheckError(
+                    f"the written file has the error {format_error(found)} instead of "
+                    f"{format_error(reported)}; nothing was written"
+                )
+        return result
+
+    def is_worth_writing(self, result: QuantizeResult) -> bool:
+        return result.met or self._number_for(result.original) is not None
+
+    def repeating(self, result: QuantizeResult) -> Self:
+        """Options that give just this result, though which candidate is fastest varies by run.
+
+        On another model, the number of the best one means nothing, so there they search anew.
+        """
+        is_best = result.chosen is result.outcome.best
+        only_for = _hash_of_weights(result.original) if is_best else None
+        return replace(self, candidate=result.chosen.number, candidate_for=only_for)
+
+    @property
+    def _data(self) -> Any:
+        return self.inputs or self.data
+
+    def _editor_of(self, model: Model) -> Editor:
+        editor = Editor(model)
+        if self.freeze_weights:
+            freeze_weights(editor)
+        return editor
+
+    def _samples(self, model: Model) -> Samples:
+        if self._data is None:
+            return generate_samples(model, self.dims, self.shapes, self.max_samples)
+        report_progress("Reading the data")
+        return read_samples(model, self._data, self.max_samples)
+
+    def _number_for(self, model: Model) -> int | None:
+        applies = self.candidate_for is None or self.candidate_for == _hash_of_weights(model)
+        return self.candidate if applies else None
+
+
+def _hash_of_weights(model: Model) -> str:
+    return hashlib.sha256(b"".join(sorted(t.digest for t in model.tensors()))).hexdigest()[:12]
 
 
 def _numbered(outcome: Outcome, number: int) -> Candidate:
@@ -178,24 +206,3 @@ def _violations(
         for node, why in rejected_nodes(device, chosen.model).items():
             if node in changed or node not in before.nodes:
                 yield Violation(node, f"cannot run on the target: {why}")
-
-
-def _write(
-    result: QuantizeResult,
-    bench: Bench,
-    output: str | os.PathLike[str],
-    external_data: ExternalData,
-) -> None:
-    """The file gets its name only if it bears out the result, at ONNX Runtime's defaults."""
-    with drafted(result.model, output, external_data) as draft:
-        report_progress("Running the written file")
-        reloaded = bench.errors_by_default(load(draft))
-        for found, reported in zip(reloaded, (result.error, result.held_out_error), strict=True):
-            if found is None or reported is None:
-                continue
-            is_close = math.isclose(found, reported, rel_tol=1e-3, abs_tol=1e-7 * bench.scale)
-            if not is_close or (result.met and found > result.target):
-                raise CheckError(
-                    f"the written file has the error {format_error(found)} instead of "
-                    f"{format_error(reported)}; nothing was written"
-                )

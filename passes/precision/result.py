@@ -2,31 +2,38 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
 
-from graphwright.core.model import Address, Model, NodeId
+from graphwright.core.editor import Editor
+from graphwright.core.history import History
+from graphwright.core.model import Address, NodeId
 from graphwright.core.units import counted
+from graphwright.passes.contract import NOT_COMPARED, Result, Verdict
 from graphwright.passes.precision.bisection import Nodes, reversals
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.data import Split
 from graphwright.passes.precision.goal import Goal
-from graphwright.passes.precision.lineage import Lineage
 from graphwright.passes.precision.menu import Scheme
 from graphwright.passes.precision.metrics import METRIC_NAMES, format_error
 from graphwright.passes.precision.scope import Scope
 from graphwright.passes.precision.search import Outcome
+from graphwright.passes.precision.stitch import record_stitching
+from graphwright.runtime.compare.verification import Verification
+
+Value = TypeVar("Value")
 
 _FEW_SAMPLES = 8
 
 
-@dataclass(frozen=True, eq=False)
-class QuantizeResult:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class QuantizeResult(Result):
     """Errors are against the model that was given. Latencies are for this machine's CPU."""
 
     chosen: Candidate
     goal: Goal
     samples: Split
-    outcome: Outcome = field(repr=False)
+    outcome: Outcome
     original_latency: float
     original_size: int
     threads: int
@@ -34,13 +41,24 @@ class QuantizeResult:
     """Whether weights have 7 bits; None with float16."""
     device: str | None
     ruled_out: Mapping[Scheme, str]
-    scope: Scope = field(repr=False)
-    lineage: Lineage = field(repr=False)
-    pinned_low: Nodes = field(repr=False)
+    scope: Scope
+    preparation: History
+    """The steps up to the model that was searched."""
+    pinned_low: Nodes
+    verification: Verification = NOT_COMPARED
+
+    def with_candidate(self, candidate: Candidate) -> Self:
+        """The same search, with that candidate as its model."""
+        editor = Editor(self.original)
+        editor.extend(self.preparation)
+        record_stitching(editor, candidate.pieces, candidate.model)
+        made = replace(self, chosen=candidate, model=editor.model(), history=editor.history())
+        notes = (*made._data_notes(), *made._search_notes(), *made._model_notes())
+        return replace(made, notes=notes)
 
     @property
-    def model(self) -> Model:
-        return self.chosen.model
+    def verdict(self) -> Verdict:
+        return Verdict("checked" if self.met else "missed", self.verdict_on(self.chosen))
 
     @property
     def error(self) -> float:
@@ -63,7 +81,7 @@ class QuantizeResult:
         """The target must hold on the searched samples and on held-out ones, so there are some."""
         return candidate.held_out_error is not None and candidate.worst_error <= self.target
 
-    def verdict(self, candidate: Candidate) -> str:
+    def verdict_on(self, candidate: Candidate) -> str:
         """Whether a candidate meets the target, and on what evidence, as a clause."""
         target, name = f"the target of {self.target:.3g}", METRIC_NAMES[self.goal.metric]
         kind = "generated sample" if self.samples.is_generated else "sample"
@@ -95,25 +113,25 @@ class QuantizeResult:
         low = self.chosen.low if low is None else low | self.pinned_low
         high = {n: self.goal.high for n, unit in self.scope.unit_of.items() if unit not in low}
         lowered = {n: self.goal.low for n, unit in self.scope.unit_of.items() if unit in low}
-        return {**self.lineage.back(high), **self.lineage.back(lowered)}
+        return {**self._of_originals(high), **self._of_originals(lowered)}
 
     def originals(self, units: Iterable[NodeId]) -> list[NodeId]:
         """The nodes of the given model that some of the search's stand for, in the file's order."""
         members = (node.id for unit in units for node in self.scope.units[unit])
-        return sorted(self.lineage.back(dict.fromkeys(members)), key=self.lineage.original.address)
+        return sorted(self._of_originals(dict.fromkeys(members)), key=self.original.address)
 
     def _addresses(self, units: Nodes) -> list[Address]:
-        return list(map(self.lineage.original.address, self.originals(units)))
+        return list(map(self.original.address, self.originals(units)))
 
     @property
     def left_alone(self) -> dict[NodeId, str]:
         """Why nodes of the given model that might have been lowered were not open to choice."""
-        return self.lineage.back(self.scope.reasons)
+        return self._of_originals(self.scope.reasons)
 
-    @property
-    def notes(self) -> list[str]:
-        """What a user should know before relying on the result."""
-        return [*self._data_notes(), *self._search_notes(), *self._model_notes()]
+    def _of_originals(self, values: Mapping[NodeId, Value]) -> dict[NodeId, Value]:
+        """Values for nodes of the searched model, as values for those that they stand for."""
+        sources = self.preparation.sources
+        return {source: value for node, value in values.items() for source in sources[node]}
 
     def _data_notes(self) -> list[str]:
         notes = []
@@ -139,7 +157,7 @@ class QuantizeResult:
         return notes
 
     def _model_notes(self) -> list[str]:
-        notes, goal, original = [], self.goal, self.lineage.original
+        notes, goal, original = [], self.goal, self.original
         if not self.chosen.low:
             notes.append(f"No node is {goal.low} in this model.")
         elif goal.low == "float16":
@@ -147,7 +165,7 @@ class QuantizeResult:
                 "A CPU computes much of float16 in float32, so a GPU may show a larger error, "
                 "and the latency here says nothing of a GPU's."
             )
-        elif goal.objective == "latency" and self.chosen.latency > self.original_latency:
+        elif goal.minimizes == "latency" and self.chosen.latency > self.original_latency:
             notes.append(
                 "On this CPU the result is slower than the original, as small models often are."
             )
@@ -159,16 +177,16 @@ class QuantizeResult:
             notes.append("With full-range weights, sums saturate on an x86 CPU without VNNI.")
         return notes
 
-    def to_json(self) -> dict[str, object]:
+    def to_json(self) -> dict[str, Any]:
         outcome = self.outcome
-        return {
+        return super().to_json() | {
             **self._candidate_json(self.chosen),
             "target": self.target,
             "search_limit": outcome.limit,
             "metric": self.goal.metric,
             "high": self.goal.high,
             "low": self.goal.low,
-            "objective": self.goal.objective,
+            "objective": self.goal.minimizes,
             "device": self.device,
             "original_latency_seconds": self.original_latency,
             "original_bytes": self.original_size,
@@ -197,11 +215,10 @@ class QuantizeResult:
                 for layer in outcome.sensitivities
             ],
             "left_alone": [
-                {"node": self.lineage.original.address(node), "reason": reason}
+                {"node": self.original.address(node), "reason": reason}
                 for node, reason in self.left_alone.items()
             ],
             "candidates": [self._candidate_json(candidate) for candidate in self.candidates],
-            "notes": self.notes,
         }
 
     def _candidate_json(self, candidate: Candidate) -> dict[str, object]:

@@ -224,7 +224,7 @@ class Search:
         return candidate.error <= self._limit
 
     def _price(self, candidate: Candidate) -> tuple[float, float]:
-        if self._goal.objective == "size":
+        if self._goal.minimizes == "size":
             return candidate.size, candidate.error
         return candidate.latency, candidate.size
 
@@ -233,7 +233,7 @@ class Search:
             return f"No candidate is within the limit. The nearest is number {best.number}."
         if self._goal.search == "depth":
             return f"Candidate {best.number} is the cheapest measured cut within the limit."
-        quality = "smallest" if self._goal.objective == "size" else "fastest"
+        quality = "smallest" if self._goal.minimizes == "size" else "fastest"
         return f"Candidate {best.number} is the {quality} of those within the limit."
 
     def _record(self, action: str, sentence: str, candidate: Candidate) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from graphwright.core.dtypes import FLOAT, FLOAT16
+from graphwright.core.editor import Editor
 from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.names import Namer
 from graphwright.core.order import reads
@@ -138,6 +139,23 @@ class Workshop:
             output = self._names.fresh(f"{name}_float")
             self._guards[name] = Node(self._fresh_id(), "Sum", (name,), (output,))
         return self._guards[name]
+
+
+def record_stitching(editor: Editor, pieces: Iterable[Piece], stitched: Model) -> None:
+    """Record how a candidate that the search built comes about: a step for each piece."""
+    for piece in pieces:
+        old = [editor.contents.nodes[node] for node in piece.replaces]
+        staying = {node.id for node in piece.nodes}
+        editor.remove(*(node for node in old if node.id not in staying))
+        for node in piece.nodes:
+            if node.id in piece.replaces or node.id not in editor.contents.nodes:
+                editor.put(node, made_from=node.id if node.id in piece.replaces else old[0].id)
+        for name, tensor in piece.weights.items():
+            editor.store(name, tensor)
+        ops = ", ".join(dict.fromkeys(node.op for node in piece.nodes))
+        editor.commit("lower-precision", f"{old[0].label} takes a narrower form, of {ops}.")
+    why = "Where a value is widened only to be narrowed again, both go; so do unread weights."
+    editor.become(stitched, "remove-round-trips", why)
 
 
 def _widens(node: Node) -> bool:

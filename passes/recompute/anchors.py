@@ -9,8 +9,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from graphwright.core import dtypes
-from graphwright.core.builder import Builder
 from graphwright.core.dag import Dag
+from graphwright.core.editor import Editor
 from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.passes.recompute.storage import VIEWS
@@ -18,8 +18,9 @@ from graphwright.passes.recompute.storage import VIEWS
 _FIRST_SLICE_WITH_INPUTS = 10
 
 
-def anchored(model: Model, copies: Collection[NodeId]) -> Model:
-    dag, builder = Dag.of(model), Builder(model)
+def add_anchors(editor: Editor, copies: Collection[NodeId]) -> None:
+    model = editor.model()
+    dag = Dag.of(model)
     plain = {name for name, fact in infer_shapes(model).items() if fact.dtype in dtypes.NATIVE}
     awaited = plain & {*dag.readers, *dag.outputs}
     unread: dict[NodeId, str] = {}
@@ -31,20 +32,18 @@ def anchored(model: Model, copies: Collection[NodeId]) -> Model:
             waiting.clear()
         is_loose = node.id in copies and waiting.isdisjoint(reads) and node.op not in VIEWS
         if is_loose and unread and node.input(0) in plain:
-            builder.nodes.append(_tied(builder, node, list(unread.values()), model.opset))
+            editor.put(_tied(editor, node, list(unread.values()), model.opset))
+            editor.commit("anchor", f"{node.label} now waits for the work before it.")
             unread.clear()
             waiting = set(node.outputs)
-        else:
-            builder.nodes.append(node)
-            if not waiting.isdisjoint(reads):
-                waiting.update(node.outputs)
+        elif not waiting.isdisjoint(reads):
+            waiting.update(node.outputs)
         if node.op in VIEWS or node.op == "Constant":
             continue
         for earlier in _makers(model, dag, node.id):
             unread.pop(earlier, None)
         if results := [name for name in node.outputs if name in awaited]:
             unread[node.id] = results[0]
-    return builder.model()
 
 
 def _makers(model: Model, dag: Dag, reader: NodeId) -> list[NodeId]:
@@ -56,22 +55,22 @@ def _makers(model: Model, dag: Dag, reader: NodeId) -> list[NodeId]:
     return found
 
 
-def _tied(builder: Builder, copy: Node, results: list[str], opset: int) -> Node:
-    flat = builder.constant("anchor_flat", [-1])
+def _tied(editor: Editor, copy: Node, results: list[str], opset: int) -> Node:
+    flat = editor.constant("anchor_flat", [-1])
     anchors = []
     for name in results:
-        row = builder.add("Reshape", "anchor_row", name, flat)
-        empty = _none_of(builder, row, opset)
-        anchors.append(builder.add("Cast", "anchor", empty, to=dtypes.INT64))
+        row = editor.add("Reshape", "anchor_row", name, flat)
+        empty = _none_of(editor, row, opset)
+        anchors.append(editor.add("Cast", "anchor", empty, to=dtypes.INT64))
     source = copy.inputs[0]
-    own_shape = builder.add("Shape", "anchor_own_shape", source)
-    shape = builder.add("Concat", "anchor_shape", own_shape, *anchors, axis=0)
-    view = builder.add("Reshape", f"{source}_anchored", source, shape)
+    own_shape = editor.add("Shape", "anchor_own_shape", source)
+    shape = editor.add("Concat", "anchor_shape", own_shape, *anchors, axis=0)
+    view = editor.add("Reshape", f"{source}_anchored", source, shape)
     return replace(copy, inputs=(view, *copy.inputs[1:]))
 
 
-def _none_of(builder: Builder, row: str, opset: int) -> str:
+def _none_of(editor: Editor, row: str, opset: int) -> str:
     if opset < _FIRST_SLICE_WITH_INPUTS:
-        return builder.add("Slice", "anchor_empty", row, starts=(0,), ends=(0,))
-    zero = builder.constant("anchor_zero", [0])
-    return builder.add("Slice", "anchor_empty", row, zero, zero)
+        return editor.add("Slice", "anchor_empty", row, starts=(0,), ends=(0,))
+    zero = editor.constant("anchor_zero", [0])
+    return editor.add("Slice", "anchor_empty", row, zero, zero)

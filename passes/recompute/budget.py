@@ -65,7 +65,10 @@ def fit_budget(
             if _with_noise(peaks[plan]) <= budget:
                 steps = _story(study, strategy, plan) if record else ()
                 return replace(
-                    result, budget_bytes=budget, measured_peak_bytes=run.peak_bytes, steps=steps
+                    result,
+                    budget_bytes=budget,
+                    measured_peak_bytes=run.peak_bytes,
+                    search_steps=steps,
                 )
     except RunError as error:
         raise _unconfirmed(study, budget, outcome.plan, f"it does not run: {error}") from error

@@ -12,10 +12,10 @@ import onnx.inliner
 from onnx import ValueInfoProto, helper
 
 from graphwright.core import operators
+from graphwright.core.editor import Editor
 from graphwright.core.io.decode import decode
 from graphwright.core.io.encode import encode_node
-from graphwright.core.model import Model, Node, NodeId
-from graphwright.core.names import Namer
+from graphwright.core.model import Model, Node
 from graphwright.runtime.concrete import ConcreteTensor
 from graphwright.runtime.kernels import has_kernel
 
@@ -31,32 +31,24 @@ def runs_out_of_turn(model: Model, node: Node) -> bool:
     return is_defined and not has_kernel(schema)
 
 
-def expanded(
-    model: Model, tensors: Mapping[str, ConcreteTensor]
-) -> tuple[Model, dict[NodeId, NodeId]]:
-    """Also returns, for each new node, the one that it is a part of."""
-    names = Namer(name for graph in model.graphs.values() for name in graph.defined_names())
-    nodes: list[Node] = []
-    wholes: dict[NodeId, NodeId] = {}
+def write_out(editor: Editor, tensors: Mapping[str, ConcreteTensor]) -> None:
+    model = editor.model()
     for node in model.graph.nodes:
         is_plain = node.is_standard and not node.bodies and node.op not in operators.RANDOM
         parts = _parts(model, node, tensors) if is_plain and runs_out_of_turn(model, node) else ()
         renamed = {name: name for name in ("", *node.inputs, *node.outputs)}
         for part in parts:
             for name in part.outputs:
-                renamed[name] = renamed.get(name) or (name and names.fresh(f"{node.output}_part"))
+                if name not in renamed:
+                    renamed[name] = editor.names.fresh(f"{node.output}_part")
             inputs, outputs = (
                 tuple(renamed[n] for n in each) for each in (part.inputs, part.outputs)
             )
-            new_id = model.next_id + len(wholes)
-            nodes.append(replace(part, id=new_id, name="", inputs=inputs, outputs=outputs))
-            wholes[new_id] = node.id
-        if not parts:
-            nodes.append(node)
-    if not wholes:
-        return model, wholes
-    graph = model.graph.with_nodes(tuple(nodes))
-    return model.with_graph(graph, next_id=model.next_id + len(wholes)), wholes
+            editor.put(replace(part, id=editor.new_id(), name="", inputs=inputs, outputs=outputs))
+        if parts:
+            editor.remove(node)
+            why = f"The {node.op} is written out, so that the runtime keeps its parts in order."
+            editor.commit("write-out", why)
 
 
 def _parts(model: Model, node: Node, tensors: Mapping[str, ConcreteTensor]) -> tuple[Node, ...]:

@@ -1,143 +1,117 @@
-"""`graphwright.recompute` and `graphwright.open_session`."""
+"""The `recompute` pass."""
 
 import math
-import os
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, get_args
+from dataclasses import dataclass, replace
 
-from graphwright.core.errors import InputError, unknown_name
-from graphwright.core.io.encode import encode
-from graphwright.core.io.load import Source, load
-from graphwright.core.io.save import ExternalData
-from graphwright.core.units import parse_bytes
-from graphwright.passes.driver import write_verified
+from graphwright.core.errors import InputError
+from graphwright.core.model import Model
+from graphwright.core.units import parse_bytes, parse_share
+from graphwright.passes.contract import Pass
+from graphwright.passes.options import option
 from graphwright.passes.recompute.budget import fit_budget
 from graphwright.passes.recompute.megengine import SEED, SearchOptions
 from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE
 from graphwright.passes.recompute.result import RecomputeResult, Strategy
-from graphwright.passes.recompute.settings import carried_settings, new_session
-from graphwright.passes.recompute.study import carry_out, measure_both, study_model
-from graphwright.runtime.inputs.sizes import Dims, Shapes
-from graphwright.runtime.inputs.supplied import Inputs
-
-if TYPE_CHECKING:
-    from onnxruntime import InferenceSession, SessionOptions
+from graphwright.passes.recompute.study import Study, measure_both, plan_for_tensors, study_model
+from graphwright.runtime.compare.models import compare_models
 
 MAX_SEARCH_SETTING = 1000
 """For generations, the pool and threshold tries."""
-_ERRORS_ONLY = 3
 
 
-def recompute(
-    model: Source,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    budget: int | str | None = None,
-    tensor_budget: int | str | None = None,
-    extra_compute: float | None = None,
-    strategy: Strategy = "graphwright",
-    keep: Sequence[str] = (),
-    anchors: bool = False,
-    measure: bool = False,
-    threshold_tries: int = 10,
-    generations: int = 0,
-    pool_size: int = 20,
-    endpoints: Sequence[str] = (),
-    seed: int = SEED,
-    dims: Dims = None,
-    shapes: Shapes = None,
-    inputs: Inputs = (),
-    verify: bool = True,
-    require_verified: bool = False,
-    external_data: ExternalData = "auto",
-) -> RecomputeResult:
-    """Lower a model's peak memory by reordering its nodes and running some of them twice.
+@dataclass(frozen=True, kw_only=True)
+class Recompute(Pass[RecomputeResult]):
+    """Trade compute for memory: free tensors early, and make them again when they are needed.
 
-    With a `budget`, in bytes or as "300MiB", take the cheapest plan whose measured peak in ONNX
-    Runtime fits it; CheckError says if none does. A `tensor_budget` limits only the predicted
-    tensors. With neither, find the lowest peak within `extra_compute` (0.3) more FLOPs.
-    Tensors in `keep` are never made twice. `anchors` keep part of the saving under ONNX Runtime's
-    default settings. `threshold_tries` to `endpoints` steer MegEngine's search.
-
-    The saving depends on the runtime's settings: load the result with `open_session`.
+    With a budget it takes the cheapest plan whose measured peak fits, and fails if none does. The
+    saving depends on the runtime's settings: load the result with `graphwright.open_session`.
     """
-    if budget is not None and tensor_budget is not None:
-        raise InputError("give either a budget or a tensor budget")
-    asked = tensor_budget if budget is None else budget
-    limit = parse_bytes(asked) if isinstance(asked, str) else asked
-    _require_one_goal(strategy, limit, extra_compute)
-    for name, value, least in (
-        ("threshold tries", threshold_tries, 0),
-        ("generations", generations, 0),
-        ("the pool size", pool_size, 1),
-    ):
-        if not least <= value <= MAX_SEARCH_SETTING:
-            raise InputError(f"{name} must be from {least} to {MAX_SEARCH_SETTING}, not {value}")
-    opened = load(model)
-    options = SearchOptions(threshold_tries, generations, pool_size, seed)
-    sizes: dict[str, Any] = {"dims": dims, "shapes": shapes, "inputs": inputs}
-    study = study_model(opened, options, keep=keep, endpoints=endpoints, **sizes)
-    allowed = DEFAULT_EXTRA_COMPUTE if extra_compute is None else extra_compute
-    if budget is not None and limit is not None:
-        result = fit_budget(study, strategy, limit, anchors=anchors, inputs=inputs)
-    else:
-        result = carry_out(study, strategy, limit, extra_compute=allowed, anchors=anchors)
-    # Before writing, which may replace the original's file.
-    measured = measure_both(result, inputs=inputs) if measure else None
-    verification = write_verified(
-        opened,
-        result.model,
-        output,
-        verify=verify,
-        require_verified=require_verified,
-        external_data=external_data,
-        exact=True,
-        **sizes,
+
+    budget: int | str | None = option(
+        None, "The real peak to fit, such as 300MiB. It is measured.", metavar="SIZE"
     )
-    return replace(result, verification=verification, measured=measured)
-
-
-def _require_one_goal(strategy: str, budget: int | None, extra_compute: float | None) -> None:
-    if strategy not in get_args(Strategy):
-        raise unknown_name("strategy", strategy, get_args(Strategy))
-    if budget is not None and budget < 0:
-        raise InputError(f"a budget cannot be negative, as {budget} is")
-    if extra_compute is None:
-        return
-    if budget is not None:
-        raise InputError("give either a budget or the extra compute; each decides the other")
-    if strategy == "megengine":
-        raise InputError("MegEngine's search takes no limit on compute; give it a budget instead")
-    if not (math.isfinite(extra_compute) and extra_compute >= 0):
-        raise InputError(f"the extra compute must be a share from 0, not {extra_compute}")
-
-
-def open_session(
-    model: Source,
-    *,
-    options: "SessionOptions | None" = None,
-    providers: Sequence[Any] = ("CPUExecutionProvider",),
-    sized_arena: bool = True,
-) -> "InferenceSession":
-    """An ONNX Runtime session in this process, with the settings that the model's plan needs.
-
-    The settings are written into `options`, if given; its other attributes stay as they are.
-    Sizing the arena replaces the process's shared CPU allocator: pass `sized_arena=False` if you
-    have registered one of your own. A budget was measured with the sized arena, not with yours.
-    """
-    import onnxruntime
-
-    opened = load(model)
-    opened.require_onnx("run")
-    settings = carried_settings(opened)
-    if options is None:
-        options = onnxruntime.SessionOptions()
-        # Otherwise the runtime warns about each trained weight, for being an input too.
-        options.log_severity_level = _ERRORS_ONLY
-    return new_session(
-        opened.files[0].path if opened.is_as_loaded else encode(opened).SerializeToString(),
-        settings if sized_arena else replace(settings, arena=None),
-        options,
-        providers,
+    tensor_budget: int | str | None = option(
+        None, "A limit on the predicted tensors alone.", metavar="SIZE"
     )
+    extra_compute: float | None = option(
+        None,
+        "With no budget, how many more FLOPs to spend on a lower peak (30%).",
+        metavar="SHARE",
+        parse=parse_share,
+    )
+    strategy: Strategy = option("graphwright", "Our planner, or MegEngine's search.")
+    keep: Sequence[str] = option((), "Never make this tensor twice.", metavar="TENSOR")
+    anchors: bool = option(False, "Keep part of the saving under default runtime settings too.")
+    measure: bool = option(False, "Also measure both models' real peak and time.")
+    threshold_tries: int = option(10, "MegEngine: thresholds to try.", metavar="K")
+    generations: int = option(0, "MegEngine: genetic rounds; none by default.", metavar="N")
+    pool_size: int = option(20, "MegEngine: plans in each round.", metavar="N")
+    endpoints: Sequence[str] = option(
+        (),
+        "MegEngine: thresholds cut only after these tensors.",
+        flag="--endpoint",
+        metavar="TENSOR",
+    )
+    seed: int = option(SEED, "Of both searches.", metavar="N")
+
+    def validate(self) -> None:
+        super().validate()
+        if self.budget is not None and self.tensor_budget is not None:
+            raise InputError("give either a budget or a tensor budget")
+        if self._limit is not None and self._limit < 0:
+            raise InputError(f"a budget cannot be negative, as {self._limit} is")
+        for name, value, least in (
+            ("threshold tries", self.threshold_tries, 0),
+            ("generations", self.generations, 0),
+            ("the pool size", self.pool_size, 1),
+        ):
+            if not least <= value <= MAX_SEARCH_SETTING:
+                raise InputError(
+                    f"{name} must be from {least} to {MAX_SEARCH_SETTING}, not {value}"
+                )
+        if self.extra_compute is None:
+            return
+        if self._limit is not None:
+            raise InputError("give either a budget or the extra compute; each decides the other")
+        if self.strategy == "megengine":
+            raise InputError(
+                "MegEngine's search takes no limit on compute; give it a budget instead"
+            )
+        if not 0 <= self.extra_compute < math.inf:
+            raise InputError(f"the extra compute must be a share from 0, not {self.extra_compute}")
+
+    def run(self, model: Model) -> RecomputeResult:
+        return self.plan(self.study(model))
+
+    def check(self, result: RecomputeResult, written: Model) -> RecomputeResult:
+        found = compare_models(result.original, written, exact=True, **self.sizes)
+        return replace(result, verification=found)
+
+    def study(self, model: Model) -> Study:
+        """The first half of `run`, which does not depend on the budget."""
+        search = SearchOptions(self.threshold_tries, self.generations, self.pool_size, self.seed)
+        return study_model(model, search, keep=self.keep, endpoints=self.endpoints, **self.sizes)
+
+    def plan(self, study: Study, *, record: bool = False) -> RecomputeResult:
+        """The second half. With `record`, the result has the steps of the search."""
+        limit, how = self._limit, {"anchors": self.anchors, "record": record}
+        if self.budget is not None and limit is not None:
+            result = fit_budget(study, self.strategy, limit, inputs=self.inputs, **how)
+        else:
+            allowed = DEFAULT_EXTRA_COMPUTE if self.extra_compute is None else self.extra_compute
+            result = plan_for_tensors(study, self.strategy, limit, extra_compute=allowed, **how)
+        measured = measure_both(result, inputs=self.inputs) if self.measure else None
+        return replace(result, measured=measured)
+
+    @property
+    def _limit(self) -> int | None:
+        asked = self.tensor_budget if self.budget is None else self.budget
+        return parse_bytes(asked) if isinstance(asked, str) else asked
+
+
+def study_with_frontiers(step: Recompute, model: Model) -> Study:
+    """A study whose slow part is done, for a child process to hand back."""
+    study = step.study(model)
+    _ = study.planner
+    return study

@@ -1,17 +1,17 @@
 """What `graphwright.recompute` returns."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
-from graphwright.core.model import Address, Model, NodeId
+from graphwright.core.model import NodeId
 from graphwright.core.steps import Step
 from graphwright.core.units import format_bytes
+from graphwright.passes.contract import Result
 from graphwright.passes.recompute.arena import Arena
 from graphwright.passes.recompute.measure import Measurement
 from graphwright.passes.recompute.peak import Peak
 from graphwright.passes.recompute.settings import carried_settings, loading_snippet
-from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.sizes import Sizes
 
 Strategy = Literal["graphwright", "megengine"]
@@ -36,41 +36,33 @@ class Measured:
     after: Measurement
 
 
-@dataclass(frozen=True, eq=False)
-class RecomputeResult:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RecomputeResult(Result):
     """Peaks are predictions for the tensors that nodes make; weights and inputs come on top."""
 
-    original: Model = field(repr=False)
-    model: Model
     strategy: Strategy
     peak_before_bytes: int
-    peak: Peak = field(repr=False)
+    peak: Peak
     """Where the planned model peaks, and what it holds there."""
-    arena_before: Arena = field(repr=False)
-    arena_after: Arena = field(repr=False)
+    arena_before: Arena
+    arena_after: Arena
     """The peak with the gaps in the runtime's arena."""
     flops: int
     added_flops: int
-    copies: Mapping[NodeId, NodeId] = field(repr=False)
+    copies: Mapping[NodeId, NodeId]
     """From each copy in `model` to the node that it repeats. A view of a copy is a copy too."""
-    wholes: Mapping[NodeId, NodeId] = field(repr=False)
-    """Where an operator had to be written out: from each of its parts to the original's node."""
-    checkpoints: tuple[str, ...] = field(repr=False)
+    checkpoints: tuple[str, ...]
     """The computed tensors from which copies start."""
-    frontier: tuple[Tradeoff, ...] = field(repr=False)
+    frontier: tuple[Tradeoff, ...]
     """From the lowest peak to no copies."""
-    live_before: tuple[tuple[NodeId, int], ...] = field(repr=False)
-    live_after: tuple[tuple[NodeId, int], ...] = field(repr=False)
+    live_before: tuple[tuple[NodeId, int], ...]
+    live_after: tuple[tuple[NodeId, int], ...]
     """The bytes in use at each node that fills memory, in running order."""
     input_bytes: int
     weight_bytes: int
     sizes: Sizes
-    notes: tuple[str, ...]
-    """What the prediction leaves out for this model, and what else changed in it."""
-    steps: tuple[Step, ...] = field(default=(), repr=False)
-    verification: Verification = field(
-        default=Verification("not verified", "it has not been run"), repr=False
-    )
+    search_steps: tuple[Step, ...] = ()
+    """How the planner found the plan, if that was recorded."""
     measured: Measured | None = None
     budget_bytes: int | None = None
     measured_peak_bytes: int | None = None
@@ -102,11 +94,9 @@ class RecomputeResult:
         """Python that loads the model from `path` with its settings, without Graphwright."""
         return loading_snippet(path, carried_settings(self.model))
 
-    def to_json(self) -> dict[str, object]:
-        def address(node: NodeId) -> Address:
-            return self.original.address(self.wholes.get(node, node))
-
-        return {
+    def to_json(self) -> dict[str, Any]:
+        address = self.history.address
+        return super().to_json() | {
             "met": True,
             "strategy": self.strategy,
             "budget_bytes": self.budget_bytes,
@@ -127,8 +117,5 @@ class RecomputeResult:
             "weight_bytes": self.weight_bytes,
             "sizes": self.sizes.to_json(),
             "runtime_settings": asdict(carried_settings(self.model)),
-            "notes": list(self.notes),
             "measured": self.measured and asdict(self.measured),
-            "verified": self.verification.equal,
-            "verification": self.verification.to_json(),
         }

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from onnx import ModelProto
 
+from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
 from graphwright.core.operators import RECOMPUTE_MARK
@@ -47,10 +48,11 @@ class Settings:
     arena: ArenaShape | None = None
 
 
-def with_settings(model: Model, settings: Settings) -> Model:
-    extras = ModelProto.FromString(model.extras)
+def attach_settings(editor: Editor, settings: Settings) -> None:
+    extras = ModelProto.FromString(editor.contents.header.extras)
     set_metadata(extras, RECOMPUTE_MARK, json.dumps({"format": FORMAT, **asdict(settings)}))
-    return model.changed(extras=extras.SerializeToString())
+    editor.set_header(extras=extras.SerializeToString())
+    editor.commit("attach-settings", "The model carries the runtime settings that its plan needs.")
 
 
 def carried_settings(model: Model) -> Settings:

@@ -1,4 +1,4 @@
-"""The stages of `graphwright.recompute`. The app keeps a study, and plans many budgets from it."""
+"""What the planner knows of a model at some sizes. Many budgets can be planned from one study."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,15 +8,17 @@ from graphwright.analysis.cost import measure_costs
 from graphwright.analysis.violations import require_none
 from graphwright.core import dtypes
 from graphwright.core.collector import collection_paused
+from graphwright.core.editor import Editor
 from graphwright.core.errors import CheckError
-from graphwright.core.model import Address, Model, NodeId
+from graphwright.core.history import History
+from graphwright.core.model import Address, Model
 from graphwright.core.progress import report_progress
 from graphwright.core.steps import Recorder, Step
 from graphwright.core.units import format_bytes
-from graphwright.passes.recompute.anchors import anchored
+from graphwright.passes.recompute.anchors import add_anchors
 from graphwright.passes.recompute.arena import best_arena
 from graphwright.passes.recompute.check import check_recomputed, check_schedule
-from graphwright.passes.recompute.expansion import expanded, runs_out_of_turn
+from graphwright.passes.recompute.expansion import runs_out_of_turn, write_out
 from graphwright.passes.recompute.export import Exported, export
 from graphwright.passes.recompute.measure import Runtime, measure
 from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
@@ -25,7 +27,7 @@ from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE, Planner
 from graphwright.passes.recompute.problem import Outcome, Problem, live_bytes, unchanged
 from graphwright.passes.recompute.reading import read_problem, require_plannable, tensors_behind
 from graphwright.passes.recompute.result import Measured, RecomputeResult, Strategy, Tradeoff
-from graphwright.passes.recompute.settings import PLANNED, Settings, with_settings
+from graphwright.passes.recompute.settings import PLANNED, Settings, attach_settings
 from graphwright.passes.recompute.storage import VIEWS, TensorBytes, tensor_bytes
 from graphwright.runtime.concrete import ConcreteTensor, concrete_shapes, size_notes
 from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes, choose_sizes
@@ -44,7 +46,7 @@ class BudgetError(CheckError):
     """Of the node that sets the lowest peak."""
 
     def to_json(self) -> dict[str, object]:
-        return {
+        return super().to_json() | {
             "met": False,
             "budget_bytes": self.budget,
             "lowest_peak_bytes": self.least_bytes,
@@ -54,11 +56,10 @@ class BudgetError(CheckError):
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    original: Model
     model: Model
     """What is planned: the original, with some operators written out."""
-    wholes: Mapping[NodeId, NodeId]
-    """For each node of such an operator, the original's node."""
+    history: History
+    """The steps from the original to `model`."""
     sizes: Sizes
     tensors: TensorBytes
     problem: Problem
@@ -68,6 +69,10 @@ class Study:
     notes: tuple[str, ...]
     other_data_bytes: int | None
     """How much more other inputs of the same shapes may take. None if nothing bounds it."""
+
+    @property
+    def original(self) -> Model:
+        return self.history.original
 
     @cached_property
     def planner(self) -> Planner:
@@ -89,18 +94,19 @@ def study_model(
     report_progress("Sizing the tensors")
     sizes = choose_sizes(original, dims, shapes, inputs)
     concrete = concrete_shapes(original, sizes, inputs)
-    model, wholes = expanded(original, concrete)
-    if wholes:
+    editor = Editor(original)
+    write_out(editor, concrete)
+    model = editor.model()
+    if editor.steps:
         concrete = concrete_shapes(model, sizes, inputs)
     costs, tensors = measure_costs(model, sizes.shapes, concrete), tensor_bytes(model, concrete)
     problem = read_problem(model, tensors, costs, keep)
     ends = tensors_behind(model, endpoints)
     marked = (problem.producer[b] for b, name in enumerate(problem.names) if name in ends)
-    written_out = {original.nodes[node].op for node in wholes.values()}
+    written_out = {node.op for step in editor.steps for node in step.removed}
     return Study(
-        original,
         model,
-        wholes,
+        editor.history(),
         sizes,
         tensors,
         problem,
@@ -150,15 +156,6 @@ def _notes(
         yield "on a CPU the runtime widens most float16 tensors, which the peaks leave out"
 
 
-def study_with_frontiers(
-    model: Model, options: SearchOptions, *, dims: Dims = None, inputs: Inputs = ()
-) -> Study:
-    """A study whose slow part is done, for a child process to hand back."""
-    study = study_model(model, options, dims=dims, inputs=inputs)
-    _ = study.planner
-    return study
-
-
 def unplanned_peak(model: Model, *, dims: Dims = None, inputs: Inputs = ()) -> Peak:
     """Quick, since it neither plans nor runs the model. Tensors of unknown size are left out."""
     require_plannable(model)
@@ -169,7 +166,7 @@ def unplanned_peak(model: Model, *, dims: Dims = None, inputs: Inputs = ()) -> P
     return explain_peak(problem, tuple(range(len(problem.tasks))))
 
 
-def carry_out(
+def plan_for_tensors(
     study: Study,
     strategy: Strategy = "graphwright",
     tensor_budget: int | None = None,
@@ -184,7 +181,7 @@ def carry_out(
     if tensor_budget is not None and outcome.plan.peak > tensor_budget:
         raise over_budget(study, tensor_budget, explain_peak(study.problem, outcome.plan.schedule))
     result = result_of(study, strategy, outcome, anchors=anchors)
-    return replace(result, tensor_budget_bytes=tensor_budget, steps=tuple(steps or ()))
+    return replace(result, tensor_budget_bytes=tensor_budget, search_steps=tuple(steps or ()))
 
 
 def search(
@@ -204,18 +201,22 @@ def result_of(
 ) -> RecomputeResult:
     problem, model, plan = study.problem, study.model, outcome.plan
     peak = explain_peak(problem, plan.schedule)
-    exported = export(model, problem, plan.schedule)
+    editor = Editor(study.original)
+    editor.extend(study.history)
+    exported = export(editor, problem, plan.schedule)
     require_none(check_schedule(problem, plan.schedule, plan.peak), "the plan")
     faults = check_recomputed(
         model, exported.model, exported.originals, study.tensors.of, plan.peak
     )
     require_none(faults, "the recomputed model")
     before = live_bytes(problem, range(len(problem.tasks)))
-    planned = anchored(exported.model, exported.originals) if anchors else exported.model
+    if anchors:
+        add_anchors(editor, exported.originals)
     arena = best_arena(problem, plan)
+    attach_settings(editor, Settings(PLANNED, arena.shape))
     return RecomputeResult(
-        original=study.original,
-        model=with_settings(planned, Settings(PLANNED, arena.shape)),
+        model=editor.model(),
+        history=editor.history(),
         strategy=strategy,
         peak_before_bytes=max(before, default=0),
         peak=peak,
@@ -224,7 +225,6 @@ def result_of(
         flops=problem.flops,
         added_flops=plan.added_flops,
         copies=exported.originals,
-        wholes=study.wholes,
         checkpoints=_checkpoints(exported),
         frontier=tuple(Tradeoff(p.peak, p.added_flops, len(p.copies)) for p in outcome.frontier),
         live_before=tuple(zip((task.node for task in problem.tasks), before, strict=True)),
@@ -243,7 +243,7 @@ def over_budget(study: Study, budget: int, lowest: Peak, message: str = "") -> B
         f"is {format_bytes(lowest.bytes)} ({lowest.bytes} bytes), {lowest.describe()}"
     )
     node = lowest.node
-    error.address = None if node is None else study.original.address(study.wholes.get(node, node))
+    error.address = None if node is None else study.history.address(node)
     error.budget, error.lowest, error.least_bytes = budget, lowest, lowest.bytes
     return error
 

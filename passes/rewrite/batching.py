@@ -8,14 +8,16 @@ from collections.abc import Callable
 
 from graphwright.core.model import Node
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.index import Editor
+from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Proposal, Replace
 
 WIDE = 64
 """A node with more inputs or outputs than this is costly to copy or to read."""
 
 
-def batched(first: Replace, editor: Editor, propose: Callable[[Node], Proposal]) -> Replace | None:
+def batched(
+    first: Replace, editor: IndexedEditor, propose: Callable[[Node], Proposal]
+) -> Replace | None:
     """`propose` gives the same rule's answer for another node."""
     readers = (node for name in first.values for node in editor.readers(name).values())
     wide = next((node for node in readers if len(node.inputs) > WIDE), None)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from graphwright.core import dtypes
-from graphwright.core.history import Rewrite
+from graphwright.core.history import Edit
 from graphwright.core.model import MAIN, DeclaredShape, Graph, GraphId, Model, Node, Port
 from graphwright.core.order import nested_graphs
 from graphwright.core.shapes.dims import Dim, is_unknown, nominal
@@ -26,12 +26,12 @@ _FIRST_TYPES = dtypes.NATIVE | {dtypes.STRING}
 Facts = Mapping[str, Fact]
 
 
-def update_declarations(model: Model, facts: Facts, *, fill_in: bool) -> Rewrite | None:
+def update_declarations(model: Model, facts: Facts, *, fill_in: bool) -> Edit | None:
     """Drops the notes that are proved false. With `fill_in`, completes the outputs' shapes."""
     return _as_step(model, _without_false_notes(model, facts, fill_in=fill_in))
 
 
-def declare_result(model: Model, facts: Facts) -> Rewrite | None:
+def declare_result(model: Model, facts: Facts) -> Edit | None:
     """For a rewritten model: also corrects its outputs, and tells axes of one name apart."""
     graphs = _without_false_notes(model, facts, fill_in=False)
     for graph in _outside_functions(model):
@@ -40,14 +40,14 @@ def declare_result(model: Model, facts: Facts) -> Rewrite | None:
     return _as_step(model, _with_names_apart(model.changed(graphs=graphs), facts))
 
 
-def _as_step(model: Model, graphs: Mapping[GraphId, Graph]) -> Rewrite | None:
+def _as_step(model: Model, graphs: Mapping[GraphId, Graph]) -> Edit | None:
     frames: dict[GraphId, Graph | None] = {
         old.id: new
         for old in model.graphs.values()
         if (new := graphs[old.id]).value_info != old.value_info or new.outputs != old.outputs
     }
     why = "The shapes that the file declares are brought in line with the proved ones."
-    return Rewrite(UPDATE_DECLARATIONS, why, frames=frames) if frames else None
+    return Edit(UPDATE_DECLARATIONS, why, frames=frames) if frames else None
 
 
 def _fact(facts: Facts, port: Port) -> Fact:

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from graphwright.core.history import Rewrite, Stored
+from graphwright.core.history import Edit, Stored
 from graphwright.core.model import Graph, GraphId, Node, NodeId
 from graphwright.core.shapes.fact import Fact, best_of, contradict
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.index import Editor
+from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline, Unlock
 
 
 class Draft:
-    def __init__(self, editor: Editor) -> None:
+    def __init__(self, editor: IndexedEditor) -> None:
         self.editor = editor
         self.removed: dict[NodeId, Node] = {}
         self.added: dict[NodeId, Node] = {}
@@ -182,8 +182,8 @@ class Draft:
         if name in protection.variables:
             raise Decline(f"training or the model's own notes rely on {name}")
 
-    def finish(self, rule: str, why: str) -> Rewrite:
-        return Rewrite(
+    def finish(self, rule: str, why: str) -> Edit:
+        return Edit(
             rule,
             why,
             tuple(self.removed.values()),

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from graphwright.core.editor import Editor
 from graphwright.core.errors import GraphwrightError
-from graphwright.core.history import Contents, Rewrite
+from graphwright.core.history import Edit
 from graphwright.core.model import MAIN, Model, Node, NodeId
-from graphwright.core.names import Namer
 from graphwright.core.progress import report_progress
 from graphwright.core.shapes.call import UnprovedError
 from graphwright.core.shapes.fact import Fact
@@ -20,7 +20,7 @@ from graphwright.passes.rewrite import guards
 from graphwright.passes.rewrite.batching import batched
 from graphwright.passes.rewrite.budget import Budget, OverdrawnError
 from graphwright.passes.rewrite.draft import Draft
-from graphwright.passes.rewrite.index import Editor
+from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.inlining import draft_inlining
 from graphwright.passes.rewrite.loops import Link, LoopWatch
 from graphwright.passes.rewrite.proposal import (
@@ -48,7 +48,7 @@ Place = tuple[str, str]
 EVERYWHERE = ""
 
 
-def place_of(step: Rewrite) -> Place:
+def place_of(step: Edit) -> Place:
     replaced = (name for node in step.removed for name in node.outputs if name)
     return step.rule, next(replaced, step.dropped[0] if step.dropped else EVERYWHERE)
 
@@ -82,51 +82,51 @@ class StepLimitError(Exception):
 
 @dataclass
 class Engine:
+    editor: Editor
     rules: Sequence[Rule]
     budget: Budget
     target: Target | None = None
     max_steps: int | None = None
     withheld: Mapping[Place, str] = field(default_factory=dict)
     """Steps that must not be made, each with the reason."""
-    steps: list[Rewrite] = field(default_factory=list)
     facts_of_steps: list[Mapping[str, Fact]] = field(default_factory=list)
     near_misses: dict[tuple[str, NodeId | None], NearMiss] = field(default_factory=dict)
     loops: LoopWatch = field(default_factory=LoopWatch)
     facts: Mapping[str, Fact] = field(default_factory=dict)
     """What the last round knew."""
 
-    def run(self, contents: Contents, model: Model, protection: Protection, namer: Namer) -> Model:
-        """`model` is `contents` put together; `contents` is rewritten in place."""
+    @property
+    def steps(self) -> Sequence[Edit]:
+        return self.editor.steps
+
+    def run(self, protection: Protection) -> None:
         while self.rules:
             steps_before = len(self.steps)
             self.near_misses.clear()
-            editor = Editor(contents, model, protection, namer)
-            _Round(self, editor, model).run()
-            self.facts = editor.facts
+            indexed = IndexedEditor(self.editor, protection)
+            _Round(self, indexed, self.editor.model()).run()
+            self.facts = indexed.facts
             if len(self.steps) == steps_before:
                 break
-            model = contents.model()
-        return model
 
-    def record(self, step: Rewrite, facts: Mapping[str, Fact]) -> None:
-        """Call it before the step is applied. `facts` are what it is based on."""
+    def admit_step(self, facts: Mapping[str, Fact]) -> None:
+        """Call it before a step is applied, with the facts that the step is based on."""
         if self.max_steps is not None and len(self.steps) >= self.max_steps:
             raise StepLimitError
-        self.steps.append(step)
         self.facts_of_steps.append(facts)
-        if len(self.steps) % _PROGRESS_EVERY == 1:
-            report_progress("Rewriting", len(self.steps))
+        if len(self.steps) % _PROGRESS_EVERY == 0:
+            report_progress("Rewriting", len(self.steps) + 1)
 
 
 @dataclass(frozen=True, slots=True)
 class _Accepted:
-    step: Rewrite
+    step: Edit
     draft: Draft
     link: Link | None
 
 
 class _Round:
-    def __init__(self, engine: Engine, editor: Editor, model: Model) -> None:
+    def __init__(self, engine: Engine, editor: IndexedEditor, model: Model) -> None:
         self._engine = engine
         self._editor = editor
         self._view = GraphView(editor, engine.budget, engine.target)
@@ -225,7 +225,7 @@ class _Round:
             draft.abandon()
             raise
 
-    def _require_not_withheld(self, step: Rewrite) -> None:
+    def _require_not_withheld(self, step: Edit) -> None:
         withheld = self._engine.withheld
         if reason := withheld.get(place_of(step)) or withheld.get((step.rule, EVERYWHERE)):
             raise Decline(reason)
@@ -257,7 +257,7 @@ class _Round:
 
     def _commit(self, accepted: _Accepted) -> None:
         editor, step, facts = self._editor, accepted.step, accepted.draft.facts
-        self._engine.record(step, editor.facts)
+        self._engine.admit_step(editor.facts)
         if accepted.link:
             self._engine.loops.remember(accepted.link, step)
         refined = [name for name, fact in facts.items() if fact is not editor.fact(name)]
@@ -274,7 +274,7 @@ class _Round:
             self._stale.update(readers)
             self._work.add(readers.values())
 
-    def _neighbours(self, step: Rewrite) -> Iterator[Node]:
+    def _neighbours(self, step: Edit) -> Iterator[Node]:
         editor = self._editor
         yield from (*step.added, *step.rewired)
         for name in (*step.stored, *(name for node in step.added for name in node.outputs)):

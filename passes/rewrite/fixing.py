@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from graphwright.core.errors import InputError
-from graphwright.core.history import Rewrite
+from graphwright.core.history import Edit
 from graphwright.core.model import MAIN, Graph, GraphId, Model, Port
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import input_dims
@@ -15,7 +15,7 @@ FIX_DIMENSIONS = "fix-dimensions"
 
 def fix_inputs(
     model: Model, symbols: Mapping[str, int], shapes: Mapping[str, Sequence[int]]
-) -> Rewrite | None:
+) -> Edit | None:
     """`symbols` are named as in `input_dims`; `shapes` serves inputs that declare no rank."""
     named, inputs, changes = input_dims(model), [], []
     for port in model.graph.inputs:
@@ -30,7 +30,7 @@ def fix_inputs(
     if not changes:
         return None
     frames: dict[GraphId, Graph | None] = {MAIN: replace(model.graph, inputs=tuple(inputs))}
-    return Rewrite(FIX_DIMENSIONS, f"As asked, {'; '.join(changes)}.", frames=frames)
+    return Edit(FIX_DIMENSIONS, f"As asked, {'; '.join(changes)}.", frames=frames)
 
 
 def _require_default_fits(model: Model, port: Port) -> None:

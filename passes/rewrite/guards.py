@@ -5,7 +5,7 @@ from graphwright.core.operators import RANDOM, RESHAPING
 from graphwright.core.targets import Target
 from graphwright.passes.rewrite.budget import Budget, node_bytes
 from graphwright.passes.rewrite.draft import Draft
-from graphwright.passes.rewrite.index import Editor
+from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline, Replace, Unlock
 from graphwright.passes.rewrite.protection import boundaries_above
 from graphwright.passes.rewrite.rule import CUSTOM_SET, Rule
@@ -57,7 +57,7 @@ def require_same_randomness(draft: Draft) -> None:
         raise Decline("it would drop a random operator")
 
 
-def is_random(node: Node, editor: Editor) -> bool:
+def is_random(node: Node, editor: IndexedEditor) -> bool:
     if node.op == "Dropout":
         return bool(node.input(2)) and editor.fact(node.inputs[2]).values != (0,)
     return node.op in RANDOM
@@ -117,7 +117,7 @@ def require_protected_survive(draft: Draft) -> None:
 class Boundary:
     """Compares the boundary tensors that a value depends on, before a rewrite and after it."""
 
-    def __init__(self, model: Model, editor: Editor) -> None:
+    def __init__(self, model: Model, editor: IndexedEditor) -> None:
         self._upstream = editor.protection.upstream
         self._tensors = editor.protection.boundary
         self._above = boundaries_above(model, self._tensors)

@@ -10,9 +10,9 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from graphwright.core.history import Contents, Rewrite
-from graphwright.core.model import MAIN, Graph, GraphId, Model, Node, NodeId
-from graphwright.core.names import Namer
+from graphwright.core.editor import Editor
+from graphwright.core.history import Edit
+from graphwright.core.model import MAIN, Graph, GraphId, Node, NodeId
 from graphwright.core.operators import COMMUTATIVE, is_too_new
 from graphwright.core.order import running_order
 from graphwright.core.shapes.dims import Dim, Expr, nominal, symbol
@@ -27,20 +27,18 @@ Nodes = dict[NodeId, Node]
 _NOBODY: Nodes = {}
 
 
-class Editor:
+class IndexedEditor:
+    """An `Editor`, with the indexes and facts that rules need at hand."""
+
     def __init__(
-        self,
-        contents: Contents,
-        model: Model,
-        protection: Protection,
-        namer: Namer,
-        inference: Inference | None = None,
+        self, editor: Editor, protection: Protection, inference: Inference | None = None
     ) -> None:
-        """`model` is `contents` put together."""
+        model, contents = editor.model(), editor.contents
+        self._editor = editor
         self.contents = contents
         self.nodes = contents.nodes
         self.protection = protection
-        self.namer = namer
+        self.namer = editor.names
         self.inference = inference or Inference.settled(model, protection.variables)
         self.inference.graphs = contents.frames
         self.facts = self.inference.facts
@@ -164,7 +162,7 @@ class Editor:
 
     # Writing
 
-    def apply(self, step: Rewrite, facts: Mapping[str, Fact]) -> None:
+    def apply(self, step: Edit, facts: Mapping[str, Fact]) -> None:
         """`facts` describe the tensors that the step defines."""
         floor = min((self.rank[node.id] for node in step.removed), default=0)
         for node in (*step.removed, *(self.nodes[node.id] for node in step.rewired)):
@@ -180,7 +178,7 @@ class Editor:
             elif graph_id not in self.members:
                 self._open(frame)
                 self.inference.opsets[graph_id] = self.inference.opsets[step.removed[0].graph]
-        self.contents.apply(step)
+        self._editor.apply(step)
         self.facts.update(facts)
         for name, (graph_id, tensor) in step.stored.items():
             self._store(name, graph_id, tensor)

@@ -7,10 +7,10 @@ When a rule meets the same small pattern twice along one such line, it is going 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from graphwright.core.history import Rewrite
+from graphwright.core.history import Edit
 from graphwright.core.model import Node, NodeId
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.index import Editor
+from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline
 
 _SUSPICIOUS_LENGTH = 2
@@ -45,7 +45,7 @@ class LoopWatch:
         self._links: dict[NodeId, Link] = {}
         self.found: dict[frozenset[str], Loop] = {}
 
-    def link(self, rule: str, root: Node, editor: Editor, steps: Sequence[Rewrite]) -> Link:
+    def link(self, rule: str, root: Node, editor: IndexedEditor, steps: Sequence[Edit]) -> Link:
         """The next link of the root's line. It declines one that would close a loop."""
         last = self._links.get(root.id)
         length = last.length + 1 if last else 1
@@ -60,10 +60,10 @@ class LoopWatch:
             earlier = earlier.earlier
         return Link(rule, pattern, len(steps), length, last)
 
-    def remember(self, link: Link, step: Rewrite) -> None:
+    def remember(self, link: Link, step: Edit) -> None:
         self._links.update((node.id, link) for node in step.added)
 
-    def _pattern(self, node: Node, editor: Editor, depth: int = _PATTERN_DEPTH) -> Hashable:
+    def _pattern(self, node: Node, editor: IndexedEditor, depth: int = _PATTERN_DEPTH) -> Hashable:
         """The node with the made nodes above it, free of the names that rules invent."""
         inputs: list[Hashable] = []
         for name in node.inputs:
@@ -78,7 +78,7 @@ class LoopWatch:
         return node.op, frozenset(settings), tuple(inputs)
 
 
-def _rules_at_work(steps: Sequence[Rewrite]) -> tuple[str, ...]:
+def _rules_at_work(steps: Sequence[Edit]) -> tuple[str, ...]:
     """The first step's rule, and those that went on to change what it made."""
     rules = {steps[0].rule: None}
     made = {node.id for node in steps[0].added}

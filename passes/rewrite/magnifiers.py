@@ -8,7 +8,7 @@ from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
 from graphwright.core.model import Node
 from graphwright.core.operators import COMPARISONS, RESHAPING, family
-from graphwright.passes.rewrite.index import Editor
+from graphwright.passes.rewrite.index import IndexedEditor
 
 _BLIND = family("EyeLike IsInf IsNaN RandomNormalLike RandomUniformLike SequenceLength Shape Size")
 _LAYERS = family("Conv ConvTranspose Einsum GRU Gemm LSTM MatMul RNN")
@@ -40,7 +40,7 @@ _MASKING = -1e4
 _MAX_DEPTH = 6
 
 
-def ends_change(editor: Editor, node: Node, name: str) -> bool:
+def ends_change(editor: IndexedEditor, node: Node, name: str) -> bool:
     """Whether the node ignores the tensor's digits, or is a wide layer."""
     if node.op in _LAYERS:
         sizes = [editor.fact(other).size for other in node.inputs[:2] if other != name]
@@ -51,7 +51,7 @@ def ends_change(editor: Editor, node: Node, name: str) -> bool:
     return node.op in _BLIND or node.op == "Attention" or is_only_a_type
 
 
-def rounding_factor(editor: Editor, node: Node, name: str) -> float:
+def rounding_factor(editor: IndexedEditor, node: Node, name: str) -> float:
     """Infinite at a step or a pole. It is 0 where only those can still matter."""
     if _is_step(editor, node, name) or _is_pole(editor, node, name) or node.op in _PERIODIC:
         return math.inf
@@ -62,7 +62,7 @@ def rounding_factor(editor: Editor, node: Node, name: str) -> float:
     return 0 if node.op in _RESCALING else 1
 
 
-def zero_sign_factor(editor: Editor, node: Node, name: str) -> float:
+def zero_sign_factor(editor: IndexedEditor, node: Node, name: str) -> float:
     """Infinite where -0 and 0 give different values, as they do in 1/x."""
     if node.op == "Pow":
         shows = _may_be_negative_power(editor, node, name)
@@ -73,13 +73,13 @@ def zero_sign_factor(editor: Editor, node: Node, name: str) -> float:
     return math.inf if shows else 1
 
 
-def _may_be_negative_power(editor: Editor, node: Node, base: str) -> bool:
+def _may_be_negative_power(editor: IndexedEditor, node: Node, base: str) -> bool:
     exponents = _values(editor, node.inputs[1])
     is_negative = exponents is None or exponents.min() < 0
     return is_negative and _is_pole(editor, node, base)
 
 
-def _is_step(editor: Editor, node: Node, name: str) -> bool:
+def _is_step(editor: IndexedEditor, node: Node, name: str) -> bool:
     result = editor.fact(node.outputs[0]).dtype
     if node.op in _CASTS:
         source = editor.fact(name).dtype
@@ -91,7 +91,7 @@ def _is_step(editor: Editor, node: Node, name: str) -> bool:
     return node.op in _STEPS or gives_indices or (node.op in _SAMPLING and name in node.inputs[1:])
 
 
-def _is_pole(editor: Editor, node: Node, name: str) -> bool:
+def _is_pole(editor: IndexedEditor, node: Node, name: str) -> bool:
     """Whether the node is infinitely steep somewhere that the tensor may come close to."""
     if node.op == "Pow" and name == node.inputs[0]:
         exponents = _values(editor, node.inputs[1])
@@ -101,7 +101,7 @@ def _is_pole(editor: Editor, node: Node, name: str) -> bool:
     return node.op in _POLE_AT_ONE or (is_steep and not _is_clear_of_zero(editor, name))
 
 
-def _is_clear_of_zero(editor: Editor, name: str, depth: int = _MAX_DEPTH) -> bool:
+def _is_clear_of_zero(editor: IndexedEditor, name: str, depth: int = _MAX_DEPTH) -> bool:
     """Whether it is a norm, an exponential or well above 0. Recursion is bounded by `depth`."""
     if (values := _values(editor, name)) is not None:
         return bool(values.min() >= _CLEAR_OF_ZERO)
@@ -128,13 +128,13 @@ def _is_clear_of_zero(editor: Editor, name: str, depth: int = _MAX_DEPTH) -> boo
     return node.op in _POSITIVE
 
 
-def _is_scaled_norm(editor: Editor, node: Node, depth: int) -> bool:
+def _is_scaled_norm(editor: IndexedEditor, node: Node, depth: int) -> bool:
     factors = _values(editor, node.inputs[1])
     is_positive = factors is not None and factors.min() > 0
     return is_positive and _is_clear_of_zero(editor, node.inputs[0], depth - 1)
 
 
-def _is_never_negative(editor: Editor, name: str) -> bool:
+def _is_never_negative(editor: IndexedEditor, name: str) -> bool:
     if (values := _values(editor, name)) is not None:
         return bool(values.min() >= 0)
     node = editor.producers.get(name)
@@ -146,7 +146,7 @@ def _is_never_negative(editor: Editor, name: str) -> bool:
     return node.op == "Abs" or (node.op == "Mul" and node.inputs[0] == node.inputs[1])
 
 
-def _constant_factors(editor: Editor, node: Node, name: str) -> Array | None:
+def _constant_factors(editor: IndexedEditor, node: Node, name: str) -> Array | None:
     """A shift counts as a factor: taking it away leaves the error of a number of its size."""
     if node.op == "BatchNormalization":
         gain, mean, variance = (_values(editor, node.inputs[index]) for index in (1, 3, 4))
@@ -165,7 +165,7 @@ def _constant_factors(editor: Editor, node: Node, name: str) -> Array | None:
     return None if is_mask else np.maximum(1, np.abs(values))
 
 
-def _values(editor: Editor, name: str) -> Array | None:
+def _values(editor: IndexedEditor, name: str) -> Array | None:
     """A numeric constant of modest size, as float64."""
     tensor = editor.fact(name).constant
     if tensor is None or tensor.dtype not in dtypes.NATIVE or not 0 < tensor.size <= _MAX_READ:

@@ -1,22 +1,22 @@
-"""`graphwright.optimize`: rewrite a model to a fixed point, and run it against the original."""
+"""The `optimize` pass: rewrite a model to a fixed point, and check every step and the whole."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
 from graphwright.core.history import History
-from graphwright.core.io.load import Source, load
-from graphwright.core.io.save import ExternalData, file_bytes
+from graphwright.core.io.load import TEXT_SUFFIX
+from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.targets import TargetSource, load_target
 from graphwright.core.units import parse_bytes
-from graphwright.passes.driver import write_verified
+from graphwright.passes.contract import Pass, Result, Verdict, WithdrawnError, target_option
+from graphwright.passes.options import always, option
 from graphwright.passes.rewrite.engine import NearMiss
 from graphwright.passes.rewrite.protection import has_recomputation
 from graphwright.passes.rewrite.rule import Rule, RuleInfo
@@ -29,196 +29,160 @@ from graphwright.passes.rewrite.selection import (
 )
 from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE, FUNCTIONS, HINTS, PREPARING
 from graphwright.passes.validation.check import StepCheck
-from graphwright.passes.validation.withholding import Validated, Validator
+from graphwright.passes.validation.withholding import Validator
 from graphwright.runtime.compare.models import compare_models, first_failing
-from graphwright.runtime.compare.verification import Verification
-from graphwright.runtime.inputs.sizes import Dims, Shapes, given_sizes
-from graphwright.runtime.inputs.supplied import Inputs, read_inputs
-
-Item = TypeVar("Item")
-FilePath = str | os.PathLike[str]
+from graphwright.runtime.compare.verification import StepCoverage, Verification
+from graphwright.runtime.inputs.sizes import given_sizes
+from graphwright.runtime.inputs.supplied import read_inputs
 
 
-@dataclass(frozen=True, repr=False)
-class Optimized:
-    model: Model
-    history: History
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Optimized(Result):
     near_misses: Sequence[NearMiss]
     """Patterns in `model` that a rule found and left, each with the reason."""
-    warnings: Sequence[str]
-    verification: Verification
     rules: Mapping[str, RuleInfo]
     """By name, for every step and near miss."""
     bytes_before: int
     checks: Sequence[StepCheck]
     """Each step's own check, in the order of the history. There are none without `verify`."""
+    culprit: str = ""
+    """Names the step that made the result wrong, if it is."""
 
     @property
-    def nodes_before(self) -> int:
-        return self.history.original.node_count
+    def warnings(self) -> Sequence[str]:
+        return self.notes
 
     @property
-    def nodes_after(self) -> int:
-        return self.model.node_count
-
-    @property
-    def verified(self) -> bool:
-        return self.verification.equal
-
-    def __repr__(self) -> str:
-        change = f"{self.nodes_before} to {self.nodes_after} nodes in {len(self.history)} steps"
-        return f"<Optimized from {change}, {self.verification.status}>"
+    def verdict(self) -> Verdict:
+        found = super().verdict
+        return replace(found, summary="; ".join(filter(None, (found.summary, self.culprit))))
 
     def to_json(self) -> dict[str, Any]:
-        steps = self.history.to_json()
-        for step, check in zip_longest(steps, self.checks):
+        common = super().to_json()
+        for step, check in zip_longest(common["steps"], self.checks):
             step["check"] = check and check.to_json()
-        return {
-            "nodes_before": self.nodes_before,
-            "nodes_after": self.nodes_after,
+        return common | {
             "bytes_before": self.bytes_before,
             "bytes_after": file_bytes(self.model),
             "opset": self.model.opset,
-            "verified": self.verified,
-            "verification": self.verification.to_json(),
             "counts": dict(self.history.counts),
-            "steps": steps,
-            "near_misses": [miss.to_json(self.history.original) for miss in self.near_misses],
+            "near_misses": [miss.to_json(self.original) for miss in self.near_misses],
             "warnings": list(self.warnings),
         }
 
 
-def optimize(
-    model: Source,
-    output: FilePath | None = None,
-    *,
-    opset: int | None = None,
-    target: TargetSource | None = None,
-    only: Iterable[str] = (),
-    skip: Iterable[str] = (),
-    enable: Iterable[str] = (),
-    rules: Iterable[RuleSource] = (),
-    inline_functions: bool = False,
-    keep: Iterable[str] = (),
-    boundary: Iterable[str] = (),
-    stop_after: int | None = None,
-    max_growth: int | float | str | None = None,
-    dims: Dims = None,
-    shapes: Shapes = None,
-    inputs: Inputs = (),
-    verify: bool = True,
-    require_verified: bool = False,
-    external_data: ExternalData = "auto",
-    report: FilePath | None = None,
-) -> Optimized:
-    """Rewrite a model until no rule applies, verify the result, and write it to `output`.
+@dataclass(frozen=True, kw_only=True)
+class Optimize(Pass[Optimized]):
+    """Rewrite a model until no rule applies, and verify the result.
 
-    `only`, `skip` and `enable` name rules or sets of rules; `rules` adds your own. A `keep`
-    tensor survives under its name, and nothing upstream of a `boundary` tensor is rewritten.
-    `dims` and `shapes` fix axes in the result. `max_growth` is in bytes, or as "20MiB" or
-    "unlimited". Each step is checked alone, and the whole result is run against the original.
-    A difference in either raises CheckError, which names the step.
+    Each step is checked alone, and the whole result is run against the original. A difference in
+    either is an error that names the step. Sizes that are given are fixed in the result.
     """
-    every = gather_rules(BUILT_IN, _several(rules))
-    enabled = [*_several(enable), *([FUNCTIONS] if inline_functions else [])]
-    wants_fused = opset is not None or target is not None
-    named = _several(only)
-    chosen = _chosen_rules(every, named, _several(skip), enabled, wants_fused=wants_fused)
-    may_refuse_empty = wants_fused or (None if named or enabled else False)
-    original = load(model)
-    original.require_onnx("optimize")
-    original.require_unchanged_files()
-    if not original.graph.outputs:
-        raise InputError(f"{original.name} has no outputs, so nothing of it would be left")
-    if stop_after is not None and stop_after < 0:
-        raise InputError("--stop-after takes a number of steps from 0")
-    if report is not None:
-        _require_separate_report(report, model, original, output)
-    read_inputs(original, inputs)  # A wrong file is reported before the work, not after it.
-    sizes = given_sizes(original, dims, shapes)
-    settings = Settings(
-        opset=opset,
-        target=None if target is None else load_target(target),
-        keep=_several(keep),
-        boundary=_several(boundary),
-        stop_after=stop_after,
-        max_growth=_growth_bytes(max_growth),
-        symbols=sizes.symbols,
-        shapes=sizes.shapes,
+
+    opset: int | None = option(None, "Raise the opset first, for more fusions.", metavar="N")
+    target: TargetSource | None = target_option()
+    only: Iterable[str] = option((), "Run only these rules or sets.", metavar="RULE")
+    skip: Iterable[str] = option((), "Leave out a rule or a set.", metavar="RULE")
+    enable: Iterable[str] = option((), "Add one that is off by default.", metavar="RULE")
+    rules: Iterable[RuleSource] = option(
+        (), "Add the rules in a Python or .onnxtxt file.", metavar="FILE.py", reads=always
     )
-    bytes_before = file_bytes(original)
-    given: dict[str, Any] = {"dims": dims, "shapes": shapes, "inputs": inputs}
+    inline_functions: bool = option(False, "Replace local functions by their nodes.")
+    keep: Sequence[str] = option((), "It survives under its name.", metavar="TENSOR")
+    boundary: Sequence[str] = option((), "Rewrite nothing upstream of it.", metavar="TENSOR")
+    stop_after: int | None = option(None, "Stop after N steps.", metavar="N")
+    max_growth: int | float | str | None = option(
+        None,
+        "How much the file may grow, as 20MiB or unlimited. The default is 10% and 1 MiB.",
+        metavar="SIZE",
+    )
 
-    def write(made: Validated) -> Verification:
-        def write_report(verification: Verification) -> None:
-            if report is not None:
-                from graphwright.views.reporting import write_report
+    @property
+    def runs_python(self) -> bool:
+        return any(isinstance(r, Rule) or Path(r).suffix.lower() != TEXT_SUFFIX for r in self.rules)
 
-                after, steps = made.done.model, made.done.history.played
-                write_report(
-                    report, original, after, verification=verification, steps=steps, **given
-                )
+    def validate(self) -> None:
+        super().validate()
+        if self.stop_after is not None and self.stop_after < 0:
+            raise InputError("--stop-after takes a number of steps from 0")
+        self._chosen(gather_rules(BUILT_IN, self.rules))
+        self._settings()
 
-        return write_verified(
-            original,
-            made.done.model,
-            output,
-            verify=verify,
-            require_verified=require_verified,
-            external_data=external_data,
-            compare=partial(_compare, made, may_refuse_empty=may_refuse_empty),
-            explain=partial(_blame, made),
-            before_renaming=write_report,
-            **given,
+    def run(self, model: Model) -> Optimized:
+        return self._rewritten(model, whole_model_runs=True)
+
+    def check(self, result: Optimized, written: Model) -> Optimized:
+        """The whole model is run even after a wrong step, since that may give a counterexample."""
+        is_hand_picked = bool(self.only or self.enable or self.inline_functions)
+        may_refuse_empty = self._is_for_a_device or (None if is_hand_picked else False)
+        found = compare_models(
+            result.original, written, may_refuse_empty=may_refuse_empty, **self.sizes
+        )
+        statuses = [check.status for check in result.checks]
+        wrong = statuses.index("wrong") + 1 if "wrong" in statuses else None
+        if wrong and found.status != "different":
+            detail = result.checks[wrong - 1].detail
+            found = Verification("different", f"in a step that was checked alone, {detail}")
+        if found.status == "different":
+            return replace(result, verification=found, culprit=blame(result.history, found, wrong))
+        if "unchecked" in statuses and not found.equal:
+            withdrawn = WithdrawnError("some steps were left to a whole run, which settled nothing")
+            withdrawn.result = self._rewritten(result.original, whole_model_runs=False)
+            raise withdrawn
+        coverage = StepCoverage(statuses.count("checked"), len(statuses)) if statuses else None
+        return replace(result, verification=replace(found, steps=coverage))
+
+    @property
+    def _is_for_a_device(self) -> bool:
+        return self.opset is not None or self.target is not None
+
+    def _chosen(self, every: Sequence[Rule]) -> list[Rule]:
+        enable = [*self.enable, *([FUNCTIONS] if self.inline_functions else [])]
+        further = FOR_A_DEVICE if self._is_for_a_device else ()
+        chosen = select_rules(every, self.only, self.skip, enable, also_default=further)
+        return chosen if self.only else with_dormant(every, chosen, self.skip, HINTS)
+
+    def _settings(self) -> Settings:
+        growth = self.max_growth
+        if isinstance(growth, str):
+            growth = math.inf if growth.strip().lower() == "unlimited" else parse_bytes(growth)
+        return Settings(
+            opset=self.opset,
+            target=None if self.target is None else load_target(self.target),
+            keep=self.keep,
+            boundary=self.boundary,
+            stop_after=self.stop_after,
+            max_growth=growth,
         )
 
-    validator = Validator(original, chosen, settings)
-    if verify:
-        made = validator.rewrite(whole_model_runs=True)
-    else:
-        made = Validated(rewrite(original, chosen, settings), checks=())
-    try:
-        verification = write(made)
-    except _NoWholeRunError:
-        made = validator.rewrite(whole_model_runs=False)
-        verification = write(made)
-    done = made.done
-    result = done.model
-    if output is not None and any(not file.is_unchanged() for file in original.files):
-        result = load(output)  # The weights that it referred to have just been replaced.
-    infos = {rule.name: rule for rule in (*PREPARING, *(rule.info for rule in every))}
-    warnings = _warnings(done, settings)
-    return Optimized(
-        result,
-        done.history,
-        done.near_misses,
-        warnings,
-        verification,
-        infos,
-        bytes_before,
-        made.checks,
-    )
+    def _rewritten(self, model: Model, *, whole_model_runs: bool) -> Optimized:
+        model.require_onnx("optimize")
+        if not model.graph.outputs:
+            raise InputError(f"{model.name} has no outputs, so nothing of it would be left")
+        read_inputs(model, self.inputs)  # A wrong file is reported before the work, not after it.
+        sizes = given_sizes(model, self.dims, self.shapes)
+        settings = replace(self._settings(), symbols=sizes.symbols, shapes=sizes.shapes)
+        every = gather_rules(BUILT_IN, self.rules)
+        chosen, checks = self._chosen(every), list[StepCheck]()
+        if self.verify:
+            made = Validator(model, chosen, settings).rewrite(whole_model_runs=whole_model_runs)
+            done, checks = made.done, list(made.checks)
+        else:
+            done = rewrite(model, chosen, settings)
+        return Optimized(
+            model=done.model,
+            history=done.history,
+            notes=_warnings(done, settings),
+            near_misses=done.near_misses,
+            rules={rule.name: rule for rule in (*PREPARING, *(rule.info for rule in every))},
+            bytes_before=file_bytes(model),
+            checks=checks,
+        )
 
 
-class _NoWholeRunError(Exception):
-    """Some steps were left to a run of the whole model, and it settled nothing."""
-
-
-def _compare(made: Validated, original: Model, result: Model, **options: Any) -> Verification:
-    """The whole model is run even after a wrong step, since that may give a counterexample."""
-    whole = compare_models(original, result, **options)
-    if whole.status == "different":
-        return whole
-    if number := made.first_wrong:
-        reason = f"in a step that was checked alone, {made.checks[number - 1].detail}"
-        return Verification("different", reason)
-    if made.needs_whole_run and not whole.equal:
-        raise _NoWholeRunError
-    return replace(whole, steps=made.coverage)
-
-
-def _blame(made: Validated, mismatch: Verification) -> str:
-    return blame(made.done.history, mismatch, made.first_wrong)
+def optimize_in(editor: Editor, **options: Any) -> None:
+    """Optimize as a part of another pass, whose own check then covers these steps too."""
+    editor.extend(Optimize(verify=False, **options).run(editor.model()).history)
 
 
 def blame(history: History, mismatch: Verification, number: int | None = None) -> str:
@@ -233,40 +197,6 @@ def blame(history: History, mismatch: Verification, number: int | None = None) -
 
 
 _PREPARING_NAMES = frozenset(rule.name for rule in PREPARING)
-
-
-def _several(given: Iterable[Item]) -> list[Item]:
-    """One name where a list is expected is that name, not its letters."""
-    return [given] if isinstance(given, str | os.PathLike | Rule) else list(given)  # type: ignore[list-item]
-
-
-def _growth_bytes(given: int | float | str | None) -> float | None:
-    if isinstance(given, str):
-        return math.inf if given.strip().lower() == "unlimited" else parse_bytes(given)
-    return given
-
-
-def _require_separate_report(
-    report: FilePath, source: Source, model: Model, output: FilePath | None
-) -> None:
-    taken: list[FilePath] = [file.path for file in model.files]
-    if isinstance(source, str | os.PathLike):
-        taken.append(source)  # A model in ONNX text does not list its file.
-    if output is not None:
-        taken += [output, f"{output}.data"]
-    if Path(report).expanduser().resolve() in {Path(p).expanduser().resolve() for p in taken}:
-        raise InputError("the report needs a file of its own, not the model's")
-
-
-def _chosen_rules(
-    every: Sequence[Rule], only: list[str], skip: list[str], enable: list[str], *, wants_fused: bool
-) -> list[Rule]:
-    chosen = select_rules(
-        every, only, skip, enable, also_default=FOR_A_DEVICE if wants_fused else ()
-    )
-    if only:
-        return chosen
-    return with_dormant(every, chosen, skip, HINTS)
 
 
 def _warnings(done: Rewritten, settings: Settings) -> list[str]:

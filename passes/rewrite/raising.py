@@ -6,13 +6,13 @@ from dataclasses import replace
 from onnx import helper
 
 from graphwright.core.errors import InputError
-from graphwright.core.history import Rewrite
+from graphwright.core.history import Edit
 from graphwright.core.model import Model
 from graphwright.core.operators import NEWEST_OPSETS
 from graphwright.core.shapes.call import UnprovedError
 from graphwright.passes.rewrite.adapters import adapted, needs_adapting
 from graphwright.passes.rewrite.draft import Draft
-from graphwright.passes.rewrite.index import Editor
+from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline, Replace, Value
 from graphwright.passes.rewrite.replacing import draft_replacement
 from graphwright.passes.rewrite.validity import FIRST_OPSET
@@ -50,7 +50,7 @@ def highest_opset(model: Model) -> tuple[int, str]:
     return max(model.opset, newest_runtime_opset()), "any model"
 
 
-def raise_opset(editor: Editor, wanted: int) -> Iterator[Rewrite]:
+def raise_opset(editor: IndexedEditor, wanted: int) -> Iterator[Edit]:
     """Applies each step after yielding it. Versions that change no node get no step."""
     reached = editor.contents.header.opset
     for opset in range(reached + 1, wanted + 1):
@@ -71,7 +71,7 @@ def raise_opset(editor: Editor, wanted: int) -> Iterator[Rewrite]:
         reached = opset
 
 
-def _conversions(editor: Editor, opset: int) -> Iterable[tuple[str, Value]]:
+def _conversions(editor: IndexedEditor, opset: int) -> Iterable[tuple[str, Value]]:
     for node in editor.nodes.values():
         if not node.is_standard or editor.opset(node.graph) >= opset:
             continue

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from graphwright.core.collector import collection_paused
-from graphwright.core.history import Contents, History, Rewrite
+from graphwright.core.editor import Editor
+from graphwright.core.history import Edit, History
 from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
-from graphwright.core.names import Namer
 from graphwright.core.progress import report_progress
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import Inference
@@ -17,7 +17,7 @@ from graphwright.passes.rewrite.budget import Budget, OverdrawnError
 from graphwright.passes.rewrite.declarations import declare_result, update_declarations
 from graphwright.passes.rewrite.engine import Engine, NearMiss, Place, StepLimitError
 from graphwright.passes.rewrite.fixing import fix_inputs
-from graphwright.passes.rewrite.index import Editor
+from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.loops import Loop
 from graphwright.passes.rewrite.protection import Protection, has_recomputation
 from graphwright.passes.rewrite.raising import raise_opset, require_reachable
@@ -71,33 +71,31 @@ class _Run:
     def __init__(
         self, model: Model, rules: Sequence[Rule], settings: Settings, budget: Budget
     ) -> None:
-        self._original = self._model = model
         self._settings = settings
-        self._contents = Contents(model)
+        self._editor = Editor(model)
         self._protection = Protection.of(model, settings.keep, settings.boundary)
-        defined = (name for graph in model.graphs.values() for name in graph.defined_names())
-        self._namer = Namer(defined)
         self._engine = Engine(
-            rules, budget, settings.target, settings.stop_after, settings.withheld
+            self._editor, rules, budget, settings.target, settings.stop_after, settings.withheld
         )
+
+    @property
+    def _model(self) -> Model:
+        return self._editor.model()
 
     def result(self) -> Rewritten:
         engine, is_complete = self._engine, True
         try:
             self._prepare()
             # Raising the opset may have made new nodes upstream of a boundary.
-            protection = Protection.of(self._model, self._settings.keep, self._settings.boundary)
-            self._model = engine.run(self._contents, self._model, protection, self._namer)
+            engine.run(Protection.of(self._model, self._settings.keep, self._settings.boundary))
             if engine.steps:
                 self._take(declare_result(self._model, engine.facts))
         except StepLimitError:
             engine.near_misses.clear()
-            self._model = self._contents.model() if engine.steps else self._original
             is_complete = False
-        history = History(self._original, tuple(engine.steps))
         misses, loops = tuple(engine.near_misses.values()), tuple(engine.loops.found.values())
         facts = tuple(engine.facts_of_steps)
-        return Rewritten(self._model, history, misses, loops, is_complete, facts)
+        return Rewritten(self._model, self._editor.history(), misses, loops, is_complete, facts)
 
     def _prepare(self) -> None:
         settings = self._settings
@@ -108,23 +106,21 @@ class _Run:
             self._take(self._true_declarations(self._model, fill_in=False))
         if settings.opset not in (None, self._model.opset):
             one_pass = Inference(self._model, variables=self._protection.variables)
-            editor = Editor(self._contents, self._model, self._protection, self._namer, one_pass)
-            for step in raise_opset(editor, settings.opset or 0):
-                self._engine.record(step, editor.facts)
-            self._model = self._contents.model()
+            indexed = IndexedEditor(self._editor, self._protection, one_pass)
+            for _ in raise_opset(indexed, settings.opset or 0):
+                self._engine.admit_step(indexed.facts)
 
-    def _with_true_declarations(self, fixed: Rewrite) -> Rewrite:
+    def _with_true_declarations(self, fixed: Edit) -> Edit:
         """In one step, since the new sizes may contradict what the file declares further on."""
         model = History(self._model, [fixed]).model_at(1)
         update = self._true_declarations(model, fill_in=True)
         return replace(fixed, frames={**fixed.frames, **update.frames}) if update else fixed
 
-    def _true_declarations(self, model: Model, *, fill_in: bool) -> Rewrite | None:
+    def _true_declarations(self, model: Model, *, fill_in: bool) -> Edit | None:
         facts = Inference.settled(model, self._protection.variables).facts
         return update_declarations(model, facts, fill_in=fill_in)
 
-    def _take(self, step: Rewrite | None) -> None:
+    def _take(self, step: Edit | None) -> None:
         if step:
-            self._engine.record(step, {})
-            self._contents.apply(step)
-            self._model = self._contents.model()
+            self._engine.admit_step({})
+            self._editor.apply(step)

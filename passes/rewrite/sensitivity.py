@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from graphwright.core import dtypes
-from graphwright.core.history import Rewrite
+from graphwright.core.history import Edit
 from graphwright.core.model import GraphId, Node
-from graphwright.passes.rewrite.index import Editor
+from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.magnifiers import ends_change, rounding_factor, zero_sign_factor
 from graphwright.passes.rewrite.proposal import Decline
 
@@ -22,7 +22,7 @@ MAX_MAGNIFICATION = 1000
 _MAX_PASSES = 8
 _EXACT_TYPES = dtypes.INTEGERS | {dtypes.BOOL, dtypes.STRING}
 
-Factor = Callable[[Editor, Node, str], float]
+Factor = Callable[[IndexedEditor, Node, str], float]
 """By how much a node magnifies a change in one of its inputs."""
 
 
@@ -39,7 +39,7 @@ class _Edge(NamedTuple):
 
 
 class Sensitivity:
-    def __init__(self, editor: Editor) -> None:
+    def __init__(self, editor: IndexedEditor) -> None:
         self._rounding = _Downstream(editor, rounding_factor)
         self._zero_sign = _Downstream(editor, zero_sign_factor)
 
@@ -56,7 +56,7 @@ class Sensitivity:
         if node := self._zero_sign.of(name).node:
             raise Decline(f"it may change the sign of a zero, which {_described(node)} would show")
 
-    def forget(self, step: Rewrite) -> None:
+    def forget(self, step: Edit) -> None:
         """Call it for each step that is applied."""
         for analysis in (self._rounding, self._zero_sign):
             analysis.forget(step)
@@ -69,7 +69,7 @@ def _described(node: Node) -> str:
 class _Downstream:
     """A backward data-flow analysis, solved on demand for the tensors below the one in question."""
 
-    def __init__(self, editor: Editor, factor: Factor) -> None:
+    def __init__(self, editor: IndexedEditor, factor: Factor) -> None:
         self._editor = editor
         self._factor = factor
         self._known: dict[str, Magnification] = {}
@@ -80,7 +80,7 @@ class _Downstream:
             self._solve(self._edges_below(name))
         return self._known[name]
 
-    def forget(self, step: Rewrite) -> None:
+    def forget(self, step: Edit) -> None:
         if step.frames:
             self._known.clear()
         pending = [n for node in (*step.removed, *step.added, *step.rewired) for n in node.inputs]

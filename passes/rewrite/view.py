@@ -13,7 +13,7 @@ from graphwright.core.shapes.layout import broadcast_shapes
 from graphwright.core.targets import Target
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.budget import Budget
-from graphwright.passes.rewrite.index import Editor
+from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline, Unlock
 from graphwright.passes.rewrite.sensitivity import Sensitivity
 from graphwright.passes.rewrite.validity import signature_of
@@ -28,7 +28,7 @@ class GraphView:
     `shape` and `rank` end the rule as "no match" where they are not known.
     """
 
-    def __init__(self, editor: Editor, budget: Budget, target: Target | None) -> None:
+    def __init__(self, editor: IndexedEditor, budget: Budget, target: Target | None) -> None:
         self._editor = editor
         self._graph: GraphId = MAIN
         self.budget = budget

@@ -11,7 +11,7 @@ import onnx
 import onnx_ad
 
 from graphwright.core import dtypes
-from graphwright.core.builder import Builder
+from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.io.decode import decode
 from graphwright.core.io.encode import encode
@@ -34,8 +34,9 @@ class NoGradientError(InputError):
     """The backward pass cannot be written."""
 
 
-def with_gradients(model: Model, weights: Sequence[str]) -> tuple[Model, dict[str, str]]:
-    """The model's one output is the loss. Also returns the name of each weight's gradient."""
+def add_gradients(editor: Editor, weights: Sequence[str]) -> dict[str, str]:
+    """The model's one output is the loss. Returns the name of each weight's gradient."""
+    model = editor.model()
     (loss,) = model.graph.outputs
     _refuse_unknown_operators(model, weights, loss.name)
     trained = set(weights)
@@ -55,13 +56,17 @@ def with_gradients(model: Model, weights: Sequence[str]) -> tuple[Model, dict[st
         cause = f"onnx-ad failed with {type(error).__name__}: {one_line(error)}"
         raise NoGradientError(f"cannot differentiate {model.name}: {cause}") from error
     derived = _as_version_of(model, decode(proto, model.name))
-    builder = Builder(derived)
-    builder.nodes.extend(derived.graph.nodes)
-    builder.initializers |= {**held_back, _PREFIX + loss.name: Tensor.of([1], loss.dtype)}
-    last_axis = builder.constant("last_axis", [-1])
-    gradients = {n: builder.add("Squeeze", f"{n}.grad", _PREFIX + n, last_axis) for n in weights}
+    stored = {**derived.graph.initializers, **held_back}
+    stored[_PREFIX + loss.name] = Tensor.of([1], loss.dtype)
+    whole = replace(derived.graph, initializers=stored, inputs=model.graph.inputs, outputs=(loss,))
+    why = "The backward pass applies the chain rule, from the loss back to each weight."
+    editor.become(derived.with_graph(whole), "add-backward-pass", why)
+    last_axis = editor.constant("last_axis", [-1])
+    gradients = {n: editor.add("Squeeze", f"{n}.grad", _PREFIX + n, last_axis) for n in weights}
     ports = (Port.of(gradients[n], held_back[n].dtype, held_back[n].shape) for n in weights)
-    return builder.model(inputs=model.graph.inputs, outputs=(loss, *ports)), gradients
+    editor.set_interface(outputs=(loss, *ports))
+    editor.commit("expose-gradients", "Each weight's gradient becomes an output.")
+    return gradients
 
 
 def _refuse_unknown_operators(model: Model, weights: Sequence[str], loss: str) -> None:

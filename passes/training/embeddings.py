@@ -11,9 +11,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from graphwright.core import dtypes, operators
-from graphwright.core.builder import Builder
 from graphwright.core.dag import Dag
-from graphwright.core.model import Model, Node
+from graphwright.core.editor import Editor
+from graphwright.core.model import Node
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.core.tensor import Tensor
@@ -21,20 +21,20 @@ from graphwright.core.tensor import Tensor
 _LEAST_ROWS_FOR_EACH_LOOKUP = 2
 
 
-def with_lean_embedding_gradients(model: Model) -> Model:
+def shrink_embedding_gradients(editor: Editor) -> None:
     """Leaves the nodes that it replaces unread, for the optimizer to remove."""
-    dag, facts, builder = Dag.of(model), infer_shapes(model), Builder(model)
+    model = editor.model()
+    dag, facts = Dag.of(model), infer_shapes(model)
     producers = {name: model.nodes[node] for name, node in dag.producer.items()}
     outputs = set(dag.outputs)
     for node in model.graph.nodes:
         is_final = node.op in operators.RESHAPING and node.output in outputs
         scatter = producers.get(node.input(0)) if is_final else None
         if scatter and _fills_few_rows(scatter, producers, facts, node.output):
-            _spread_sums(builder, scatter, facts, node.output)
-            builder.rename_last(node.outputs)
-        else:
-            builder.nodes.append(node)
-    return builder.model()
+            editor.remove(node)
+            _spread_sums(editor, scatter, facts, node.output)
+            why = f"Only the rows in use are summed for {node.output}, and then spread out."
+            editor.commit("sum-used-rows", why)
 
 
 def _fills_few_rows(
@@ -53,25 +53,25 @@ def _fills_few_rows(
     return is_sparse and lookups[-1] == 1 and final[0] == table[0]
 
 
-def _spread_sums(builder: Builder, scatter: Node, facts: Mapping[str, Fact], gradient: str) -> None:
+def _spread_sums(editor: Editor, scatter: Node, facts: Mapping[str, Fact], gradient: str) -> None:
     zeros, lookups, updates = scatter.inputs
     rows, *row_shape = facts[zeros].static_shape or ()
     each_lookup = (facts[lookups].static_shape or ())[:-1]
     slot_count = math.prod(each_lookup) + 1
 
     def filled(name: str, shape: list[int], value: int, dtype: int) -> str:
-        size = builder.constant(f"{name}_shape", np.array(shape, np.int64))
-        return builder.add("ConstantOfShape", name, size, value=Tensor.of([value], dtype))
+        size = editor.constant(f"{name}_shape", np.array(shape, np.int64))
+        return editor.add("ConstantOfShape", name, size, value=Tensor.of([value], dtype))
 
     none = filled("no_lookups", [rows], 0, dtypes.INT64)
     ones = filled("each_lookup", list(each_lookup), 1, dtypes.INT64)
-    counts = builder.add("ScatterND", "row_lookups", none, lookups, ones, reduction="add")
-    is_used = builder.add("Sign", "row_is_used", counts)
-    numbers = builder.add("CumSum", "row_numbers", is_used, builder.constant("first_axis", 0))
-    slots = builder.add("Mul", "row_slots", numbers, is_used)
-    places = builder.add("Gather", "lookup_slots", slots, lookups)
+    counts = editor.add("ScatterND", "row_lookups", none, lookups, ones, reduction="add")
+    is_used = editor.add("Sign", "row_is_used", counts)
+    numbers = editor.add("CumSum", "row_numbers", is_used, editor.constant("first_axis", 0))
+    slots = editor.add("Mul", "row_slots", numbers, is_used)
+    places = editor.add("Gather", "lookup_slots", slots, lookups)
     empty = filled("no_sums", [slot_count, *row_shape], 0, facts[zeros].dtype)
-    sums = builder.add("ScatterND", "row_sums", empty, places, updates, reduction="add")
+    sums = editor.add("ScatterND", "row_sums", empty, places, updates, reduction="add")
     shape = [slot_count, *(facts[gradient].static_shape or ())[1:]]
-    table = builder.add("Reshape", "row_table", sums, builder.constant("row_table_shape", shape))
-    builder.add("Gather", gradient, table, slots)
+    table = editor.add("Reshape", "row_table", sums, editor.constant("row_table_shape", shape))
+    editor.add("Gather", (gradient,), table, slots)

@@ -12,7 +12,6 @@ from graphwright.core.dtypes import Array
 from graphwright.core.model import Model
 from graphwright.passes.training.check import Probe, probe_gradients
 from graphwright.passes.training.losses import Loss, sample_target
-from graphwright.passes.training.step import TrainingStep
 from graphwright.runtime.inputs.seeds import random_nodes
 from graphwright.runtime.inputs.sizes import Sizes
 from graphwright.runtime.inputs.supplied import Feed, Inputs
@@ -23,6 +22,18 @@ _LOSS_TOLERANCE = {2: 2e-2, 4: 1e-3, 8: 1e-3}
 """By the bytes of the loss's type."""
 _FLOPS_TO_SPEND = 2e11
 _FEWEST_GROUPS, _MOST_GROUPS = 4, 48
+
+
+@dataclass(frozen=True)
+class StepModel:
+    """A training step, whose first output is the loss, and the names by which it is used."""
+
+    model: Model
+    prediction: str
+    """The output of the inference model that the loss judges."""
+    target: str | None
+    gradients: Mapping[str, str]
+    """From a weight to the output that holds its gradient."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +70,7 @@ class GradientCheck:
 
 
 def check_step(
-    forward: Model, step: TrainingStep, loss: Loss, fixed: Sizes, inputs: Inputs
+    forward: Model, step: StepModel, loss: Loss, fixed: Sizes, inputs: Inputs
 ) -> GradientCheck:
     """`forward` is the inference model, with the trained weights among its inputs."""
     if random := random_nodes(forward):
@@ -75,7 +86,7 @@ def check_step(
 
 
 def _compare(
-    session: Session, forward: Model, run: Run, step: TrainingStep, loss: Loss
+    session: Session, forward: Model, run: Run, step: StepModel, loss: Loss
 ) -> GradientCheck:
     prediction, feed = run.outputs[step.prediction], run.trial.feed
     if not prediction.size:

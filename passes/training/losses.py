@@ -7,13 +7,14 @@ from typing import Literal
 import numpy as np
 
 from graphwright.core import dtypes
-from graphwright.core.builder import Builder
 from graphwright.core.dtypes import Array
+from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.model import Model, Port
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.infer import infer_shapes
 
+LossName = Literal["mse", "l1", "cross-entropy", "binary-cross-entropy", "mean-square"]
 TargetKind = Literal["values", "probabilities", "labels", "none"]
 
 
@@ -21,35 +22,33 @@ TargetKind = Literal["values", "probabilities", "labels", "none"]
 class Loss:
     description: str
     target: TargetKind
-    build: Callable[[Builder, str, str], str]
+    build: Callable[[Editor, str, str], str]
     """From the names of the prediction and the target, the terms whose mean is the loss."""
     compute: Callable[[Array, Array], Array]
 
 
-def _square(builder: Builder, prediction: str, _: str) -> str:
-    return builder.add("Mul", "loss_terms", prediction, prediction)
+def _square(editor: Editor, prediction: str, _: str) -> str:
+    return editor.add("Mul", "loss_terms", prediction, prediction)
 
 
-def _squared_error(builder: Builder, prediction: str, target: str) -> str:
-    return _square(builder, builder.add("Sub", "loss_error", prediction, target), "")
+def _squared_error(editor: Editor, prediction: str, target: str) -> str:
+    return _square(editor, editor.add("Sub", "loss_error", prediction, target), "")
 
 
-def _absolute_error(builder: Builder, prediction: str, target: str) -> str:
-    return builder.add("Abs", "loss_terms", builder.add("Sub", "loss_error", prediction, target))
+def _absolute_error(editor: Editor, prediction: str, target: str) -> str:
+    return editor.add("Abs", "loss_terms", editor.add("Sub", "loss_error", prediction, target))
 
 
-def _cross_entropy(builder: Builder, logits: str, labels: str) -> str:
-    logs = builder.add("LogSoftmax", "loss_logs", logits, axis=-1)
-    column = builder.add("Unsqueeze", "loss_labels", labels, builder.constant("last_axis", [-1]))
-    picked = builder.add("GatherElements", "loss_picked", logs, column, axis=-1)
-    return builder.add("Neg", "loss_terms", picked)
+def _cross_entropy(editor: Editor, logits: str, labels: str) -> str:
+    logs = editor.add("LogSoftmax", "loss_logs", logits, axis=-1)
+    column = editor.add("Unsqueeze", "loss_labels", labels, editor.constant("last_axis", [-1]))
+    picked = editor.add("GatherElements", "loss_picked", logs, column, axis=-1)
+    return editor.add("Neg", "loss_terms", picked)
 
 
-def _binary_cross_entropy(builder: Builder, logits: str, target: str) -> str:
-    softplus = builder.add("Softplus", "loss_softplus", logits)
-    return builder.add(
-        "Sub", "loss_terms", softplus, builder.add("Mul", "loss_hit", logits, target)
-    )
+def _binary_cross_entropy(editor: Editor, logits: str, target: str) -> str:
+    softplus = editor.add("Softplus", "loss_softplus", logits)
+    return editor.add("Sub", "loss_terms", softplus, editor.add("Mul", "loss_hit", logits, target))
 
 
 def _cross_entropy_of(logits: Array, labels: Array) -> Array:
@@ -57,7 +56,7 @@ def _cross_entropy_of(logits: Array, labels: Array) -> Array:
     return np.asarray(np.logaddexp.reduce(logits, axis=-1) - picked)
 
 
-LOSSES = {
+LOSSES: dict[str, Loss] = {
     "mse": Loss("mean squared error", "values", _squared_error, lambda y, t: (y - t) ** 2),
     "l1": Loss("mean absolute error", "values", _absolute_error, lambda y, t: np.abs(y - t)),
     "cross-entropy": Loss(
@@ -73,12 +72,6 @@ LOSSES = {
 }
 
 
-def loss_named(name: str) -> Loss:
-    if name not in LOSSES:
-        raise unknown_name("loss", name, LOSSES)
-    return LOSSES[name]
-
-
 def choose_output(model: Model, name: str | None) -> str:
     """The named output, or else the first that holds floats."""
     outputs = {port.name: port for port in model.graph.outputs}
@@ -92,22 +85,23 @@ def choose_output(model: Model, name: str | None) -> str:
     return name or floats[0]
 
 
-def with_loss(model: Model, loss: Loss, output: str) -> tuple[Model, str | None]:
-    """The model with the loss as its only output, and the name of its new input if it has one."""
+def add_loss(editor: Editor, loss: Loss, output: str) -> str | None:
+    """Make the loss the only output. Returns the name of its new input, if it needs one."""
+    model = editor.model()
     port = next(port for port in model.graph.outputs if port.name == output)
-    builder = Builder(model)
-    builder.nodes.extend(model.graph.nodes)
     inputs, target = model.graph.inputs, None
     if loss.target != "none":
         shape = _declarable_shape(model, port)
         if loss.target == "labels" and not shape:
             raise InputError(f"cross-entropy needs an axis of classes, and {output!r} is a scalar")
-        target = builder.names.fresh("labels" if loss.target == "labels" else "target")
+        target = editor.names.fresh("labels" if loss.target == "labels" else "target")
         form = (dtypes.INT64, shape[:-1]) if loss.target == "labels" else (port.dtype, shape)
         required = model.required_inputs
         inputs = (*required, Port.of(target, *form), *(p for p in inputs if p not in required))
-    value = builder.add("ReduceMean", "loss", loss.build(builder, output, target or ""), keepdims=0)
-    return builder.model(inputs=inputs, outputs=(Port.of(value, port.dtype, ()),)), target
+    value = editor.add("ReduceMean", "loss", loss.build(editor, output, target or ""), keepdims=0)
+    editor.set_interface(inputs=inputs, outputs=(Port.of(value, port.dtype, ()),))
+    editor.commit("add-loss", f"The loss is the {loss.description}, of {output}.")
+    return target
 
 
 def _declarable_shape(model: Model, port: Port) -> tuple[int | str | None, ...]:

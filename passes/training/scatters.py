@@ -7,23 +7,22 @@ once lose a term. Its ScatterElements adds along one axis in order, so that is u
 import numpy as np
 
 from graphwright.core import dtypes
-from graphwright.core.builder import Builder
-from graphwright.core.model import Model, Node
+from graphwright.core.editor import Editor
+from graphwright.core.model import Node
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import infer_shapes
 
 
-def with_ordered_sums(model: Model) -> Model:
-    facts, builder = infer_shapes(model), Builder(model)
+def order_sums(editor: Editor) -> None:
+    model = editor.model()
+    facts = infer_shapes(model)
     for node in model.graph.nodes:
         is_sum = node.op == "ScatterND" and node.attributes.get("reduction") == "add"
         is_float = is_sum and facts[node.output].dtype in (dtypes.FLOAT, dtypes.DOUBLE)
         if is_float and _may_repeat(facts[node.inputs[1]]):
-            _sum_in_order(builder, node, facts[node.inputs[1]])
-            builder.rename_last(node.outputs)
-        else:
-            builder.nodes.append(node)
-    return builder.model()
+            editor.remove(node)
+            _sum_in_order(editor, node, facts[node.inputs[1]])
+            editor.commit("sum-in-order", f"The terms of {node.output} are added in order.")
 
 
 def _may_repeat(lookups: Fact) -> bool:
@@ -35,24 +34,24 @@ def _may_repeat(lookups: Fact) -> bool:
     return lookups.size != depth
 
 
-def _sum_in_order(builder: Builder, scatter: Node, fact: Fact) -> None:
+def _sum_in_order(editor: Editor, scatter: Node, fact: Fact) -> None:
     """The table is flattened to a matrix, with a row for each place that can be looked up."""
     table, lookups, updates = scatter.inputs
     *each_lookup, depth = fact.shape or ()
     assert isinstance(depth, int)
-    shape = builder.add("Shape", "table_shape", table)
+    shape = editor.add("Shape", "table_shape", table)
     row = ""
     for axis in range(depth):
-        index = builder.constant("lookup_axis", axis)
-        size = builder.add("Gather", "axis_size", shape, index)
-        place = builder.add("Gather", "lookup_place", lookups, index, axis=-1)
-        place = builder.add("Mod", "place_from_start", place, size)
+        index = editor.constant("lookup_axis", axis)
+        size = editor.add("Gather", "axis_size", shape, index)
+        place = editor.add("Gather", "lookup_place", lookups, index, axis=-1)
+        place = editor.add("Mod", "place_from_start", place, size)
         if row:
-            place = builder.add("Add", "row", builder.add("Mul", "rows_before", row, size), place)
+            place = editor.add("Add", "row", editor.add("Mul", "rows_before", row, size), place)
         row = place
-    column = builder.add("Flatten", "row_column", row, axis=len(each_lookup))
-    terms = builder.add("Flatten", "row_terms", updates, axis=len(each_lookup))
-    rows = builder.add("Expand", "row_of_term", column, builder.add("Shape", "term_shape", terms))
-    matrix = builder.add("Flatten", "table_rows", table, axis=depth)
-    sums = builder.add("ScatterElements", "row_totals", matrix, rows, terms, reduction="add")
-    builder.add("Reshape", "table_totals", sums, shape, allowzero=1)
+    column = editor.add("Flatten", "row_column", row, axis=len(each_lookup))
+    terms = editor.add("Flatten", "row_terms", updates, axis=len(each_lookup))
+    rows = editor.add("Expand", "row_of_term", column, editor.add("Shape", "term_shape", terms))
+    matrix = editor.add("Flatten", "table_rows", table, axis=depth)
+    sums = editor.add("ScatterElements", "row_totals", matrix, rows, terms, reduction="add")
+    editor.add("Reshape", scatter.outputs, sums, shape, allowzero=1)

@@ -1,49 +1,55 @@
-"""`graphwright.training_step`."""
+"""The `training-step` pass."""
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
-from graphwright.core.errors import CheckError, InputError
-from graphwright.core.io.load import Source, load
-from graphwright.core.io.save import ExternalData, drafted
+from graphwright.core.editor import Editor
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
-from graphwright.passes.rewrite.optimize import optimize
-from graphwright.passes.training.backward import LEAST_OPSET, NoGradientError, with_gradients
-from graphwright.passes.training.embeddings import with_lean_embedding_gradients
-from graphwright.passes.training.gradient_check import GradientCheck, check_step
-from graphwright.passes.training.losses import choose_output, loss_named, with_loss
-from graphwright.passes.training.scatters import with_ordered_sums
-from graphwright.passes.training.step import TrainingStep
-from graphwright.passes.training.weights import choose_weights, stopped_weights, with_feedable
-from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes, choose_sizes, given_sizes
-from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.passes.contract import NOT_COMPARED, NOT_RUN, Pass, Result, Verdict
+from graphwright.passes.options import option
+from graphwright.passes.rewrite.optimize import optimize_in
+from graphwright.passes.training.backward import LEAST_OPSET, NoGradientError, add_gradients
+from graphwright.passes.training.embeddings import shrink_embedding_gradients
+from graphwright.passes.training.gradient_check import GradientCheck, StepModel, check_step
+from graphwright.passes.training.losses import LOSSES, LossName, add_loss, choose_output
+from graphwright.passes.training.scatters import order_sums
+from graphwright.passes.training.weights import choose_weights, make_feedable, stopped_weights
+from graphwright.runtime.inputs.sizes import Sizes, choose_sizes, given_sizes
+
+_UNCHECKED = GradientCheck("not verified", NOT_RUN.reason)
 
 
-@dataclass(frozen=True, eq=False)
-class TrainingStepResult:
-    model: Model
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class TrainingStepResult(Result):
     loss: str
     """The kind of loss. Its value is the model's first output."""
     prediction: str
     """The original's output that the loss judges."""
     target: str | None
     """The input that the loss adds, if it needs one."""
-    gradients: Mapping[str, str] = field(repr=False)
+    gradients: Mapping[str, str]
     """From each trained weight, which is now an input with a default, to its gradient's output."""
     parameters: int
-    opset_before: int
     fixed: Sizes
     """The axes that are no longer dynamic."""
-    check: GradientCheck
-    notes: tuple[str, ...] = ()
-    """Which weights get a gradient of zero, and why."""
+    forward: Model
+    """The inference model, with the trained weights among its inputs."""
+    check: GradientCheck = _UNCHECKED
 
-    def to_json(self) -> dict[str, object]:
-        return {
+    @property
+    def verified(self) -> bool:
+        return self.check.status == "passed"
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.check.status == "failed":
+            return Verdict("wrong", self.check.summary)
+        return Verdict("checked" if self.verified else "not verified", self.check.summary)
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {
             "nodes": self.model.node_count,
             "loss": self.loss,
             "loss_output": self.model.graph.outputs[0].name,
@@ -51,82 +57,78 @@ class TrainingStepResult:
             "target": self.target,
             "gradients": dict(self.gradients),
             "parameters": self.parameters,
-            "opset_before": self.opset_before,
+            "opset_before": self.original.opset,
             "opset_after": self.model.opset,
             "fixed": self.fixed.to_json(),
-            "notes": list(self.notes),
-            "verified": self.check.status == "passed",
             "gradient_check": self.check.to_json(),
         }
 
 
-def training_step(
-    model: Source,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    loss: str = "mse",
-    prediction: str | None = None,
-    train: Sequence[str] = (),
-    freeze: Sequence[str] = (),
-    dims: Dims = None,
-    shapes: Shapes = None,
-    inputs: Inputs = (),
-    verify: bool = True,
-    require_verified: bool = False,
-    external_data: ExternalData = "auto",
-) -> TrainingStepResult:
-    """Turn an inference model into one graph that gives a loss and its gradients.
+@dataclass(frozen=True, kw_only=True)
+class TrainingStep(Pass[TrainingStepResult]):
+    """Make one graph of a model, a loss and the gradients of its weights.
 
-    `loss` is "mse", "l1", "cross-entropy", "binary-cross-entropy" or "mean-square", and judges the
-    output `prediction`, by default the first of floats. `train` and `freeze` choose weights by
-    name or pattern. `dims` and `shapes` fix those axes in the step. The gradients are held against
-    finite differences, on `inputs` if given; CheckError says if they disagree.
+    Sizes that are given are fixed in the step. The gradients are held against finite differences.
     """
-    if require_verified and not verify:
-        raise InputError("--require-verified and --no-verify contradict each other")
-    opened, kind = load(model), loss_named(loss)
-    opened.require_onnx("differentiate")
-    judged = choose_output(opened, prediction)
-    weights = choose_weights(opened, judged, train, freeze)
-    notes = _note_stopped(opened, weights, judged)
-    forward = with_feedable(opened, weights)
-    fixed, every = given_sizes(opened, dims, shapes), choose_sizes(opened, dims, shapes, inputs)
-    build = partial(_build, forward, loss, judged, weights)
-    try:
-        step = build(fixed)
-    except NoGradientError:
-        if every.shapes == fixed.shapes:
-            raise
-        # Some gradients, that of Conv among them, can be written only for known sizes.
-        fixed = every
-        step = build(fixed)
 
-    def checked(candidate: Model) -> GradientCheck:
-        if not verify:
-            return GradientCheck("not verified", "verification was turned off")
-        check = check_step(forward, replace(step, model=candidate), kind, fixed, inputs)
-        if check.status == "failed" or (require_verified and check.status != "passed"):
-            raise CheckError(check.summary + ("; nothing was written" if output else ""))
-        return check
-
-    if output is None:
-        check = checked(step.model)
-    else:
-        with drafted(step.model, output, external_data) as draft:
-            check = checked(load(draft))
-    parameters = sum(forward.graph.initializers[name].size for name in weights)
-    return TrainingStepResult(
-        step.model,
-        loss,
-        judged,
-        step.target,
-        step.gradients,
-        parameters,
-        opened.opset,
-        fixed,
-        check,
-        notes,
+    loss: LossName = option("mse", "What to minimise. All but mean-square add an input.")
+    prediction: str | None = option(
+        None, "The output to judge; by default the first of floats.", metavar="OUTPUT"
     )
+    train: Sequence[str] = option(
+        (), "Train only these: a name, or a pattern such as 'head.*'.", metavar="WEIGHT"
+    )
+    freeze: Sequence[str] = option((), "Do not train these.", metavar="WEIGHT")
+
+    keeps_results = False
+
+    def run(self, model: Model) -> TrainingStepResult:
+        model.require_onnx("differentiate")
+        fixed, every = given_sizes(model, self.dims, self.shapes), choose_sizes(model, **self.sizes)
+        try:
+            return self._built(model, fixed)
+        except NoGradientError:
+            if every.shapes == fixed.shapes:
+                raise
+            # Some gradients, that of Conv among them, can be written only for known sizes.
+            return self._built(model, every)
+
+    def check(self, result: TrainingStepResult, written: Model) -> TrainingStepResult:
+        step = StepModel(written, result.prediction, result.target, result.gradients)
+        found = check_step(result.forward, step, LOSSES[self.loss], result.fixed, self.inputs)
+        return replace(result, check=found, verification=NOT_COMPARED)
+
+    def _built(self, model: Model, fixed: Sizes) -> TrainingStepResult:
+        """Optimized before, to hand onnx-ad constant shapes; and after, since it is wasteful."""
+        judged = choose_output(model, self.prediction)
+        weights = choose_weights(model, judged, self.train, self.freeze)
+        notes = _note_stopped(model, weights, judged)
+        editor = Editor(model)
+        make_feedable(editor, weights)
+        forward = editor.model()
+        editor.set_interface(outputs=tuple(p for p in model.graph.outputs if p.name == judged))
+        editor.commit("choose-prediction", f"Of the outputs, only {judged} is judged.")
+        raised = LEAST_OPSET if model.opset < LEAST_OPSET else None
+        optimize_in(editor, opset=raised, dims=fixed.symbols, shapes=fixed.shapes)
+        target = add_loss(editor, LOSSES[self.loss], judged)
+        report_progress("Writing the backward pass")
+        gradients = add_gradients(editor, weights)
+        optimize_in(editor)
+        shrink_embedding_gradients(editor)
+        order_sums(editor)
+        optimize_in(editor)
+        return TrainingStepResult(
+            model=editor.model(),
+            history=editor.history(),
+            notes=notes,
+            loss=self.loss,
+            prediction=judged,
+            target=target,
+            gradients=gradients,
+            parameters=sum(forward.graph.initializers[name].size for name in weights),
+            fixed=fixed,
+            forward=forward,
+        )
 
 
 def _note_stopped(model: Model, weights: Sequence[str], prediction: str) -> tuple[str, ...]:
@@ -139,20 +141,3 @@ def _note_stopped(model: Model, weights: Sequence[str], prediction: str) -> tupl
     if len(stopped) == len(weights):
         raise NoGradientError(f"cannot differentiate {model.name}: {cause}")
     return (f"the gradient is always zero for {len(stopped):,} of the weights: {cause}",)
-
-
-def _build(
-    forward: Model, loss: str, prediction: str, weights: Sequence[str], fixed: Sizes
-) -> TrainingStep:
-    """Optimized before, to hand onnx-ad constant shapes; and after, since it is wasteful."""
-    ports = tuple(port for port in forward.graph.outputs if port.name == prediction)
-    options: dict[str, Any] = {"dims": fixed.symbols, "shapes": fixed.shapes, "verify": False}
-    narrowed = forward.with_graph(replace(forward.graph, outputs=ports))
-    raised = LEAST_OPSET if forward.opset < LEAST_OPSET else None
-    simple = optimize(narrowed, opset=raised, **options).model
-    scored, target = with_loss(simple, loss_named(loss), prediction)
-    report_progress("Writing the backward pass")
-    derived, gradients = with_gradients(scored, weights)
-    lean = with_lean_embedding_gradients(optimize(derived, verify=False).model)
-    step = optimize(with_ordered_sums(lean), verify=False).model
-    return TrainingStep(step, prediction, target, gradients)

@@ -1,13 +1,13 @@
 """Which weights a training step differentiates, and how a training loop feeds them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from onnx import defs
 
 from graphwright.core import dtypes, operators
 from graphwright.core.dag import Dag
+from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.model import Model, Node, Port
 from graphwright.core.order import captures
@@ -135,15 +135,16 @@ def nodes_on_gradient_path(model: Model, weights: Iterable[str], output: str) ->
     return found
 
 
-def with_feedable(model: Model, weights: Sequence[str]) -> Model:
+def make_feedable(editor: Editor, weights: Sequence[str]) -> None:
     """Each weight becomes an input whose default is its stored value."""
+    model = editor.model()
     graph, stored, chosen = model.graph, stored_weights(model), set(weights)
     listed = {port.name for port in graph.inputs}
     ports = [Port.of(n, stored[n].dtype, stored[n].shape) for n in weights if n not in listed]
-    feedable = replace(
-        graph.with_nodes(tuple(node for node in graph.nodes if chosen.isdisjoint(node.outputs))),
-        inputs=(*graph.inputs, *ports),
-        initializers={**graph.initializers, **{name: stored[name] for name in weights}},
-        ir3_inputs=(),
-    )
-    return model.with_graph(feedable, ir_version=max(model.ir_version, _FIRST_IR_WITH_DEFAULTS))
+    editor.remove(*(node for node in graph.nodes if not chosen.isdisjoint(node.outputs)))
+    for name in weights:
+        editor.store(name, stored[name])
+    editor.set_interface(inputs=(*graph.inputs, *ports), ir3_inputs=())
+    editor.set_header(ir_version=max(model.ir_version, _FIRST_IR_WITH_DEFAULTS))
+    why = "The trained weights become inputs, with their stored values as defaults."
+    editor.commit("feed-weights", why)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from graphwright.core.collector import collection_paused
-from graphwright.core.history import History, Rewrite
+from graphwright.core.history import Edit, History
 from graphwright.core.progress import report_progress
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.units import counted
@@ -83,7 +83,7 @@ class StepChecker:
         skipped = StepCheck("unchecked", "an earlier step is wrong")
         return checks + [skipped] * (len(history) - len(checks))
 
-    def _check_step(self, step: Rewrite, replay: Replay, facts: Mapping[str, Fact]) -> StepCheck:
+    def _check_step(self, step: Edit, replay: Replay, facts: Mapping[str, Fact]) -> StepCheck:
         try:
             claims = claims_of(step, replay)
         except MalformedStepError as error:

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
-from graphwright.core.history import Rewrite
+from graphwright.core.history import Edit
 from graphwright.core.model import Graph, GraphId, Node
 from graphwright.core.operators import CONTROL_FLOW, schema_of
 from graphwright.passes.validation.replay import Replay, Side
@@ -31,7 +31,7 @@ class Claim:
     after: Side
 
 
-def claims_of(step: Rewrite, replay: Replay) -> list[Claim]:
+def claims_of(step: Edit, replay: Replay) -> list[Claim]:
     removed = {name: node for node in step.removed for name in node.outputs if name}
     before = replay.before(removed.get)
     after = replay.after(step, before)
@@ -50,9 +50,7 @@ def claims_of(step: Rewrite, replay: Replay) -> list[Claim]:
     return claims
 
 
-def _changed_reads(
-    step: Rewrite, replay: Replay, after: Side
-) -> Iterator[tuple[str, str, GraphId]]:
+def _changed_reads(step: Edit, replay: Replay, after: Side) -> Iterator[tuple[str, str, GraphId]]:
     nodes = replay.contents.nodes
     gone = dict.fromkeys(name for node in step.removed for name in node.outputs if name)
     gone.update(dict.fromkeys((*step.dropped, *after.earlier_names.values())))
@@ -86,7 +84,7 @@ def _changed_reads(
             yield name, read(name), graphs[0]
 
 
-def _require_same_interfaces(step: Rewrite, replay: Replay) -> None:
+def _require_same_interfaces(step: Edit, replay: Replay) -> None:
     """A graph may declare other shapes, but keeps its inputs and outputs, and its callers."""
     for graph, frame in step.frames.items():
         was = replay.contents.frames.get(graph)
@@ -102,7 +100,7 @@ def _interface(graph: Graph) -> list[list[tuple[str, int]]]:
     return [[(port.name, port.dtype) for port in ports] for ports in (graph.inputs, graph.outputs)]
 
 
-def _redefined_nodes(step: Rewrite, replay: Replay, before: Side, after: Side) -> Iterator[Claim]:
+def _redefined_nodes(step: Edit, replay: Replay, before: Side, after: Side) -> Iterator[Claim]:
     """Under another opset, a node that stays as it is may still come to mean something else."""
     removed = {node.id for node in step.removed}
     for node in replay.contents.nodes.values():

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from graphwright.core.history import Contents, Rewrite
+from graphwright.core.history import Contents, Edit
 from graphwright.core.model import MAIN, Graph, GraphId, Model, Node, NodeId, Port, constant_of
 from graphwright.core.order import nested_graphs, reads, running_order
 from graphwright.core.tensor import Tensor
@@ -112,7 +112,7 @@ class Replay:
         header = self.contents.header
         return Side(producer, self.constant, Graphs(assemble), opsets, header)
 
-    def after(self, step: Rewrite, before: Side) -> Side:
+    def after(self, step: Edit, before: Side) -> Side:
         made = {name: node for node in step.added for name in node.outputs if name}
         header = before.header.changed(**step.header) if step.header else before.header
         earlier_names = {
@@ -167,7 +167,7 @@ class Replay:
                 graphs.extend(callers.difference(graphs))
         return MAIN in graphs
 
-    def apply(self, step: Rewrite) -> None:
+    def apply(self, step: Edit) -> None:
         contents = self.contents
         for node in (*step.removed, *step.rewired):
             self._leave(contents.nodes[node.id])

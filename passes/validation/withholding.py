@@ -10,7 +10,6 @@ from graphwright.passes.rewrite.engine import EVERYWHERE, Place, place_of
 from graphwright.passes.rewrite.rule import Rule
 from graphwright.passes.rewrite.run import Rewritten, Settings, rewrite
 from graphwright.passes.validation.check import StepCheck, StepChecker
-from graphwright.runtime.compare.verification import StepCoverage
 
 _RUNS_BY_PLACE = 3
 """A rule whose steps still cannot be checked after so many runs is withheld everywhere."""
@@ -22,19 +21,10 @@ class Validated:
     checks: Sequence[StepCheck]
 
     @property
-    def coverage(self) -> StepCoverage | None:
-        alone = sum(check.status == "checked" for check in self.checks)
-        return StepCoverage(alone, len(self.checks)) if self.checks else None
-
-    @property
     def first_wrong(self) -> int | None:
         """The step's number, from 1."""
         numbered = enumerate(self.checks, 1)
         return next((number for number, check in numbered if check.status == "wrong"), None)
-
-    @property
-    def needs_whole_run(self) -> bool:
-        return any(check.status == "unchecked" for check in self.checks)
 
 
 class Validator:

@@ -97,3 +97,14 @@ def _type_text(kind: TypeProto) -> str:
         case "sparse_tensor_type":
             return f"sparse {dtypes.type_name(kind.sparse_tensor_type.elem_type)}"
     return dtypes.type_name(kind.tensor_type.elem_type)
+
+
+def fixed_dims(before: Model, after: Model) -> dict[str, int]:
+    """The dynamic axes of the first model to which the second gives a size."""
+    old, new = input_dims(before), input_dims(after)
+    return {
+        symbol: size
+        for name in old
+        for symbol, size in zip(old[name] or (), new.get(name) or (), strict=False)
+        if isinstance(symbol, str) and isinstance(size, int)
+    }

@@ -51,6 +51,21 @@ class Sizes:
         }
 
 
+def parse_dim(text: str) -> tuple[str, int]:
+    name, _, size = (part.strip() for part in text.rpartition("="))
+    if not (name and size.isdecimal()):
+        raise InputError(f"{text!r} should read like batch=8")
+    return name, int(size)
+
+
+def parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, listed = (part.strip() for part in text.rpartition("="))
+    sizes = listed.strip("[]()").lower().replace("x", " ").replace(",", " ").split()
+    if not (name and all(size.isdecimal() for size in sizes)):
+        raise InputError(f"{text!r} should read like input=1,3,224,224")
+    return name, tuple(map(int, sizes))
+
+
 def describe_symbols(symbols: Mapping[str, int]) -> str:
     return ", ".join(f"{name}={size}" for name, size in symbols.items())
 

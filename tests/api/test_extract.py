@@ -10,7 +10,7 @@ from graphwright import CheckError, InputError
 from graphwright.analysis.describe import describe_port
 from graphwright.cli.main import run as run_command
 from graphwright.core.io.encode import encode
-from graphwright.passes import extract as cutting
+from graphwright.passes.extract import cutting
 from graphwright.tests.models import model_from, run
 
 CHAIN = model_from(

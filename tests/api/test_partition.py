@@ -7,13 +7,13 @@ import onnx.inliner
 import pytest
 
 import graphwright
-from graphwright.api import split as split_module
 from graphwright.core.dtypes import FLOAT
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import parse_text
+from graphwright.passes.partition import split_files as split_module
+from graphwright.passes.partition.partition import Partition
 from graphwright.passes.partition.split import split_model
-from graphwright.passes.partition.wrap import wrap_groups
 from graphwright.tests.models import model_from, run
 
 DETOUR = """g (float[N,4] x) => (float[N,4] y) {
@@ -123,10 +123,10 @@ def test_a_node_is_rejected_for_what_is_inside_it():
 
 def test_a_function_is_as_good_as_its_nodes():
     model = model_from(DETOUR)
-    wrapped = wrap_groups(model, graphwright.partition(model).layouts)
+    wrapped = Partition().run(model).model
     assert graphwright.partition(wrapped, supported="Relu,Tanh,Softmax").groups[0][1:] == (2,)
     assert len(graphwright.partition(wrapped, unsupported="Tanh,Neg").groups[0]) == 1
-    twice = wrap_groups(wrapped, graphwright.partition(wrapped, unsupported="Softmax").layouts)
+    twice = Partition(unsupported="Softmax").run(wrapped).model
     np.testing.assert_array_equal(run(twice, {"x": X}), run(model, {"x": X}))
 
 
@@ -150,7 +150,7 @@ def test_what_is_computed_from_weights_counts_as_constant():
 
 def test_inlining_the_functions_gives_back_the_nodes():
     model = graphwright.load("sample:transformer")
-    wrapped = encode(wrap_groups(model, graphwright.partition(model).layouts))
+    wrapped = encode(Partition().run(model).model)
     assert wrapped.functions
     inlined = onnx.inliner.inline_local_functions(wrapped)
 

@@ -25,7 +25,7 @@ STATIC_ONLY = parse_target('format = 1\nunsupported = ["MatMulInteger"]', "fixed
 
 
 def precisions(result):
-    nodes = result.lineage.original.nodes
+    nodes = result.original.nodes
     return {nodes[node].label: kind for node, kind in result.precisions().items()}
 
 
@@ -144,7 +144,7 @@ def test_the_ratios_0_and_1_accept_their_extreme(ratio):
 def test_one_sample_confirms_nothing_however_often_it_is_given():
     result = quantize(SAMPLE, data=ROWS[[0] * 8], ratio=1, search="depth")
     assert not result.met
-    assert "not confirmed" in result.verdict(result.chosen)
+    assert "not confirmed" in result.verdict_on(result.chosen)
 
 
 def test_a_scan_may_improve_on_the_cut_of_a_search_that_goes_on_to_layers():

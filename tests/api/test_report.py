@@ -43,7 +43,7 @@ def test_a_report_tells_everything_and_names_stay_text():
 def test_unrelated_models_and_plain_graphs_have_reports_too(tmp_path):
     (tmp_path / "g.dot").write_text("digraph { a -> b }")
     for first, verdict in (
-        ("sample:transformer", "different"),
+        ("sample:transformer", "wrong"),
         (tmp_path / "g.dot", "not verified"),
     ):
         graphwright.diff(first, "sample:hard_swish", report=tmp_path / "r.html")

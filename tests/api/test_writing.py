@@ -1,24 +1,38 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import graphwright
-from graphwright.core.errors import InputError
+from graphwright.core.editor import Editor
+from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.load import load
 from graphwright.core.io.save import save
 from graphwright.core.io.staging import only_writer, write_file
 from graphwright.core.tensor import Tensor
-from graphwright.passes.driver import MismatchError, write_verified
+from graphwright.passes.contract import Pass, Result
+from graphwright.passes.options import option
 from graphwright.tests.models import model_from
+from graphwright.workspace.running import run_step
 
 
 def scaled(model, factor):
     weights = Tensor.of(np.full(4096, factor, np.float32))
     return model.with_graph(model.graph.with_nodes(model.graph.nodes, initializers={"w": weights}))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scale(Pass):
+    factor: float = option(1.5, "The new weight.")
+
+    def run(self, model):
+        editor = Editor(model)
+        editor.become(scaled(model, self.factor), "scale", "The weight changes.")
+        return Result(model=editor.model(), history=editor.history())
 
 
 def contents(folder):
@@ -33,8 +47,7 @@ def path(tmp_path):
 
 
 def test_a_model_can_replace_its_own_files(path):
-    original = load(path)
-    assert write_verified(original, scaled(original, 1.5000001), path).equal
+    assert run_step(Scale(factor=1.5000001), path, path).verified
     assert load(path).constants["w"].numpy()[0] == np.float32(1.5000001)
     assert sorted(contents(path.parent)) == ["m.onnx", "m.onnx.data"]
 
@@ -98,30 +111,30 @@ def test_a_name_that_promises_another_format_is_refused(path, name):
 
 
 def test_a_mismatch_is_explained_and_harms_nothing(path):
-    original, before = load(path), contents(path.parent)
-    with pytest.raises(MismatchError, match="; step 3 did it; nothing was written") as caught:
-        write_verified(original, scaled(original, 2), path, explain=lambda _: "step 3 did it")
-    assert caught.value.verification.counterexample
+    before = contents(path.parent)
+    with pytest.raises(
+        CheckError, match=r"differs from the original: .*'y'.*; nothing was written"
+    ):
+        run_step(Scale(factor=2, report=path.with_name("r.html")), path, path)
     assert contents(path.parent) == before
 
 
 def test_not_verified_is_written_unless_verification_is_required(tmp_path):
     model = model_from("g (float[2] x) => (float[2] y) { y = NoSuchOperator(x) }")
-    with pytest.raises(MismatchError, match="not verified"):
-        write_verified(model, model, tmp_path / "m.onnx", require_verified=True)
+    with pytest.raises(CheckError, match="not verified"):
+        run_step(Scale(require_verified=True), model, tmp_path / "m.onnx")
     assert not contents(tmp_path)
-    assert write_verified(model, model, tmp_path / "m.onnx").status == "not verified"
+    assert run_step(Scale(), model, tmp_path / "m.onnx").verdict.status == "not verified"
     assert list(contents(tmp_path)) == ["m.onnx"]
     with pytest.raises(InputError, match="contradict"):
-        write_verified(model, model, None, verify=False, require_verified=True)
+        run_step(Scale(verify=False, require_verified=True), model, None)
 
 
 def test_onnx_runtime_stays_out_of_the_calling_process(path):
     script = (
-        "import sys, graphwright; from graphwright.passes.driver import write_verified\n"
-        "model = graphwright.load(sys.argv[1])\n"
-        "assert write_verified(model, model, sys.argv[1] + '.a')\n"
-        "assert not write_verified(model, model, sys.argv[1] + '.b', verify=False)\n"
+        "import sys, graphwright\n"
+        "assert graphwright.extract(sys.argv[1], sys.argv[1] + '.a').verified\n"
+        "assert not graphwright.extract(sys.argv[1], sys.argv[1] + '.b', verify=False).verified\n"
         "assert 'onnxruntime' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, path], check=True)

@@ -47,5 +47,6 @@ def test_a_miss_on_the_held_out_samples_alone_exits_1(quantize, tmp_path):
 
 def test_without_data_it_exits_2_in_one_line(quantize):
     status, out, err = quantize("--json")
-    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert (status, err.count("\n")) == (2, 1)
+    assert err == f"error: {json.loads(out)['error']}\n"
     assert "--data" in err

@@ -2,10 +2,10 @@
 
 import onnx
 
+from graphwright import optimize
 from graphwright.core.io.encode import encode
 from graphwright.core.model import Port
 from graphwright.core.shapes.infer import infer_shapes
-from graphwright.passes.rewrite.optimize import optimize
 from graphwright.passes.rewrite.rule import MALFORMED
 from graphwright.runtime.compare.models import compare_models
 from graphwright.tests.models import model_from

@@ -6,11 +6,11 @@ from random import Random
 
 import numpy as np
 
+from graphwright import optimize
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
 from graphwright.core.targets import load_target
-from graphwright.passes.rewrite.optimize import optimize
 from graphwright.passes.rewrite.rule import MALFORMED
 from graphwright.passes.rewrite.run import Settings, rewrite
 from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE

@@ -9,13 +9,14 @@ import onnxruntime
 import pytest
 
 import graphwright
+from graphwright.core.editor import Editor
 from graphwright.core.io.encode import encode
 from graphwright.core.operators import RECOMPUTE_MARK
 from graphwright.passes.recompute.arena import ArenaShape
 from graphwright.passes.recompute.check import check_recomputed
 from graphwright.passes.recompute.megengine import SearchOptions
-from graphwright.passes.recompute.settings import PLANNED, Settings, with_settings
-from graphwright.passes.recompute.study import carry_out, study_model
+from graphwright.passes.recompute.settings import PLANNED, Settings, attach_settings
+from graphwright.passes.recompute.study import plan_for_tensors, study_model
 from graphwright.runtime.compare.models import compare_models
 from graphwright.tests.models import model_from
 
@@ -40,7 +41,7 @@ def waiting_model(make_a, read_a="late = Mul(a, d)", extra=""):
 
 def lowest(model, **options):
     study = study_model(model, SearchOptions(), dims={"N": 16}, **options)
-    return carry_out(study, extra_compute=100)
+    return plan_for_tensors(study, extra_compute=100)
 
 
 def assert_sound(result):
@@ -55,7 +56,7 @@ def copied_ops(result):
 @cache
 def example(anchors=False):
     study = study_model(graphwright.load("sample:checkpoints"), SearchOptions())
-    return carry_out(study, anchors=anchors)
+    return plan_for_tensors(study, anchors=anchors)
 
 
 def nodes_run(session):
@@ -192,7 +193,9 @@ def test_the_runtime_runs_the_copies_in_the_planned_order(tmp_path):
 
 def test_the_snippet_sets_what_the_library_call_does(tmp_path):
     path = tmp_path / "it's.onnx"
-    sized = with_settings(example().model, Settings(PLANNED, ArenaShape(8 << 20)))
+    editor = Editor(example().model)
+    attach_settings(editor, Settings(PLANNED, ArenaShape(8 << 20)))
+    sized = editor.model()
     graphwright.save(sized, path)
     names = {}
     exec(replace(example(), model=sized).snippet(str(path)), names)

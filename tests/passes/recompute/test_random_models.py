@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from graphwright.passes.recompute.megengine import SearchOptions
-from graphwright.passes.recompute.study import carry_out, study_model
+from graphwright.passes.recompute.study import plan_for_tensors, study_model
 from graphwright.tests.models import model_from, run
 
 STATEMENTS = (
@@ -44,8 +44,8 @@ def test_every_export_passes_its_checker_and_gives_the_same_bits(seed):
     study = study_model(model, SearchOptions(generations=3))
     x = np.random.default_rng(seed).standard_normal((4, 4), np.float32)
     for result in (
-        carry_out(study, "megengine"),
-        carry_out(study, extra_compute=9, anchors=bool(seed % 2)),
+        plan_for_tensors(study, "megengine"),
+        plan_for_tensors(study, extra_compute=9, anchors=bool(seed % 2)),
     ):
         assert result.peak_after_bytes <= result.peak_before_bytes
         for flag in (True, False):

@@ -190,7 +190,7 @@ def test_the_steps_that_made_a_node_reach_back_through_its_parts():
         a = Transpose<perm = [1, 0, 2]>(x)  b = Transpose<perm = [0, 2, 1]>(a)
         y = Transpose<perm = [1, 0, 2]>(b)  c = Identity(x)  z = Neg(c) }""")
     (turned,) = (node for node in result.model.graph.nodes if node.op == "Transpose")
-    made = result.history.steps_that_made(turned.id)
+    made = result.history.origin(turned.id).steps
     assert [result.history.steps[number - 1].rule for number in made] == ["merge-transposes"] * 2
 
 

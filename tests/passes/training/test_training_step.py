@@ -5,13 +5,14 @@ import onnx
 import pytest
 
 import graphwright
-from graphwright.api import training_step as module
+from graphwright.core.editor import Editor
 from graphwright.core.io.encode import encode
 from graphwright.core.tensor import Tensor
 from graphwright.passes.recompute.study import unplanned_peak
+from graphwright.passes.training import training_step as module
 from graphwright.passes.training.check import probe_gradients
 from graphwright.passes.training.losses import LOSSES
-from graphwright.passes.training.weights import choose_weights, with_feedable
+from graphwright.passes.training.weights import choose_weights, make_feedable
 from graphwright.tests.models import model_from, run
 
 W = np.array([[0.5, -0.2, 0.1], [0.3, 0.8, -0.6]], np.float32)
@@ -46,7 +47,7 @@ def test_gradients_equal_those_worked_by_hand_at_any_batch_and_any_weights(rows)
 def test_every_loss_passes_finite_differences(loss):
     step = graphwright.training_step(linear(opset=11), loss=loss, dims={"N": 4})
     assert step.check.status == "passed"
-    assert (step.opset_before, step.model.opset) == (11, 16)
+    assert (step.original.opset, step.model.opset) == (11, 16)
     assert step.model.graph.inputs[0].shape == (4, 2)
 
 
@@ -90,7 +91,7 @@ def test_names_that_the_step_wants_may_be_taken():
         ("y = Add(p, b)", {"train": ["W"]}, "did you mean 'w'"),
         ("y = Add(p, b)", {"train": ["idle"]}, "'idle' cannot be trained"),
         ("y = Add(p, b)", {"freeze": ["*"]}, "nothing to train"),
-        ("y = Add(p, b)", {"loss": "hinge"}, "no loss named"),
+        ("y = Add(p, b)", {"loss": "hinge"}, "loss must be mse or"),
         ("y = Add(p, b)", {"prediction": "p"}, "no output named"),
     ],
 )
@@ -120,13 +121,15 @@ def test_finite_differences_catch_a_wrong_gradient(factor):
 
 
 def test_a_wrong_step_is_not_written(tmp_path, monkeypatch):
-    def with_a_fault(model, weights):
-        step, gradients = real(model, weights)
+    def with_a_fault(editor, weights):
+        gradients = real(editor, weights)
+        step = editor.model()
         nodes = (replace(n, op="Mean") if n.op == "Sum" else n for n in step.graph.nodes)
-        return step.with_graph(step.graph.with_nodes(tuple(nodes))), gradients
+        editor.become(step.with_graph(step.graph.with_nodes(tuple(nodes))), "spoil", "")
+        return gradients
 
-    real = module.with_gradients
-    monkeypatch.setattr(module, "with_gradients", with_a_fault)
+    real = module.add_gradients
+    monkeypatch.setattr(module, "add_gradients", with_a_fault)
     with pytest.raises(graphwright.CheckError, match=r"nudging 'w'.*nothing was written"):
         graphwright.training_step(linear(), tmp_path / "step.onnx")
     assert not list(tmp_path.iterdir())
@@ -142,7 +145,9 @@ def test_a_random_model_is_marked_not_verified():
 def test_the_sample_is_a_true_training_step():
     sample = graphwright.load("sample:training_step")
     names = [f"w{layer}" for layer in range(1, 13)]
-    model, random = with_feedable(sample, names), np.random.default_rng(0)
+    editor = Editor(sample)
+    make_feedable(editor, names)
+    model, random = editor.model(), np.random.default_rng(0)
     feed = {name: random.random((32768, 8), np.float32) for name in ("x", "target")}
     gradients = dict(zip(names, run(model, feed)[1:], strict=True))
     probes = probe_gradients(

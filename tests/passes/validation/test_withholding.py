@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from graphwright import optimize
 from graphwright.cli.main import run
 from graphwright.core.errors import CheckError
 from graphwright.core.io.save import save
-from graphwright.passes.rewrite.optimize import optimize
 from graphwright.passes.rewrite.proposal import Replace, op
 from graphwright.passes.rewrite.rule import Example, rule
 from graphwright.passes.validation import check

@@ -1,0 +1,43 @@
+"""The Python function of each pass, such as `graphwright.optimize`."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
+
+from graphwright.core.io.load import Source
+from graphwright.passes.contract import FilePath, Pass, R
+from graphwright.passes.options import Options, options_of
+from graphwright.workspace.running import run_step
+
+Keywords = ParamSpec("Keywords")
+Returned_co = TypeVar("Returned_co", covariant=True)
+
+
+class PassFunction(Protocol[Keywords, Returned_co]):
+    def __call__(
+        self,
+        model: Source,
+        output: FilePath | None = None,
+        *_: Keywords.args,
+        **options: Keywords.kwargs,
+    ) -> Returned_co: ...
+
+
+def function_of(kind: Callable[Keywords, Pass[R]]) -> PassFunction[Keywords, R]:
+    """Its keyword arguments are the pass's options. It writes only if it is given an output."""
+
+    def function(model: Source, output: FilePath | None = None, **options: Any) -> R:
+        step: Pass[R] = cast(Any, kind)(**options)
+        return run_step(step, model, output)
+
+    declared = cast(type[Options], kind)
+    options = options_of(declared).values()
+    leading = list(inspect.signature(function).parameters.values())[:-1]
+    keywords = inspect.signature(kind).parameters
+    signature = inspect.Signature([*leading, *(keywords[each.name] for each in options)])
+    listed = "\n".join(f"{each.name}: {each.help}" for each in options)
+    function.__doc__ = f"{inspect.getdoc(declared)}\n\n{listed}"
+    function.__name__ = function.__qualname__ = declared.command_name().replace("-", "_")
+    function.__module__ = "graphwright"
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return cast(PassFunction[Keywords, R], function)
