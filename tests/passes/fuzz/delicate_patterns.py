@@ -48,7 +48,14 @@ def _moved(s, x):
 def step(s, x):
     """Hands out what jumps when x changes by its last bit."""
     y = _moved(s, x)
-    match s.pick("cast", "cast", "round", "round", "compare", "remainder", "quantize", "pole"):
+    kinds = ("cast", "cast", "round", "round", "compare", "remainder", "quantize", "pole")
+    match s.pick(*kinds, "rank", "threshold", "last bit", "last bit"):
+        case "rank":
+            jumps = s.node(s.pick("ArgMax", "ArgMin", "Hardmax"), y, axis=s.axis(y))
+        case "threshold":
+            jumps = s.node(s.pick("ThresholdedRelu", "Shrink"), y)
+        case "last bit":
+            jumps = s.Cast(s.Mul(y, 2**26), to=dtypes.INT64)
         case "cast":
             jumps = s.Cast(y, to=s.pick(TensorProto.UINT8, dtypes.INT32, dtypes.INT64, dtypes.BOOL))
         case "round":
@@ -85,6 +92,15 @@ def pixels(s, x):
 def layer_before_step(s, x):
     layers = (numeric.dense, numeric.convolution, numeric.gated, numeric.normalization)
     return step(s, s.pick(*layers, numeric.inverses, layout.reduce, numeric.softmax)(s, x))
+
+
+def constants_before_step(s, x):
+    """What is folded has to be computed as the runtime would compute it."""
+    s.outputs.append(x)
+    y = s.weight(s.size(static=True), 6)
+    for _ in range(s.pick(1, 2)):
+        y = s.pick(numeric.affine, numeric.function, layout.reduce, numeric.dense)(s, y)
+    return step(s, y)
 
 
 def signed_zero(s, x):
@@ -145,6 +161,18 @@ def masked(s, x):
     return s.pick(*later, layout.reduce)(s, y)
 
 
+def _demanding_equal_sizes(s, x, other):
+    """A node that runs only if some sizes agree, or if an operand is empty."""
+    match s.pick("product", "joined", "reshaped", "broadcast"):
+        case "product":
+            return s.MatMul(x, s.Transpose(other) if s.rank(x) < 3 else other)
+        case "joined":
+            return s.Concat(x, other, axis=s.axis(x))
+        case "reshaped":
+            return s.Reshape(s.pick(x, s.Add(x, other)), s.Shape(other))
+    return s.Add(x, other)
+
+
 def namesakes(s, x):
     """A second input with the axis names of the first, though nothing makes the sizes equal."""
     if not set(s.shape(x)) & set(SYMBOLS):
@@ -153,6 +181,8 @@ def namesakes(s, x):
     other = s.input(s.shape(x))
     axis = s.pick(*(axis for axis, size in enumerate(s.shape(x)) if size in SYMBOLS))
     ours, theirs = (layout.size_of(s, tensor, axis) for tensor in (x, other))
+    if s.maybe(0.3):
+        s.outputs.append(_demanding_equal_sizes(s, x, other))
     match s.pick("means", "joined", "cut", "filled", "compared", "broadcast", "side by side"):
         case "means":
             sums = [s.ReduceSum(tensor, axes=[axis]) for tensor in (x, other)]
@@ -193,4 +223,7 @@ def shuffled_sizes(s, x):
 
 
 FOR_ANY_TYPE = (namesakes, namesakes, shuffled_sizes)
-FOR_FLOATS = (pixels, pixels, step, layer_before_step, signed_zero, standardized, masked)
+FOR_FLOATS = (
+    *(pixels, step) * 2,
+    *(layer_before_step, constants_before_step, signed_zero, standardized, masked),
+)

@@ -15,6 +15,8 @@ _GRIDS = np.array(
 )
 """How many points, what they are divided by, and what is then added."""
 _SPECIAL = (0.0, -0.0, np.nan, np.inf, -np.inf)
+_LARGE_INTEGER = (1 << 24) + 1
+"""The first that a float32 cannot hold."""
 _HUGE = (1e30, -1e30)
 
 
@@ -78,6 +80,8 @@ class Feeds:
         for size in (6, 1, 1, 0):
             yield equal | {self._pick(repeated): size}
         yield equal | dict.fromkeys(repeated, 1) | {self._pick(repeated): 3}
+        for sizes in ((0, 2, 3), (0, 1, 2), (1, 2)):
+            yield {axis: self._pick(sizes) for axis in equal}
 
     def roomy(self):
         """With more elements, so that more of them lie at a step."""
@@ -90,6 +94,7 @@ class Feeds:
             *[("on a grid", self._on_a_grid)] * 3,
             *[("near a constant", self._near_a_constant)] * 3,
             ("zeros", lambda _, a: self._mixed(a, (0.0, -0.0, -0.0), 0.7)),
+            ("of any magnitude", lambda _, a: a * 10 ** self._generator.uniform(-6, 4, a.shape)),
             ("special", lambda _, a: self._mixed(a, _SPECIAL, 0.2)),
             ("huge", lambda _, a: self._mixed(a, _SPECIAL + _HUGE, 0.3)),
         ]
@@ -100,6 +105,9 @@ class Feeds:
                     n: np.asarray(make(n, like.arrays[n]), like.arrays[n].dtype) for n in floats
                 }
             yield Feed(kind, like.arrays | made, like.sizes_by_name)
+        if integers := [name for name, array in like.arrays.items() if array.dtype.kind == "i"]:
+            large = {name: np.asarray(like.arrays[name] * _LARGE_INTEGER) for name in integers}
+            yield Feed("large integers", like.arrays | large, like.sizes_by_name)
         for name in floats[:4]:
             array = like.arrays[name].copy()
             if array.size:

@@ -38,6 +38,7 @@ _EXAMPLES = {rule.name: rule.example for rule in BUILT_IN}
 _TYPES = (*[dtypes.FLOAT] * 12, dtypes.FLOAT16, dtypes.DOUBLE, dtypes.INT32, dtypes.INT64)
 _OPSETS = (*range(7, newest_runtime_opset() + 1), 11, 13, 13, 17, 18, 18, 21, 23, 23, 23, 23, 24)
 _SHARE_IN_A_SETTING = 0.3
+_SHARE_BEFORE_A_STEP = 0.1
 
 
 def generate(number):
@@ -78,6 +79,8 @@ def _sketch(example, patterns, random):
         is_fit = patterns[0] in _ANY_TYPE or dtype in dtypes.FLOATS
         sketch = Sketch(empty, dtype if is_fit else dtypes.FLOAT, random)
         x = sketch.input()
+    if random.random() < _SHARE_BEFORE_A_STEP:
+        patterns = [*patterns, delicate_patterns.step]
     for pattern in patterns:
         if pattern in _ANY_TYPE or sketch.dtype in dtypes.FLOATS:
             x = sketch.attempt(pattern, x)

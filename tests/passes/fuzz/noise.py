@@ -16,15 +16,20 @@ from graphwright.tests.passes.fuzz.runs import distance, session_for
 _SUMMING = {
     *("AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"),
     *("InstanceNormalization", "LayerNormalization", "LogSoftmax", "Softmax", "Attention"),
-    *("ReduceL2", "ReduceMean", "ReduceSum", "Resize", "Upsample"),
+    *("ReduceL2", "ReduceMean", "ReduceSum", "Resize", "Upsample", "CumSum", "Mean"),
+    *("LpNormalization", "ReduceL1", "ReduceLogSumExp", "ReduceProd", "ReduceSumSquare"),
 }
 """Their terms may cancel, so their error is that of operands with other last bits."""
 _ARITHMETIC = {"Add", "Div", "Mul", "Sub", "Sum"}
-_FUNCTIONS = {"Cos", "Erf", "Exp", "Log", "Pow", "Reciprocal", "Sigmoid", "Sin", "Softplus"}
-_ROUNDING = _SUMMING | _ARITHMETIC | _FUNCTIONS | {"Sqrt", "Tanh"}
+_FUNCTIONS = {
+    *("Atan", "Celu", "Cos", "Elu", "Erf", "Exp", "HardSigmoid", "Log", "Pow", "Reciprocal"),
+    *("Selu", "Sigmoid", "Sin", "Softplus", "Softsign", "Sqrt", "Tanh"),
+}
+_ROUNDING = _SUMMING | _ARITHMETIC | _FUNCTIONS
 _STEPS = {
     *("Ceil", "Floor", "Mod", "QuantizeLinear", "Round", "Sign", "Log", "Reciprocal", "Sqrt"),
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+    *("ArgMax", "ArgMin", "Hardmax", "Shrink", "ThresholdedRelu"),
 }
 _SAMPLES = 16
 _LAST_PLACES = 2

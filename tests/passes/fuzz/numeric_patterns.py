@@ -10,6 +10,10 @@ from graphwright.tests.passes.fuzz.layout_patterns import pointwise, size_of, tr
 from graphwright.tests.passes.fuzz.sketch import need
 
 _CAST_TYPES = (*sorted(dtypes.NATIVE), TensorProto.BFLOAT16)
+_FUNCTIONS = (
+    *("Atan", "Celu", "Cos", "Elu", "Erf", "Exp", "HardSigmoid", "LeakyRelu", "Log", "Reciprocal"),
+    *("Selu", "Sigmoid", "Softplus", "Softsign", "Sqrt", "Tanh"),
+)
 
 
 def scaled(s, x, factor):
@@ -21,6 +25,31 @@ def affine(s, x):
     if op == "Div":
         return s.Div(x, s.pick(2, 3, -4, 8))
     return s.either_way(op, x, s.operand(x))
+
+
+def function(s, x):
+    if s.maybe(0.2):
+        return s.either_way(s.pick("Pow", "Div", "Min", "Mean", "PRelu"), x, s.operand(x))
+    return s.node(s.pick(*_FUNCTIONS), x)
+
+
+def along_an_axis(s, x):
+    """Operators that no rule looks for, which folding, sinking and raising the opset meet."""
+    axis = s.spelt(s.axis(x), s.rank(x))
+    match s.pick("sum", "top", "triangle", "reduce", "norm", "scatter"):
+        case "sum":
+            return s.CumSum(x, s.ints(axis), reverse=s.pick(None, 1))
+        case "top":
+            return s.TopK(x, s.ints([1]), axis=axis, outputs=2)[0]
+        case "triangle":
+            return s.Trilu(x, upper=s.pick(0, 1))
+        case "reduce":
+            op = s.pick("ReduceMin", "ReduceProd", "ReduceL1", "ReduceLogSumExp", "ReduceSumSquare")
+            return s.node(op, x, axes=[axis], keepdims=s.pick(None, 0))
+        case "norm":
+            return s.LpNormalization(x, axis=axis)
+    places = s.ArgMax(x, axis=axis)
+    return s.ScatterElements(x, places, s.Neg(s.GatherElements(x, places, axis=axis)), axis=axis)
 
 
 def affine_chain(s, x):
@@ -246,5 +275,5 @@ def einsum(s, x):
 FOR_ANY_TYPE = (affine_chain, clips, casts, choice, inverses, dense, flattened_dense, einsum)
 FOR_FLOATS = (
     *(convolution, normalization, gated) * 2,
-    *(dense, gelu, softmax, group_normalization, resize),
+    *(dense, gelu, softmax, group_normalization, resize, function, along_an_axis),
 )

@@ -1,8 +1,11 @@
 """Runs that ONNX Runtime completes, though they have no one right result."""
 
+from functools import reduce
+
 import numpy as np
 
 from graphwright.core import dtypes
+from graphwright.core.operators import BROADCASTING
 
 _GROWING = {"Add", "Conv", "Div", "Exp", "Gemm", "MatMul", "Mul", "Pow", "ReduceSum", "Sub"}
 
@@ -26,9 +29,12 @@ def undefined_by(model, arrays):
 def _overflows_half(node, inputs, result):
     if result is None or result.dtype != np.float16:
         return False
-    has_zero_divisor = node.op == "Div" and not inputs[1].all()
-    are_finite = all(np.isfinite(array).all() for array in inputs)
-    return are_finite and not has_zero_divisor and np.isinf(result).any()
+    is_usable = [np.isfinite(array) for array in inputs]
+    if node.op == "Div":
+        is_usable.append(inputs[1] != 0)
+    if node.op not in BROADCASTING:
+        is_usable = [each.all() for each in is_usable]
+    return reduce(np.logical_and, is_usable, np.isinf(result)).any()
 
 
 def _breach(node, inputs):
