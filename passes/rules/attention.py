@@ -29,6 +29,8 @@ _ABSORBING = -1e37
 """Adding a score to a float this low leaves it as it is."""
 _MAX_MASKS = 3
 _PADS_SHORT_MASKS_FROM = 24
+_NO_KERNEL_FROM = 25
+"""From this opset on, ONNX Runtime spells Attention out."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,8 @@ def fuse_attention(node: Node, graph: GraphView) -> Proposal:
     shares_batch = graph.may_demand_equal((q[0], q[0]), (kt[0], v[0]), node)
     if not shares_batch or kt[1:-2] != v[1:-2] or kt[1:-2] not in (q[1:-2], (1,)):
         return Decline("the queries, keys and values are not proved to share their batch and heads")
+    if rank == 3:
+        _require_checked_batch(graph, query, keys, value)
     if kt[-1] == 1 != v[-2]:
         return Decline("there is one key for many values, so the mask stretches the scores")
     are_paired = graph.may_demand_equal(kt[-1:], v[-2:-1], node)
@@ -166,6 +170,12 @@ def fuse_attention(node: Node, graph: GraphView) -> Proposal:
         kv_num_heads=heads,
     )
     return Replace(node, by=fused, absorbing=[softmax, scores.product])
+
+
+def _require_checked_batch(graph: GraphView, *operands: str) -> None:
+    """Spelt out, Attention on three axes reshapes each operand to the batch of the queries."""
+    if graph.opset >= _NO_KERNEL_FROM and len({graph.shape(name)[0] for name in operands}) > 1:
+        raise Decline("the queries, keys and values are not proved to share their batch")
 
 
 def _untransposed(graph: GraphView, keys: str) -> Value:
@@ -268,6 +278,7 @@ def let_attention_split_heads(node: Node, graph: GraphView) -> Proposal:
     require(_is_plain(graph, node))
     back = known(graph.only_reader(node.output, "Transpose"))
     require(graph.call(back).permutation() == _HEADS_FIRST)
+    _require_checked_batch(graph, *node.inputs[:3])
     operands = [_flat(graph, name) for name in node.inputs[:3]]
     query_heads, key_heads = (fixed_size(graph.shape(name)[1]) for name in node.inputs[:2])
     require(query_heads > 0 and key_heads > 0)

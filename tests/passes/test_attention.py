@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from graphwright.tests.models import model_from, ops
+from graphwright.tests.passes.fuzz.trial import require_sound
 from graphwright.tests.passes.rewriting import checked
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -154,3 +155,11 @@ def test_rotary_embedding(inputs, angles, fuses):
 def test_a_mask_that_stretches_one_key_over_the_values_stays():
     inputs = "float[1,2,3,4] q, float[1,2,4,1] kt, float[1,2,6,4] v, float[3,6] mask"
     assert not has_attention(model(inputs, f"raw = MatMul(q, kt)  m = Add(raw, mask) {PLAIN}"))
+
+
+@pytest.mark.parametrize(("opset", "fuses"), [(24, True), (25, False)])
+def test_batches_that_only_share_a_name_need_a_kernel_that_checks_them(opset, fuses):
+    inputs = "float[B,2,4] q, float[B,4,2] kt, float[B,2,4] v"
+    nodes = "m = MatMul(q, kt)  w = Softmax(m)  y = MatMul(w, v)"
+    outcome = require_sound(model_from(f"g ({inputs}) => (y) {{ {nodes} }}", opset))
+    assert ("fuse-attention" in outcome.rules) == fuses
