@@ -189,8 +189,12 @@ def _softmax(call: Call) -> New:
         powers = op.Exp(centred)
         total = op.ReduceSum(powers, axes=axes)
         return op.Div(powers, total) if node.op == "Softmax" else op.Sub(centred, op.Log(total))
-    flat = rebuilt(node, op.Flatten(node.inputs[0], axis=axis), axis=-1)
-    return op.Reshape(flat, op.Shape(node.inputs[0]))
+    # For the same reason, each empty axis is padded to a size of 1, and cut back afterwards.
+    sizes = op.Shape(node.inputs[0])
+    padded_sizes, zeros = op.Max(sizes, Tensor.of(1, dtypes.INT64)), op.Sub(sizes, sizes)
+    padded = op.Pad(node.inputs[0], op.Concat(zeros, op.Sub(padded_sizes, sizes), axis=0))
+    flat = rebuilt(node, op.Flatten(padded, axis=axis), axis=-1)
+    return op.Slice(op.Reshape(flat, padded_sizes), zeros, sizes)
 
 
 @_adapts(13, "Resize")

@@ -44,6 +44,8 @@ CASES = [
     (11, _IMAGE, "", "y = Softmax<axis = 3>(x)"),
     (11, _IMAGE, "", "y = LogSoftmax<axis = -2>(x)"),
     (11, _IMAGE, "", "y = Hardmax<axis = 0>(x)"),
+    (11, "float[N,3,M] x", "", "y = Hardmax<axis = 0>(x)"),
+    (11, "float[N,3,M] x", "", "t = Squeeze(x)  y = Softmax<axis = 0>(t)"),
     (11, "float[N,3,1,1] x", "", "y = Softmax(x)"),
     (11, "float[N,M,3,2] x", "", "y = Softmax<axis = 2>(x)"),
     (11, _IMAGE, "", "t = Unsqueeze<axes = [0, -1]>(x)  y = Squeeze<axes = [0]>(t)"),
