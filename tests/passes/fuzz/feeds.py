@@ -99,11 +99,13 @@ class Feeds:
             ("huge", lambda _, a: self._mixed(a, _SPECIAL + _HUGE, 0.3)),
         ]
         floats = [name for name, array in like.arrays.items() if array.dtype.kind == "f"]
+        masks = {name: array for name, array in like.arrays.items() if array.dtype.kind == "b"}
         for kind, make in makers if floats else ():
             with np.errstate(over="ignore"):
                 made = {
                     n: np.asarray(make(n, like.arrays[n]), like.arrays[n].dtype) for n in floats
                 }
+            made |= {n: np.asarray(self._unsigned(a.shape, a.dtype)) for n, a in masks.items()}
             yield Feed(kind, like.arrays | made, like.sizes_by_name)
         if integers := [name for name, array in like.arrays.items() if array.dtype.kind == "i"]:
             large = {name: np.asarray(like.arrays[name] * _LARGE_INTEGER) for name in integers}

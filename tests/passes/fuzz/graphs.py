@@ -74,7 +74,7 @@ def _sketch(example, patterns, random):
         sketch.dtype = sketch.facts[x].dtype or dtypes.FLOAT
     else:
         wants_attention = patterns[0] in attention_patterns.PATTERNS
-        empty = _empty(random.choice((17, 23, 23, 24) if wants_attention else _OPSETS))
+        empty = _empty(random.choice((17, 23, 23, 24, 25) if wants_attention else _OPSETS))
         dtype = random.choice(_TYPES)
         is_fit = patterns[0] in _ANY_TYPE or dtype in dtypes.FLOATS
         sketch = Sketch(empty, dtype if is_fit else dtypes.FLOAT, random)

@@ -50,7 +50,10 @@ def noise_of(proto, tensors, generator):
             factors[name] = np.asarray(1 + steps * np.finfo(like.dtype).eps, like.dtype)
         return session.run(None, feed | factors)
 
-    results, samples = run(0), []
+    # The runtime itself has more than one answer: by its kernels, and by what is an output.
+    samples = [session_for(proto, pack_weights=packs).run(None, feed) for packs in (True, False)]
+    samples.append([tensors[port.name] for port in proto.graph.output])
+    results = run(0)
     for _ in range(_SAMPLES):
         with suppress(Exception):  # A size that was computed from a float has changed.
             samples.append(run(_LAST_PLACES))

@@ -8,12 +8,14 @@ _TOLERANCE = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
 _NOISE_MARGIN = 2
 
 
-def session_for(proto, *, reuse_memory=True):
+def session_for(proto, *, reuse_memory=True, pack_weights=True):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     options.enable_mem_reuse = reuse_memory
+    if not pack_weights:
+        options.add_session_config_entry("session.disable_prepacking", "1")
     return onnxruntime.InferenceSession(proto.SerializeToString(), options, enable_fallback=False)
 
 
