@@ -65,7 +65,7 @@ class Runner:
     def run(self, values: Values) -> list[Any]:
         graph = self._model.graph
         feed = {**{port.name: values[port.name] for port in graph.inputs}, **self._weights}
-        found = {**feed, **host.run(self._loaded(feed), feed)} if graph.nodes else feed
+        found = {**feed, **host.run(self._loaded(feed), feed)} if self._computed() else feed
         return [
             found[port.name] if port.name in found else graph.initializers[port.name].numpy()
             for port in graph.outputs
@@ -95,6 +95,12 @@ class Runner:
             factors = {_factor(name): _near_one(value, random) for name, value in floats.items()}
             yield noisy.run({**values, **factors})
 
+    def _computed(self) -> tuple[Port, ...]:
+        """The outputs that are neither inputs nor weights."""
+        graph = self._model.graph
+        made = {name for node in graph.nodes for name in node.outputs}
+        return tuple(dict.fromkeys(port for port in graph.outputs if port.name in made))
+
     def _helper(self, key: Any, model: Model) -> "Runner":
         return self._helpers.setdefault(key, Runner(model, self._weights))
 
@@ -109,8 +115,7 @@ class Runner:
 
     def _load(self, inputs: tuple[Port, ...]) -> host.Recipe | LoadError:
         graph = self._model.graph
-        made = {name for node in graph.nodes for name in node.outputs}
-        outputs = tuple(dict.fromkeys(port for port in graph.outputs if port.name in made))
+        outputs = self._computed()
         typed = seeded(self._model.with_graph(replace(graph, inputs=inputs, outputs=outputs)))
         proto = encode(typed).SerializeToString()
         recipe = host.Recipe(uuid.uuid4().hex, proto, optimized=False, threads=1)

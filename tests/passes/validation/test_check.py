@@ -209,3 +209,10 @@ def test_an_opset_that_changes_the_meaning_of_an_untouched_node_is_wrong():
 def test_types_that_numpy_lacks_are_checked_too():
     model = model_from("g (float[N] x) => (y) { t = Cast<to = 16>(x)  y = Cast<to = 1>(t) }", 13)
     assert set(statuses(rewrite(model, [], Settings(opset=21)))) == {"checked"}
+
+
+def test_a_step_may_hand_on_a_type_that_numpy_lacks():
+    nodes = "t = Cast<to = 16>(x)  u = Cast<to = 16>(t)  y = Cast<to = 1>(u)"
+    model = model_from(f"g (float[N] x) => (y) {{ {nodes} }}")
+    rules = [each for each in BUILT_IN if each.name == "drop-same-type-cast"]
+    assert set(statuses(rewrite(model, rules))) == {"checked"}
