@@ -95,6 +95,7 @@ class Feeds:
             *[("near a constant", self._near_a_constant)] * 3,
             ("zeros", lambda _, a: self._mixed(a, (0.0, -0.0, -0.0), 0.7)),
             ("of any magnitude", lambda _, a: a * 10 ** self._generator.uniform(-6, 4, a.shape)),
+            ("NaN", lambda _, a: self._mixed(a, (np.nan,), 0.3)),
             ("special", lambda _, a: self._mixed(a, _SPECIAL, 0.2)),
             ("huge", lambda _, a: self._mixed(a, _SPECIAL + _HUGE, 0.3)),
         ]

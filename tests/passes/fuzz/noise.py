@@ -52,7 +52,8 @@ def noise_of(proto, tensors, generator):
 
     # The runtime itself has more than one answer: by its kernels, and by what is an output.
     samples = [session_for(proto, pack_weights=packs).run(None, feed) for packs in (True, False)]
-    samples.append([tensors[port.name] for port in proto.graph.output])
+    outputs = zip(proto.graph.output, samples[0], strict=True)
+    samples.append([tensors.get(port.name, result) for port, result in outputs])
     results = run(0)
     for _ in range(_SAMPLES):
         with suppress(Exception):  # A size that was computed from a float has changed.

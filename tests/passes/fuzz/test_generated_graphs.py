@@ -82,7 +82,7 @@ _REGROUPED = "a = Mul(x, mid)  c = Add(a, mid)"
             "float[N,M] x, bool[M] keep",
             "y = Where(keep, x, zero)",
             "ones = Cast<to=1>(keep)  y = Mul(x, ones)",
-            "special",
+            "became nan",
         ),
         ("float[N] x", "a = Add(x, zero)  y = Reciprocal(a)", "y = Reciprocal(x)", "-inf"),
         (
