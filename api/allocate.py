@@ -10,7 +10,7 @@ from pathlib import Path
 
 from graphwright.analysis.memory.effort import Effort
 from graphwright.analysis.memory.intervals import Interval, check_offsets, read_intervals
-from graphwright.analysis.memory.problem import Problem
+from graphwright.analysis.memory.problem import AllocationProblem
 from graphwright.analysis.memory.solve import solve
 from graphwright.analysis.violations import require_none
 from graphwright.core.errors import InputError
@@ -79,7 +79,7 @@ def allocate(
     text, listed = _read(path)
     intervals, rows = [interval for interval, _ in listed], [row for _, row in listed]
     placed = [interval for interval in intervals if interval.size]
-    problem = Problem.of_intervals(
+    problem = AllocationProblem.of_intervals(
         [interval.lower for interval in placed],
         [interval.upper for interval in placed],
         [interval.size for interval in placed],

@@ -3,7 +3,7 @@
 from graphwright.core.errors import CheckError
 from graphwright.core.model import Model
 from graphwright.passes.rewrite.rule import Rule
-from graphwright.passes.rewrite.run import Rewritten, Settings, rewrite
+from graphwright.passes.rewrite.run import RewriteSettings, Rewritten, rewrite
 from graphwright.passes.rewrite.selection import RuleSource, gather_rules
 from graphwright.passes.rewrite.structure import have_same_structure
 from graphwright.runtime.compare.models import compare_models
@@ -31,7 +31,9 @@ def check_rule(rule: RuleSource) -> None:
 
 
 def run_on_example(rule: Rule) -> Rewritten:
-    return rewrite(rule.example.model("before"), [rule], Settings(target=rule.example.target))
+    return rewrite(
+        rule.example.model("before"), [rule], RewriteSettings(target=rule.example.target)
+    )
 
 
 def compare_with_example(rule: Rule, after: Model) -> Verification:

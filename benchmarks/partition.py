@@ -19,7 +19,7 @@ import click
 from onnx import TensorProto, helper
 
 from graphwright import partition
-from graphwright.analysis.partition.layout import Layout, lay_out_regions
+from graphwright.analysis.partition.layout import Partitioning, lay_out_regions
 from graphwright.analysis.partition.support import find_support
 from graphwright.core.io.load import load
 from graphwright.core.model import MAIN, Model
@@ -67,7 +67,7 @@ def _seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return sorted(times)[repeats // 2]
 
 
-def _our_regions(model: Model) -> Layout:
+def _our_regions(model: Model) -> Partitioning:
     support = find_support(model, Target("the device", _LACKING, True))
     return lay_out_regions(model, support.rejections)[MAIN]
 

@@ -24,9 +24,9 @@ from graphwright.benchmarks.tables import print_table
 from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.units import format_bytes
-from graphwright.passes.precision.bench import Bench
 from graphwright.passes.precision.bisection import Bisection, target_between
 from graphwright.passes.precision.data import Samples, Split, read_samples
+from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.views.precision import describe_candidate
 
@@ -66,9 +66,9 @@ def search_examples() -> None:
     print_table(["Side", "Ratio", "Target", "Cuts (error)", "Cut", "Precise", "Repeats"], rows)
 
 
-def unseen_bench(model: Model, data: Path, count: int) -> Bench:
+def unseen_evaluator(model: Model, data: Path, count: int) -> Evaluator:
     feeds = read_samples(model, data, count).feeds
-    return Bench(model, Samples(feeds, Split(tuple(feeds), (), len(feeds))), "l2", threads=1)
+    return Evaluator(model, Samples(feeds, Split(tuple(feeds), (), len(feeds))), "l2", threads=1)
 
 
 def timed_entry(name: str, output: Path, write: Callable[[], object]) -> Entry:
@@ -141,11 +141,11 @@ def eight_bits(name: str, folder: Path, options: argparse.Namespace) -> None:
     entries = own_entries(result, time.perf_counter() - started)
     entries += rival_entries(original, data, result.target, options)
 
-    bench = unseen_bench(original, folder / f"{name}.test.npz", 32)
-    measured = {entry: bench.measure(entry.model) for entry in entries if entry.model}
+    evaluator = unseen_evaluator(original, folder / f"{name}.test.npz", 32)
+    measured = {entry: evaluator.measure(entry.model) for entry in entries if entry.model}
     running = [entry for entry, found in measured.items() if not found.failure]
-    latencies = dict(zip(running, bench.race([entry.model for entry in running]), strict=True))
-    float_latency, all_low = bench.original_latency, entries[0]
+    latencies = dict(zip(running, evaluator.race([entry.model for entry in running]), strict=True))
+    float_latency, all_low = evaluator.original_latency, entries[0]
     size = format_bytes(file_bytes(original))
     rows = [("float", 0, "", f"{float_latency * 1e3:.1f}", "1.00", "", size, "")]
     for entry in entries:
@@ -180,8 +180,8 @@ def float16(folder: Path, options: argparse.Namespace) -> None:
         result = graphwright.quantize(original, low="float16")
         seconds = time.perf_counter() - started
         # The texts are padded, and an output that is not finite makes the error infinite.
-        bench = unseen_bench(original, folder / f"{name}.test.npz", _FLOAT16_SAMPLES)
-        error = bench.measure(result.model).error
+        evaluator = unseen_evaluator(original, folder / f"{name}.test.npz", _FLOAT16_SAMPLES)
+        error = evaluator.measure(result.model).error
         size = (
             f"{format_bytes(result.chosen.size)} ({result.chosen.size / result.original_size:.0%})"
         )

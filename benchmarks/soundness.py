@@ -15,7 +15,7 @@ import click
 import onnx
 
 from graphwright.core.history import History
-from graphwright.passes.rewrite.run import Settings
+from graphwright.passes.rewrite.run import RewriteSettings
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.tests.passes.fuzz.node_cases import all_cases, try_cases
 from graphwright.tests.passes.fuzz.search import search
@@ -60,7 +60,7 @@ def main(
 
 
 def _show(
-    proto: onnx.ModelProto, settings: Settings | None = None, history: History | None = None
+    proto: onnx.ModelProto, settings: RewriteSettings | None = None, history: History | None = None
 ) -> None:
     if settings and history:
         target = settings.target and settings.target.name

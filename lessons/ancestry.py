@@ -14,9 +14,9 @@ from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
 from graphwright.core.units import counted
-from graphwright.lessons.lesson import Answers, Exercise, Lesson, Several, Verdict, in_words
+from graphwright.lessons.lesson import Answers, Exercise, Lesson, Marking, Several, in_words
 from graphwright.views.ancestry import ancestry_graph
-from graphwright.views.film import Film, Frame, Table
+from graphwright.views.animation import Animation, Frame, Table
 from graphwright.views.streams import streams_overlay
 
 _HEADERS = ("Stream", "Ancestors, level by level")
@@ -30,7 +30,7 @@ def _on_streams(model: Model) -> tuple[Schedule, Frame]:
     return schedule, Frame(model, overlay=overlay)
 
 
-def play(model: Model) -> Film:
+def play(model: Model) -> Animation:
     schedule, bare = _on_streams(model)
     steps: list[Step] = []
     ancestry = find_ancestry(Dag.of(model), schedule.stream_of, steps)
@@ -52,10 +52,10 @@ def play(model: Model) -> Film:
         )
     cycles = [f"{name_streams(cycle).capitalize()} form a cycle." for cycle in ancestry.cycles]
     size = f"{counted(len(schedule.streams), 'stream')}."
-    return Film(steps, frames, " ".join([size, *(cycles or ["There is no cycle."])]))
+    return Animation(steps, frames, " ".join([size, *(cycles or ["There is no cycle."])]))
 
 
-def _judge(model: Model, ancestors: Sequence[Collection[int]]) -> Verdict:
+def _judge(model: Model, ancestors: Sequence[Collection[int]]) -> Marking:
     (schedule, bare), dag = _on_streams(model), Dag.of(model)
     rows = [(s, ", ".join(map(str, sorted(each))) or "none") for s, each in enumerate(ancestors)]
     frame = replace(
@@ -64,10 +64,10 @@ def _judge(model: Model, ancestors: Sequence[Collection[int]]) -> Verdict:
         diagram=partial(ancestry_graph, find_ancestry(dag, schedule.stream_of)),
     )
     faults = in_words(model, check_ancestors(dag, schedule.streams, ancestors))
-    return Verdict(faults, frame, "Data reaches each stream from just those others.")
+    return Marking(faults, frame, "Data reaches each stream from just those others.")
 
 
-def by_transitive_closure() -> Verdict:
+def by_transitive_closure() -> Marking:
     import networkx as nx
 
     model = load("sample:relay")
@@ -86,7 +86,7 @@ def exercise(model: Model) -> Exercise:
     return Exercise(task, frame, questions, partial(_mark, model))
 
 
-def _mark(model: Model, answers: Answers) -> Verdict:
+def _mark(model: Model, answers: Answers) -> Marking:
     return _judge(model, [list(map(int, picked)) for picked in answers])
 
 

@@ -10,25 +10,25 @@ from graphwright.lessons import (
     recomputation,
     rewriting,
 )
-from graphwright.lessons.lesson import Exercise, Lesson, Verdict
+from graphwright.lessons.lesson import Exercise, Lesson, Marking
 from graphwright.lessons.reading import read_graph
-from graphwright.views.film import Film
+from graphwright.views.animation import Animation
 
 _MODULES = (depth, rewriting, ancestry, memory, partitioning, recomputation, precision)
 LESSONS: dict[str, Lesson] = {module.LESSON.name: module.LESSON for module in _MODULES}
 
 
-def sample_film(name: str) -> Film:
+def sample_animation(name: str) -> Animation:
     lesson = LESSONS[name]
     return (lesson.play_sample or lesson.play)(load(SAMPLE_PREFIX + lesson.sample))
 
 
-def realistic_film(name: str) -> Film:
+def realistic_animation(name: str) -> Animation:
     lesson = LESSONS[name]
     return lesson.play(load(SAMPLE_PREFIX + lesson.realistic_sample))
 
 
-def wrong_way(name: str) -> Verdict:
+def wrong_way(name: str) -> Marking:
     return LESSONS[name].give_in()
 
 

@@ -12,14 +12,14 @@ from graphwright.core.io.load import load
 from graphwright.core.model import Model, NodeId
 from graphwright.core.steps import Step
 from graphwright.core.units import counted
-from graphwright.lessons.lesson import Answers, Exercise, Lesson, Number, Verdict, in_words
+from graphwright.lessons.lesson import Answers, Exercise, Lesson, Marking, Number, in_words
 from graphwright.views import palette
+from graphwright.views.animation import Animation, Frame, Table
 from graphwright.views.canvas.overlay import Mark, Overlay
 from graphwright.views.depth import step_overlay
-from graphwright.views.film import Film, Frame, Table
 
 
-def play(model: Model) -> Film:
+def play(model: Model) -> Animation:
     bare = Frame(model)
     steps = [
         replace(step, sentence=f"Node {model.nodes[step.nodes[0]].label}. {step.sentence}")
@@ -37,7 +37,7 @@ def play(model: Model) -> Film:
     ]
     layers = _depths(model).layers
     widest = counted(max(map(len, layers.values()), default=0), "node")
-    return Film(steps, frames, f"{counted(len(layers), 'layer')}; the widest has {widest}.")
+    return Animation(steps, frames, f"{counted(len(layers), 'layer')}; the widest has {widest}.")
 
 
 def _row(model: Model, step: Step) -> tuple[object, ...]:
@@ -51,7 +51,7 @@ def _depths(model: Model) -> Depths:
     return measure_depths(Dag.of(model), input_depth=-model.is_plain)
 
 
-def _judge(model: Model, level: Mapping[NodeId, int]) -> Verdict:
+def _judge(model: Model, level: Mapping[NodeId, int]) -> Marking:
     first_faults: dict[NodeId | str, Violation] = {}
     for each in check_depths(Dag.of(model), Depths(level, input_depth=-model.is_plain)):
         first_faults.setdefault(each.subject, each)
@@ -62,10 +62,10 @@ def _judge(model: Model, level: Mapping[NodeId, int]) -> Verdict:
         notes={node: f"depth {depth}" for node, depth in level.items()},
     )
     praise = "Every edge leads downwards, and no node lies deeper than an edge forces it to."
-    return Verdict(in_words(model, violations), Frame(model, overlay=overlay), praise)
+    return Marking(in_words(model, violations), Frame(model, overlay=overlay), praise)
 
 
-def by_breadth_first_search() -> Verdict:
+def by_breadth_first_search() -> Marking:
     import networkx as nx
 
     model = load("sample:shortcuts")
@@ -83,7 +83,7 @@ def exercise(model: Model) -> Exercise:
     return Exercise(task, Frame(model), questions, partial(_mark, model, nodes))
 
 
-def _mark(model: Model, nodes: list[NodeId], answers: Answers) -> Verdict:
+def _mark(model: Model, nodes: list[NodeId], answers: Answers) -> Marking:
     return _judge(model, dict(zip(nodes, answers, strict=True)))
 
 

@@ -12,8 +12,8 @@ from graphwright.lessons.links import Sketch
 from graphwright.lessons.playground import REWRITING
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.views import palette
+from graphwright.views.animation import Frame
 from graphwright.views.canvas.overlay import Mark, Overlay
-from graphwright.views.film import Frame
 from graphwright.views.rewrite import facts_of_steps
 
 _GUIDE = Path(__file__).parents[2] / "docs" / "writing-rules.md"

@@ -7,7 +7,7 @@ from typing import Any
 from graphwright.analysis.violations import Violation
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
-from graphwright.views.film import Film, Frame
+from graphwright.views.animation import Animation, Frame
 
 MAX_QUESTIONS = 24
 
@@ -38,7 +38,7 @@ Question = Number | Choice | Several
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Marking:
     """What a checker says of an answer."""
 
     faults: Sequence[str]
@@ -53,7 +53,7 @@ class Exercise:
     task: str
     frame: Frame
     questions: Sequence[Question]
-    mark: Callable[[Answers], Verdict]
+    mark: Callable[[Answers], Marking]
 
     def __post_init__(self) -> None:
         if not self.questions:
@@ -74,11 +74,11 @@ class Lesson:
     problem: str
     sample: str
     method: str
-    play: Callable[[Model], Film]
+    play: Callable[[Model], Animation]
     credit: str
     temptation: str
     """The obvious approach, and why it fails."""
-    give_in: Callable[[], Verdict]
+    give_in: Callable[[], Marking]
     """Really takes that approach, and has the result checked."""
     realistic_sample: str
     in_practice: str
@@ -87,7 +87,7 @@ class Lesson:
     exercise: Callable[[Model], Exercise]
     exercise_graph: str
     """As typed in the playground, or "sample:NAME"."""
-    play_sample: Callable[[Model], Film] | None = None
+    play_sample: Callable[[Model], Animation] | None = None
     """If the small sample is played with other options than any other model."""
 
 

@@ -44,7 +44,7 @@ class Sketch:
 
 
 @dataclass(frozen=True)
-class Place:
+class Bookmark:
     topic: str = TOPICS[0]
     part: str = PARTS[0]
     step: int | None = None
@@ -53,7 +53,7 @@ class Place:
     """The one that the gallery shows."""
 
 
-def to_parameters(place: Place) -> dict[str, str]:
+def to_parameters(place: Bookmark) -> dict[str, str]:
     found = {"v": VERSION, "lesson": place.topic}
     if place.topic in LESSONS:
         found["part"] = place.part
@@ -71,7 +71,7 @@ def to_parameters(place: Place) -> dict[str, str]:
     return {key: value for key, value in found.items() if value}
 
 
-def to_query(place: Place) -> str:
+def to_query(place: Bookmark) -> str:
     query = urlencode(to_parameters(place), safe=",:")
     if len(query) > MAX_QUERY:
         raise InputError(
@@ -81,7 +81,7 @@ def to_query(place: Place) -> str:
     return query
 
 
-def from_parameters(given: Mapping[str, str]) -> Place:
+def from_parameters(given: Mapping[str, str]) -> Bookmark:
     """Unknown parameters are ignored, since mail programs add their own."""
     if sum(map(len, given.values())) > MAX_QUERY:
         raise InputError(f"a link may have at most {MAX_QUERY:,} characters")
@@ -90,7 +90,7 @@ def from_parameters(given: Mapping[str, str]) -> Place:
     step = given.get("step")
     if step is not None and not (step.isdecimal() and len(step) < 10):
         raise InputError(f"the step in this link is {one_line(step, 20)!r}, and not a number")
-    return Place(
+    return Bookmark(
         _one_of(TOPICS, "lesson", given.get("lesson", TOPICS[0])),
         _one_of(PARTS, "part", given.get("part", "algorithm" if step else PARTS[0])),
         None if step is None else int(step),

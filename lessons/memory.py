@@ -14,10 +14,10 @@ from graphwright.api.memory import MemoryResult, memory
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.units import counted, format_bytes
-from graphwright.lessons.lesson import Answers, Exercise, Lesson, Number, Verdict, in_words
+from graphwright.lessons.lesson import Answers, Exercise, Lesson, Marking, Number, in_words
 from graphwright.views import palette
+from graphwright.views.animation import Animation, Frame, Table
 from graphwright.views.canvas.overlay import Mark
-from graphwright.views.film import Film, Frame, Table
 from graphwright.views.memory import arena_chart
 from graphwright.views.streams import streams_overlay
 
@@ -40,7 +40,7 @@ def _row(plan: MemoryPlan, name: str) -> tuple[object, ...]:
     return name, stream, format_bytes(slot.size), slot.offset
 
 
-def play(model: Model) -> Film:
+def play(model: Model) -> Animation:
     found = _plan(model)
     plan, steps = found.plan, found.steps
     bare = _on_streams(model, plan)
@@ -63,10 +63,10 @@ def play(model: Model) -> Film:
         f"{counted(len(plan.schedule.streams), 'stream')}, "
         f"which is {describe_gap(plan.arena, plan.lower_bound)}."
     )
-    return Film(steps, frames, outcome)
+    return Animation(steps, frames, outcome)
 
 
-def _judge(model: Model, plan: MemoryPlan, offsets: Mapping[str, int]) -> Verdict:
+def _judge(model: Model, plan: MemoryPlan, offsets: Mapping[str, int]) -> Marking:
     """`plan` supplies the streams and the sizes, and is the arena to match."""
     slots = {name: Slot(offset, plan.slots[name].size) for name, offset in offsets.items()}
     violations = list(check_sharing(plan.dag, plan.schedule.streams, slots))
@@ -82,7 +82,7 @@ def _judge(model: Model, plan: MemoryPlan, offsets: Mapping[str, int]) -> Verdic
         chart=partial(_see_through_chart, model, laid_out, marked=harmful),
     )
     praise = f"No interleaving overwrites a tensor that is still in use, in {arena:,} bytes."
-    return Verdict(faults, frame, praise)
+    return Marking(faults, frame, praise)
 
 
 def _see_through_chart(model: Model, plan: MemoryPlan, **options: Any) -> go.Figure:
@@ -90,7 +90,7 @@ def _see_through_chart(model: Model, plan: MemoryPlan, **options: Any) -> go.Fig
     return arena_chart(model, plan, **options).update_traces(marker_opacity=0.65)
 
 
-def by_one_timeline() -> Verdict:
+def by_one_timeline() -> Marking:
     model = load("sample:two_streams")
     offsets = {name: slot.offset for name, slot in _plan(model, streams=1).plan.slots.items()}
     return _judge(model, _plan(model).plan, offsets)
@@ -109,7 +109,7 @@ def exercise(model: Model) -> Exercise:
     return Exercise(task, _on_streams(model, plan), questions, mark)
 
 
-def _mark(model: Model, plan: MemoryPlan, names: list[str], answers: Answers) -> Verdict:
+def _mark(model: Model, plan: MemoryPlan, names: list[str], answers: Answers) -> Marking:
     return _judge(model, plan, dict(zip(names, answers, strict=True)))
 
 

@@ -6,30 +6,30 @@ from functools import partial
 from string import ascii_uppercase
 
 from graphwright.analysis.partition.check import check_fusion, check_maximal
-from graphwright.analysis.partition.kinds import Kind
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.kinds import FusionKind
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.order import Turn
 from graphwright.core.io.load import load
 from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.steps import Step
 from graphwright.core.units import counted
-from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Verdict, in_words
+from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking, in_words
 from graphwright.passes.partition.partition import Partition, partition_steps
 from graphwright.passes.partition.result import PartitionResult
-from graphwright.views.film import Film, Frame, Table
+from graphwright.views.animation import Animation, Frame, Table
 from graphwright.views.partition.diagram import group_diagram
 from graphwright.views.partition.overlays import partition_overlay
-from graphwright.views.partition.replay import Replay, replay, step_overlay
+from graphwright.views.partition.replay import GroupReplay, replay, step_overlay
 
 _ALONE = "alone"
 _HEADERS = ("Node", "Its group", "Must not join")
 
 
-def _grouped(model: Model, layout: Layout) -> Frame:
+def _grouped(model: Model, layout: Partitioning) -> Frame:
     return Frame(model, overlay=partition_overlay({MAIN: layout}))
 
 
-def play(model: Model) -> Film:
+def play(model: Model) -> Animation:
     found = Partition().analyze(model)
     layout, steps = found.layouts[MAIN], partition_steps(found)
     result = _grouped(model, layout)
@@ -46,10 +46,10 @@ def play(model: Model) -> Film:
     outcome = (
         f"{fused} of {len(layout.dag)} nodes fuse into {counted(len(layout.groups), 'group')}."
     )
-    return Film(steps, frames, outcome)
+    return Animation(steps, frames, outcome)
 
 
-def _sets(model: Model, state: Replay) -> Table:
+def _sets(model: Model, state: GroupReplay) -> Table:
     rows = [
         (model.nodes[node].label, "–" if group is None else group, state.excluded(node) or "–")
         for node, group in state.group_of.items()
@@ -62,7 +62,7 @@ def _members(model: Model, groups: Sequence[Sequence[NodeId]]) -> Table:
     return Table(("Group", "Nodes"), list(enumerate(names)))
 
 
-def _judge(found: PartitionResult, groups: Sequence[Sequence[NodeId]]) -> Verdict:
+def _judge(found: PartitionResult, groups: Sequence[Sequence[NodeId]]) -> Marking:
     model, layout = found.original, replace(found.layouts[MAIN], groups=tuple(map(tuple, groups)))
     assert layout.problem
     violations = list(check_fusion(layout.problem, groups)) or check_maximal(layout.problem, groups)
@@ -71,10 +71,10 @@ def _judge(found: PartitionResult, groups: Sequence[Sequence[NodeId]]) -> Verdic
     diagram = partial(group_diagram, model, layout, boxes, found.tensor_bytes)
     praise = "The graph of groups has no cycle, and no group could grow without closing one."
     frame = replace(_grouped(model, layout), diagram=diagram)
-    return Verdict(in_words(model, violations), frame, praise)
+    return Marking(in_words(model, violations), frame, praise)
 
 
-def by_convex_groups() -> Verdict:
+def by_convex_groups() -> Marking:
     model = load("sample:crossing")
     named = {node.name: node.id for node in model.graph.nodes}
     groups = [(named["left"], named["left_add"]), (named["right"], named["right_mul"])]
@@ -85,7 +85,7 @@ def exercise(model: Model) -> Exercise:
     found = Partition().analyze(model)
     layout = found.layouts[MAIN]
     assert layout.problem
-    nodes = [node for node, kind in layout.problem.kinds.items() if kind is not Kind.OPAQUE]
+    nodes = [node for node, kind in layout.problem.kinds.items() if kind is not FusionKind.OPAQUE]
     options = [_ALONE, *(f"group {letter}" for letter in ascii_uppercase[: len(nodes) // 2])]
     return Exercise(
         "Group the compatible nodes. Each group must be connected, no group may wait on itself, "
@@ -96,7 +96,7 @@ def exercise(model: Model) -> Exercise:
     )
 
 
-def _mark(found: PartitionResult, nodes: list[NodeId], answers: Answers) -> Verdict:
+def _mark(found: PartitionResult, nodes: list[NodeId], answers: Answers) -> Marking:
     groups: dict[str, list[NodeId]] = {}
     for node, group in zip(nodes, answers, strict=True):
         if group != _ALONE:

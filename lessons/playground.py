@@ -25,7 +25,7 @@ from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.runtime.compare.models import compare_models
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.session import RunError, Session
-from graphwright.views.film import Film, Frame, Table
+from graphwright.views.animation import Animation, Frame, Table
 
 REWRITING = rewriting.LESSON.name
 MAX_RULES = 12
@@ -80,10 +80,10 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PlaygroundRun:
     drawing: Frame | None = None
     """The graph alone, if it could be read."""
-    film: Film | None = None
+    animation: Animation | None = None
     exercise: Exercise | None = None
     graph_fault: Fault | None = None
     rule_faults: Sequence[Fault] = ()
@@ -92,13 +92,13 @@ class Outcome:
     """Of the typed rules, and of the built-in ones that fired or were moved."""
 
 
-def try_sketch(sketch: Sketch) -> Outcome:
+def try_sketch(sketch: Sketch) -> PlaygroundRun:
     """A fault is part of the outcome, so that whatever did work can still be shown."""
     try:
         model = read_graph(sketch.graph)
     except InputError as error:
-        return Outcome(graph_fault=Fault(str(error), line_of(str(error))))
-    drawn = Outcome(Frame.with_types(model))
+        return PlaygroundRun(graph_fault=Fault(str(error), line_of(str(error))))
+    drawn = PlaygroundRun(Frame.with_types(model))
     try:
         if sketch.chosen_pass == DRAW:
             return drawn
@@ -107,12 +107,12 @@ def try_sketch(sketch: Sketch) -> Outcome:
         lesson = LESSONS[sketch.chosen_pass]
         if sketch.is_exercise:
             return replace(drawn, exercise=lesson.exercise(model))
-        return replace(drawn, film=lesson.play(model))
+        return replace(drawn, animation=lesson.play(model))
     except GraphwrightError as error:
         return replace(drawn, pass_fault=Fault(str(error)))
 
 
-def _try_rules(sketch: Sketch, model: Model, drawn: Outcome) -> Outcome:
+def _try_rules(sketch: Sketch, model: Model, drawn: PlaygroundRun) -> PlaygroundRun:
     try:
         require_short(sketch.rules, "rules")
         own = parse_rules(sketch.rules)
@@ -126,11 +126,13 @@ def _try_rules(sketch: Sketch, model: Model, drawn: Outcome) -> Outcome:
     built_in = select_rules(BUILT_IN, sketch.built_in, (), ()) if sketch.built_in else []
     rules = rewriting.with_priorities(gather_rules(built_in, own), sketch.priorities)
     done = rewriting.run(model, rules)
-    film, verification = rewriting.film_of(done, rules), compare_models(model, done.model)
+    animation, verification = rewriting.animation_of(done, rules), compare_models(model, done.model)
     shown = {*(rule.name for rule in own), *done.history.counts, *sketch.priorities}
     played = replace(
         drawn,
-        film=replace(film, outcome=f"{film.outcome} {verification.summary.capitalize()}."),
+        animation=replace(
+            animation, outcome=f"{animation.outcome} {verification.summary.capitalize()}."
+        ),
         priorities={rule.name: rule.priority.name.lower() for rule in rules if rule.name in shown},
     )
     if verification.status != "different":
@@ -138,7 +140,7 @@ def _try_rules(sketch: Sketch, model: Model, drawn: Outcome) -> Outcome:
     culprit = blame(done.history, verification).partition("; --skip")[0] or verification.reason
     table = None if drawn.rule_faults else _counterexample(model, done.model, verification)
     fault = Fault(f"Your graph now computes something else: {culprit}.", counterexample=table)
-    return replace(played, film=film, pass_fault=fault)
+    return replace(played, animation=animation, pass_fault=fault)
 
 
 def _fault_of(rule: Rule) -> Fault | None:

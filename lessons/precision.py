@@ -7,13 +7,13 @@ from typing import Any
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
-from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Verdict, in_words
+from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking, in_words
 from graphwright.passes.precision.bisection import Cut, verdict
 from graphwright.passes.precision.check import check_best_cut
 from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.quantize import Quantize
 from graphwright.passes.precision.result import QuantizeResult
-from graphwright.views.film import Film, Frame, Table
+from graphwright.views.animation import Animation, Frame, Table
 from graphwright.views.precision import describe_candidate, precision_overlay, step_nodes
 from graphwright.views.precision_charts import depth_chart
 
@@ -59,7 +59,7 @@ def _row(step: Step, limit: float) -> tuple[object, ...]:
     return state["depth"], format_error(state["error"]), outcome, interval
 
 
-def play(model: Model) -> Film:
+def play(model: Model) -> Animation:
     result, bare = _search(model), Frame(model)
     steps = [step for step in result.outcome.steps if step.action == "cut"]
     rows = [_row(step, result.outcome.limit) for step in steps]
@@ -78,20 +78,20 @@ def play(model: Model) -> Film:
     outcome = f"With {describe_candidate(result, found)}, {result.verdict_on(found)}."
     steps.append(Step("choose", outcome))
     frames.append(replace(frames[-1], overlay=_frame(result, bare, found.low).overlay))
-    return Film(steps, frames, outcome)
+    return Animation(steps, frames, outcome)
 
 
-def _judge(result: QuantizeResult, limit: float, depth: int) -> Verdict:
+def _judge(result: QuantizeResult, limit: float, depth: int) -> Marking:
     model, cuts = result.original, _cuts(result)
     errors = {each: cut.error for each, cut in cuts.items()}
     faults = in_words(model, check_best_cut(errors, limit, "front", depth))
     frame = _frame(result, Frame(model), cuts[depth].low)
     praise = f"Here {verdict(errors[depth], limit)}. No earlier cut was found to be."
     # One earlier cut is reason enough. The last one gives the least away.
-    return Verdict(faults[:1] if errors[depth] > limit else faults[-1:], frame, praise)
+    return Marking(faults[:1] if errors[depth] > limit else faults[-1:], frame, praise)
 
 
-def by_lowering_everything() -> Verdict:
+def by_lowering_everything() -> Marking:
     result = _search(load("sample:sensitive_layer"))
     judged = _judge(result, result.outcome.limit, 0)
     return replace(judged, frame=replace(judged.frame, chart=partial(depth_chart, result, ())))
@@ -111,7 +111,7 @@ def exercise(model: Model) -> Exercise:
     )
 
 
-def _mark(result: QuantizeResult, limit: float, answers: Answers) -> Verdict:
+def _mark(result: QuantizeResult, limit: float, answers: Answers) -> Marking:
     return _judge(result, limit, int(answers[0]))
 
 

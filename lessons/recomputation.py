@@ -10,14 +10,14 @@ from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
 from graphwright.core.units import format_bytes
-from graphwright.lessons.lesson import Answers, Exercise, Lesson, Several, Verdict, in_words
+from graphwright.lessons.lesson import Answers, Exercise, Lesson, Marking, Several, in_words
 from graphwright.passes.recompute.blocks import Splits, plan_for_splits
 from graphwright.passes.recompute.check import check_schedule
 from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
 from graphwright.passes.recompute.narration import describe_plan, plan_step
 from graphwright.passes.recompute.problem import Plan, Problem, live_bytes, plan_of, unchanged
 from graphwright.passes.recompute.study import Study, study_model
-from graphwright.views.film import Film, Frame, Table
+from graphwright.views.animation import Animation, Frame, Table
 from graphwright.views.recompute import Load, live_chart, step_overlay
 from graphwright.views.text import visible
 
@@ -54,7 +54,7 @@ def _row(problem: Problem, step: Step) -> tuple[object, ...]:
     return ", ".join(labels[:_MOST_NAMED]) + more or "–", format_bytes(plan.peak), len(plan.copies)
 
 
-def play(model: Model) -> Film:
+def play(model: Model) -> Animation:
     study, steps = _study(model), list[Step]()
     problem, bare = study.problem, Frame(study.model)
     plan = plan_like_megengine(problem, None, study.options, steps).plan
@@ -66,22 +66,22 @@ def play(model: Model) -> Film:
             replace(_frame(study, bare, step), table=Table.log(_HEADERS, rows[:done], latest=6))
         )
     outcome = f"From {format_bytes(unchanged(problem).peak)} to {describe_plan(problem, plan)}."
-    return Film(steps, frames, outcome)
+    return Animation(steps, frames, outcome)
 
 
 def _lowest_peak(study: Study) -> int:
     return plan_like_megengine(study.problem, None, study.options).plan.peak
 
 
-def _judge(study: Study, plan: Plan, splits: Splits, budget: int) -> Verdict:
+def _judge(study: Study, plan: Plan, splits: Splits, budget: int) -> Marking:
     problem = study.problem
     step = plan_step(problem, "answer", "This gives", plan, splits=splits)
     faults = in_words(study.model, check_schedule(problem, plan.schedule, budget))[:1]
     frame = _frame(study, Frame(study.model), step, budget)
-    return Verdict([step.sentence, *faults] if faults else [], frame, step.sentence)
+    return Marking([step.sentence, *faults] if faults else [], frame, step.sentence)
 
 
-def by_repeating_the_forward_pass() -> Verdict:
+def by_repeating_the_forward_pass() -> Marking:
     study = _study(load("sample:checkpoints"))
     count = len(study.problem.tasks)
     forward, turn = range(count // 2), count // 2
@@ -105,7 +105,7 @@ def exercise(model: Model) -> Exercise:
     )
 
 
-def _mark(study: Study, labels: Sequence[str], budget: int, answers: Answers) -> Verdict:
+def _mark(study: Study, labels: Sequence[str], budget: int, answers: Answers) -> Marking:
     splits = (*sorted(map(labels.index, answers[0])), len(labels))
     return _judge(study, plan_for_splits(study.problem, splits), splits, budget)
 

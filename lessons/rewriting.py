@@ -10,15 +10,15 @@ from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
 from graphwright.core.units import counted
-from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Verdict
+from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking
 from graphwright.passes.rewrite.rule import Priority, Rule
-from graphwright.passes.rewrite.run import Rewritten, Settings, rewrite
+from graphwright.passes.rewrite.run import RewriteSettings, Rewritten, rewrite
 from graphwright.passes.rewrite.text_rules import PRIORITIES, parse_rules, priority_named
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.runtime.compare.models import compare_models
 from graphwright.views import palette
+from graphwright.views.animation import Animation, Frame, Table
 from graphwright.views.canvas.overlay import Mark, Overlay
-from graphwright.views.film import Film, Frame, Table
 from graphwright.views.rewrite import facts_of_steps, step_marks
 
 MAX_STEPS = 300
@@ -60,20 +60,20 @@ def with_priorities(rules: Sequence[Rule], levels: Mapping[str, str]) -> list[Ru
 
 def run(model: Model, rules: Sequence[Rule], boundary: Sequence[str] = ()) -> Rewritten:
     model.require_onnx("rewrite")
-    return rewrite(model, rules, Settings(boundary=boundary, stop_after=MAX_STEPS))
+    return rewrite(model, rules, RewriteSettings(boundary=boundary, stop_after=MAX_STEPS))
 
 
-def play(model: Model) -> Film:
+def play(model: Model) -> Animation:
     rules = [rule for rule in BUILT_IN if rule.is_default]
-    return film_of(run(model, rules), rules)
+    return animation_of(run(model, rules), rules)
 
 
-def play_sample(model: Model) -> Film:
+def play_sample(model: Model) -> Animation:
     rules = parse_rules(RULES)
-    return film_of(run(model, rules, [_BOUNDARY]), rules, [_BOUNDARY])
+    return animation_of(run(model, rules, [_BOUNDARY]), rules, [_BOUNDARY])
 
 
-def film_of(done: Rewritten, rules: Sequence[Rule], boundary: Sequence[str] = ()) -> Film:
+def animation_of(done: Rewritten, rules: Sequence[Rule], boundary: Sequence[str] = ()) -> Animation:
     """The changes, then some of the matches that were refused, then why the engine stopped."""
     history = done.history
     facts = facts_of_steps(history.original, done.model)
@@ -102,7 +102,7 @@ def film_of(done: Rewritten, rules: Sequence[Rule], boundary: Sequence[str] = ()
     steps.append(_ending(done))
     frames.append(frame(len(history), final, [], []))
     change_in_size = f"From {counted(history.node_counts[0], 'node')} to {final.node_count}"
-    return Film(steps, frames, f"{change_in_size} in {counted(len(history), 'rewrite')}.")
+    return Animation(steps, frames, f"{change_in_size} in {counted(len(history), 'rewrite')}.")
 
 
 def _ending(done: Rewritten) -> Step:
@@ -113,11 +113,11 @@ def _ending(done: Rewritten) -> Step:
     return Step("fixed point", "A whole round changes nothing, so another would not either.")
 
 
-def with_a_rule_and_its_inverse() -> Verdict:
+def with_a_rule_and_its_inverse() -> Marking:
     rules = parse_rules(RULES + _DISTRIBUTE)
     done = run(load("sample:negations"), rules, [_BOUNDARY])
     faults = [f"{loop.describe().capitalize()}." for loop in done.loops]
-    return Verdict(faults, film_of(done, rules, [_BOUNDARY]).frames[-1])
+    return Marking(faults, animation_of(done, rules, [_BOUNDARY]).frames[-1])
 
 
 def exercise(model: Model, rule_text: str = RULES) -> Exercise:
@@ -146,7 +146,7 @@ def exercise(model: Model, rule_text: str = RULES) -> Exercise:
     )
 
 
-def _mark(model: Model, rule_text: str, goal: int, answers: Answers) -> Verdict:
+def _mark(model: Model, rule_text: str, goal: int, answers: Answers) -> Marking:
     rules = parse_rules(rule_text)
     rules = with_priorities(rules, {r.name: a for r, a in zip(rules, answers, strict=True)})
     done = run(model, rules)
@@ -159,7 +159,7 @@ def _mark(model: Model, rule_text: str, goal: int, answers: Answers) -> Verdict:
     if verification.status == "different":
         faults.append(f"The result is {verification.summary}.")
     praise = f"The engine applies {fired}. The result is {verification.summary}."
-    return Verdict(faults, film_of(done, rules).frames[-1], praise)
+    return Marking(faults, animation_of(done, rules).frames[-1], praise)
 
 
 LESSON = Lesson(

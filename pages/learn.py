@@ -6,10 +6,10 @@ import streamlit as st
 
 from graphwright.lessons.catalogue import LESSONS
 from graphwright.lessons.links import GALLERY, GUIDE, PLAYGROUND
-from graphwright.pages.learn_parts.desk import Desk, desk_of
 from graphwright.pages.learn_parts.gallery import show_gallery, show_guide
 from graphwright.pages.learn_parts.lesson import show_lesson
 from graphwright.pages.learn_parts.playground import show_playground
+from graphwright.pages.learn_parts.state import LearnState, learn_state
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.header import page_header
 from graphwright.pages.shared.visitors import workspace
@@ -23,38 +23,38 @@ _WORKSHOP = {
 
 def show() -> None:
     st.html(Path(__file__).with_name("learn_parts") / "learn.css")
-    desk = desk_of(workspace())
+    learner = learn_state(workspace())
     with st.container(key="learn", horizontal=True, wrap=False, gap="medium"):
         with st.container(key="learn-rail", width=178, gap=None):
             page_header("learn")
             rail = st.container(gap=None)
         with st.container(width="stretch"):
             with st.container(key="learn-notices"), errors_shown():
-                desk.follow_link()
+                learner.follow_link()
             with rail:
-                _show_rail(desk)
-            if desk.topic in LESSONS:
-                show_lesson(desk, LESSONS[desk.topic])
+                _show_rail(learner)
+            if learner.topic in LESSONS:
+                show_lesson(learner, LESSONS[learner.topic])
             else:
-                _WORKSHOP[desk.topic][2](desk)
+                _WORKSHOP[learner.topic][2](learner)
 
 
-def _show_rail(desk: Desk) -> None:
+def _show_rail(learner: LearnState) -> None:
     def entry(topic: str, title: str, symbol: str) -> None:
-        with st.container(key=f"learn-{'here' if topic == desk.topic else 'entry'}-{topic}"):
+        with st.container(key=f"learn-{'here' if topic == learner.topic else 'entry'}-{topic}"):
             st.button(
                 title,
                 key=f"learn-go-{topic}",
                 icon=f":material/{symbol}:",
                 type="tertiary",
                 width="stretch",
-                on_click=desk.go_to,
+                on_click=learner.go_to,
                 args=(topic,),
             )
 
     st.caption("Lessons")
     for number, lesson in enumerate(LESSONS.values(), start=1):
-        symbol = "check_circle" if lesson.name in desk.solved else f"counter_{number}"
+        symbol = "check_circle" if lesson.name in learner.solved else f"counter_{number}"
         entry(lesson.name, lesson.title, symbol)
     st.caption("Workshop")
     for topic, (title, symbol, _) in _WORKSHOP.items():

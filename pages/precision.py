@@ -7,7 +7,7 @@ import streamlit as st
 from graphwright import quantize
 from graphwright.core.model import MAIN
 from graphwright.core.units import counted, format_bytes
-from graphwright.pages.precision_parts.request import PINS, Request, ask, pins
+from graphwright.pages.precision_parts.request import PINS, SearchRequest, ask, pins
 from graphwright.pages.precision_parts.results import Views
 from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.canvas import workspace_canvas
@@ -67,9 +67,9 @@ def advice(space: Workspace) -> list[Advice]:
     ]
 
 
-def _confirmed(space: Workspace, request: Request) -> Request | None:
+def _confirmed(space: Workspace, request: SearchRequest) -> SearchRequest | None:
     """A search of a large model takes a minute, so it waits for the button."""
-    asked: Request | None = space.settings.get(_ASKED)
+    asked: SearchRequest | None = space.settings.get(_ASKED)
     st.button(
         "Search",
         type="primary",
@@ -82,7 +82,7 @@ def _confirmed(space: Workspace, request: Request) -> Request | None:
 
 
 @st.fragment
-def _show_model(space: Workspace, request: Request, result: QuantizeResult | None) -> None:
+def _show_model(space: Workspace, request: SearchRequest, result: QuantizeResult | None) -> None:
     if not request.has_current_data:
         st.rerun()  # A file has changed since the whole page last ran.
     picture, side = st.columns([3, 2])

@@ -5,7 +5,7 @@ from typing import Any
 import streamlit as st
 
 from graphwright.core.units import format_bytes
-from graphwright.pages.recompute_parts.choices import Choices, choose_budget, choose_planner
+from graphwright.pages.recompute_parts.choices import PlannerChoices, choose_budget, choose_planner
 from graphwright.pages.recompute_parts.panels import measure_panel, peak_panel, save_panel
 from graphwright.pages.recompute_parts.search import show_search
 from graphwright.pages.recompute_parts.training import (
@@ -68,7 +68,7 @@ def show() -> None:
         _show_plan(space, study, choices, result)
 
 
-def _plan(space: Workspace, study: Study, choices: Choices) -> RecomputeResult | None:
+def _plan(space: Workspace, study: Study, choices: PlannerChoices) -> RecomputeResult | None:
     options: dict[str, Any] = {"anchors": choices.anchors, "record": True}
     if choices.budget is not None:
         options |= {"heavy": True, "inputs": space.sizes["inputs"]}
@@ -92,7 +92,9 @@ def advice(space: Workspace) -> list[Advice]:
 
 
 @st.fragment
-def _show_plan(space: Workspace, study: Study, choices: Choices, result: RecomputeResult) -> None:
+def _show_plan(
+    space: Workspace, study: Study, choices: PlannerChoices, result: RecomputeResult
+) -> None:
     picture, side = st.columns(2)
     with side:
         _show_headline(result)

@@ -19,7 +19,7 @@ from graphwright.runtime.inputs.sizes import Dims, Shapes, given_sizes
 from graphwright.runtime.inputs.supplied import Feed, Inputs
 from graphwright.runtime.inputs.trials import supplied_trials
 from graphwright.runtime.process.child import Child, ChildError
-from graphwright.runtime.relay import Leg, run_legs
+from graphwright.runtime.relay import Stage, run_stages
 from graphwright.runtime.session import TIME_LIMIT, RunError, Session
 
 _CONVERTED_TYPES = dtypes.NATIVE | {dtypes.STRING, dtypes.UNKNOWN}
@@ -33,8 +33,8 @@ class Chain:
         folder, entries = manifest_path.absolute().parent, self._manifest.pieces
         # Opening a piece also makes sure that its weights lie in its own folder.
         self._pieces = [_open_piece(folder, entry) for entry in entries]
-        self._legs = [
-            _leg(folder / entry.file, piece, returned=self._manifest.outputs)
+        self._stages = [
+            _stage(folder / entry.file, piece, returned=self._manifest.outputs)
             for entry, piece in zip(entries, self._pieces, strict=True)
         ]
         self._child = Child(time_limit=TIME_LIMIT + len(self._pieces))
@@ -63,7 +63,7 @@ class Chain:
 
     def run(self, feed: Feed) -> dict[str, Any]:
         try:
-            return self._child.call(run_legs, self._legs, feed, self._manifest.outputs)
+            return self._child.call(run_stages, self._stages, feed, self._manifest.outputs)
         except ChildError as error:
             raise RunError(str(error)) from error
 
@@ -76,10 +76,10 @@ def _open_piece(folder: Path, entry: Entry) -> Model:
     return piece
 
 
-def _leg(path: Path, piece: Model, returned: Sequence[str]) -> Leg:
+def _stage(path: Path, piece: Model, returned: Sequence[str]) -> Stage:
     foreign = {port.name for port in piece.graph.outputs if port.dtype not in _CONVERTED_TYPES}
-    return Leg(
-        host.Recipe(path.name, str(path), optimized=False, threads=0),
+    return Stage(
+        host.SessionSpec(path.name, str(path), optimized=False, threads=0),
         tuple(port.name for port in piece.graph.inputs),
         stays_loaded=bool(random_nodes(piece)),
         unconverted=frozenset(foreign.difference(returned)),

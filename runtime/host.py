@@ -31,7 +31,7 @@ class RunError(GraphwrightError):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SessionSpec:
     """How to make a session. Every request carries it, so a new child can take over."""
 
     key: str
@@ -43,7 +43,7 @@ class Recipe:
     stream_file: str = ""
 
 
-def load(recipe: Recipe) -> float:
+def load(recipe: SessionSpec) -> float:
     """Make the session anew, and return the seconds that it took."""
     import onnxruntime
 
@@ -72,7 +72,7 @@ def load(recipe: Recipe) -> float:
     return time.perf_counter() - started
 
 
-def run(recipe: Recipe, feed: Mapping[str, Any]) -> dict[str, Any]:
+def run(recipe: SessionSpec, feed: Mapping[str, Any]) -> dict[str, Any]:
     session = _session(recipe)
     outputs = session.get_outputs()
     if narrow_outputs := [output.name for output in outputs if narrow.has_narrow_type(output.type)]:
@@ -93,7 +93,7 @@ def _for_runtime(feed: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def run_without_numpy(
-    recipe: Recipe, feed: Mapping[str, Any], unconverted: Collection[str]
+    recipe: SessionSpec, feed: Mapping[str, Any], unconverted: Collection[str]
 ) -> dict[str, Any]:
     """The `unconverted` outputs stay the runtime's own values, which only another run can take."""
     from onnxruntime import OrtValue
@@ -109,7 +109,7 @@ def run_without_numpy(
         return {name: value if name in unconverted else value.numpy() for name, value in values}
 
 
-def time_runs(recipe: Recipe, feed: Mapping[str, Any], count: int) -> list[float]:
+def time_runs(recipe: SessionSpec, feed: Mapping[str, Any], count: int) -> list[float]:
     session, feed = _session(recipe), _for_runtime(feed)
     seconds = []
     with as_run_error():
@@ -120,7 +120,7 @@ def time_runs(recipe: Recipe, feed: Mapping[str, Any], count: int) -> list[float
     return seconds
 
 
-def end_profile(recipe: Recipe) -> str:
+def end_profile(recipe: SessionSpec) -> str:
     """The path of the profile."""
     return str(_session(recipe).end_profiling())
 
@@ -135,11 +135,11 @@ def read_runtime_json(path: Path) -> Any:
         ) from error
 
 
-def release(recipe: Recipe) -> None:
+def release(recipe: SessionSpec) -> None:
     _sessions.pop(recipe.key, None)
 
 
-def _session(recipe: Recipe) -> Any:
+def _session(recipe: SessionSpec) -> Any:
     if recipe.key not in _sessions:
         load(recipe)
     return _sessions[recipe.key]

@@ -8,13 +8,13 @@ from graphwright.runtime import host
 
 
 @dataclass(frozen=True)
-class Leg:
-    recipe: host.Recipe
+class Stage:
+    recipe: host.SessionSpec
     inputs: tuple[str, ...]
     stays_loaded: bool
     """So that its random generators run on from one call to the next."""
     unconverted: frozenset[str]
-    """Outputs for later legs, of a type that NumPy lacks, such as bfloat16 or float8."""
+    """Outputs for later stages, of a type that NumPy lacks, such as bfloat16 or float8."""
 
     def run(self, values: Mapping[str, Any]) -> dict[str, Any]:
         feed = {name: values[name] for name in self.inputs if name in values}
@@ -23,17 +23,19 @@ class Leg:
         return host.run(self.recipe, feed)
 
 
-def run_legs(legs: Sequence[Leg], feed: Mapping[str, Any], wanted: Sequence[str]) -> dict[str, Any]:
-    last_reader = {name: leg for leg in legs for name in leg.inputs}
+def run_stages(
+    stages: Sequence[Stage], feed: Mapping[str, Any], wanted: Sequence[str]
+) -> dict[str, Any]:
+    last_reader = {name: stage for stage in stages for name in stage.inputs}
     returned, values = set(wanted), dict(feed)
-    for leg in legs:
+    for stage in stages:
         try:
-            values |= leg.run(values)
+            values |= stage.run(values)
         except host.RunError as error:
-            raise host.RunError(f"{leg.recipe.key}: {error}") from error
-        if not leg.stays_loaded:
-            host.release(leg.recipe)
-        for name in leg.inputs:
-            if last_reader[name] is leg and name not in returned:
+            raise host.RunError(f"{stage.recipe.key}: {error}") from error
+        if not stage.stays_loaded:
+            host.release(stage.recipe)
+        for name in stage.inputs:
+            if last_reader[name] is stage and name not in returned:
                 values.pop(name, None)
     return {name: values[name] for name in wanted}

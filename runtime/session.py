@@ -60,7 +60,7 @@ class Session:
         self._child: Child | None = None
         with ExitStack() as cleanup:
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="graphwright-")))
-            self._recipe = host.Recipe(
+            self._recipe = host.SessionSpec(
                 uuid.uuid4().hex,
                 str(_file_of(model, folder)),
                 optimized,

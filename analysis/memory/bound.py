@@ -12,13 +12,13 @@ from bisect import bisect_left
 
 import numpy as np
 
-from graphwright.analysis.memory.problem import Problem
+from graphwright.analysis.memory.problem import AllocationProblem
 
 Takers = dict[int, list[int]]
 """For each stream, buffers in order of birth."""
 
 
-def heaviest_antichain(problem: Problem) -> list[int]:
+def heaviest_antichain(problem: AllocationProblem) -> list[int]:
     flow = _Flow(problem)
     while True:
         givers, takers = flow.find_levels()
@@ -31,7 +31,7 @@ def heaviest_antichain(problem: Problem) -> list[int]:
 class _Flow:
     """Every buffer appears twice: as a giver of its bytes, and as a taker of others'."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: AllocationProblem) -> None:
         self.problem = problem
         self.spare: list[int] = problem.size.tolist()
         self.wanted: list[int] = problem.size.tolist()

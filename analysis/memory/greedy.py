@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from graphwright.analysis.memory.effort import Effort
-from graphwright.analysis.memory.problem import Ints, Problem
+from graphwright.analysis.memory.problem import AllocationProblem, Ints
 
 _ENDLESS = np.array([1 << 62])
 _ZERO = np.array([0])
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Heuristic:
     """All that decides a layout, so that it can be made again with somebody listening."""
 
     name: str
@@ -36,20 +36,20 @@ class Decision:
     """Those between or below them that are large enough."""
 
 
-def somas_recipes(problem: Problem) -> list[Recipe]:
+def somas_recipes(problem: AllocationProblem) -> list[Heuristic]:
     """MindSpore's four: largest first, with two layouts and two rules for choosing a gap."""
     order = np.argsort(-problem.block_size, kind="stable").tolist()
     return [
-        Recipe("single object, best fit", order, best_fit=True),
-        Recipe("single object, lowest fit", order),
-        Recipe("shared objects, best fit", order, best_fit=True, shared_objects=True),
-        Recipe("shared objects, lowest fit", order, shared_objects=True),
+        Heuristic("single object, best fit", order, best_fit=True),
+        Heuristic("single object, lowest fit", order),
+        Heuristic("shared objects, best fit", order, best_fit=True, shared_objects=True),
+        Heuristic("shared objects, lowest fit", order, shared_objects=True),
     ]
 
 
 def place(
-    problem: Problem,
-    recipe: Recipe,
+    problem: AllocationProblem,
+    recipe: Heuristic,
     effort: Effort,
     listen: Callable[[Decision], None] | None = None,
 ) -> Ints:
@@ -100,7 +100,7 @@ def _gaps(lows: Ints, highs: Ints) -> tuple[Ints, Ints]:
     return bottoms, lows.take(fitting) - bottoms
 
 
-def _choose(bottoms: Ints, left_over: Ints, walls: Ints, recipe: Recipe) -> int:
+def _choose(bottoms: Ints, left_over: Ints, walls: Ints, recipe: Heuristic) -> int:
     if not recipe.best_fit or len(bottoms) <= 2:
         return int(bottoms[0])
     if recipe.shared_objects:

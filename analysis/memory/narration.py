@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 
 from graphwright.analysis.memory.effort import Effort
-from graphwright.analysis.memory.greedy import Decision, Recipe, place
+from graphwright.analysis.memory.greedy import Decision, Heuristic, place
 from graphwright.analysis.memory.plan import Buffer
-from graphwright.analysis.memory.problem import Problem
+from graphwright.analysis.memory.problem import AllocationProblem
 from graphwright.core.dag import Dag
 from graphwright.core.steps import Step
 from graphwright.core.units import format_bytes
 
 
 def record_placement(
-    steps: list[Step], dag: Dag, problem: Problem, recipe: Recipe, buffers: Sequence[Buffer]
+    steps: list[Step],
+    dag: Dag,
+    problem: AllocationProblem,
+    recipe: Heuristic,
+    buffers: Sequence[Buffer],
 ) -> None:
     """Run the winning recipe once more, and this time listen."""
 
@@ -28,7 +32,7 @@ def record_lifelong(steps: list[Step], dag: Dag, buffers: Sequence[Buffer]) -> N
     steps.append(_step("lifelong", why, dag, buffers, [len(buffers) - 1]))
 
 
-def _reason(decision: Decision, recipe: Recipe) -> tuple[str, str]:
+def _reason(decision: Decision, recipe: Heuristic) -> tuple[str, str]:
     if decision.block in recipe.fixed:
         return "search", "goes where the search found room for it, building from the bottom up"
     if not decision.obstacles and not decision.offset:

@@ -8,9 +8,9 @@ import numpy as np
 from graphwright.analysis.memory.effort import Effort
 from graphwright.analysis.memory.narration import record_lifelong, record_placement
 from graphwright.analysis.memory.plan import Buffer, MemoryPlan, Slot
-from graphwright.analysis.memory.problem import Problem
+from graphwright.analysis.memory.problem import AllocationProblem
 from graphwright.analysis.memory.solve import solve
-from graphwright.analysis.memory.storage import VIEWS, Piece, Storage, Storages
+from graphwright.analysis.memory.storage import VIEWS, Extent, Storage, Storages
 from graphwright.analysis.streams.assign import stored_weights
 from graphwright.analysis.streams.happens_before import HappensBefore
 from graphwright.analysis.streams.schedule import Schedule, one_stream
@@ -177,14 +177,14 @@ class _Planner:
         return names
 
 
-def _problem(storages: Sequence[Storage], order: HappensBefore) -> Problem:
+def _problem(storages: Sequence[Storage], order: HappensBefore) -> AllocationProblem:
     schedule = order.schedule
     pieces = [piece for storage in storages for piece in storage.pieces]
     release = np.full((len(pieces), len(schedule.streams)), order.never, np.int32)
     for index, piece in enumerate(pieces):
         if not piece.is_output:
             release[index] = order.first_after(piece.last_users.values())
-    return Problem(
+    return AllocationProblem(
         [piece.end - piece.start for piece in pieces],
         [schedule.position[piece.birth] for piece in pieces],
         [schedule.stream_of[piece.birth] for piece in pieces],
@@ -193,7 +193,7 @@ def _problem(storages: Sequence[Storage], order: HappensBefore) -> Problem:
     )
 
 
-def _buffer(piece: Piece, offset: int, death: int, schedule: Schedule) -> Buffer:
+def _buffer(piece: Extent, offset: int, death: int, schedule: Schedule) -> Buffer:
     users = schedule.order[-1:] if piece.is_output else piece.last_users.values()
     return Buffer(
         offset + piece.start,

@@ -17,7 +17,7 @@ MAX_TOTAL_BYTES = 1 << 60
 _CACHED_CONFLICTS = 40_000_000
 
 
-class Problem:
+class AllocationProblem:
     """Buffer `a` precedes `b` if `release[a, stream[b]] <= birth[b]`. If neither precedes the
     other, they conflict.
 

@@ -42,7 +42,7 @@ class _Part:
 _Agenda = tuple[_Part, "_Agenda"] | None
 
 
-class Search:
+class OffsetSearch:
     def __init__(self, sections: Sections, effort: Effort) -> None:
         self._sections = sections
         self._effort = effort

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from graphwright.analysis.memory.problem import Ints, Problem
+from graphwright.analysis.memory.problem import AllocationProblem, Ints
 
 APART = 1 << 61
 """The lift between blocks that do not conflict."""
@@ -16,7 +16,9 @@ Flags = NDArray[np.bool_]
 class Sections:
     """A section is a set of buffers that all conflict. Blocks are renumbered in order of birth."""
 
-    def __init__(self, problem: Problem, blocks: Sequence[int], antichain: Sequence[int]) -> None:
+    def __init__(
+        self, problem: AllocationProblem, blocks: Sequence[int], antichain: Sequence[int]
+    ) -> None:
         born = np.minimum.reduceat(problem.birth, problem.first)
         self.blocks = sorted(blocks, key=lambda block: born[block])
         """What the problem calls them."""
@@ -49,7 +51,7 @@ class Sections:
         return slice(self._first[blocks].min(), self._stop[blocks].max())
 
 
-def _seeds(problem: Problem, buffers: Ints, antichain: Sequence[int]) -> Flags:
+def _seeds(problem: AllocationProblem, buffers: Ints, antichain: Sequence[int]) -> Flags:
     """What is live at the last birth before each death, and the antichain in its place in time."""
     birth, death = problem.birth[buffers], problem.death[buffers]
     births = np.unique(birth)

@@ -8,9 +8,9 @@ import numpy as np
 
 from graphwright.analysis.memory.bound import heaviest_antichain
 from graphwright.analysis.memory.effort import Effort
-from graphwright.analysis.memory.greedy import Recipe, place, somas_recipes
-from graphwright.analysis.memory.problem import Ints, Problem
-from graphwright.analysis.memory.search import Search
+from graphwright.analysis.memory.greedy import Heuristic, place, somas_recipes
+from graphwright.analysis.memory.problem import AllocationProblem, Ints
+from graphwright.analysis.memory.search import OffsetSearch
 from graphwright.analysis.memory.sections import Sections
 from graphwright.core.progress import report_progress
 
@@ -27,7 +27,7 @@ class Solution:
     offsets: Ints
     """Of the blocks."""
     height: int
-    recipe: Recipe
+    recipe: Heuristic
     bound: int
     antichain: Sequence[int]
     """The buffers that prove the bound."""
@@ -35,7 +35,7 @@ class Solution:
     """The height from each of SOMAS's heuristics, up to the first that met the bound."""
 
 
-def solve(problem: Problem, effort: Effort) -> Solution:
+def solve(problem: AllocationProblem, effort: Effort) -> Solution:
     report_progress("Finding the bound and a first layout")
     first, *others = somas_recipes(problem)
     work_before = effort.work_done
@@ -58,7 +58,7 @@ def solve(problem: Problem, effort: Effort) -> Solution:
 
 
 class _Solver:
-    def __init__(self, problem: Problem, effort: Effort, first: Recipe) -> None:
+    def __init__(self, problem: AllocationProblem, effort: Effort, first: Heuristic) -> None:
         self._problem, self._effort = problem, effort
         self.antichain = heaviest_antichain(problem)
         self.bound = self._floor = int(problem.size[self.antichain].sum())
@@ -74,10 +74,10 @@ class _Solver:
     def goes_on(self) -> bool:
         return self.can_improve and not self._effort.is_spent
 
-    def attempt(self, recipe: Recipe) -> int:
+    def attempt(self, recipe: Heuristic) -> int:
         return self._problem.height(self._lay_out(recipe))
 
-    def _lay_out(self, recipe: Recipe) -> Ints:
+    def _lay_out(self, recipe: Heuristic) -> Ints:
         offsets = place(self._problem, recipe, self._effort)
         if (height := self._problem.height(offsets)) < self.height:
             self.offsets, self.height, self.recipe = offsets, height, recipe
@@ -91,7 +91,7 @@ class _Solver:
         for name, order in self._other_orders():
             if self.goes_on:
                 self._report()
-                self.attempt(Recipe(name, order.tolist()))
+                self.attempt(Heuristic(name, order.tolist()))
 
     def _other_orders(self) -> Iterator[tuple[str, Ints]]:
         problem = self._problem
@@ -113,7 +113,7 @@ class _Solver:
         searched = int(buffers_so_far.searchsorted(_SEARCHED_BUFFERS, "right"))
         is_whole = searched == len(by_size)
         sections = Sections(problem, by_size[:searched], self.antichain)
-        search = Search(sections, self._effort)
+        search = OffsetSearch(sections, self._effort)
         unit = int(np.gcd.reduce(problem.size))
         floor, ceiling = self._floor, self.height
         for aim, patience in zip(cycle(_AIMS), _patience(), strict=False):
@@ -127,7 +127,7 @@ class _Solver:
             if isinstance(found, np.ndarray):
                 ceiling = int((found + sections.size).max())
                 fixed = {sections.blocks[i]: int(found[i]) for i in found.argsort(kind="stable")}
-                self.attempt(Recipe("search", [*fixed, *by_size[searched:]], fixed=fixed))
+                self.attempt(Heuristic("search", [*fixed, *by_size[searched:]], fixed=fixed))
             elif found == "impossible":
                 floor = height + unit
         # Blocks of several buffers can interlock, in ways that building upwards never tries.
@@ -147,7 +147,7 @@ class _Solver:
             stragglers = np.flatnonzero(excess >= excess.max() * random.uniform(0.5, 1))
             place_in_order[stragglers] *= random.uniform(-0.1, 1, len(stragglers))
             new_order = np.argsort(place_in_order, kind="stable")
-            offsets = self._lay_out(Recipe("local search", new_order.tolist()))
+            offsets = self._lay_out(Heuristic("local search", new_order.tolist()))
             new_excess = np.maximum(offsets + problem.block_size - self.bound, 0)
             if new_excess.max() <= excess.max():
                 order, excess = new_order, new_excess

@@ -33,7 +33,7 @@ class Alias:
 
 
 @dataclass
-class Piece:
+class Extent:
     start: int
     end: int
     birth: NodeId
@@ -45,7 +45,7 @@ class Piece:
 
 @dataclass(eq=False)
 class Storage:
-    pieces: list[Piece]
+    pieces: list[Extent]
     insets: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -91,7 +91,7 @@ class Storages:
                 self._in_place(node)
         for name in self._dag.writes[node.id]:
             if name in self._sizes and name not in self._storage_of:
-                self._cover(name, Storage([Piece(0, self._sizes[name], node.id)]), 0)
+                self._cover(name, Storage([Extent(0, self._sizes[name], node.id)]), 0)
 
     def _cover(self, name: str, storage: Storage, inset: int, alias: Alias | None = None) -> None:
         self._storage_of[name] = storage
@@ -111,7 +111,7 @@ class Storages:
         inset = self._storage_of[name].insets[name]
         return inset, inset + self._sizes[name]
 
-    def _pieces(self, name: str) -> list[Piece]:
+    def _pieces(self, name: str) -> list[Extent]:
         start, end = self._extent(name)
         return [piece for piece in self._storage_of[name].pieces if start <= piece.start < end]
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Container, Iterator, Mapping, Sequence, 
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby, pairwise
 
-from graphwright.analysis.partition.kinds import FusionProblem, Kind
+from graphwright.analysis.partition.kinds import FusionKind, FusionProblem
 from graphwright.analysis.violations import Violation
 from graphwright.core.dag import Dag
 from graphwright.core.model import NodeId
@@ -49,7 +49,7 @@ def check_maximal(problem: FusionProblem, groups: Groups) -> Iterator[Violation]
     tried = set(members.values())
     for source, target in dag.edges():
         joined = members[source] | members[target]
-        if joined in tried or problem.kinds[target] is not Kind.COMPATIBLE:
+        if joined in tried or problem.kinds[target] is not FusionKind.COMPATIBLE:
             continue
         tried.add(joined)
         if not any(_check_rules(problem, joined)) and not _is_reentered(dag, members, joined):
@@ -79,9 +79,9 @@ def _check_rules(problem: FusionProblem, group: Set[NodeId]) -> Iterator[Violati
     dag, first = problem.dag, min(group)
     for node in group:
         kind = problem.kinds[node]
-        if kind is Kind.OPAQUE:
+        if kind is FusionKind.OPAQUE:
             yield Violation(node, "is opaque, and so belongs to no group")
-        if kind is Kind.START_ONLY and not group.isdisjoint(dag.predecessors[node]):
+        if kind is FusionKind.START_ONLY and not group.isdisjoint(dag.predecessors[node]):
             yield Violation(node, "is start-only, and shares a group with its producer")
         if (node in problem.forward) != (first in problem.forward):
             yield Violation(node, "shares a group across the cut between forward and backward")

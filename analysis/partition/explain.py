@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from graphwright.analysis.partition.kinds import FusionProblem, Kind
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.kinds import FusionKind, FusionProblem
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.scope import Label
 from graphwright.analysis.partition.traffic import boundaries_of
 from graphwright.core.errors import InputError
@@ -33,11 +33,11 @@ class Explanation:
     """
 
 
-def splits_of(layout: Layout) -> Iterator[Edge]:
+def splits_of(layout: Partitioning) -> Iterator[Edge]:
     """Neighbours that could each be in a group and are not in one: an edge for each two groups."""
     problem, seen = layout.problem, set()
     for edge in layout.dag.edges():
-        if problem and any(problem.kinds[node] is Kind.OPAQUE for node in edge):
+        if problem and any(problem.kinds[node] is FusionKind.OPAQUE for node in edge):
             continue
         ends = tuple(_unit(layout, node) for node in edge)
         if ends[0] != ends[1] and ends not in seen and layout.rejections.keys().isdisjoint(edge):
@@ -45,7 +45,7 @@ def splits_of(layout: Layout) -> Iterator[Edge]:
             yield edge
 
 
-def explain_apart(layout: Layout, first: NodeId, second: NodeId, label: Label) -> Explanation:
+def explain_apart(layout: Partitioning, first: NodeId, second: NodeId, label: Label) -> Explanation:
     """The two may be given in either order."""
     predecessors = layout.dag.predecessors
     producer, reader = (first, second) if first in predecessors.get(second, ()) else (second, first)
@@ -59,7 +59,7 @@ def explain_apart(layout: Layout, first: NodeId, second: NodeId, label: Label) -
 
 
 def _reason(
-    layout: Layout, producer: NodeId, reader: NodeId, label: Label
+    layout: Partitioning, producer: NodeId, reader: NodeId, label: Label
 ) -> tuple[Reason, str, tuple[Edge, ...]]:
     problem = layout.problem
     if _unit(layout, producer) == _unit(layout, reader):
@@ -67,7 +67,7 @@ def _reason(
     for node in (producer, reader):
         if rejection := layout.rejections.get(node):
             return "rejected", f"{label(node)} stays on the CPU: {rejection.sentence}.", ()
-        if problem and problem.kinds[node] is Kind.OPAQUE:
+        if problem and problem.kinds[node] is FusionKind.OPAQUE:
             return "opaque", f"{label(node)} is opaque: it runs as a kernel of its own.", ()
     if problem and (producer in problem.forward) != (reader in problem.forward):
         return "phase", f"{label(producer)} is in the forward pass, and {label(reader)} is not.", ()
@@ -78,12 +78,12 @@ def _reason(
 
 
 def _broken_rule(
-    layout: Layout, problem: FusionProblem, producer: NodeId, reader: NodeId, label: Label
+    layout: Partitioning, problem: FusionProblem, producer: NodeId, reader: NodeId, label: Label
 ) -> tuple[Reason, str]:
     above, below = _members(layout, producer), _members(layout, reader)
     upstream = set(above)
     for node in below:
-        is_start_only = problem.kinds[node] is Kind.START_ONLY
+        is_start_only = problem.kinds[node] is FusionKind.START_ONLY
         if is_start_only and not upstream.isdisjoint(layout.dag.predecessors[node]):
             source = _name(layout, producer, label)
             return "start-only", (
@@ -103,7 +103,7 @@ def _broken_rule(
     )
 
 
-def _way_round(layout: Layout, producer: NodeId, reader: NodeId) -> tuple[Edge, ...]:
+def _way_round(layout: Partitioning, producer: NodeId, reader: NodeId) -> tuple[Edge, ...]:
     """The shortest path between the two that leaves their groups, if there is one.
 
     A group is one node, so a path may enter it at one member and leave it from another. That
@@ -127,7 +127,7 @@ def _way_round(layout: Layout, producer: NodeId, reader: NodeId) -> tuple[Edge, 
     return tuple((a, b) for a, b in pairwise(stops) if isinstance(a, int) and isinstance(b, int))
 
 
-def _cycle_sentence(layout: Layout, path: tuple[Edge, ...], label: Label) -> str:
+def _cycle_sentence(layout: Partitioning, path: tuple[Edge, ...], label: Label) -> str:
     ends = _unit(layout, path[0][0]), _unit(layout, path[-1][1])
     outside = [node for _, node in path if _unit(layout, node) not in ends]
     stops = list(dict.fromkeys(_name(layout, node, label) for node in outside))
@@ -140,14 +140,14 @@ def _cycle_sentence(layout: Layout, path: tuple[Edge, ...], label: Label) -> str
     )
 
 
-def _unit(layout: Layout, node: NodeId) -> Hashable:
+def _unit(layout: Partitioning, node: NodeId) -> Hashable:
     """What a node becomes once each group is one node."""
     return ("group", layout.group_of[node]) if node in layout.group_of else node
 
 
-def _members(layout: Layout, node: NodeId) -> tuple[NodeId, ...]:
+def _members(layout: Partitioning, node: NodeId) -> tuple[NodeId, ...]:
     return layout.groups[layout.group_of[node]] if node in layout.group_of else (node,)
 
 
-def _name(layout: Layout, node: NodeId, label: Label) -> str:
+def _name(layout: Partitioning, node: NodeId, label: Label) -> str:
     return f"{layout.noun} {layout.group_of[node]}" if node in layout.group_of else label(node)

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from graphwright.analysis.partition.intervals import EMPTY, Intervals
-from graphwright.analysis.partition.kinds import FusionProblem, Kind
+from graphwright.analysis.partition.kinds import FusionKind, FusionProblem
 from graphwright.analysis.partition.quotient import Quotient, Vertex
 from graphwright.analysis.partition.scope import Group, Label
 from graphwright.core.model import NodeId
@@ -97,10 +97,10 @@ class _Grouping:
             producers.setdefault(self.vertex_of(producer), producer)
         self._add(node, kind, list(producers))
 
-        if kind is Kind.OPAQUE:
+        if kind is FusionKind.OPAQUE:
             self._record("exclude", node, "is opaque: nothing after it may join a group before it")
             return
-        if kind is Kind.COMPATIBLE:
+        if kind is FusionKind.COMPATIBLE:
             for source in self._by_preference(node, list(producers)):
                 if self._parts[source].number is not None:
                     self._offer(node, producers[source])
@@ -108,17 +108,17 @@ class _Grouping:
         if part.number is None:
             part.number = next(self._numbers)
             part.ids = Intervals(((part.number, part.number),))
-            why = "is start-only" if kind is Kind.START_ONLY else "has no group to join"
+            why = "is start-only" if kind is FusionKind.START_ONLY else "has no group to join"
             self._record("open", node, f"{why}, so it opens group {part.number}")
 
-    def _add(self, node: NodeId, kind: Kind, sources: list[Vertex]) -> None:
+    def _add(self, node: NodeId, kind: FusionKind, sources: list[Vertex]) -> None:
         inputs = frozenset(self._dag.reads[node] if self._problem.max_inputs else ())
         part = _Part(node, EMPTY, node in self._problem.forward, inputs)
         for source in sources:
             part.exclude(self._parts[source].excluded)
-            if kind is not Kind.COMPATIBLE:
+            if kind is not FusionKind.COMPATIBLE:
                 part.exclude(self._parts[source].ids)
-        if kind is Kind.START_ONLY:
+        if kind is FusionKind.START_ONLY:
             # As if it read its inputs through an opaque node, which no later merge can pass.
             sources = [self._quotient.add(sources)]
         self._vertices[node] = vertex = self._quotient.add(sources)

@@ -13,7 +13,7 @@ POINTWISE = operators.UNARY | operators.BROADCASTING | {"Clip", "PRelu"}
 _SLICE_STEPS = 4
 
 
-class Kind(StrEnum):
+class FusionKind(StrEnum):
     COMPATIBLE = "compatible"
     """May sit anywhere in a group."""
     START_ONLY = "start-only"
@@ -27,7 +27,7 @@ class FusionProblem:
     """One graph, and the rules that its groups must keep."""
 
     dag: Dag
-    kinds: Mapping[NodeId, Kind]
+    kinds: Mapping[NodeId, FusionKind]
     forward: Collection[NodeId] = frozenset()
     """The forward pass of a training graph. None of it shares a group with the other nodes."""
     max_size: int | None = None
@@ -38,20 +38,20 @@ class FusionProblem:
         return self.max_size is not None or self.max_inputs is not None
 
 
-def kind_of(model: Model, node: Node, fusable: Collection[str] | None = None) -> Kind:
+def kind_of(model: Model, node: Node, fusable: Collection[str] | None = None) -> FusionKind:
     """`fusable` replaces the pointwise operators, together with Slice and Expand."""
     if node.attributes and node.bodies:
-        return Kind.OPAQUE
+        return FusionKind.OPAQUE
     if fusable is not None and node.op not in fusable:
-        return Kind.OPAQUE
+        return FusionKind.OPAQUE
     if node.op == "Expand":
-        return Kind.START_ONLY
+        return FusionKind.START_ONLY
     if node.op == "Slice":
-        return Kind.START_ONLY if _has_unit_steps(model, node) else Kind.OPAQUE
+        return FusionKind.START_ONLY if _has_unit_steps(model, node) else FusionKind.OPAQUE
     is_unlabelled = model.is_plain and node.op == DEFAULT_OP
     if fusable is not None or node.op in POINTWISE or is_unlabelled:
-        return Kind.COMPATIBLE
-    return Kind.OPAQUE
+        return FusionKind.COMPATIBLE
+    return FusionKind.OPAQUE
 
 
 def _has_unit_steps(model: Model, node: Node) -> bool:

@@ -18,7 +18,7 @@ from graphwright.core.targets import Rejection
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Partitioning:
     """The groups of one graph, with what it takes to explain them."""
 
     dag: Dag
@@ -74,18 +74,20 @@ def _forward_pass(dag: Dag, outputs: Sequence[str]) -> frozenset[NodeId]:
     return frozenset(dag.ancestors(last).union(last))
 
 
-def lay_out_groups(problem: FusionProblem, tensor_bytes: TensorBytes | None = None) -> Layout:
+def lay_out_groups(problem: FusionProblem, tensor_bytes: TensorBytes | None = None) -> Partitioning:
     groups = find_groups(problem, tensor_bytes=tensor_bytes)
     require_none(check_fusion(problem, groups), "the fusion groups")
-    return Layout(problem.dag, groups, problem)
+    return Partitioning(problem.dag, groups, problem)
 
 
-def lay_out_regions(model: Model, rejections: Mapping[NodeId, Rejection]) -> dict[GraphId, Layout]:
+def lay_out_regions(
+    model: Model, rejections: Mapping[NodeId, Rejection]
+) -> dict[GraphId, Partitioning]:
     """A node on the device takes its bodies along. Those of a node on the CPU get regions."""
     layouts = {}
     for graph in graphs_within(model, rejections.__contains__):
         dag = computing_dag(model, graph)
         regions = find_regions(dag, rejections)
         require_none(check_regions(dag, rejections, regions.groups, regions.proof), "the regions")
-        layouts[graph] = Layout(dag, regions.groups, None, rejections, regions.proof)
+        layouts[graph] = Partitioning(dag, regions.groups, None, rejections, regions.proof)
     return layouts

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from graphlib import TopologicalSorter
 
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.scope import Group
 from graphwright.core.model import NodeId
 
@@ -11,7 +11,7 @@ Turn = tuple[int | None, Group]
 """A group with its index, or the nodes that run between two groups."""
 
 
-def turns_of(layout: Layout) -> Iterator[Turn]:
+def turns_of(layout: Partitioning) -> Iterator[Turn]:
     """A node that is in no group runs just before the first group that needs it."""
     dag, order = layout.dag, _group_order(layout)
     turn = {node: place for place, group in enumerate(order) for node in layout.groups[group]}
@@ -27,7 +27,7 @@ def turns_of(layout: Layout) -> Iterator[Turn]:
             yield group, layout.groups[group]
 
 
-def _group_order(layout: Layout) -> list[int]:
+def _group_order(layout: Partitioning) -> list[int]:
     leader = {node: group[0] for group in layout.groups for node in group}
     sorter: TopologicalSorter[NodeId] = TopologicalSorter()
     for node in layout.dag.order:

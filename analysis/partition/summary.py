@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from graphwright.analysis.partition.assumed import as_assumed
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.regions import find_regions
 from graphwright.analysis.partition.scope import Group
 from graphwright.analysis.partition.support import (
@@ -94,7 +94,7 @@ class DeviceSummary:
 
 
 def summarize_groups(
-    model: Model, layouts: Mapping[GraphId, Layout], tensor_bytes: TensorBytes
+    model: Model, layouts: Mapping[GraphId, Partitioning], tensor_bytes: TensorBytes
 ) -> tuple[GroupSummary, ...]:
     summaries = []
     for graph, layout in layouts.items():
@@ -124,7 +124,9 @@ def _is_made_up(model: Model, name: str) -> bool:
 
 
 def summarize_fusion(
-    layouts: Mapping[GraphId, Layout], groups: tuple[GroupSummary, ...], tensor_bytes: TensorBytes
+    layouts: Mapping[GraphId, Partitioning],
+    groups: tuple[GroupSummary, ...],
+    tensor_bytes: TensorBytes,
 ) -> FusionSummary:
     dags = [layout.dag for layout in layouts.values()]
     touched = [name for dag in dags for name in touched_by(dag, dag.order)]
@@ -142,7 +144,7 @@ def summarize_device(
     model: Model,
     target: Target,
     support: Support,
-    layouts: Mapping[GraphId, Layout],
+    layouts: Mapping[GraphId, Partitioning],
     sizes: Sizes,
     given: Sizes,
     tensors: Mapping[str, ConcreteTensor],
@@ -172,7 +174,7 @@ def summarize_device(
 def _offer(
     model: Model,
     target: Target,
-    main: Layout,
+    main: Partitioning,
     rejections: Mapping[NodeId, Rejection],
     sizes: Sizes,
     given: Sizes,

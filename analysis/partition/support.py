@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from graphwright.analysis.partition.assumed import folded_tensors
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.regions import count_regions, find_regions
 from graphwright.core.dag import Dag
 from graphwright.core.model import GraphId, Model, NodeId
@@ -138,7 +138,7 @@ def rank_culprits(dag: Dag, support: Support, regions: int) -> tuple[Culprit, ..
     return tuple(sorted(culprits, key=lambda culprit: -culprit.regions_saved))
 
 
-def find_combination(layout: Layout, support: Support, to_beat: int) -> Combination | None:
+def find_combination(layout: Partitioning, support: Support, to_beat: int) -> Combination | None:
     """Only closing a gap in the proving path can save a region.
 
     So it admits the operators of the commonest gap, and looks at the new proof, a few times over.

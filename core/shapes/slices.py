@@ -28,7 +28,7 @@ INT32_END = (1 << 31) - 1
 
 
 @dataclass(frozen=True)
-class Cut:
+class AxisSlice:
     """What a Slice does to one axis, as the node states it."""
 
     start: Dim | None
@@ -72,7 +72,7 @@ class Cut:
         return maximum(length + index, 0, self.nonzero) if is_from_end else None
 
 
-def slice_cuts(call: Call) -> dict[int, Cut]:
+def slice_cuts(call: Call) -> dict[int, AxisSlice]:
     starts, ends = known(call.values("starts", 1)), known(call.values("ends", 2))
     axes = normalize_axes(call.ints("axes", 3) or range(len(starts)), len(call.shape()))
     steps = call.ints("steps", 4) or [1] * len(starts)
@@ -82,7 +82,7 @@ def slice_cuts(call: Call) -> dict[int, Cut]:
     if not call.is_proof:
         starts, ends = tuple(map(_as_meant, starts)), tuple(map(_as_meant, ends))
     stated = zip(axes, starts, ends, steps, strict=True)
-    return {axis: Cut(start, end, step, call.nonzero) for axis, start, end, step in stated}
+    return {axis: AxisSlice(start, end, step, call.nonzero) for axis, start, end, step in stated}
 
 
 def _as_meant(index: Dim | None) -> Dim | None:

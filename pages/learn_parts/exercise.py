@@ -7,9 +7,9 @@ from typing import Any
 import streamlit as st
 
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Number, Question
-from graphwright.pages.learn_parts.desk import Desk
 from graphwright.pages.learn_parts.frames import show_graph, show_state, show_verdict
 from graphwright.pages.learn_parts.player import SPLIT, share
+from graphwright.pages.learn_parts.state import LearnState
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.text import escape
 
@@ -24,11 +24,11 @@ class _Attempt:
 
 
 def show_exercise(
-    desk: Desk, exercise: Exercise, key: str, on_solved: Callable[[], None] = lambda: None
+    learner: LearnState, exercise: Exercise, key: str, on_solved: Callable[[], None] = lambda: None
 ) -> None:
-    attempt: _Attempt | None = desk.space.settings.get(key)
+    attempt: _Attempt | None = learner.space.settings.get(key)
     if attempt is None or attempt.exercise is not exercise:
-        attempt = desk.space.settings[key] = _Attempt(exercise)
+        attempt = learner.space.settings[key] = _Attempt(exercise)
     picture, side = st.columns(SPLIT, gap="medium")
     with side:
         st.container(key="learn-task").markdown(escape(exercise.task))
@@ -45,7 +45,7 @@ def show_exercise(
         if verdict and exercise.frame.table:
             show_state(exercise.frame, f"{key}-task")
         show_state(frame, key)
-        share(desk.place)
+        share(learner.place)
     with picture:
         show_graph(frame, key)
 

@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 import streamlit as st
 
 from graphwright.core.units import counted
-from graphwright.lessons.lesson import Verdict
+from graphwright.lessons.lesson import Marking
 from graphwright.pages.shared.canvas import graph_canvas
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.text import escape
-from graphwright.views.film import Frame
+from graphwright.views.animation import Frame
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -50,7 +50,7 @@ def show_state(frame: Frame, key: str) -> None:
         st.html(frame.table.to_html())
 
 
-def show_verdict(verdict: Verdict, objection: str) -> None:
+def show_verdict(verdict: Marking, objection: str) -> None:
     if not verdict.faults:
         st.success(f"**Right.** {escape(verdict.praise)}", icon=":material/check_circle:")
         return

@@ -5,9 +5,9 @@ import streamlit as st
 from graphwright.api.rules import rules
 from graphwright.lessons.gallery import demonstrate, guide
 from graphwright.lessons.playground import REWRITING, sketch_of_lesson
-from graphwright.pages.learn_parts.desk import Desk
 from graphwright.pages.learn_parts.frames import show_graph
 from graphwright.pages.learn_parts.once import for_everybody
+from graphwright.pages.learn_parts.state import LearnState
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.text import escape
 from graphwright.passes.rewrite.rule import RuleInfo
@@ -16,19 +16,19 @@ _RULES = {rule.name: rule for rule in sorted(rules(), key=lambda rule: (rule.set
 _FIRST = "merge-transposes"
 
 
-def show_gallery(desk: Desk) -> None:
+def show_gallery(learner: LearnState) -> None:
     with st.container(key="learn-heading", horizontal=True, vertical_alignment="center"):
         st.header("Rule gallery", anchor=False, width="content")
         st.caption(f"The optimizer's {len(_RULES)} rules, each run on its own example")
     index, entry = st.columns([1, 3], gap="medium")
-    chosen = _RULES.get(desk.rule, _RULES[_FIRST])
+    chosen = _RULES.get(learner.rule, _RULES[_FIRST])
     with index:
         words = st.text_input(
             "Search the rules",
             placeholder="Name, set or operator",
             icon=":material/search:",
             label_visibility="collapsed",
-            **setting(desk.space, "learn.search", ""),
+            **setting(learner.space, "learn.search", ""),
         )
         names = [name for name, rule in _RULES.items() if _mentions(rule, words or "")]
         if not names:
@@ -39,10 +39,12 @@ def show_gallery(desk: Desk) -> None:
             index=None,
             format_func=lambda name: f"{name} :gray[:small[{_RULES[name].set}]]",
             label_visibility="collapsed",
-            **linked("learn-rule", chosen.name if chosen.name in names else None, desk.show_rule),
+            **linked(
+                "learn-rule", chosen.name if chosen.name in names else None, learner.show_rule
+            ),
         )
     with entry:
-        _show_rule(desk, chosen)
+        _show_rule(learner, chosen)
 
 
 def _mentions(rule: RuleInfo, words: str) -> bool:
@@ -50,7 +52,7 @@ def _mentions(rule: RuleInfo, words: str) -> bool:
     return all(word in text.casefold() for word in words.casefold().split())
 
 
-def _show_rule(desk: Desk, rule: RuleInfo) -> None:
+def _show_rule(learner: LearnState, rule: RuleInfo) -> None:
     shown = for_everybody(demonstrate, rule.name)
     badges = [
         f":blue-badge[{rule.accuracy}]",
@@ -63,7 +65,7 @@ def _show_rule(desk: Desk, rule: RuleInfo) -> None:
             "Edit the example",
             icon=":material/science:",
             disabled=shown.sketch is None,
-            on_click=desk.play_with,
+            on_click=learner.play_with,
             args=(shown.sketch,),
         )
     reasons = rule.explanation.partition("\n\n")[2]
@@ -76,12 +78,12 @@ def _show_rule(desk: Desk, rule: RuleInfo) -> None:
     st.caption(escape(f"{' '.join(shown.sentences)} {shown.verification.capitalize()}."))
 
 
-def show_guide(desk: Desk) -> None:
+def show_guide(learner: LearnState) -> None:
     with st.container(key="learn-guide", width=820):
         st.markdown("#" + guide())
         st.button(
             "Try rules in the playground",
             type="primary",
             icon=":material/science:",
-            on_click=lambda: desk.play_with(sketch_of_lesson(REWRITING)),
+            on_click=lambda: learner.play_with(sketch_of_lesson(REWRITING)),
         )

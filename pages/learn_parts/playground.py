@@ -6,12 +6,12 @@ import streamlit as st
 
 from graphwright.lessons.catalogue import LESSONS
 from graphwright.lessons.links import DRAW, PASSES, Sketch
-from graphwright.lessons.playground import REWRITING, Fault, Outcome, examples, try_sketch
+from graphwright.lessons.playground import REWRITING, Fault, PlaygroundRun, examples, try_sketch
 from graphwright.lessons.reading import MAX_LETTERS
-from graphwright.pages.learn_parts.desk import Desk
 from graphwright.pages.learn_parts.exercise import show_exercise
 from graphwright.pages.learn_parts.frames import show_graph
 from graphwright.pages.learn_parts.player import play, share
+from graphwright.pages.learn_parts.state import LearnState
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape, shortened
@@ -28,13 +28,13 @@ before { t = Neg(x)  y = Neg(t) }
 after  { y = Identity(x) }"""
 
 
-def show_playground(desk: Desk) -> None:
-    sketch = desk.sketch
-    _show_heading(desk)
+def show_playground(learner: LearnState) -> None:
+    sketch = learner.sketch
+    _show_heading(learner)
     if sketch.is_exercise:
         outcome = run_job("Setting the exercise", try_sketch, sketch)
         if outcome and outcome.exercise:
-            show_exercise(desk, outcome.exercise, f"{_KEY}-exercise")
+            show_exercise(learner, outcome.exercise, f"{_KEY}-exercise")
         elif outcome:
             for fault in (outcome.graph_fault, *outcome.rule_faults, outcome.pass_fault):
                 _show_fault(fault)
@@ -49,13 +49,13 @@ def show_playground(desk: Desk) -> None:
                 _show_fault(outcome.graph_fault, sketch.graph)
                 _show_fault(outcome.pass_fault)
         if outcome:
-            _show_result(desk, outcome)
+            _show_result(learner, outcome)
     with editor:
-        _show_editors(desk, outcome)
+        _show_editors(learner, outcome)
 
 
-def _show_heading(desk: Desk) -> None:
-    sketch, starts = desk.sketch, _drafts_by_title(desk) | examples()
+def _show_heading(learner: LearnState) -> None:
+    sketch, starts = learner.sketch, _drafts_by_title(learner) | examples()
     with st.container(key="learn-heading", horizontal=True, vertical_alignment="center"):
         st.header("Exercise" if sketch.is_exercise else "Playground", anchor=False, width="content")
         title = _TITLES[sketch.chosen_pass]
@@ -68,7 +68,7 @@ def _show_heading(desk: Desk) -> None:
                 placeholder="Examples and your drafts",
                 label_visibility="collapsed",
                 width=230,
-                **linked("learn-example", None, lambda name: desk.play_with(starts[name])),
+                **linked("learn-example", None, lambda name: learner.play_with(starts[name])),
             )
             st.selectbox(
                 "Pass",
@@ -77,24 +77,26 @@ def _show_heading(desk: Desk) -> None:
                 label_visibility="collapsed",
                 icon=":material/play_circle:",
                 width=200,
-                **linked("learn-pass", sketch.chosen_pass, lambda p: desk.edit(chosen_pass=p)),
+                **linked("learn-pass", sketch.chosen_pass, lambda p: learner.edit(chosen_pass=p)),
             )
         st.toggle(
             "As an exercise",
             disabled=sketch.chosen_pass == DRAW and not sketch.is_exercise,
-            **linked("learn-as-exercise", sketch.is_exercise, lambda on: desk.edit(is_exercise=on)),
+            **linked(
+                "learn-as-exercise", sketch.is_exercise, lambda on: learner.edit(is_exercise=on)
+            ),
         )
 
 
-def _drafts_by_title(desk: Desk) -> dict[str, Sketch]:
+def _drafts_by_title(learner: LearnState) -> dict[str, Sketch]:
     return {
         f"Draft {number}: {shortened(' '.join(draft.graph.split()), 24)}": draft
-        for number, draft in enumerate(desk.drafts, start=1)
+        for number, draft in enumerate(learner.drafts, start=1)
     }
 
 
-def _show_editors(desk: Desk, outcome: Outcome | None) -> None:
-    sketch = desk.sketch
+def _show_editors(learner: LearnState, outcome: PlaygroundRun | None) -> None:
+    sketch = learner.sketch
     has_rules = sketch.chosen_pass == REWRITING
     with st.container(key="learn-editors"):
         st.text_area(
@@ -102,7 +104,7 @@ def _show_editors(desk: Desk, outcome: Outcome | None) -> None:
             height=190 if has_rules else 420,
             max_chars=MAX_LETTERS,
             help="ONNX text, DOT, node-link JSON, or an edge list such as `a -> b` or `a,b`.",
-            **linked("learn-graph", sketch.graph, lambda text: desk.edit(graph=text)),
+            **linked("learn-graph", sketch.graph, lambda text: learner.edit(graph=text)),
         )
         if has_rules:
             st.text_area(
@@ -111,13 +113,13 @@ def _show_editors(desk: Desk, outcome: Outcome | None) -> None:
                 max_chars=MAX_LETTERS,
                 placeholder=_RULE_FORM,
                 help=f"Any number of these:\n```\n{_RULE_FORM}\n```",
-                **linked("learn-rules", sketch.rules, lambda text: desk.edit(rules=text)),
+                **linked("learn-rules", sketch.rules, lambda text: learner.edit(rules=text)),
             )
     # Leaving a text box sends it, so the button has only to be something to click.
     st.button("Run", key="learn-run", type="primary", icon=":material/play_arrow:")
     if has_rules:
         for name, level in outcome.priorities.items() if outcome else ():
-            _choose_priority(desk, name, level)
+            _choose_priority(learner, name, level)
         st.multiselect(
             "Built-in rules as well",
             _BUILT_IN,
@@ -125,14 +127,14 @@ def _show_editors(desk: Desk, outcome: Outcome | None) -> None:
             **linked(
                 "learn-built-in",
                 [name for name in sketch.built_in if name in _BUILT_IN],
-                lambda names: desk.edit(built_in=tuple(names)),
+                lambda names: learner.edit(built_in=tuple(names)),
             ),
         )
 
 
-def _choose_priority(desk: Desk, rule: str, level: str) -> None:
+def _choose_priority(learner: LearnState, rule: str, level: str) -> None:
     def move(rule: str, level: str) -> None:
-        desk.edit(priorities={**desk.sketch.priorities, rule: level})
+        learner.edit(priorities={**learner.sketch.priorities, rule: level})
 
     st.segmented_control(
         f"Priority of **{escape(rule)}**",
@@ -143,11 +145,11 @@ def _choose_priority(desk: Desk, rule: str, level: str) -> None:
     )
 
 
-def _show_result(desk: Desk, outcome: Outcome) -> None:
-    if outcome.film:
-        play(desk, outcome.film, _TITLES[desk.sketch.chosen_pass], _KEY)
+def _show_result(learner: LearnState, outcome: PlaygroundRun) -> None:
+    if outcome.animation:
+        play(learner, outcome.animation, _TITLES[learner.sketch.chosen_pass], _KEY)
     elif outcome.drawing:
-        share(desk.place)
+        share(learner.place)
         show_graph(outcome.drawing, f"{_KEY}-drawing")
 
 

@@ -6,7 +6,7 @@ import streamlit as st
 
 from graphwright.core.units import counted
 from graphwright.pages.optimize_parts.choices import apply_unlock
-from graphwright.pages.optimize_parts.moment import Moment
+from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.text import escape
 from graphwright.passes.rewrite.engine import NearMiss
 from graphwright.passes.rewrite.proposal import Unlock
@@ -14,9 +14,9 @@ from graphwright.passes.rewrite.proposal import Unlock
 _REASONS_SHOWN = 2
 
 
-def show_near_misses(moment: Moment) -> None:
+def show_near_misses(shown: ShownStep) -> None:
     groups: dict[tuple[str, Unlock | None], list[NearMiss]] = {}
-    for miss in moment.result.near_misses:
+    for miss in shown.result.near_misses:
         groups.setdefault((miss.rule, miss.unlock), []).append(miss)
     if not groups:
         st.info("No rule found its pattern and then declined.")
@@ -24,18 +24,18 @@ def show_near_misses(moment: Moment) -> None:
     ranked = sorted(groups.values(), key=lambda misses: (not misses[0].unlock, -len(misses)))
     for index, misses in enumerate(ranked):
         with st.container(border=True, gap="xxsmall"):
-            _show_group(moment, misses, key=f"optimize-miss-{index}")
+            _show_group(shown, misses, key=f"optimize-miss-{index}")
 
 
-def _show_group(moment: Moment, misses: Sequence[NearMiss], *, key: str) -> None:
+def _show_group(shown: ShownStep, misses: Sequence[NearMiss], *, key: str) -> None:
     rule, unlock = misses[0].rule, misses[0].unlock
     nodes = [miss.node for miss in misses if miss.node is not None]
 
     def show_next() -> None:
-        selected = moment.space.selection[:1]
+        selected = shown.space.selection[:1]
         last = nodes.index(selected[0]) if selected and selected[0] in nodes else -1
-        moment.head.go_to(len(moment.head.steps))
-        moment.space.select([nodes[(last + 1) % len(nodes)]])
+        shown.head.go_to(len(shown.head.steps))
+        shown.space.select([nodes[(last + 1) % len(nodes)]])
 
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.markdown(
@@ -46,7 +46,7 @@ def _show_group(moment: Moment, misses: Sequence[NearMiss], *, key: str) -> None
         if unlock and st.button(
             escape(unlock.describe()), key=f"{key}-unlock", type="primary", size="small"
         ):
-            apply_unlock(moment.space, rule, unlock)
+            apply_unlock(shown.space, rule, unlock)
             st.rerun()
     for reason in list(dict.fromkeys(miss.reason for miss in misses))[:_REASONS_SHOWN]:
         st.caption(escape(reason[:1].upper() + reason[1:]))

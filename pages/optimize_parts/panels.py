@@ -13,7 +13,7 @@ from graphwright.pages.optimize_parts.choices import (
     switch_off,
 )
 from graphwright.pages.optimize_parts.keeping import request_step
-from graphwright.pages.optimize_parts.moment import Moment
+from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.charts import is_dark
 from graphwright.pages.shared.commands import command_box, input_flags
 from graphwright.pages.shared.text import escape
@@ -27,50 +27,50 @@ _ACCURACY = {
 }
 
 
-def show_step(moment: Moment) -> None:
-    step = moment.step
+def show_step(shown: ShownStep) -> None:
+    step = shown.step
     if step is None:
         st.info(
             "This is the model as it came. Press → for the first change."
-            if moment.head.steps
+            if shown.head.steps
             else "No rule applies to this model as it is. The near misses may say what would help."
         )
         return
-    rule = moment.result.rules[step.rule]
+    rule = shown.result.rules[step.rule]
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.markdown(f"**{escape(step.rule)}**&ensp;{_ACCURACY[rule.accuracy]}", width="stretch")
-        _step_actions(moment, step, is_rule=is_optional(rule))
+        _step_actions(shown, step, is_rule=is_optional(rule))
     st.markdown(escape(step.why))
-    if checks := moment.result.checks:
-        st.caption(escape(checks[moment.head.done - 1].summary))
+    if checks := shown.result.checks:
+        st.caption(escape(checks[shown.head.done - 1].summary))
     reasons = rule.explanation.partition("\n\n")[2]
     st.container(key="optimize-explanation").markdown(f"**{rule.summary}** {reasons}")
-    _show_close_up(moment, step)
+    _show_close_up(shown, step)
 
 
-def _step_actions(moment: Moment, step: Edit, *, is_rule: bool) -> None:
-    stops = moment.head.stops[step.rule]
+def _step_actions(shown: ShownStep, step: Edit, *, is_rule: bool) -> None:
+    stops = shown.head.stops[step.rule]
     st.button(
         f"Next of {len(stops):,}",
         key="optimize-next-of-rule",
         icon=":material/skip_next:",
         size="small",
         disabled=len(stops) == 1,
-        on_click=moment.head.next_of,
+        on_click=shown.head.next_of,
         args=(step.rule,),
     )
     off = ":material/block:"
     if st.button("Switch off", key="optimize-off", icon=off, size="small", disabled=not is_rule):
-        switch_off(moment.space, step.rule)
+        switch_off(shown.space, step.rule)
         st.rerun()
     if st.button("Keep this step", key="optimize-keep-step", icon=":material/flag:", size="small"):
-        request_step(moment.space, moment.head.done)
+        request_step(shown.space, shown.head.done)
         st.rerun()
 
 
-def _show_close_up(moment: Moment, step: Edit) -> None:
-    before = moment.model_at(moment.head.done - 1)
-    sides = step_close_up(step, before, moment.model, moment.facts, dark=is_dark())
+def _show_close_up(shown: ShownStep, step: Edit) -> None:
+    before = shown.model_at(shown.head.done - 1)
+    sides = step_close_up(step, before, shown.model, shown.facts, dark=is_dark())
     if not (sides.before or sides.after):
         return
     columns = st.container(key="optimize-close-up").columns(2, border=True, gap="xsmall")
@@ -80,14 +80,14 @@ def _show_close_up(moment: Moment, step: Edit) -> None:
         column.caption(title if source else f"{title}: nothing")
         if source:
             # Under one name, the browser would spend longer on morphing edges than on the rest.
-            named = source.replace("digraph", f"digraph step_{moment.head.done}", 1)
+            named = source.replace("digraph", f"digraph step_{shown.head.done}", 1)
             column.graphviz_chart(named, alt=f"{title} the step")
     if sides.left_out:
         st.caption(f"Not drawn: {counted(sides.left_out, 'more node')} of this step.")
 
 
-def show_fired_rules(moment: Moment) -> None:
-    history, rules = moment.result.history, moment.result.rules
+def show_fired_rules(shown: ShownStep) -> None:
+    history, rules = shown.result.history, shown.result.rules
     names = list(history.counts)
     saved: Counter[str] = Counter()
     for step in history.steps:
@@ -95,7 +95,7 @@ def show_fired_rules(moment: Moment) -> None:
 
     def jump() -> None:
         for row in st.session_state["optimize-fired"]["selection"]["rows"]:
-            moment.head.next_of(names[row])
+            shown.head.next_of(names[row])
 
     st.caption("Pick a rule to jump to its next step.")
     st.dataframe(
@@ -131,8 +131,8 @@ def show_verification(verification: Verification | None) -> None:
         st.caption(escape(note))
 
 
-def show_command(moment: Moment) -> None:
-    space = moment.space
+def show_command(shown: ShownStep) -> None:
+    space = shown.space
     flags = [*choices_of(space).flags(space), *input_flags(space)]
     start = starting_point(space)
     command_box(space, "optimize", "-o", "optimized.onnx", *flags, version=start)

@@ -8,9 +8,9 @@ from streamlit.elements.lib.mutable_tab_container import TabContainer
 from graphwright.core.shapes.fact import Fact
 from graphwright.pages.optimize_parts import panels
 from graphwright.pages.optimize_parts.choices import Choices, choices_of
-from graphwright.pages.optimize_parts.moment import STEPPER, Moment
 from graphwright.pages.optimize_parts.near_misses import show_near_misses
 from graphwright.pages.optimize_parts.selection import show_selection
+from graphwright.pages.optimize_parts.shown_step import STEPPER, ShownStep
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import playhead, stepper
@@ -38,16 +38,16 @@ def replay(
 ) -> None:
     steps = result.history.played
     stepper(space, steps, key=STEPPER, start=1, noun="rule", sentence=False)
-    moment = Moment(space, result, playhead(space, steps, key=STEPPER), facts)
+    shown = ShownStep(space, result, playhead(space, steps, key=STEPPER), facts)
     picture, side = st.columns([5, 4])
     with picture:
-        marks, focus = step_marks(moment.step, moment.model) if moment.step else ([], [])
-        if space.settings.get(_TAB) == _NEAR_MISSES and moment.head.done == len(steps):
+        marks, focus = step_marks(shown.step, shown.model) if shown.step else ([], [])
+        if space.settings.get(_TAB) == _NEAR_MISSES and shown.head.done == len(steps):
             focus = []  # The view stays with the near miss that was selected.
         selection = workspace_canvas(
             space,
             key="optimize-canvas",
-            model=moment.model,
+            model=shown.model,
             overlay=Overlay(marks=[*marks, *_protection_marks(choices_of(space))]),
             focus=focus,
             facts=facts,
@@ -55,23 +55,23 @@ def replay(
         )
     with side:
         with st.container(key="optimize-selection"):
-            show_selection(moment, selection)
+            show_selection(shown, selection)
         step, fired, missed, outcome = _tabs(space, len(result.near_misses))
         # Only the open tab is drawn, which keeps a step quick.
         if step.open:
             with step:
-                panels.show_step(moment)
+                panels.show_step(shown)
         if fired.open:
             with fired:
-                panels.show_fired_rules(moment)
+                panels.show_fired_rules(shown)
         if missed.open:
             with missed:
-                show_near_misses(moment)
+                show_near_misses(shown)
         if outcome.open:
             with outcome:
                 panels.show_verification(verification)
-        panels.show_command(moment)
-    moment.prepare_next()
+        panels.show_command(shown)
+    shown.prepare_next()
 
 
 def _tabs(space: Workspace, near_misses: int) -> Sequence[TabContainer]:

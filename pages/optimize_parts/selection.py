@@ -4,15 +4,15 @@ import streamlit as st
 
 from graphwright.core.model import Model, Node
 from graphwright.pages.optimize_parts.choices import choices_of, set_member
-from graphwright.pages.optimize_parts.moment import Moment
+from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.canvas import Selection
 from graphwright.pages.shared.text import escape, shortened
 
 _STEPS_SHOWN = 8
 
 
-def show_selection(moment: Moment, selection: Selection) -> None:
-    nodes = [moment.model.nodes[node] for node in selection.nodes if node in moment.model.nodes]
+def show_selection(shown: ShownStep, selection: Selection) -> None:
+    nodes = [shown.model.nodes[node] for node in selection.nodes if node in shown.model.nodes]
     node = nodes[0] if len(nodes) == 1 else None
     tensor = selection.tensor or (next(filter(None, node.outputs), None) if node else None)
     if not (node or tensor):
@@ -21,21 +21,19 @@ def show_selection(moment: Moment, selection: Selection) -> None:
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
             kind, name = (node.op_type, node.label) if node else ("Tensor", tensor or "")
             st.markdown(f"**{escape(kind)}**&ensp;{escape(shortened(name, 36))}", width="stretch")
-            if tensor in moment.space.cached(_tensor_names, moment.result.history.original):
-                _protect(moment, tensor, "keep", "Keep tensor", "survives under its name")
-                _protect(
-                    moment, tensor, "boundary", "Boundary", "and all above it stay as they are"
-                )
+            if tensor in shown.space.cached(_tensor_names, shown.result.history.original):
+                _protect(shown, tensor, "keep", "Keep tensor", "survives under its name")
+                _protect(shown, tensor, "boundary", "Boundary", "and all above it stay as they are")
         if node:
-            _show_story(moment, node)
+            _show_story(shown, node)
 
 
 def _tensor_names(model: Model) -> frozenset[str]:
     return frozenset(name for graph in model.graphs.values() for name in graph.defined_names())
 
 
-def _protect(moment: Moment, tensor: str, field: str, label: str, effect: str) -> None:
-    is_on = tensor in getattr(choices_of(moment.space), field)
+def _protect(shown: ShownStep, tensor: str, field: str, label: str, effect: str) -> None:
+    is_on = tensor in getattr(choices_of(shown.space), field)
     if st.button(
         label,
         key=f"optimize-protect-{field}",
@@ -43,33 +41,33 @@ def _protect(moment: Moment, tensor: str, field: str, label: str, effect: str) -
         size="small",
         help=f"{escape(shortened(tensor))} {effect}.",
     ):
-        set_member(moment.space, field, tensor, not is_on)
+        set_member(shown.space, field, tensor, not is_on)
         st.rerun()
 
 
-def _show_story(moment: Moment, node: Node) -> None:
-    history = moment.result.history
+def _show_story(shown: ShownStep, node: Node) -> None:
+    history = shown.result.history
     made = list(history.origin(node.id).steps)
     numbered = enumerate(history.steps, start=1)
     ended = [n for n, step in numbered if any(old.id == node.id for old in step.removed)]
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         earlier = f" {len(made) - _STEPS_SHOWN:,} steps and" if made[_STEPS_SHOWN:] else ""
         st.caption(f"Made by{earlier}" if made else "From the original.", width="content")
-        _step_buttons(moment, made[-_STEPS_SHOWN:])
+        _step_buttons(shown, made[-_STEPS_SHOWN:])
         st.caption("Removed by" if ended else "It stays to the end.", width="content")
-        _step_buttons(moment, ended)
-    for miss in moment.result.near_misses:
+        _step_buttons(shown, ended)
+    for miss in shown.result.near_misses:
         if miss.node == node.id:
             st.caption(f"**{escape(miss.rule)}** declined: {escape(miss.reason)}")
 
 
-def _step_buttons(moment: Moment, numbers: list[int]) -> None:
+def _step_buttons(shown: ShownStep, numbers: list[int]) -> None:
     for number in numbers:
         st.button(
             f"step {number:,}",
             key=f"optimize-story-{number}",
             size="small",
-            help=escape(moment.result.history.steps[number - 1].rule),
-            on_click=moment.head.go_to,
+            help=escape(shown.result.history.steps[number - 1].rule),
+            on_click=shown.head.go_to,
             args=(number,),
         )

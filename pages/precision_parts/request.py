@@ -38,7 +38,7 @@ _NODES_TO_SCAN = 40
 
 
 @dataclass(frozen=True)
-class Request:
+class SearchRequest:
     model: Model
     options: Mapping[str, Any]
     """The keywords of `graphwright.quantize`."""
@@ -53,7 +53,7 @@ class Request:
         return all(each == StampedPath.of(each.path) for each in paths)
 
 
-def ask(space: Workspace) -> Request:
+def ask(space: Workspace) -> SearchRequest:
     """Draws the controls, side by side in the caller's row."""
     data_popover(space)
     mix = st.selectbox(
@@ -73,7 +73,7 @@ def ask(space: Workspace) -> Request:
     ]
     source, source_flags = _source(space, is_half)
     options.update(source, target=space.target_source)
-    return Request(space.model, options, (*source_flags, *flags, *target_flags(space)))
+    return SearchRequest(space.model, options, (*source_flags, *flags, *target_flags(space)))
 
 
 def _flag(name: str, value: object) -> list[str]:

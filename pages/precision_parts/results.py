@@ -7,7 +7,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from graphwright.core.model import NodeId
 from graphwright.core.units import format_bytes
-from graphwright.pages.precision_parts.request import Request
+from graphwright.pages.precision_parts.request import SearchRequest
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.settings import linked
@@ -47,7 +47,7 @@ _STAGES = {
 @dataclass(frozen=True)
 class Views:
     space: Workspace
-    request: Request
+    request: SearchRequest
     result: QuantizeResult
     above_canvas: DeltaGenerator
 

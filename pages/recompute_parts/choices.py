@@ -18,7 +18,7 @@ _PLANNERS: dict[Strategy, str] = {"graphwright": "Graphwright", "megengine": "Me
 
 
 @dataclass(frozen=True)
-class Choices:
+class PlannerChoices:
     strategy: Strategy
     options: SearchOptions
     anchors: bool
@@ -37,7 +37,7 @@ class Choices:
         return flags + ["--anchors"] * self.anchors + size_flags(space)
 
 
-def choose_planner(space: Workspace) -> Choices:
+def choose_planner(space: Workspace) -> PlannerChoices:
     mebibytes = st.number_input(
         "Memory budget in MiB",
         min_value=0.0,
@@ -71,10 +71,10 @@ def choose_planner(space: Workspace) -> Choices:
         )
     options = SearchOptions(generations=generations)
     budget = None if mebibytes is None else int(mebibytes * (1 << 20))
-    return Choices(strategy or "graphwright", options, anchors, budget)
+    return PlannerChoices(strategy or "graphwright", options, anchors, budget)
 
 
-def choose_budget(space: Workspace, study: Study, choices: Choices) -> Choices:
+def choose_budget(space: Workspace, study: Study, choices: PlannerChoices) -> PlannerChoices:
     """The slider stops at the peaks of the frontier. Until it moves, it sets no limit."""
     if choices.budget is not None:
         return choices

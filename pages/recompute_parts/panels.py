@@ -6,7 +6,7 @@ import streamlit as st
 
 from graphwright.core.dag import Dag
 from graphwright.core.units import format_bytes
-from graphwright.pages.recompute_parts.choices import Choices
+from graphwright.pages.recompute_parts.choices import PlannerChoices
 from graphwright.pages.shared.downloads import model_download
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
@@ -92,7 +92,7 @@ def measure_panel(space: Workspace, result: RecomputeResult) -> None:
         st.caption("A process's peak can be measured only on Linux.")
 
 
-def save_panel(space: Workspace, result: RecomputeResult, choices: Choices) -> None:
+def save_panel(space: Workspace, result: RecomputeResult, choices: PlannerChoices) -> None:
     verification = run_job(
         "Verifying",
         compare_models,

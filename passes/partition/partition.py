@@ -8,7 +8,7 @@ from typing import Any
 from graphwright.analysis.partition.assumed import as_assumed
 from graphwright.analysis.partition.fusion import find_groups
 from graphwright.analysis.partition.layout import (
-    Layout,
+    Partitioning,
     fusion_problems,
     lay_out_groups,
     lay_out_regions,
@@ -158,7 +158,7 @@ def _measure(
 
 def _regions(
     model: Model, target: Target, sizes: Sizes, given: Sizes, tensors: Mapping[str, ConcreteTensor]
-) -> tuple[Mapping[GraphId, Layout], DeviceSummary]:
+) -> tuple[Mapping[GraphId, Partitioning], DeviceSummary]:
     assumed = (
         as_assumed(model, given, tensors) if target.needs_shapes and not model.is_plain else model
     )

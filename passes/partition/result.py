@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from graphwright.analysis.partition.explain import Explanation, explain_apart, splits_of
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.scope import Group, labels_of
 from graphwright.analysis.partition.summary import DeviceSummary, FusionSummary, GroupSummary
 from graphwright.analysis.partition.traffic import TensorBytes
@@ -24,7 +24,7 @@ class PartitionResult(Result):
     original.
     """
 
-    layouts: Mapping[GraphId, Layout]
+    layouts: Mapping[GraphId, Partitioning]
     summaries: tuple[GroupSummary, ...]
     """Of every group: those of the main graph, then those of the bodies."""
     tensor_bytes: TensorBytes

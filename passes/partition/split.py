@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from graphwright.analysis.partition.assumed import folded_tensors
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.order import turns_of
 from graphwright.analysis.partition.summary import DeviceSummary
 from graphwright.analysis.partition.traffic import Boundary, runnable_boundaries
@@ -29,7 +29,7 @@ class Piece:
 
 
 def split_model(
-    model: Model, layout: Layout, inputs: Inputs = (), device: DeviceSummary | None = None
+    model: Model, layout: Partitioning, inputs: Inputs = (), device: DeviceSummary | None = None
 ) -> list[Piece]:
     """The pieces in running order. Each takes along the weights that it reads.
 
@@ -82,7 +82,7 @@ def _without_passing(boundaries: Sequence[Boundary], stored: Set[str]) -> list[B
     ]
 
 
-def _with_loose_ends(model: Model, layout: Layout, last: Boundary) -> Boundary:
+def _with_loose_ends(model: Model, layout: Partitioning, last: Boundary) -> Boundary:
     """Inputs that nothing reads, and outputs that nothing computes, belong to the last piece."""
     dag = layout.dag
     unread = [port.name for port in model.graph.inputs if port.name not in dag.readers]
@@ -92,7 +92,7 @@ def _with_loose_ends(model: Model, layout: Layout, last: Boundary) -> Boundary:
 
 def _ports_at_cuts(
     model: Model,
-    layout: Layout,
+    layout: Partitioning,
     facts: Mapping[str, Fact],
     boundaries: Sequence[Boundary],
     inputs: Inputs,

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.summary import DeviceSummary
 from graphwright.analysis.partition.support import find_support
 from graphwright.core.errors import CheckError, InputError, naming_system_failures
@@ -108,7 +108,11 @@ def _interface(model: Model) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 def _compare(
-    model: Model, layout: Layout, device: DeviceSummary | None, draft: Path, sizes: dict[str, Any]
+    model: Model,
+    layout: Partitioning,
+    device: DeviceSummary | None,
+    draft: Path,
+    sizes: dict[str, Any],
 ) -> Verification:
     if not random_nodes(model):
         return compare_chain(model, draft, **sizes)

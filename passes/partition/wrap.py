@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
 
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.scope import Group
 from graphwright.analysis.partition.traffic import Boundary, runnable_boundaries
 from graphwright.core.editor import Editor
@@ -18,7 +18,7 @@ DOMAIN = "graphwright.partition"
 _FIRST_IR_WITH_FUNCTIONS = 8
 
 
-def wrap_groups(editor: Editor, layouts: Mapping[GraphId, Layout]) -> None:
+def wrap_groups(editor: Editor, layouts: Mapping[GraphId, Partitioning]) -> None:
     """Weights are passed as arguments, and a tensor that leaves a group keeps its name."""
     model = editor.model()
     layouts = {graph: layout for graph, layout in layouts.items() if _can_call(model, graph)}

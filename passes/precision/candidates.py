@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
-from graphwright.passes.precision.bench import Bench
 from graphwright.passes.precision.bisection import Nodes
-from graphwright.passes.precision.menu import Menu, Scheme
-from graphwright.passes.precision.stitch import Piece
+from graphwright.passes.precision.evaluator import Evaluator
+from graphwright.passes.precision.lowerings import Lowerings, Scheme
+from graphwright.passes.precision.stitch import LoweredUnit
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Candidate:
     failure: str
     """Why ONNX Runtime could not run it. Its error and latency are then infinite."""
     model: Model = field(repr=False)
-    pieces: tuple[Piece, ...] = field(repr=False)
+    pieces: tuple[LoweredUnit, ...] = field(repr=False)
     telling_samples: tuple[int, ...] = field(repr=False)
 
     @property
@@ -45,10 +45,17 @@ class OutOfEvaluationsError(Exception):
 
 
 class Candidates:
-    def __init__(self, menu: Menu, bench: Bench, pinned_low: Nodes, limit: int) -> None:
+    def __init__(
+        self, lowerings: Lowerings, evaluator: Evaluator, pinned_low: Nodes, limit: int
+    ) -> None:
         self.evaluations = 0
-        self._menu, self._bench, self._pinned_low, self._limit = menu, bench, pinned_low, limit
-        self._measured: dict[frozenset[Piece], Candidate] = {}
+        self._lowerings, self._evaluator, self._pinned_low, self._limit = (
+            lowerings,
+            evaluator,
+            pinned_low,
+            limit,
+        )
+        self._measured: dict[frozenset[LoweredUnit], Candidate] = {}
 
     @property
     def all(self) -> tuple[Candidate, ...]:
@@ -60,13 +67,13 @@ class Candidates:
 
     def get(self, scheme: Scheme, origin: str, low: Nodes) -> Candidate:
         low |= self._pinned_low
-        pieces = self._menu.pieces(scheme, low)
+        pieces = self._lowerings.pieces(scheme, low)
         key = frozenset(pieces)
         if key not in self._measured:
             self._spend()
             report_progress("Measuring candidate", len(self._measured) + 1)
-            model = self._menu.workshop.stitch(pieces)
-            found = self._bench.measure(model)
+            model = self._lowerings.stitcher.stitch(pieces)
+            found = self._evaluator.measure(model)
             self._measured[key] = Candidate(
                 number=len(self._measured),
                 origin=origin,
@@ -89,14 +96,14 @@ class Candidates:
     def probe(self, whole: Candidate, low: Nodes) -> float:
         """The rough error with only some of a candidate's nodes lowered. It is no candidate."""
         self._spend()
-        pieces = (self._menu.low[whole.scheme][unit] for unit in low)
-        return self._bench.probe(self._menu.workshop.stitch(pieces), whole.telling_samples)
+        pieces = (self._lowerings.low[whole.scheme][unit] for unit in low)
+        return self._evaluator.probe(self._lowerings.stitcher.stitch(pieces), whole.telling_samples)
 
     def race(self, numbers: Iterable[int]) -> None:
         """Time some again, in turns. A latency can only fall, so no other overtakes the winner."""
         wanted = set(numbers)
         runners = {k: c for k, c in self._measured.items() if c.number in wanted and not c.failure}
-        latencies = self._bench.race([runner.model for runner in runners.values()])
+        latencies = self._evaluator.race([runner.model for runner in runners.values()])
         for (key, runner), latency in zip(runners.items(), latencies, strict=True):
             self._measured[key] = replace(runner, latency=min(runner.latency, latency))
 

@@ -19,7 +19,7 @@ from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.model import Model, Port
-from graphwright.runtime.inputs.feeds import FeedMaker, Plan
+from graphwright.runtime.inputs.feeds import FeedMaker, FeedPlan
 from graphwright.runtime.inputs.sizes import Dims, Shapes, choose_sizes, given_sizes
 from graphwright.runtime.inputs.supplied import Feed, checked_feed, read_arrays
 from graphwright.runtime.inputs.trials import arrays_in
@@ -128,7 +128,7 @@ def read_samples(model: Model, data: Data, limit: int) -> Samples:
 
 def generate_samples(model: Model, dims: Dims, shapes: Shapes, limit: int) -> Samples:
     """Random inputs of one shape. Masks are padded, so that mask constants come into play."""
-    plan, count, failure = Plan(mask="padded"), min(limit, _GENERATED), ""
+    plan, count, failure = FeedPlan(mask="padded"), min(limit, _GENERATED), ""
     try:
         session = Session(model)
     except RunError as error:

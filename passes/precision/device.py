@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.infer import Inference
 from graphwright.core.targets import Target
-from graphwright.passes.precision.stitch import Piece, Workshop
+from graphwright.passes.precision.stitch import LoweredUnit, Stitcher
 
 
 def rejected_nodes(device: Target, model: Model) -> dict[NodeId, str]:
@@ -21,10 +21,10 @@ def rejected_nodes(device: Target, model: Model) -> dict[NodeId, str]:
 
 
 def rejected_pieces(
-    device: Target, workshop: Workshop, pieces: Mapping[NodeId, Piece]
+    device: Target, stitcher: Stitcher, pieces: Mapping[NodeId, LoweredUnit]
 ) -> dict[NodeId, str]:
     """A piece is judged with all its conversions, since some candidate may need any of them."""
-    rejected = rejected_nodes(device, workshop.place(pieces.values()))
+    rejected = rejected_nodes(device, stitcher.place(pieces.values()))
     return {
         unit: rejected[node.id]
         for unit, piece in pieces.items()

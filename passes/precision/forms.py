@@ -23,7 +23,7 @@ from graphwright.core.shapes.fact import Fact
 from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.calibration import Range
 from graphwright.passes.precision.scope import KEEP_THE_GRID, PRODUCTS, Scope, data_inputs
-from graphwright.passes.precision.stitch import Piece, Workshop
+from graphwright.passes.precision.stitch import LoweredUnit, Stitcher
 
 Unit = tuple[Node, ...]
 
@@ -37,20 +37,20 @@ _SMALLEST_ROW = 1e-20
 class IntegerForms:
     def __init__(
         self,
-        workshop: Workshop,
+        stitcher: Stitcher,
         scope: Scope,
         facts: Mapping[str, Fact],
         ranges: Mapping[str, Range],
         *,
         reduce_range: bool,
     ) -> None:
-        self._workshop, self._model, self._facts = workshop, workshop.model, facts
+        self._stitcher, self._model, self._facts = stitcher, stitcher.model, facts
         self._ranges, self._reduce_range = dict(ranges), reduce_range
         for head, *_ in scope.units.values():
             if head.op in KEEP_THE_GRID:
                 self._ranges[head.output] = self._ranges[head.inputs[0]]
 
-    def static(self, unit: Unit, *, wide: bool = False) -> Piece:
+    def static(self, unit: Unit, *, wide: bool = False) -> LoweredUnit:
         """QuantizeLinear and DequantizeLinear around the node, on grids fixed by calibration."""
         from onnxruntime.quantization import QDQQuantizer, QuantType, TensorData, TensorsData
         from onnxruntime.quantization.calibrate import CalibrationMethod
@@ -82,13 +82,13 @@ class IntegerForms:
         )
         return self._adopt(unit, quantizer.quantize_model())
 
-    def dynamic(self, unit: Unit) -> Piece:
+    def dynamic(self, unit: Unit) -> LoweredUnit:
         """A product whose input gets its grid as the model runs, from the values at hand."""
         draft = _Draft(unit[0], self._model.constants, self._model.opset)
         draft.finish(draft.product(draft.input, draft.matrix))
         return self._run_time(unit, draft.nodes, draft.weights)
 
-    def rowwise(self, unit: Unit) -> Piece:
+    def rowwise(self, unit: Unit) -> LoweredUnit:
         """Like `dynamic`, after evening out the input's columns and then its rows.
 
         In a transformer a few channels of a few tokens are a hundred times larger than the rest,
@@ -108,7 +108,7 @@ class IntegerForms:
 
     def _run_time(
         self, unit: Unit, nodes: Iterable[Node], weights: Mapping[str, Array], wide: bool = False
-    ) -> Piece:
+    ) -> LoweredUnit:
         from onnxruntime.quantization import QuantizationMode, QuantType
         from onnxruntime.quantization.onnx_quantizer import ONNXQuantizer
 
@@ -156,7 +156,7 @@ class IntegerForms:
         dtype = self._facts[name].dtype if name in self._facts else dtypes.UNKNOWN
         return helper.make_tensor_value_info(_marked(name), dtype or dtypes.FLOAT, None)
 
-    def _adopt(self, unit: Unit, quantized: ModelProto) -> Piece:
+    def _adopt(self, unit: Unit, quantized: ModelProto) -> LoweredUnit:
         head = unit[0]
         restored = _name_restorer(unit)
         weights = {
@@ -170,7 +170,7 @@ class IntegerForms:
             else replace(node, id=-1)
             for node in drafts
         ]
-        return self._workshop.adopt(unit, nodes, weights)
+        return self._stitcher.adopt(unit, nodes, weights)
 
 
 def _marked(name: str) -> str:

@@ -20,7 +20,7 @@ from graphwright.core.progress import report_progress
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.scope import HEAVY, ONLY_SMALLER, Scope
-from graphwright.passes.precision.stitch import Piece, Workshop
+from graphwright.passes.precision.stitch import LoweredUnit, Stitcher
 from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.session import Session
 
@@ -188,9 +188,9 @@ def _peaks(model: Model, names: Iterable[str], feeds: Sequence[Feed]) -> dict[st
     return peaks
 
 
-def float16_form(workshop: Workshop, node: Node, facts: Mapping[str, Fact]) -> Piece:
+def float16_form(stitcher: Stitcher, node: Node, facts: Mapping[str, Fact]) -> LoweredUnit:
     """The node between Casts, with its weights stored in float16."""
-    model = workshop.model
+    model = stitcher.model
     narrow_inputs, narrow_outputs = narrowed(node, model, facts)
     names = Namer((*node.inputs, *node.outputs))
     inputs, outputs = list(node.inputs), list(node.outputs)
@@ -206,7 +206,7 @@ def float16_form(workshop: Workshop, node: Node, facts: Mapping[str, Fact]) -> P
         outputs[place] = names.fresh(f"{node.outputs[place]}_float16")
         after.append(_cast(outputs[place], node.outputs[place], dtypes.FLOAT))
     narrow = replace(node, inputs=tuple(inputs), outputs=tuple(outputs))
-    return workshop.adopt((node,), [*before, narrow, *after], weights)
+    return stitcher.adopt((node,), [*before, narrow, *after], weights)
 
 
 def _cast(source: str, result: str, dtype: int) -> Node:

@@ -6,7 +6,7 @@ from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.history import History
 from graphwright.core.model import Model, NodeId
 from graphwright.passes.precision.bisection import Nodes
-from graphwright.passes.precision.menu import Menu
+from graphwright.passes.precision.lowerings import Lowerings
 
 NodeName = int | str
 """An index in the file's list of nodes, a node's name or output, or an operator such as "Gemm"."""
@@ -35,20 +35,22 @@ def _named(model: Model, name: str) -> set[NodeId]:
     raise unknown_name("node", name, (text for node in nodes for text in (node.label, node.op)))
 
 
-def pinned_units(menu: Menu, high: Pins, low: Pins) -> tuple[Nodes, Nodes]:
+def pinned_units(lowerings: Lowerings, high: Pins, low: Pins) -> tuple[Nodes, Nodes]:
     """The units that are pinned high, and those pinned low."""
-    unit_of = menu.scope.unit_of
+    unit_of = lowerings.scope.unit_of
     pinned_high = {unit_of[node] for nodes in high.values() for node in nodes if node in unit_of}
     pinned_low = set()
     for name, nodes in low.items():
         units = {unit_of[node] for node in nodes if node in unit_of}
         if not units:
-            reasons = (menu.scope.reasons[node] for node in nodes if node in menu.scope.reasons)
+            reasons = (
+                lowerings.scope.reasons[node] for node in nodes if node in lowerings.scope.reasons
+            )
             why = next(reasons, "it is neither a layer with weights nor a step between two of them")
             raise InputError(f"cannot pin {name!r} to the low precision: {why}")
         if units & pinned_high:
             raise InputError(f"{name!r}, or a node that is fused with it, is pinned both ways")
-        if any(not units <= pieces.keys() for pieces in menu.low.values()):
+        if any(not units <= pieces.keys() for pieces in lowerings.low.values()):
             raise InputError(f"cannot pin {name!r} to the low precision: the target lacks a form")
         pinned_low |= units
     return frozenset(pinned_high), frozenset(pinned_low)

@@ -6,7 +6,7 @@ from graphwright.core.targets import Target
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.scope import has_computed_weights
 from graphwright.passes.rewrite.optimize import optimize_in
-from graphwright.passes.rewrite.run import Settings, rewrite
+from graphwright.passes.rewrite.run import RewriteSettings, rewrite
 
 
 def freeze_weights(editor: Editor) -> None:
@@ -21,7 +21,7 @@ def prepare(editor: Editor, goal: Goal, device: Target | None, *, should_optimiz
     """Nothing is verified here, since every candidate is run against the original."""
     opset = goal.minimum_opset if editor.model().opset < goal.minimum_opset else None
     if not should_optimize:
-        editor.extend(rewrite(editor.model(), [], Settings(opset=opset)).history)
+        editor.extend(rewrite(editor.model(), [], RewriteSettings(opset=opset)).history)
         return
     # An integer kernel needs its weights stored, even where that means storing them twice.
     is_integer = goal.low == "int8"

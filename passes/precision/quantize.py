@@ -15,22 +15,22 @@ from graphwright.core.progress import report_progress
 from graphwright.core.targets import Target, TargetSource, load_target
 from graphwright.passes.contract import Pass, target_option
 from graphwright.passes.options import always, option
-from graphwright.passes.precision.bench import Bench
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.check import check_best_cut, check_mixed_model, check_split
 from graphwright.passes.precision.data import Data, Samples, generate_samples, read_samples
 from graphwright.passes.precision.device import rejected_nodes
+from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.goal import (
     DEFAULT_SAMPLES,
     Goal,
 )
-from graphwright.passes.precision.menu import Menu, MenuMaker
+from graphwright.passes.precision.lowerings import LoweringBuilder, Lowerings
 from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.pins import NodeName, pinned_nodes, pinned_units
 from graphwright.passes.precision.preparation import freeze_weights, prepare
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.passes.precision.scope import require_quantizable
-from graphwright.passes.precision.search import Outcome, Search
+from graphwright.passes.precision.search import PrecisionSearch, SearchResult
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,14 +99,16 @@ class Quantize(Goal, Pass[QuantizeResult]):
         named_high = pinned_nodes(history, prepared, self.pin_high)
         named_low = pinned_nodes(history, prepared, self.pin_low)
 
-        bench = Bench(reference, samples, self.metric, self.threads)
+        evaluator = Evaluator(reference, samples, self.metric, self.threads)
         wanted_low = frozenset().union(*named_low.values())
-        menu = MenuMaker(prepared, samples, self, wanted_low, device).make(self.reduce_range)
-        pinned_high, pinned_low = pinned_units(menu, named_high, named_low)
-        outcome = Search(menu, bench, self, pinned_high, pinned_low).run()
+        lowerings = LoweringBuilder(prepared, samples, self, wanted_low, device).make(
+            self.reduce_range
+        )
+        pinned_high, pinned_low = pinned_units(lowerings, named_high, named_low)
+        outcome = PrecisionSearch(lowerings, evaluator, self, pinned_high, pinned_low).run()
         number = self._number_for(model)
         chosen = outcome.best if number is None else _numbered(outcome, number)
-        require_none(_violations(menu, outcome, chosen, device), "the mixed-precision model")
+        require_none(_violations(lowerings, outcome, chosen, device), "the mixed-precision model")
         searched = QuantizeResult(
             model=prepared,
             history=history,
@@ -115,13 +117,13 @@ class Quantize(Goal, Pass[QuantizeResult]):
             goal=self,
             samples=samples.split,
             outcome=outcome,
-            original_latency=bench.original_latency,
+            original_latency=evaluator.original_latency,
             original_size=file_bytes(reference),
             threads=self.threads,
-            reduce_range=menu.reduce_range,
+            reduce_range=lowerings.reduce_range,
             device=device.name if device else None,
-            ruled_out=menu.ruled_out,
-            scope=menu.scope,
+            ruled_out=lowerings.ruled_out,
+            scope=lowerings.scope,
             pinned_low=pinned_low,
         )
         return searched.with_candidate(chosen)
@@ -131,13 +133,13 @@ class Quantize(Goal, Pass[QuantizeResult]):
         if written is result.model:
             return result  # No file is written, and the search has measured this model.
         reference = self._editor_of(result.original).model()
-        bench = Bench(reference, self._samples(reference), self.metric, self.threads)
+        evaluator = Evaluator(reference, self._samples(reference), self.metric, self.threads)
         report_progress("Running the written file")
-        reloaded = bench.errors_by_default(written)
+        reloaded = evaluator.errors_by_default(written)
         for found, reported in zip(reloaded, (result.error, result.held_out_error), strict=True):
             if found is None or reported is None:
                 continue
-            is_close = math.isclose(found, reported, rel_tol=1e-3, abs_tol=1e-7 * bench.scale)
+            is_close = math.isclose(found, reported, rel_tol=1e-3, abs_tol=1e-7 * evaluator.scale)
             if not is_close or (result.met and found > result.target):
                 raise CheckError(
                     f"the written file has the error {format_error(found)} instead of "
@@ -182,7 +184,7 @@ def _hash_of_weights(model: Model) -> str:
     return hashlib.sha256(b"".join(sorted(t.digest for t in model.tensors()))).hexdigest()[:12]
 
 
-def _numbered(outcome: Outcome, number: int) -> Candidate:
+def _numbered(outcome: SearchResult, number: int) -> Candidate:
     count = len(outcome.candidates)
     if not 0 <= number < count:
         raise InputError(f"there is no candidate {number}: they go from 0 to {count - 1}")
@@ -190,7 +192,7 @@ def _numbered(outcome: Outcome, number: int) -> Candidate:
 
 
 def _violations(
-    menu: Menu, outcome: Outcome, chosen: Candidate, device: Target | None
+    lowerings: Lowerings, outcome: SearchResult, chosen: Candidate, device: Target | None
 ) -> Iterator[Violation]:
     for each in outcome.cuts:
         yield from check_split(outcome.depths, each.side, each.depth, each.low)
@@ -199,8 +201,8 @@ def _violations(
         yield from check_best_cut(errors, outcome.limit, cut.side, cut.depth)
     if chosen.failure:
         yield Violation(f"candidate {chosen.number}", f"does not run: {chosen.failure}")
-    before = menu.workshop.model
-    changed = {n for piece in menu.pieces(chosen.scheme, chosen.low) for n in piece.replaces}
+    before = lowerings.stitcher.model
+    changed = {n for piece in lowerings.pieces(chosen.scheme, chosen.low) for n in piece.replaces}
     yield from check_mixed_model(before, chosen.model, changed)
     if device:
         for node, why in rejected_nodes(device, chosen.model).items():

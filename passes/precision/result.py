@@ -14,10 +14,10 @@ from graphwright.passes.precision.bisection import Nodes, reversals
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.data import Split
 from graphwright.passes.precision.goal import Goal
-from graphwright.passes.precision.menu import Scheme
+from graphwright.passes.precision.lowerings import Scheme
 from graphwright.passes.precision.metrics import METRIC_NAMES, format_error
 from graphwright.passes.precision.scope import Scope
-from graphwright.passes.precision.search import Outcome
+from graphwright.passes.precision.search import SearchResult
 from graphwright.passes.precision.stitch import record_stitching
 from graphwright.runtime.compare.verification import Verification
 
@@ -33,7 +33,7 @@ class QuantizeResult(Result):
     chosen: Candidate
     goal: Goal
     samples: Split
-    outcome: Outcome
+    outcome: SearchResult
     original_latency: float
     original_size: int
     threads: int

@@ -18,16 +18,16 @@ from graphwright.core.dag import Dag
 from graphwright.core.errors import CheckError
 from graphwright.core.model import NodeId
 from graphwright.core.steps import Step
-from graphwright.passes.precision.bench import Bench
 from graphwright.passes.precision.bisection import Bisection, Cut, Nodes, target_between, verdict
 from graphwright.passes.precision.candidates import Candidate, Candidates, OutOfEvaluationsError
+from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.goal import (
     DEFAULT_FLOAT16_ERROR,
     DEFAULT_RATIO,
     Goal,
     usable_share,
 )
-from graphwright.passes.precision.menu import Menu
+from graphwright.passes.precision.lowerings import Lowerings
 from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.ranking import (
     MAX_SINGLE_TRIALS,
@@ -42,7 +42,7 @@ _FINALISTS = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class SearchResult:
     target: float
     limit: float
     """What the search held its own samples to: the target, less a margin."""
@@ -62,19 +62,24 @@ class Outcome:
     was_capped: bool
 
 
-class Search:
+class PrecisionSearch:
     def __init__(
-        self, menu: Menu, bench: Bench, goal: Goal, pinned_high: Nodes, pinned_low: Nodes
+        self,
+        lowerings: Lowerings,
+        evaluator: Evaluator,
+        goal: Goal,
+        pinned_high: Nodes,
+        pinned_low: Nodes,
     ) -> None:
-        self._menu, self._goal = menu, goal
-        self._candidates = Candidates(menu, bench, pinned_low, goal.max_evaluations)
-        self._free = {s: frozenset(p) - pinned_high - pinned_low for s, p in menu.low.items()}
-        self._first = next(iter(menu.low))
+        self._lowerings, self._goal = lowerings, goal
+        self._candidates = Candidates(lowerings, evaluator, pinned_low, goal.max_evaluations)
+        self._free = {s: frozenset(p) - pinned_high - pinned_low for s, p in lowerings.low.items()}
+        self._first = next(iter(lowerings.low))
         self._steps: list[Step] = []
         self._sensitivities: list[Sensitivity] = []
-        self._share = usable_share(bench.searched_count)
-        self._target, self._limit = self._measure_extremes(bench.scale)
-        depths = measure_depths(Dag.of(menu.workshop.model))
+        self._share = usable_share(evaluator.searched_count)
+        self._target, self._limit = self._measure_extremes(evaluator.scale)
+        depths = measure_depths(Dag.of(lowerings.stitcher.model))
         # A node that only rearranges a weight has no depth, and goes with the very front.
         self._depths = {u: depths.level.get(u, 1) for u in sorted(self._free[self._first])}
         self._origin = "cut"
@@ -82,13 +87,13 @@ class Search:
         self._bisection = Bisection(
             self._depths,
             depths.deepest + 1,
-            menu.savings,
+            lowerings.savings,
             lambda low: self._candidates.error(self._first, self._origin, low),
             self._limit,
             self._steps,
         )
 
-    def run(self) -> Outcome:
+    def run(self) -> SearchResult:
         with self._within_the_cap():
             self._bisection.run(self._goal.side)
         cut, bisection_evaluations = self._bisection.best, self._candidates.evaluations
@@ -100,7 +105,7 @@ class Search:
                 self._bisection.scan(self._candidates.evaluations_left)
         cut = self._bisection.best  # A scan may have found a dip that halving stepped over.
         best, bisected = self._choose(cut)
-        return Outcome(
+        return SearchResult(
             target=self._target,
             limit=self._limit,
             candidates=self._candidates.all,
@@ -173,7 +178,7 @@ class Search:
     def _search_layers(self, all_low: Candidate, cut: Cut) -> None:
         candidates, limit, steps = self._candidates, self._limit, self._steps
         scheme = all_low.scheme
-        layers = self._menu.scope.layers(self._free[scheme])
+        layers = self._lowerings.scope.layers(self._free[scheme])
         reserve = 2 * len(layers).bit_length() + MAX_SINGLE_TRIALS
         probes = max(candidates.evaluations_left - reserve, candidates.evaluations_left // 2)
         if self._goal.scan and probes < len(layers):
@@ -183,7 +188,7 @@ class Search:
         if probes < 2:
             raise OutOfEvaluationsError
         probe = partial(candidates.probe, all_low)
-        ranked = measure_sensitivity(layers, self._menu.savings, probe, probes, steps)
+        ranked = measure_sensitivity(layers, self._lowerings.savings, probe, probes, steps)
         self._sensitivities = ranked
         error_of = partial(candidates.error, scheme, "rank")
         found = [lower_in_order(frozenset(), ranked, error_of, limit, steps)]
@@ -194,7 +199,7 @@ class Search:
         fill_the_gap(better, ranked, partial(candidates.error, scheme, "fill"), limit, steps)
 
     def _saving(self, low: Nodes) -> float:
-        return sum(self._menu.savings[unit] for unit in low)
+        return sum(self._lowerings.savings[unit] for unit in low)
 
     def _choose(self, cut: Cut | None) -> tuple[Candidate, Candidate | None]:
         """The best candidate, and that of the best cut."""

@@ -19,13 +19,13 @@ _REQUANTIZED_AT_LOAD = frozenset({"Conv", "ConvTranspose", "Gemm"})
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class LoweredUnit:
     replaces: tuple[NodeId, ...]
     nodes: tuple[Node, ...]
     weights: Mapping[str, Tensor]
 
 
-class Workshop:
+class Stitcher:
     """Gives the parts of pieces their names and ids, so that pieces share what they both need."""
 
     def __init__(self, model: Model, *, may_guard: bool = True) -> None:
@@ -39,7 +39,7 @@ class Workshop:
 
     def adopt(
         self, unit: tuple[Node, ...], nodes: Iterable[Node], weights: Mapping[str, Tensor]
-    ) -> Piece:
+    ) -> LoweredUnit:
         """Make a piece of draft nodes. One that has the id of the unit's first node keeps it."""
         head, results = unit[0], {name for name in unit[-1].outputs if name}
         renamed: dict[str, str] = {}
@@ -56,7 +56,7 @@ class Workshop:
             node = self._node(replace(draft, inputs=inputs), results, is_head)
             renamed.update(zip(draft.outputs, node.outputs, strict=True))
             adopted.append(node)
-        return Piece(tuple(node.id for node in unit), tuple(adopted), own_weights)
+        return LoweredUnit(tuple(node.id for node in unit), tuple(adopted), own_weights)
 
     def _node(self, draft: Node, results: set[str], is_head: bool) -> Node:
         is_shareable = not is_head and results.isdisjoint(draft.outputs)
@@ -75,7 +75,7 @@ class Workshop:
         self.next_id += 1
         return self.next_id - 1
 
-    def place(self, pieces: Iterable[Piece]) -> Model:
+    def place(self, pieces: Iterable[LoweredUnit]) -> Model:
         """The model with the pieces in it, round trips and all."""
         graph = self.model.graph
         replacing = {node: piece for piece in pieces for node in piece.replaces}
@@ -90,7 +90,7 @@ class Workshop:
         placed = graph.with_nodes(tuple(nodes.values()), initializers=weights)
         return self.model.with_graph(placed, next_id=self.next_id)
 
-    def stitch(self, pieces: Iterable[Piece]) -> Model:
+    def stitch(self, pieces: Iterable[LoweredUnit]) -> Model:
         placed = self.place(pieces)
         nodes = self._without_round_trips(placed.graph.nodes)
         if self._may_guard:
@@ -141,7 +141,7 @@ class Workshop:
         return self._guards[name]
 
 
-def record_stitching(editor: Editor, pieces: Iterable[Piece], stitched: Model) -> None:
+def record_stitching(editor: Editor, pieces: Iterable[LoweredUnit], stitched: Model) -> None:
     """Record how a candidate that the search built comes about: a step for each piece."""
     for piece in pieces:
         old = [editor.contents.nodes[node] for node in piece.replaces]

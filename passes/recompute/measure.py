@@ -13,7 +13,7 @@ from typing import Literal
 from graphwright.core.io.save import save
 from graphwright.core.model import Model
 from graphwright.passes.recompute.arena import ArenaShape
-from graphwright.passes.recompute.settings import PLANNED, Settings, new_session
+from graphwright.passes.recompute.settings import PLANNED, RuntimeSettings, new_session
 from graphwright.runtime.host import as_run_error
 from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.process.child import Child
@@ -42,10 +42,10 @@ def measure(
     model: Model, feed: Feed, runtime: Runtime, arena: ArenaShape | None, runs: int = 3
 ) -> Measurement:
     settings = {
-        "planned": Settings(PLANNED, arena),
-        "usual arena": Settings(PLANNED),
-        "no arena": Settings({**PLANNED, "enable_cpu_mem_arena": False}),
-        "default": Settings({}),
+        "planned": RuntimeSettings(PLANNED, arena),
+        "usual arena": RuntimeSettings(PLANNED),
+        "no arena": RuntimeSettings({**PLANNED, "enable_cpu_mem_arena": False}),
+        "default": RuntimeSettings({}),
     }[runtime]
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         path = Path(folder, "model.onnx")
@@ -54,7 +54,7 @@ def measure(
             return child.call(_measure_here, path, feed, settings, runs)
 
 
-def _measure_here(path: Path, feed: Feed, settings: Settings, runs: int) -> Measurement:
+def _measure_here(path: Path, feed: Feed, settings: RuntimeSettings, runs: int) -> Measurement:
     import onnxruntime
 
     can_watch = can_measure_peak()

@@ -13,7 +13,7 @@ from graphwright.core.steps import Recorder
 from graphwright.core.units import format_bytes
 from graphwright.passes.recompute.blocks import Splits, plan_for_splits, split_at_threshold
 from graphwright.passes.recompute.narration import plan_step
-from graphwright.passes.recompute.problem import Outcome, Plan, Problem, frontier_of, unchanged
+from graphwright.passes.recompute.problem import Plan, Planned, Problem, frontier_of, unchanged
 
 SEED = 2333
 _FRONTIER_SAMPLES = 16
@@ -38,10 +38,10 @@ def plan_like_megengine(
     budget: int | None = None,
     options: SearchOptions | None = None,
     steps: Recorder = None,
-) -> Outcome:
+) -> Planned:
     """The lowest peak that the search finds; given a budget, refined until that is spent."""
     if not problem.tasks:
-        return Outcome(unchanged(problem), (unchanged(problem),))
+        return Planned(unchanged(problem), (unchanged(problem),))
     search = SplitSearch(problem, options or SearchOptions(), steps)
     search.try_presets()
     search.evolve()
@@ -52,7 +52,7 @@ def plan_like_megengine(
         fitting = (tried for tried, plan in search.tried.items() if plan.peak <= budget)
         splits = min(refined, *fitting, key=lambda s: (search.plan(s).cost, search.plan(s).peak))
     search.record("choose", "The chosen split points give", splits)
-    return Outcome(search.plan(splits), frontier_of(search.tried.values()))
+    return Planned(search.plan(splits), frontier_of(search.tried.values()))
 
 
 class SplitSearch:

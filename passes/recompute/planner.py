@@ -18,8 +18,8 @@ from graphwright.passes.recompute.evict import Evictor, Policy
 from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
 from graphwright.passes.recompute.narration import plan_step
 from graphwright.passes.recompute.problem import (
-    Outcome,
     Plan,
+    Planned,
     Problem,
     Schedule,
     cheapest_within,
@@ -88,7 +88,7 @@ class Planner:
         budget: int | None = None,
         extra_compute: float = DEFAULT_EXTRA_COMPUTE,
         steps: Recorder = None,
-    ) -> Outcome:
+    ) -> Planned:
         """The fewest added FLOPs within the budget, or else the lowest peak within the FLOPs."""
         search = self._search.forked()
         if budget is None:
@@ -104,10 +104,10 @@ class Planner:
                 search.adopt([rival, best], budget)
             plan = cheapest_within(search.plans, budget)
         if plan is None:
-            return Outcome(self.frontier[0], self.frontier)
+            return Planned(self.frontier[0], self.frontier)
         if steps is not None:
             steps.extend(search.story_of(plan))
-        return Outcome(plan, frontier_of([plan, *self.frontier]))
+        return Planned(plan, frontier_of([plan, *self.frontier]))
 
     def story_of(self, plan: Plan) -> list[Step]:
         return self._search.story_of(plan)

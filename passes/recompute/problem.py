@@ -165,7 +165,7 @@ def lowest_within(plans: Iterable[Plan], added_flops: float, tie: float = 0.0) -
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Planned:
     """What a planner found."""
 
     plan: Plan

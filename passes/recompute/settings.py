@@ -43,27 +43,27 @@ _ENUMS = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class RuntimeSettings:
     options: Options
     arena: ArenaShape | None = None
 
 
-def attach_settings(editor: Editor, settings: Settings) -> None:
+def attach_settings(editor: Editor, settings: RuntimeSettings) -> None:
     extras = ModelProto.FromString(editor.contents.header.extras)
     set_metadata(extras, RECOMPUTE_MARK, json.dumps({"format": FORMAT, **asdict(settings)}))
     editor.set_header(extras=extras.SerializeToString())
     editor.commit("attach-settings", "The model carries the runtime settings that its plan needs.")
 
 
-def carried_settings(model: Model) -> Settings:
+def carried_settings(model: Model) -> RuntimeSettings:
     """Empty for a model that has no plan. A file may set only what a plan needs."""
     entries = metadata_of(ModelProto.FromString(model.extras))
     if RECOMPUTE_MARK not in entries:
-        return Settings({})
+        return RuntimeSettings({})
     try:
         carried = json.loads(entries[RECOMPUTE_MARK])
         arena = carried["arena"] and ArenaShape(**carried["arena"])
-        settings = Settings(carried["options"], arena)
+        settings = RuntimeSettings(carried["options"], arena)
         is_known = carried["format"] == FORMAT and settings.options.items() <= PLANNED.items()
         sizes = astuple(arena or ArenaShape())
         is_known &= all(
@@ -80,7 +80,7 @@ def carried_settings(model: Model) -> Settings:
 
 def new_session(
     source: Path | bytes,
-    settings: Settings,
+    settings: RuntimeSettings,
     options: "SessionOptions",
     providers: Sequence[Any] = ("CPUExecutionProvider",),
 ) -> "InferenceSession":
@@ -118,7 +118,7 @@ def _share_arena(config: dict[str, int]) -> None:
     ort.create_and_register_allocator(cpu, ort.OrtArenaCfg(config))
 
 
-def loading_snippet(path: str, settings: Settings) -> str:
+def loading_snippet(path: str, settings: RuntimeSettings) -> str:
     """Python that loads the model as planned, for those without Graphwright."""
     lines = ["import onnxruntime as ort", "", "options = ort.SessionOptions()"]
     for name, value in settings.options.items():

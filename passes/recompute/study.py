@@ -24,10 +24,10 @@ from graphwright.passes.recompute.measure import Runtime, measure
 from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
 from graphwright.passes.recompute.peak import Peak, explain_peak
 from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE, Planner
-from graphwright.passes.recompute.problem import Outcome, Problem, live_bytes, unchanged
+from graphwright.passes.recompute.problem import Planned, Problem, live_bytes, unchanged
 from graphwright.passes.recompute.reading import read_problem, require_plannable, tensors_behind
 from graphwright.passes.recompute.result import Measured, RecomputeResult, Strategy, Tradeoff
-from graphwright.passes.recompute.settings import PLANNED, Settings, attach_settings
+from graphwright.passes.recompute.settings import PLANNED, RuntimeSettings, attach_settings
 from graphwright.passes.recompute.storage import VIEWS, TensorBytes, tensor_bytes
 from graphwright.runtime.concrete import ConcreteTensor, concrete_shapes, size_notes
 from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes, choose_sizes
@@ -190,14 +190,14 @@ def search(
     tensor_budget: int | None,
     extra_compute: float = DEFAULT_EXTRA_COMPUTE,
     steps: Recorder = None,
-) -> Outcome:
+) -> Planned:
     if strategy == "megengine":
         return plan_like_megengine(study.problem, tensor_budget, study.options, steps)
     return study.planner.plan(tensor_budget, extra_compute, steps)
 
 
 def result_of(
-    study: Study, strategy: Strategy, outcome: Outcome, *, anchors: bool
+    study: Study, strategy: Strategy, outcome: Planned, *, anchors: bool
 ) -> RecomputeResult:
     problem, model, plan = study.problem, study.model, outcome.plan
     peak = explain_peak(problem, plan.schedule)
@@ -213,7 +213,7 @@ def result_of(
     if anchors:
         add_anchors(editor, exported.originals)
     arena = best_arena(problem, plan)
-    attach_settings(editor, Settings(PLANNED, arena.shape))
+    attach_settings(editor, RuntimeSettings(PLANNED, arena.shape))
     return RecomputeResult(
         model=editor.model(),
         history=editor.history(),

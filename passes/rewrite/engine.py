@@ -22,7 +22,7 @@ from graphwright.passes.rewrite.budget import Budget, OverdrawnError
 from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.inlining import draft_inlining
-from graphwright.passes.rewrite.loops import Link, LoopWatch
+from graphwright.passes.rewrite.loops import Derivation, LoopWatch
 from graphwright.passes.rewrite.proposal import (
     Change,
     Decline,
@@ -122,7 +122,7 @@ class Engine:
 class _Accepted:
     step: Edit
     draft: Draft
-    link: Link | None
+    link: Derivation | None
 
 
 class _Round:
@@ -131,7 +131,7 @@ class _Round:
         self._editor = editor
         self._view = GraphView(editor, engine.budget, engine.target)
         self._work = Worklist(engine.rules, editor.rank)
-        self._boundary = guards.Boundary(model, editor) if editor.protection.boundary else None
+        self._boundary = guards.BoundaryGuard(model, editor) if editor.protection.boundary else None
         self._stale: set[NodeId] = set()
         """Nodes whose inputs are known better than when their outputs were inferred."""
 
@@ -230,7 +230,9 @@ class _Round:
         if reason := withheld.get(place_of(step)) or withheld.get((step.rule, EVERYWHERE)):
             raise Decline(reason)
 
-    def _check(self, rule: Rule, root: Node | None, draft: Draft, proposal: Change) -> Link | None:
+    def _check(
+        self, rule: Rule, root: Node | None, draft: Draft, proposal: Change
+    ) -> Derivation | None:
         engine, editor = self._engine, self._editor
         if not (draft.removed or draft.dropped or draft.frames):
             raise NoGainError

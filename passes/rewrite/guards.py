@@ -9,7 +9,7 @@ from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline, Replace, Unlock
 from graphwright.passes.rewrite.protection import boundaries_above
 from graphwright.passes.rewrite.rule import CUSTOM_SET, Rule
-from graphwright.passes.rewrite.sensitivity import Sensitivity
+from graphwright.passes.rewrite.sensitivity import RoundingFlow
 
 _ALWAYS_FOLDED = RESHAPING | {"Add", "Mul"}
 _NONE: frozenset[str] = frozenset()
@@ -63,7 +63,7 @@ def is_random(node: Node, editor: IndexedEditor) -> bool:
     return node.op in RANDOM
 
 
-def require_rounding_hidden(rule: Rule, proposal: Replace, sensitivity: Sensitivity) -> None:
+def require_rounding_hidden(rule: Rule, proposal: Replace, sensitivity: RoundingFlow) -> None:
     """Our rules round in another order only where no later node makes the last bit count."""
     if rule.accuracy == "rounding" and rule.set != CUSTOM_SET:
         for name in proposal.rounds:
@@ -114,7 +114,7 @@ def require_protected_survive(draft: Draft) -> None:
             raise Decline(f"{name} would be lost, and it must be kept", unlock)
 
 
-class Boundary:
+class BoundaryGuard:
     """Compares the boundary tensors that a value depends on, before a rewrite and after it."""
 
     def __init__(self, model: Model, editor: IndexedEditor) -> None:

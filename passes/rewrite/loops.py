@@ -21,12 +21,12 @@ _PATTERN_DEPTH = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class Derivation:
     rule: str
     pattern: Hashable
     step_index: int
     length: int
-    earlier: "Link | None"
+    earlier: "Derivation | None"
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,12 @@ class Loop:
 
 class LoopWatch:
     def __init__(self) -> None:
-        self._links: dict[NodeId, Link] = {}
+        self._links: dict[NodeId, Derivation] = {}
         self.found: dict[frozenset[str], Loop] = {}
 
-    def link(self, rule: str, root: Node, editor: IndexedEditor, steps: Sequence[Edit]) -> Link:
+    def link(
+        self, rule: str, root: Node, editor: IndexedEditor, steps: Sequence[Edit]
+    ) -> Derivation:
         """The next link of the root's line. It declines one that would close a loop."""
         last = self._links.get(root.id)
         length = last.length + 1 if last else 1
@@ -58,9 +60,9 @@ class LoopWatch:
                 self.found.setdefault(frozenset(loop.rules), loop)
                 raise Decline(loop.describe())
             earlier = earlier.earlier
-        return Link(rule, pattern, len(steps), length, last)
+        return Derivation(rule, pattern, len(steps), length, last)
 
-    def remember(self, link: Link, step: Edit) -> None:
+    def remember(self, link: Derivation, step: Edit) -> None:
         self._links.update((node.id, link) for node in step.added)
 
     def _pattern(self, node: Node, editor: IndexedEditor, depth: int = _PATTERN_DEPTH) -> Hashable:

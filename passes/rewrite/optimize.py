@@ -20,7 +20,7 @@ from graphwright.passes.options import always, option
 from graphwright.passes.rewrite.engine import NearMiss
 from graphwright.passes.rewrite.protection import has_recomputation
 from graphwright.passes.rewrite.rule import Rule, RuleInfo
-from graphwright.passes.rewrite.run import Rewritten, Settings, rewrite
+from graphwright.passes.rewrite.run import RewriteSettings, Rewritten, rewrite
 from graphwright.passes.rewrite.selection import (
     RuleSource,
     gather_rules,
@@ -142,11 +142,11 @@ class Optimize(Pass[Optimized]):
         chosen = select_rules(every, self.only, self.skip, enable, also_default=further)
         return chosen if self.only else with_dormant(every, chosen, self.skip, HINTS)
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> RewriteSettings:
         growth = self.max_growth
         if isinstance(growth, str):
             growth = math.inf if growth.strip().lower() == "unlimited" else parse_bytes(growth)
-        return Settings(
+        return RewriteSettings(
             opset=self.opset,
             target=None if self.target is None else load_target(self.target),
             keep=self.keep,
@@ -199,7 +199,7 @@ def blame(history: History, mismatch: Verification, number: int | None = None) -
 _PREPARING_NAMES = frozenset(rule.name for rule in PREPARING)
 
 
-def _warnings(done: Rewritten, settings: Settings) -> list[str]:
+def _warnings(done: Rewritten, settings: RewriteSettings) -> list[str]:
     warnings = [f"{loop.describe()}, so they were stopped there" for loop in done.loops]
     if has_recomputation(done.history.original):
         warnings.append(

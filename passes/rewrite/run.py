@@ -25,7 +25,7 @@ from graphwright.passes.rewrite.rule import Rule
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class RewriteSettings:
     opset: int | None = None
     target: Target | None = None
     keep: Sequence[str] = ()
@@ -51,8 +51,10 @@ class Rewritten:
     """For each step, what was known of the tensors. The steps of a round share one mapping."""
 
 
-def rewrite(model: Model, rules: Sequence[Rule], settings: Settings | None = None) -> Rewritten:
-    settings = settings or Settings()
+def rewrite(
+    model: Model, rules: Sequence[Rule], settings: RewriteSettings | None = None
+) -> Rewritten:
+    settings = settings or RewriteSettings()
     if settings.opset not in (None, model.opset):
         require_reachable(model, settings.opset or 0)
     if has_recomputation(model):
@@ -69,7 +71,7 @@ def rewrite(model: Model, rules: Sequence[Rule], settings: Settings | None = Non
 
 class _Run:
     def __init__(
-        self, model: Model, rules: Sequence[Rule], settings: Settings, budget: Budget
+        self, model: Model, rules: Sequence[Rule], settings: RewriteSettings, budget: Budget
     ) -> None:
         self._settings = settings
         self._editor = Editor(model)

@@ -38,7 +38,7 @@ class _Edge(NamedTuple):
     target: str = ""
 
 
-class Sensitivity:
+class RoundingFlow:
     def __init__(self, editor: IndexedEditor) -> None:
         self._rounding = _Downstream(editor, rounding_factor)
         self._zero_sign = _Downstream(editor, zero_sign_factor)

@@ -15,7 +15,7 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.budget import Budget
 from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline, Unlock
-from graphwright.passes.rewrite.sensitivity import Sensitivity
+from graphwright.passes.rewrite.sensitivity import RoundingFlow
 from graphwright.passes.rewrite.validity import signature_of
 
 MAX_SIBLINGS = 256
@@ -33,7 +33,7 @@ class GraphView:
         self._graph: GraphId = MAIN
         self.budget = budget
         self.target = target
-        self.sensitivity = Sensitivity(editor)
+        self.sensitivity = RoundingFlow(editor)
         self.opset = editor.opset(MAIN)
 
     def move_to(self, graph: GraphId) -> None:

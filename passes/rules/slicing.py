@@ -8,7 +8,7 @@ from graphwright.core.operators import RESHAPING
 from graphwright.core.shapes.call import UnprovedError, known, require
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.layout import split_sizes
-from graphwright.core.shapes.slices import FAR, INT32_END, Cut, slice_cuts
+from graphwright.core.shapes.slices import FAR, INT32_END, AxisSlice, slice_cuts
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
@@ -41,20 +41,20 @@ def merge_slices(outer: Node, graph: GraphView) -> Proposal:
     return Replace(outer, by=merged, absorbing=[inner])
 
 
-def _composed(first: Cut, second: Cut, length: Dim) -> Cut:
+def _composed(first: AxisSlice, second: AxisSlice, length: Dim) -> AxisSlice:
     if isinstance(length, int):
         kept = known(first.indices(length))
         within = known(second.indices(len(kept)))
         picked = known([kept[index] for index in (*within[:1], *within[-1:])] or None)
         step = first.step * second.step if len(within) > 1 else 1
         end = picked[-1] + (1 if step > 0 else -1)
-        return Cut(picked[0], end if end >= 0 else -TO_THE_END, step)
+        return AxisSlice(picked[0], end if end >= 0 else -TO_THE_END, step)
     bounds = [fixed_size(bound) for bound in (first.start, first.end, second.start, second.end)]
     if min(bounds) < 0 or first.step != 1 or second.step != 1:
         raise UnprovedError("these cuts compose differently for different lengths")
     end = min(bounds[1], bounds[0] + bounds[3])
     require(end != INT32_END)
-    return Cut(min(bounds[0] + bounds[2], FAR), end, 1)
+    return AxisSlice(min(bounds[0] + bounds[2], FAR), end, 1)
 
 
 def window_of(graph: GraphView, name: str) -> tuple[str, int, Dim, Dim] | None:

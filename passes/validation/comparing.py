@@ -14,7 +14,7 @@ from graphwright.passes.validation.regions import Region
 from graphwright.passes.validation.running import LoadError, Runner, Values
 from graphwright.passes.validation.samples import KINDS, Kind, Sampler
 from graphwright.passes.validation.shortening import shortened
-from graphwright.passes.validation.sizing import Layout
+from graphwright.passes.validation.sizing import RegionSizes
 from graphwright.runtime.compare.closeness import Gap, measure_gap, peak_of
 from graphwright.runtime.compare.perturbation import is_blinding, is_explained
 from graphwright.runtime.host import RunError
@@ -118,7 +118,7 @@ class _Comparison:
             largest = _MAX_ROOMY_ELEMENTS
         return False
 
-    def _further_kinds(self, layout: Layout) -> Sequence[Kind]:
+    def _further_kinds(self, layout: RegionSizes) -> Sequence[Kind]:
         if not self._sampler.has_free_values:
             return ()
         weights = sum(tensor.size for tensor in self._region.new.tensors())
@@ -127,7 +127,7 @@ class _Comparison:
         is_few = min(layout.elements, self._elements) < _FEW_ELEMENTS
         return KINDS * _ROUNDS_FOR_FEW if is_few else KINDS
 
-    def _try(self, layout: Layout, kind: Kind) -> bool:
+    def _try(self, layout: RegionSizes, kind: Kind) -> bool:
         """Whether the trial counts. Inputs that the old nodes reject show nothing."""
         region = self._region
         values: dict[str, Any] = self._sampler.feed(layout, kind)

@@ -52,12 +52,12 @@ class Runner:
         small = {name: t for name, t in graph.initializers.items() if name not in large}
         self._model = model.with_graph(replace(graph, initializers=small))
         self._weights = {**(weights or {}), **large}
-        self._recipes: dict[tuple[Any, ...], host.Recipe | LoadError] = {}
+        self._recipes: dict[tuple[Any, ...], host.SessionSpec | LoadError] = {}
         self._helpers: dict[Any, Runner] = {}
 
     def close(self) -> None:
         for recipe in self._recipes.values():
-            if isinstance(recipe, host.Recipe):
+            if isinstance(recipe, host.SessionSpec):
                 host.release(recipe)
         for runner in self._helpers.values():
             runner.close()
@@ -104,7 +104,7 @@ class Runner:
     def _helper(self, key: Any, model: Model) -> "Runner":
         return self._helpers.setdefault(key, Runner(model, self._weights))
 
-    def _loaded(self, feed: Values) -> host.Recipe:
+    def _loaded(self, feed: Values) -> host.SessionSpec:
         types = tuple(map(_type_of, feed.values()))
         if types not in self._recipes:
             self._recipes[types] = self._load(tuple(map(_port, feed, types)))
@@ -113,12 +113,12 @@ class Runner:
             raise recipe
         return recipe
 
-    def _load(self, inputs: tuple[Port, ...]) -> host.Recipe | LoadError:
+    def _load(self, inputs: tuple[Port, ...]) -> host.SessionSpec | LoadError:
         graph = self._model.graph
         outputs = self._computed()
         typed = seeded(self._model.with_graph(replace(graph, inputs=inputs, outputs=outputs)))
         proto = encode(typed).SerializeToString()
-        recipe = host.Recipe(uuid.uuid4().hex, proto, optimized=False, threads=1)
+        recipe = host.SessionSpec(uuid.uuid4().hex, proto, optimized=False, threads=1)
         try:
             host.load(recipe)
         except RunError as error:

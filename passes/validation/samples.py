@@ -13,7 +13,7 @@ from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.fact import Fact
 from graphwright.passes.validation import sizing
 from graphwright.passes.validation.regions import MAX_SETTING_SIZE, Region
-from graphwright.passes.validation.sizing import Layout
+from graphwright.passes.validation.sizing import RegionSizes
 from graphwright.runtime.inputs.roles import Role
 from graphwright.runtime.inputs.values import Drawer, Numbers
 
@@ -89,11 +89,11 @@ class Sampler:
                 for shape in list(dict.fromkeys(shapes))[:_MAX_GUESSES]
             ]
 
-    def layouts(self, facts: Mapping[str, Fact]) -> Iterator[list[Layout]]:
+    def layouts(self, facts: Mapping[str, Fact]) -> Iterator[list[RegionSizes]]:
         """The usual sizes, and then further groups for a region that takes none so far."""
         bounds = [abs(n) for n in self._constants if isinstance(n, int) and abs(n) < _LONGEST_AXIS]
         usual = (*sizing.USUAL, *sizing.longer_than(max(bounds)))
-        seen: list[Layout] = []
+        seen: list[RegionSizes] = []
         for schemes in (usual, sizing.tied(facts.values()), sizing.ROOMY):
             start = len(seen)
             for scheme in schemes:
@@ -103,7 +103,7 @@ class Sampler:
                         seen.append(layout)
             yield seen[start:]
 
-    def feed(self, layout: Layout, kind: Kind) -> dict[str, Array]:
+    def feed(self, layout: RegionSizes, kind: Kind) -> dict[str, Array]:
         feed = {}
         for name, fact in layout.inputs.items():
             size = fact.size or 0

@@ -18,7 +18,7 @@ class MisfitError(Exception):
 
 
 @dataclass(frozen=True)
-class Layout:
+class RegionSizes:
     """A type and a shape for each input, and the elements that the facts dictate."""
 
     inputs: Mapping[str, Fact]
@@ -71,13 +71,13 @@ def tied(facts: Iterable[Fact]) -> Iterator[Scheme]:
         yield from (Scheme(DISTINCT, tie=tie), Scheme((1, 1, 4), tie=tie))
 
 
-def layout(facts: Mapping[str, Fact], inner: Iterable[Dim], scheme: Scheme) -> Layout:
+def layout(facts: Mapping[str, Fact], inner: Iterable[Dim], scheme: Scheme) -> RegionSizes:
     """The facts with numbers for symbols. `inner` are the sizes of tensors that follow."""
     sizes = _Sizes(scheme)
     for dim in (*inner, *(dim for fact in facts.values() for dim in fact.shape or ())):
         sizes.make_broadcast(dim)
     inputs = {name: sizes.concrete(fact) for name, fact in facts.items()}
-    return Layout(inputs, any(1 in each and len(each) > 1 for each in sizes.of_names.values()))
+    return RegionSizes(inputs, any(1 in each and len(each) > 1 for each in sizes.of_names.values()))
 
 
 class _Sizes:

@@ -8,7 +8,7 @@ from graphwright.core.errors import CheckError
 from graphwright.core.model import Model
 from graphwright.passes.rewrite.engine import EVERYWHERE, Place, place_of
 from graphwright.passes.rewrite.rule import Rule
-from graphwright.passes.rewrite.run import Rewritten, Settings, rewrite
+from graphwright.passes.rewrite.run import RewriteSettings, Rewritten, rewrite
 from graphwright.passes.validation.check import StepCheck, StepChecker
 
 _RUNS_BY_PLACE = 3
@@ -30,7 +30,7 @@ class Validated:
 class Validator:
     """Later steps build on earlier ones, so withholding a step means rewriting again."""
 
-    def __init__(self, model: Model, rules: Sequence[Rule], settings: Settings) -> None:
+    def __init__(self, model: Model, rules: Sequence[Rule], settings: RewriteSettings) -> None:
         self._model = model
         self._rules = rules
         self._settings = settings

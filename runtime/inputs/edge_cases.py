@@ -17,7 +17,7 @@ from graphwright.core.dtypes import Array
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model, Port
 from graphwright.runtime.inputs.axes import Place
-from graphwright.runtime.inputs.feeds import FeedMaker, Guess, Plan
+from graphwright.runtime.inputs.feeds import FeedMaker, FeedPlan, Guess
 from graphwright.runtime.inputs.landmarks import Landmark, Landmarks
 from graphwright.runtime.inputs.roles import Kind
 from graphwright.runtime.inputs.sizes import symbol_names
@@ -63,7 +63,7 @@ def has_stretched_name(model: Model, values: Feed) -> bool:
 
 
 class EdgeCases:
-    def __init__(self, model: Model, maker: FeedMaker, plan: Plan, guess: Guess) -> None:
+    def __init__(self, model: Model, maker: FeedMaker, plan: FeedPlan, guess: Guess) -> None:
         """The model is known to accept `plan` under `guess`."""
         self._model = model
         self._maker = maker
@@ -96,7 +96,7 @@ class EdgeCases:
         for _, places in shared:
             self._offer_some(offer, self._resized(places, 1))
 
-    def _offer_some(self, offer: Offer, plans: Iterable[Plan], most: int | None = None) -> None:
+    def _offer_some(self, offer: Offer, plans: Iterable[FeedPlan], most: int | None = None) -> None:
         """A rejected set is cheaper than an accepted one, which every model has to run."""
         wanted = most or (14 if self._is_cheap else 2)
         for plan in islice(plans, wanted + 4):
@@ -107,7 +107,7 @@ class EdgeCases:
             if not wanted:
                 return
 
-    def _edge_of(self, plan: Plan) -> Edge:
+    def _edge_of(self, plan: FeedPlan) -> Edge:
         if plan.empty:
             return "empty"
         sizes = {size for _, size in plan.resized}
@@ -118,12 +118,12 @@ class EdgeCases:
         name, axis = place
         return int(self._base.feed[name].shape[axis])
 
-    def _resized(self, places: Sequence[Place], size: int) -> Iterator[Plan]:
+    def _resized(self, places: Sequence[Place], size: int) -> Iterator[FeedPlan]:
         if size != self._size_at(places[0]):
             for group in _groups(places):
                 yield replace(self._plan, resized=tuple((place, size) for place in group))
 
-    def _emptied(self) -> Iterator[Plan]:
+    def _emptied(self) -> Iterator[FeedPlan]:
         """All the axes of a name at once, since the runtime's Concat checks no empty part."""
         names = self._maker.free_axes
         seen = {self._maker.identity(self._plan, self._guess)}

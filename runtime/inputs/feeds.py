@@ -1,6 +1,6 @@
 """Generates inputs that suit a model.
 
-A `Plan` says what a feed should exercise. A `Guess` says what the model may need that its file
+A `FeedPlan` says what a feed should exercise. A `Guess` says what the model may need that its file
 does not tell. `runtime.inputs.trials` tries guesses until the model accepts one.
 """
 
@@ -31,7 +31,7 @@ _MOST_TRACES = 72
 
 
 @dataclass(frozen=True)
-class Plan:
+class FeedPlan:
     batch: tuple[int, ...] = (2,)
     """The sizes of the batch axes, in turn; likewise `length` for the other free axes."""
     length: tuple[int, ...] = (7, 5, 4)
@@ -54,18 +54,18 @@ class Plan:
 
 
 PLANS = (
-    Plan(),
-    Plan((1,), (11, 6), past=0, strides=(3, 2), numbers="small", flags=(False,)),
-    Plan((3,), (6, 9), 5, ragged=True, numbers="large", mask="padded", flags=(True, False)),
-    Plan((1,), (1,), past=4, strides=(1,), numbers="positive"),
-    Plan((2,), (5,), 0, (2,), numbers="sparse", mask="blank row", flags=(False, True)),
-    Plan(overridden=dtypes.FLOATS | {dtypes.BOOL}),
-    Plan(overridden=dtypes.NATIVE, flags=(False,)),
+    FeedPlan(),
+    FeedPlan((1,), (11, 6), past=0, strides=(3, 2), numbers="small", flags=(False,)),
+    FeedPlan((3,), (6, 9), 5, ragged=True, numbers="large", mask="padded", flags=(True, False)),
+    FeedPlan((1,), (1,), past=4, strides=(1,), numbers="positive"),
+    FeedPlan((2,), (5,), 0, (2,), numbers="sparse", mask="blank row", flags=(False, True)),
+    FeedPlan(overridden=dtypes.FLOATS | {dtypes.BOOL}),
+    FeedPlan(overridden=dtypes.NATIVE, flags=(False,)),
     # Axes that meet need not be equal: either may be 1, and be broadcast.
-    Plan(alternating=(1, 4), flags=(False, True)),
-    Plan(alternating=(4, 1), flags=(True, False)),
-    Plan((1,), (67, 33), past=0, strides=(3, 2), numbers="small", flags=(False,)),
-    Plan((1,), (1,), past=4, strides=(0,), ragged=True, numbers="positive"),
+    FeedPlan(alternating=(1, 4), flags=(False, True)),
+    FeedPlan(alternating=(4, 1), flags=(True, False)),
+    FeedPlan((1,), (67, 33), past=0, strides=(3, 2), numbers="small", flags=(False,)),
+    FeedPlan((1,), (1,), past=4, strides=(0,), ragged=True, numbers="positive"),
 )
 
 
@@ -138,7 +138,7 @@ class FeedMaker:
             if first.keys() != second.keys():
                 yield Guess(**first, **second)
 
-    def identity(self, plan: Plan, guess: Guess) -> Hashable:
+    def identity(self, plan: FeedPlan, guess: Guess) -> Hashable:
         """Equal for feeds that would exercise this model in the same way."""
         shapes = self.shapes(plan, guess)
         ports = [p for p in self._model.required_inputs if self.kind(p.name) != Kind.FLAG]
@@ -151,7 +151,7 @@ class FeedMaker:
             guess.integer if has_integers else None,
         )
 
-    def make(self, plan: Plan, guess: Guess, seed: int) -> Trial:
+    def make(self, plan: FeedPlan, guess: Guess, seed: int) -> Trial:
         symbols = self._symbols(plan, guess)
         shapes, flags = self.shapes(plan, guess), self._flags(plan, guess)
         ports = self._model.required_inputs
@@ -181,7 +181,7 @@ class FeedMaker:
             feed[name] = drawer.override(self._model.graph.initializers[name])
         return Trial(self._label(plan, guess, drawer, flags), feed)
 
-    def shapes(self, plan: Plan, guess: Guess) -> dict[str, tuple[int, ...]]:
+    def shapes(self, plan: FeedPlan, guess: Guess) -> dict[str, tuple[int, ...]]:
         """Of the required inputs that are tensors."""
         known = {**bound_shapes(self._model, self._symbols(plan, guess)), **self._given.shapes}
         for (name, axis), size in (*guess.traced, *plan.resized):
@@ -223,7 +223,7 @@ class FeedMaker:
         for chosen in islice(chain(equal, product(sizes, repeat=len(places))), _MOST_TRACES):
             yield tuple(zip(places, chosen, strict=True))
 
-    def _symbols(self, plan: Plan, guess: Guess) -> dict[str, int]:
+    def _symbols(self, plan: FeedPlan, guess: Guess) -> dict[str, int]:
         axes = self._axes
         if guess.total:
             total, first, second = guess.total
@@ -251,13 +251,13 @@ class FeedMaker:
                 sizes[name] = guess.length or next(lengths)
         return axes.completed(sizes, self._given.symbols)
 
-    def _flags(self, plan: Plan, guess: Guess) -> dict[str, bool]:
+    def _flags(self, plan: FeedPlan, guess: Guess) -> dict[str, bool]:
         return {
             name: plan.flags[index % len(plan.flags)] != guess.flipped
             for index, name in enumerate(self.flags)
         }
 
-    def _overridden(self, plan: Plan) -> list[str]:
+    def _overridden(self, plan: FeedPlan) -> list[str]:
         defaults = self._model.graph.initializers
         names = [port.name for port in self._model.graph.inputs if port.name in defaults]
         chosen, total = [], 0
@@ -280,7 +280,9 @@ class FeedMaker:
                 return symbols[name]
         return next((shape[1] for shape in shapes.values() if len(shape) > 1), 1)
 
-    def _label(self, plan: Plan, guess: Guess, drawer: Drawer, flags: Mapping[str, bool]) -> str:
+    def _label(
+        self, plan: FeedPlan, guess: Guess, drawer: Drawer, flags: Mapping[str, bool]
+    ) -> str:
         parts = [one_line(describe_symbols(drawer.symbols), 120)] if drawer.symbols else []
         if apart := dict((*guess.traced, *plan.resized)):
             resized = (f"{name}[{axis}]={size}" for (name, axis), size in apart.items())

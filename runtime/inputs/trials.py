@@ -12,7 +12,7 @@ from graphwright.core.errors import InputError
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.runtime.inputs.edge_cases import EdgeCases, has_stretched_name, is_bulky
-from graphwright.runtime.inputs.feeds import PLANS, FeedMaker, Guess, Plan
+from graphwright.runtime.inputs.feeds import PLANS, FeedMaker, FeedPlan, Guess
 from graphwright.runtime.inputs.roles import Kind
 from graphwright.runtime.inputs.seeds import random_nodes
 from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes, given_sizes, require_agreement
@@ -130,7 +130,7 @@ class _Search:
         self._has_failed = False
         self.was_interrupted = False
         """Whether a rejected feed came before an accepted one."""
-        self._working: tuple[Plan, Guess] | None = None
+        self._working: tuple[FeedPlan, Guess] | None = None
         """What gave the first set that was accepted."""
         self._is_wary = may_not_end(model)
         self._stopped: list[Trial] = []
@@ -170,13 +170,13 @@ class _Search:
                 guesses = iter([Guess(), working, replace(working, flipped=not working.flipped)])
             self._try_guesses(self._lightened(plan), guesses, seed=done)
 
-    def _lightened(self, plan: Plan) -> Plan:
+    def _lightened(self, plan: FeedPlan) -> FeedPlan:
         """After one batch of large images or recordings, a single one shows as much."""
         first = self._runs.accepted[0].trial.feed if self._runs.accepted else {}
         needs_rows = any(self._maker.kind(name) in (Kind.MASK, Kind.LENGTHS) for name in first)
         return replace(plan, batch=(1,)) if is_bulky(first) and not needs_rows else plan
 
-    def _try_guesses(self, plan: Plan, guesses: Iterable[Guess], seed: int) -> None:
+    def _try_guesses(self, plan: FeedPlan, guesses: Iterable[Guess], seed: int) -> None:
         for attempt, planned in enumerate(guesses):
             # Counting up in positive steps is the likeliest way for a Loop to end.
             guess = replace(planned, numbers="positive") if self._stopped else planned
@@ -201,7 +201,7 @@ class _Search:
             self._working = self._working or (plan, guess)
             return
 
-    def _try_edge_cases(self, plan: Plan, guess: Guess) -> None:
+    def _try_edge_cases(self, plan: FeedPlan, guess: Guess) -> None:
         report_progress("Running the model on edge cases")
         tried = [run.trial for run in self._runs.accepted]
         for trial in untried_settings(self._model, self._maker.flags, tried):

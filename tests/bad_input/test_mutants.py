@@ -10,7 +10,7 @@ from graphwright.cli.main import COMMANDS
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import parse_text
 from graphwright.core.limits import MAX_NESTING
-from graphwright.runtime.inputs.feeds import FeedMaker, Plan
+from graphwright.runtime.inputs.feeds import FeedMaker, FeedPlan
 from graphwright.runtime.inputs.sizes import given_sizes
 from graphwright.tests.bad_input.mutants import Mutant, make_mutant
 from graphwright.tests.bad_input.trial import FAULT, REFUSAL, RESULT, start_worker, try_mutant
@@ -79,7 +79,7 @@ def test_a_graph_without_outputs_is_not_optimized_away():
 def test_guesses_for_an_input_of_unknown_rank_stay_small():
     model = parse_text(graph_with("y = Relu(t)", shape=""))
     maker = FeedMaker(model, given_sizes(model))
-    shapes = [maker.identity(Plan(), guess)[0][0] for guess in maker.guesses()]
+    shapes = [maker.identity(FeedPlan(), guess)[0][0] for guess in maker.guesses()]
     assert {len(shape) for shape in shapes} == {0, 1, 2, 3, 4}
     assert max(map(math.prod, shapes)) < 2_000_000
 

@@ -12,11 +12,11 @@ from graphwright.lessons import precision
 from graphwright.lessons.catalogue import (
     LESSONS,
     lesson_exercise,
-    realistic_film,
-    sample_film,
+    realistic_animation,
+    sample_animation,
     wrong_way,
 )
-from graphwright.views.film_export import offline_page, svg_frames
+from graphwright.views.animation_export import offline_page, svg_frames
 
 ALONE, A, B = "alone", "group A", "group B"
 ANSWERS = {
@@ -49,11 +49,11 @@ OUTCOMES = {
 
 @pytest.mark.parametrize("name", LESSONS)
 def test_a_lesson_comes_to_what_its_prose_says(name):
-    film = pickle.loads(pickle.dumps(sample_film(name)))
-    assert OUTCOMES[name] in film.outcome
-    assert len(film.frames) == len(film.steps) + 1
-    assert all(frame.table for frame in film.frames[1:])
-    assert film.frames[-1].chart is None or film.frames[-1].chart(dark=True).data
+    animation = pickle.loads(pickle.dumps(sample_animation(name)))
+    assert OUTCOMES[name] in animation.outcome
+    assert len(animation.frames) == len(animation.steps) + 1
+    assert all(frame.table for frame in animation.frames[1:])
+    assert animation.frames[-1].chart is None or animation.frames[-1].chart(dark=True).data
 
 
 @pytest.mark.parametrize("name", LESSONS)
@@ -62,7 +62,7 @@ def test_the_wrong_way_really_fails(name):
 
 
 def test_rewriting_shows_priorities_a_boundary_and_a_fixed_point():
-    actions = [step.action for step in sample_film("rewriting").steps]
+    actions = [step.action for step in sample_animation("rewriting").steps]
     assert actions == ["cancel", "factor", "subtract", "refused", "fixed point"]
 
 
@@ -79,7 +79,7 @@ def test_rewriting_shows_priorities_a_boundary_and_a_fixed_point():
     ],
 )
 def test_the_realistic_model_has_the_steps_that_its_note_points_to(name, action):
-    assert action in {step.action for step in realistic_film(name).steps}
+    assert action in {step.action for step in realistic_animation(name).steps}
 
 
 @pytest.mark.parametrize("name", ANSWERS)
@@ -111,8 +111,8 @@ def test_exactly_one_cut_is_right():
 
 
 def test_the_precision_lesson_lowers_some_layers_and_keeps_others():
-    film = realistic_film("precision")
-    assert re.match(r"With [3-9] of 14 layers.* is met", film.outcome)
+    animation = realistic_animation("precision")
+    assert re.match(r"With [3-9] of 14 layers.* is met", animation.outcome)
     exercise = lesson_exercise("precision")
     options = exercise.questions[0].options
     (answer,) = [option for option in options if not exercise.mark([option]).faults]
@@ -120,10 +120,10 @@ def test_the_precision_lesson_lowers_some_layers_and_keeps_others():
 
 
 def test_svg_frames_have_one_size_and_say_their_step():
-    film = sample_film("rewriting")
-    with zipfile.ZipFile(io.BytesIO(svg_frames(film, "<A & B>"))) as archive:
+    animation = sample_animation("rewriting")
+    with zipfile.ZipFile(io.BytesIO(svg_frames(animation, "<A & B>"))) as archive:
         pictures = [ElementTree.fromstring(archive.read(name)) for name in archive.namelist()]
-    assert len(pictures) == len(film.frames)
+    assert len(pictures) == len(animation.frames)
     assert len({picture.get("viewBox") for picture in pictures}) == 1
     words = " ".join(pictures[4].itertext())
     assert "<A & B> · step 4 of 5" in words
@@ -131,5 +131,5 @@ def test_svg_frames_have_one_size_and_say_their_step():
 
 
 def test_an_offline_page_brings_plotly_only_for_charts():
-    assert len(offline_page(sample_film("depth"), "Depth")) < 500_000
-    assert "plotly.js v" in offline_page(sample_film("memory"), "Memory")
+    assert len(offline_page(sample_animation("depth"), "Depth")) < 500_000
+    assert "plotly.js v" in offline_page(sample_animation("memory"), "Memory")

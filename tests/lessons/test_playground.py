@@ -5,10 +5,10 @@ import pytest
 
 from graphwright import InputError
 from graphwright.lessons.gallery import demonstrate
-from graphwright.lessons.links import Place, Sketch, from_parameters, to_parameters, to_query
+from graphwright.lessons.links import Bookmark, Sketch, from_parameters, to_parameters, to_query
 from graphwright.lessons.playground import examples, sketch_of_lesson, try_sketch
 from graphwright.lessons.reading import MAX_LETTERS, read_graph
-from graphwright.views.film_export import offline_page
+from graphwright.views.animation_export import offline_page
 
 ONNX = "g (float[4] x) => (float[4] y) {\n  t = Neg(x)\n  y = Relu(t)\n}"
 
@@ -48,7 +48,7 @@ def test_a_syntax_error_points_to_its_line(text, line):
 @pytest.mark.parametrize("name", ["depth", "ancestry", "memory", "partitioning"])
 def test_analyses_and_their_exercises_take_a_plain_graph(name):
     sketch = Sketch("a -> b -> d; a -> c -> d", name)
-    assert try_sketch(sketch).film.steps
+    assert try_sketch(sketch).animation.steps
     assert try_sketch(replace(sketch, is_exercise=True)).exercise.questions
 
 
@@ -71,8 +71,8 @@ def test_a_wrong_rule_shows_the_verifiers_counterexample():
 def test_priorities_change_the_order_of_the_steps():
     sketch = sketch_of_lesson("rewriting")
     moved = replace(sketch, priorities={"cancel": "final"})
-    assert try_sketch(sketch).film.steps[0].action == "cancel"
-    assert try_sketch(moved).film.steps[0].action == "factor"
+    assert try_sketch(sketch).animation.steps[0].action == "cancel"
+    assert try_sketch(moved).animation.steps[0].action == "factor"
 
 
 @pytest.mark.parametrize("name", ["rewriting", "recomputation"])
@@ -88,27 +88,27 @@ def test_a_gallery_example_can_be_edited():
 
 
 def test_names_stay_text_in_an_offline_page():
-    film = try_sketch(Sketch('digraph { "</script><b>" -> "<img src=x>" }', "depth")).film
-    page = offline_page(film, "<b>")
+    animation = try_sketch(Sketch('digraph { "</script><b>" -> "<img src=x>" }', "depth")).animation
+    page = offline_page(animation, "<b>")
     assert "<b>" not in page
     assert "<img" not in page
 
 
 def test_a_link_restores_everything():
     sketch = Sketch("größe -> b & c", "rewriting", "# rules", ("cleanup",), {"r": "low"}, True)
-    place = Place("playground", "algorithm", 3, sketch)
+    place = Bookmark("playground", "algorithm", 3, sketch)
     assert from_parameters(dict(parse_qsl(to_query(place)))) == place
 
 
 def test_links_that_were_handed_out_keep_working():
     lesson = from_parameters(dict(parse_qsl("v=1&lesson=memory&part=realistic&step=3&utm=x")))
-    assert lesson == Place("memory", "realistic", 3)
+    assert lesson == Bookmark("memory", "realistic", 3)
     given = dict(parse_qsl("v=1&lesson=playground&pass=depth&graph=eNpLVNC1U0gCAAT8AW8"))
     assert from_parameters(given).sketch == Sketch("a -> b", "depth")
 
 
 def packed(text):
-    return to_parameters(Place("playground", sketch=Sketch(text)))["graph"]
+    return to_parameters(Bookmark("playground", sketch=Sketch(text)))["graph"]
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_a_bad_link_is_refused_with_its_cause(given, message):
 
 def test_a_graph_too_large_for_a_link_is_refused():
     with pytest.raises(InputError, match="hand out the text"):
-        to_query(Place("playground", sketch=sketch_of_lesson("precision")))
+        to_query(Bookmark("playground", sketch=sketch_of_lesson("precision")))
 
 
 def test_a_name_in_a_list_of_arrows_may_have_spaces():

@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 from playwright.sync_api import expect
 
 from graphwright.core.io.load import load
-from graphwright.lessons.links import PARTS, Place, Sketch, to_parameters
+from graphwright.lessons.links import PARTS, Bookmark, Sketch, to_parameters
 
 
 def press(run, label):
@@ -14,16 +14,16 @@ def press(run, label):
 
 def test_a_lesson_needs_no_model_and_marks_its_exercise(run_page):
     run = run_page("learn")
-    desk = run.space.settings["learn.desk"]
-    for desk.part in PARTS:
+    learner = run.space.settings["learn.learner"]
+    for learner.part in PARTS:
         assert not run.settle().app.error
     assert "is not below" in press(run, "Check my answer").app.warning[0].value
     for box, depth in zip(run.app.number_input, [1, 1, 2, 3, 2, 4, 3, 5], strict=True):
         box.set_value(depth)
     assert press(run, "Check my answer").app.success
-    assert desk.solved == {"depth"}
+    assert learner.solved == {"depth"}
     run.space.open(load("sample:branchy"), "sample:branchy")
-    assert run.space.settings["learn.desk"].solved == {"depth"}
+    assert run.space.settings["learn.learner"].solved == {"depth"}
 
 
 def test_a_damaged_link_costs_a_message_and_not_the_page(run_page):
@@ -107,7 +107,7 @@ def test_typed_text_survives_a_link_in_a_second_tab_a_model_and_an_example(visit
     editor.fill("my work -> yours")
     visitor.click("Run")
 
-    link = urlencode(to_parameters(Place("playground", sketch=Sketch("sent -> link"))))
+    link = urlencode(to_parameters(Bookmark("playground", sketch=Sketch("sent -> link"))))
     second = visitor.context.new_page()
     second.goto(f"{server}/learn?{link}")
     expect(second.locator(".st-key-learn-graph textarea")).to_have_value("sent -> link")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.order import Turn, turns_of
 from graphwright.analysis.partition.traffic import TensorBytes, known_bytes
 from graphwright.core.model import Model
@@ -12,7 +12,7 @@ from graphwright.views.dot import Diagram
 from graphwright.views.partition.words import contents
 
 
-def boxes_of(layout: Layout) -> list[Turn]:
+def boxes_of(layout: Partitioning) -> list[Turn]:
     """In running order. The CPU's work between two regions is one box; each kernel is its own."""
     boxes: list[Turn] = []
     for group, nodes in turns_of(layout):
@@ -23,7 +23,7 @@ def boxes_of(layout: Layout) -> list[Turn]:
 
 def group_diagram(
     model: Model,
-    layout: Layout,
+    layout: Partitioning,
     boxes: Sequence[Turn],
     tensor_bytes: TensorBytes,
     *,

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import pairwise
 
 from graphwright.analysis.partition.explain import Explanation
-from graphwright.analysis.partition.kinds import Kind
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.kinds import FusionKind
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.core.model import MAIN, GraphId, NodeId
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Categories, Group, Mark, Overlay
@@ -14,9 +14,9 @@ from graphwright.views.partition.words import REASONS
 
 _ON_DEVICE = "On the device"
 _KIND_COLORS = {
-    Kind.COMPATIBLE.capitalize(): palette.SLATE,
-    Kind.START_ONLY.capitalize(): palette.SAND,
-    Kind.OPAQUE.capitalize(): palette.GREY,
+    FusionKind.COMPATIBLE.capitalize(): palette.SLATE,
+    FusionKind.START_ONLY.capitalize(): palette.SAND,
+    FusionKind.OPAQUE.capitalize(): palette.GREY,
 }
 _REASON_COLORS = (
     palette.RED,
@@ -28,7 +28,7 @@ _REASON_COLORS = (
 )
 
 
-def partition_overlay(layouts: Mapping[GraphId, Layout]) -> Overlay:
+def partition_overlay(layouts: Mapping[GraphId, Partitioning]) -> Overlay:
     """Each group has an outline, and a node's colour says what it can be part of."""
     groups = [
         Group(f"{layout.noun.title()} {index}", nodes, palette.series_color(index))
@@ -39,7 +39,7 @@ def partition_overlay(layouts: Mapping[GraphId, Layout]) -> Overlay:
     return Overlay(title, _node_colors(layouts), groups)
 
 
-def _node_colors(layouts: Mapping[GraphId, Layout]) -> Categories:
+def _node_colors(layouts: Mapping[GraphId, Partitioning]) -> Categories:
     kinds: dict[NodeId, str] = {}
     for layout in layouts.values():
         for node in layout.dag.order:
@@ -58,7 +58,7 @@ def with_proof(overlay: Overlay, proof: tuple[NodeId, ...]) -> Overlay:
     return replace(overlay, marks=[mark] if len(proof) > 1 else [])
 
 
-def with_explanation(overlay: Overlay, layout: Layout, explanation: Explanation) -> Overlay:
+def with_explanation(overlay: Overlay, layout: Partitioning, explanation: Explanation) -> Overlay:
     pair = explanation.producer, explanation.reader
     marks = [Mark("The two neighbours", palette.ACCENT, nodes=pair, edges=[pair])]
     if not explanation.path:

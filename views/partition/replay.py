@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from graphwright.analysis.partition.intervals import Intervals
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.core.model import MAIN, NodeId
 from graphwright.core.steps import Step
 from graphwright.views import palette
@@ -21,7 +21,7 @@ _MARKS = {
 
 
 @dataclass
-class Replay:
+class GroupReplay:
     """Groups go by the numbers that the pass gave them, before it dissolves the lone ones."""
 
     group_of: dict[NodeId, int | None] = field(default_factory=dict)
@@ -59,14 +59,14 @@ class Replay:
                 self.members.setdefault(group, []).append(node)
 
 
-def replay(steps: Sequence[Step], done: int) -> Replay:
-    state = Replay()
+def replay(steps: Sequence[Step], done: int) -> GroupReplay:
+    state = GroupReplay()
     for step in steps[:done]:
         state.take(step)
     return state
 
 
-def step_overlay(layout: Layout, state: Replay, step: Step | None) -> Overlay:
+def step_overlay(layout: Partitioning, state: GroupReplay, step: Step | None) -> Overlay:
     groups = [
         Group(f"{layout.noun.title()} {number}", nodes, palette.series_color(number))
         for number, nodes in state.members.items()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 
-from graphwright.analysis.partition.layout import Layout
+from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.scope import labels_of
 from graphwright.analysis.partition.summary import GroupSummary, SizeOffer
 from graphwright.analysis.partition.support import Combination
@@ -23,7 +23,7 @@ REASONS = {
 _MOST_GAPS = 4
 
 
-def headline(layouts: Mapping[GraphId, Layout], device: str | None) -> str:
+def headline(layouts: Mapping[GraphId, Partitioning], device: str | None) -> str:
     """As "13 regions on NNAPI, and 2 in bodies"."""
     count = len(layouts[MAIN].groups)
     main = f"{counted(count, 'region')} on {device}" if device else counted(count, "fusion group")
@@ -31,7 +31,7 @@ def headline(layouts: Mapping[GraphId, Layout], device: str | None) -> str:
     return f"{main}, and {inner:,} in bodies" if inner else main
 
 
-def nodes_on_device(layout: Layout) -> str:
+def nodes_on_device(layout: Partitioning) -> str:
     return f"{len(layout.group_of):,} of {len(layout.dag):,}"
 
 
@@ -51,7 +51,7 @@ def contents(model: Model, nodes: Iterable[NodeId], most: int = 5) -> str:
     return ", ".join([*words, "…"] if len(counts) > most else words)
 
 
-def proof_line(model: Model, layout: Layout) -> str:
+def proof_line(model: Model, layout: Partitioning) -> str:
     """As "region 0 -> Softmax -> region 1"."""
     stops = [
         f"({contents(model, run, 2)})" if region is None else f"region {region}"

@@ -6,16 +6,16 @@ import pytest
 
 from graphwright.analysis.memory import solve as solve_module
 from graphwright.analysis.memory.effort import Effort
-from graphwright.analysis.memory.greedy import Recipe, place, somas_recipes
+from graphwright.analysis.memory.greedy import Heuristic, place, somas_recipes
 from graphwright.analysis.memory.intervals import Interval, check_offsets
-from graphwright.analysis.memory.problem import Problem
-from graphwright.analysis.memory.search import Search
+from graphwright.analysis.memory.problem import AllocationProblem
+from graphwright.analysis.memory.search import OffsetSearch
 from graphwright.analysis.memory.sections import Sections
 from graphwright.analysis.memory.solve import solve
 
 
 def problem_of(rows):
-    return Problem.of_intervals(*zip(*rows, strict=True))
+    return AllocationProblem.of_intervals(*zip(*rows, strict=True))
 
 
 def assert_valid(rows, offsets):
@@ -91,10 +91,10 @@ def test_the_search_is_exact():
         lowers = [chance.randrange(5) for _ in range(5)]
         rows = [(lower, lower + chance.randint(1, 3), chance.randint(1, 4)) for lower in lowers]
         problem = problem_of(rows)
-        layouts = (place(problem, Recipe("", o), Effort(0)) for o in permutations(range(5)))
+        layouts = (place(problem, Heuristic("", o), Effort(0)) for o in permutations(range(5)))
         best = min(map(problem.height, layouts))
         sections = Sections(problem, range(5), [0])
-        search = Search(sections, Effort(1e9))
+        search = OffsetSearch(sections, Effort(1e9))
         assert search.dive(best - 1, 10**5) == "impossible"
         assert (search.dive(best, 10**5) + sections.size).max() == best
 
@@ -118,7 +118,7 @@ def test_problems_too_large_to_search_whole_still_improve_and_repeat(monkeypatch
 
 def test_a_member_of_a_block_is_kept_only_from_its_own_conflicts():
     release = np.array([[1], [3], [3]], np.int32)
-    problem = Problem([4, 4, 4], [0, 0, 1], [0, 0, 0], release, [1, 2])
+    problem = AllocationProblem([4, 4, 4], [0, 0, 1], [0, 0, 0], release, [1, 2])
     solution = solve(problem, Effort(1e5))
     assert (solution.height, solution.offsets.tolist()) == (8, [4, 0])
 

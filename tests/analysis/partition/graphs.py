@@ -2,10 +2,10 @@
 
 import re
 
-from graphwright.analysis.partition.kinds import FusionProblem, Kind
+from graphwright.analysis.partition.kinds import FusionKind, FusionProblem
 from graphwright.core.dag import Dag
 
-KINDS = {"C": Kind.COMPATIBLE, "S": Kind.START_ONLY, "O": Kind.OPAQUE}
+KINDS = {"C": FusionKind.COMPATIBLE, "S": FusionKind.START_ONLY, "O": FusionKind.OPAQUE}
 
 
 def dag_of(producers):
@@ -30,7 +30,7 @@ def random_problem(rng, size, **rules):
         recent = range(max(0, node - window), node)
         producers.append(rng.sample(recent, min(len(recent), rng.choice([0, 1, 1, 2, 2, 3]))))
     shares = [1, rng.choice([0, 0.1]), rng.uniform(0.05, 0.8)]
-    kinds = dict(enumerate(rng.choices(list(Kind), shares, k=size)))
+    kinds = dict(enumerate(rng.choices(list(FusionKind), shares, k=size)))
     dag = dag_of(producers)
     loss = rng.randrange(size)
     forward = dag.ancestors([loss]) | {loss} if rng.random() < 0.2 else set()
@@ -45,8 +45,8 @@ def reference_groups(problem):
         for producer in dag.predecessors[node]:
             joined = group_of[node] | group_of[producer]
             if (
-                kinds[node] is Kind.COMPATIBLE
-                and kinds[producer] is not Kind.OPAQUE
+                kinds[node] is FusionKind.COMPATIBLE
+                and kinds[producer] is not FusionKind.OPAQUE
                 and (node in problem.forward) == (producer in problem.forward)
                 and not any(_follows_its_producer(problem, member, joined) for member in joined)
                 and not _comes_back(dag, group_of, joined)
@@ -56,7 +56,7 @@ def reference_groups(problem):
 
 
 def _follows_its_producer(problem, node, group):
-    is_start_only = problem.kinds[node] is Kind.START_ONLY
+    is_start_only = problem.kinds[node] is FusionKind.START_ONLY
     return is_start_only and not group.isdisjoint(problem.dag.predecessors[node])
 
 

@@ -12,7 +12,7 @@ from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
 from graphwright.core.targets import load_target
 from graphwright.passes.rewrite.rule import MALFORMED
-from graphwright.passes.rewrite.run import Settings, rewrite
+from graphwright.passes.rewrite.run import RewriteSettings, rewrite
 from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE
 from graphwright.runtime.kernels import newest_runtime_opset
 from graphwright.tests.passes.fuzz import runs
@@ -77,7 +77,7 @@ def require_sound(model, opset=None):
     original = Original(proto, proto, np.random.default_rng(0))
     require_none(original.false_shape(), "false shape")
     original.add_delicate_runs()
-    outcome = _optimize(original, _DEFAULT, Settings(opset=opset or model.opset), Random(0))
+    outcome = _optimize(original, _DEFAULT, RewriteSettings(opset=opset or model.opset), Random(0))
     assert opset is None or "raise-opset" in outcome.rules
     return outcome
 
@@ -150,4 +150,4 @@ def _options(original, random):
     shapes = original.keep_one_run(random) if random.random() < 0.1 else {}
     if opset is None and target is None:
         rules = [rule for rule in rules if rule.name not in FOR_A_DEVICE]
-    return rules, Settings(opset=opset, target=target, keep=keep, shapes=shapes)
+    return rules, RewriteSettings(opset=opset, target=target, keep=keep, shapes=shapes)

@@ -11,7 +11,7 @@ from graphwright.core.io.load import load
 from graphwright.passes.precision.check import check_mixed_model
 from graphwright.passes.precision.data import read_samples
 from graphwright.passes.precision.goal import Goal
-from graphwright.passes.precision.menu import MenuMaker
+from graphwright.passes.precision.lowerings import LoweringBuilder
 from graphwright.tests.models import ops, run
 from graphwright.tests.passes.precision.models import (
     CONVOLUTIONS,
@@ -35,14 +35,14 @@ g (float[N, 16] x) => (float[N, 16] w_quantized)
 """
 
 
-def menu_of(model, data, **goal):
+def lowerings_of(model, data, **goal):
     samples = read_samples(model, [{"x": data}], 1)
-    return MenuMaker(model, samples, Goal(**goal), frozenset(), None).make(reduce_range=True)
+    return LoweringBuilder(model, samples, Goal(**goal), frozenset(), None).make(reduce_range=True)
 
 
-def lowered(menu, scheme, low=None):
-    low = frozenset(menu.low[scheme] if low is None else low)
-    return menu.workshop.stitch(menu.pieces(scheme, low))
+def lowered(lowerings, scheme, low=None):
+    low = frozenset(lowerings.low[scheme] if low is None else low)
+    return lowerings.stitcher.stitch(lowerings.pieces(scheme, low))
 
 
 @pytest.mark.parametrize(
@@ -59,13 +59,13 @@ def lowered(menu, scheme, low=None):
 )
 def test_every_choice_of_pieces_is_a_valid_model_near_the_original(graph, data, opset, goal):
     model = weighted(graph, opset)
-    menu, (expected, *_) = menu_of(model, data, **goal), run(model, {"x": data})
-    for scheme, pieces in menu.low.items():
+    lowerings, (expected, *_) = lowerings_of(model, data, **goal), run(model, {"x": data})
+    for scheme, pieces in lowerings.low.items():
         for choice in itertools.product([False, True], repeat=len(pieces)):
             low = frozenset(itertools.compress(pieces, choice))
-            mixed = lowered(menu, scheme, low)
+            mixed = lowered(lowerings, scheme, low)
             onnx.checker.check_model(encode(mixed), full_check=True)
-            changed = {node for piece in menu.pieces(scheme, low) for node in piece.replaces}
+            changed = {node for piece in lowerings.pieces(scheme, low) for node in piece.replaces}
             assert not list(check_mixed_model(model, mixed, changed))
             assert relative_error(expected, run_fused(mixed, {"x": data})) < 0.03
 
@@ -88,25 +88,25 @@ def test_the_pieces_together_compute_what_quantize_static_does(tmp_path):
         reduce_range=True,
         activation_type=quantization.QuantType.QUInt8,
     )
-    ours, theirs = lowered(menu_of(model, IMAGES), "static"), load(tmp_path / "static.onnx")
+    ours, theirs = lowered(lowerings_of(model, IMAGES), "static"), load(tmp_path / "static.onnx")
     assert sorted(ops(ours)) == sorted(ops(theirs))
     np.testing.assert_array_equal(run(ours, {"x": IMAGES})[0], run(theirs, {"x": IMAGES})[0])
 
 
 def test_the_runtime_does_not_quantize_a_float_layer_between_two_8_bit_ones():
     model = weighted(CONVOLUTIONS)
-    menu = menu_of(model, IMAGES)
-    others = [unit for unit in menu.low["static"] if model.nodes[unit].name != "second"]
-    mixed, feed = lowered(menu, "static", others), {"x": IMAGES}
+    lowerings = lowerings_of(model, IMAGES)
+    others = [unit for unit in lowerings.low["static"] if model.nodes[unit].name != "second"]
+    mixed, feed = lowered(lowerings, "static", others), {"x": IMAGES}
     assert relative_error(run(mixed, feed)[0], run_fused(mixed, feed)) < 1e-3
 
 
 def test_a_shared_weight_is_stored_once_in_each_precision_that_is_used():
     model = weighted(PRODUCTS)
-    menu = menu_of(model, noise(8, 16))
+    lowerings = lowerings_of(model, noise(8, 16))
 
     def matrices(low):
-        weights = lowered(menu, "static", low).graph.initializers.values()
+        weights = lowered(lowerings, "static", low).graph.initializers.values()
         return sorted(type_name(tensor.dtype) for tensor in weights if tensor.rank == 2)
 
     assert matrices([model.graph.nodes[1].id]) == ["float", "float", "int8"]
@@ -120,8 +120,10 @@ def test_rowwise_bears_an_outlier_and_a_row_of_zeros():
     data = noise(8, 16)
     data[0] *= 300
     data[1] = 0
-    menu, (expected,) = menu_of(model, data), run(model, {"x": data})
-    dynamic, rowwise = (run_fused(lowered(menu, s), {"x": data}) for s in ("dynamic", "rowwise"))
+    lowerings, (expected,) = lowerings_of(model, data), run(model, {"x": data})
+    dynamic, rowwise = (
+        run_fused(lowered(lowerings, s), {"x": data}) for s in ("dynamic", "rowwise")
+    )
     assert relative_error(expected[1:], dynamic[1:]) > 0.5
     assert relative_error(expected[1:], rowwise[1:]) < 0.1
 
@@ -131,15 +133,15 @@ def test_float16_casts_only_at_the_edges_and_spares_what_overflows():
         """g (float[N,16] x) => (float[N,16] y) <float[16,16] w = ?> {
             a = MatMul(x, w)  b = Relu(a)  big = Mul(b, b)  small = Sqrt(big)  y = Tanh(small) }"""
     )
-    menu = menu_of(model, noise(8, 16) * 1000, low="float16")
+    lowerings = lowerings_of(model, noise(8, 16) * 1000, low="float16")
     expected = ["Cast", "MatMul", "Relu", "Cast", "Mul", "Sqrt", "Cast", "Tanh", "Cast"]
-    assert ops(lowered(menu, "float16")) == expected
-    assert all("'big' reaches" in why for why in menu.scope.reasons.values())
+    assert ops(lowered(lowerings, "float16")) == expected
+    assert all("'big' reaches" in why for why in lowerings.scope.reasons.values())
 
 
 def test_the_checker_notices_a_node_at_the_wrong_precision():
     model = weighted(CONVOLUTIONS)
-    mixed = lowered(menu_of(model, IMAGES), "static")
+    mixed = lowered(lowerings_of(model, IMAGES), "static")
     first = model.graph.nodes[0].id
     assert "keep its precision" in next(check_mixed_model(model, mixed, ())).problem
     assert "reads only floats" in next(check_mixed_model(model, model, {first})).problem

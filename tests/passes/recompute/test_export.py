@@ -15,7 +15,7 @@ from graphwright.core.operators import RECOMPUTE_MARK
 from graphwright.passes.recompute.arena import ArenaShape
 from graphwright.passes.recompute.check import check_recomputed
 from graphwright.passes.recompute.megengine import SearchOptions
-from graphwright.passes.recompute.settings import PLANNED, Settings, attach_settings
+from graphwright.passes.recompute.settings import PLANNED, RuntimeSettings, attach_settings
 from graphwright.passes.recompute.study import plan_for_tensors, study_model
 from graphwright.runtime.compare.models import compare_models
 from graphwright.tests.models import model_from
@@ -194,7 +194,7 @@ def test_the_runtime_runs_the_copies_in_the_planned_order(tmp_path):
 def test_the_snippet_sets_what_the_library_call_does(tmp_path):
     path = tmp_path / "it's.onnx"
     editor = Editor(example().model)
-    attach_settings(editor, Settings(PLANNED, ArenaShape(8 << 20)))
+    attach_settings(editor, RuntimeSettings(PLANNED, ArenaShape(8 << 20)))
     sized = editor.model()
     graphwright.save(sized, path)
     names = {}

@@ -6,7 +6,7 @@ import pytest
 from graphwright import InputError, Replace, load, op, optimize
 from graphwright.core.io.encode import encode
 from graphwright.core.io.save import file_bytes
-from graphwright.passes.rewrite.run import Settings, rewrite
+from graphwright.passes.rewrite.run import RewriteSettings, rewrite
 from graphwright.tests.models import model_from, ops
 from graphwright.tests.passes.rewrite.test_engine import proposing
 from graphwright.tests.passes.rewriting import checked
@@ -30,7 +30,7 @@ def test_nothing_upstream_of_a_boundary_is_rewritten_and_a_bypass_is_rolled_back
 def test_a_bypass_is_seen_even_if_the_boundary_has_other_readers():
     model = model_from("g (float[2] x) => (y, z) { b = Neg(x)  y = Exp(b)  z = Abs(b) }")
     bypass = proposing("Exp", lambda node, _: Replace(node, by=op.Sin("x")))
-    done = rewrite(model, [bypass], Settings(boundary=["b"]))
+    done = rewrite(model, [bypass], RewriteSettings(boundary=["b"]))
     assert not done.history.steps
     assert "bypass the boundary b" in done.near_misses[0].reason
 
@@ -38,7 +38,7 @@ def test_a_bypass_is_seen_even_if_the_boundary_has_other_readers():
 def test_a_rewrite_that_ends_at_the_boundary_is_allowed():
     text = "g (float[2] x) => (y) { b = Neg(x)  w = Sin(b)  v = Cos(w)  u = Tan(v)  y = Exp(u) }"
     shortcut = proposing("Exp", lambda node, _: Replace(node, by=op.Abs("b")))
-    assert ops(rewrite(model_from(text), [shortcut], Settings(boundary=["b"])).model) == [
+    assert ops(rewrite(model_from(text), [shortcut], RewriteSettings(boundary=["b"])).model) == [
         "Neg",
         "Abs",
     ]

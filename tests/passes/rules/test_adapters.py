@@ -6,7 +6,7 @@ import pytest
 
 from graphwright.core.errors import InputError
 from graphwright.passes.rewrite import adapters
-from graphwright.passes.rewrite.run import Settings, rewrite
+from graphwright.passes.rewrite.run import RewriteSettings, rewrite
 from graphwright.tests.models import model_from, run
 from graphwright.tests.passes.fuzz.trial import require_sound
 
@@ -89,7 +89,7 @@ def test_group_normalization_gets_a_gain_for_each_channel():
     model = _model(
         18, "float[N,4,3] x", _STATISTICS, "y = GroupNormalization<num_groups = 2>(x, k, b)"
     )
-    raised = rewrite(model, [], Settings(opset=21)).model
+    raised = rewrite(model, [], RewriteSettings(opset=21)).model
     feed = {"x": np.random.default_rng(0).normal(size=(2, 4, 3)).astype(np.float32)}
     groups = feed["x"].reshape(2, 2, 6)
     normal = (groups - groups.mean(2, keepdims=True)) / np.sqrt(groups.var(2, keepdims=True) + 1e-5)
@@ -100,7 +100,7 @@ def test_group_normalization_gets_a_gain_for_each_channel():
 @pytest.mark.parametrize("case", REFUSED, ids=lambda case: case[4])
 def test_says_why_it_cannot(case):
     with pytest.raises(InputError, match=case[4]):
-        rewrite(_model(*case[:4]), [], Settings(opset=21))
+        rewrite(_model(*case[:4]), [], RewriteSettings(opset=21))
 
 
 def test_every_adapter_has_a_case():

@@ -1,6 +1,6 @@
 """No rule fires on what only looks like its pattern, and the other rules get that right too."""
 
-from graphwright.passes.rewrite.run import Settings, rewrite
+from graphwright.passes.rewrite.run import RewriteSettings, rewrite
 from graphwright.tests.passes.fuzz.trial import require_sound, require_sound_run
 from graphwright.tests.passes.rules.near_misses import NEAR_MISSES
 from graphwright.tests.passes.rules.variants import RULES, each_variant
@@ -9,7 +9,7 @@ from graphwright.tests.passes.rules.variants import RULES, each_variant
 @each_variant(NEAR_MISSES)
 def test_does_not_fire(rule, example):
     model = example.model()
-    done = rewrite(model, [rule], Settings(target=example.target))
+    done = rewrite(model, [rule], RewriteSettings(target=example.target))
     assert not done.history.steps
     require_sound_run(done)
     require_sound(model)

@@ -11,7 +11,7 @@ from graphwright.core.io.load import load
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Replace, op, rebuilt
 from graphwright.passes.rewrite.rule import rule
-from graphwright.passes.rewrite.run import Settings, rewrite
+from graphwright.passes.rewrite.run import RewriteSettings, rewrite
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.passes.validation import check
 from graphwright.passes.validation.check import StepChecker
@@ -37,7 +37,7 @@ def rewritten(model, by):
         return Replace(node, by=by(node)) if node.output == "y" else None
 
     model = model_from(model) if isinstance(model, str) else model
-    done = rewrite(model, [trial], Settings(stop_after=1))
+    done = rewrite(model, [trial], RewriteSettings(stop_after=1))
     assert done.history.counts == {"trial": 1}
     return done
 
@@ -65,7 +65,7 @@ def test_the_example_of_every_rule_is_checked_alone(each):
 
 @pytest.mark.parametrize("sample", ["control_flow", "residual_cnn", "transformer"])
 def test_every_step_of_a_sample_is_checked_alone(sample):
-    done = rewrite(load(f"sample:{sample}"), DEFAULT, Settings(opset=23))
+    done = rewrite(load(f"sample:{sample}"), DEFAULT, RewriteSettings(opset=23))
     assert set(statuses(done)) == {"checked"}
 
 
@@ -203,12 +203,12 @@ def test_a_record_that_breaks_the_model_is_wrong():
 def test_an_opset_that_changes_the_meaning_of_an_untouched_node_is_wrong():
     model = model_from("g (float[2,3,4] x) => (y) { y = Softmax<axis = 1>(x) }", opset=12)
     assert status_of(model, Rewrite("r", "", header={"opsets": {"": 13}})) == "wrong"
-    assert set(statuses(rewrite(model, [], Settings(opset=13)))) == {"checked"}
+    assert set(statuses(rewrite(model, [], RewriteSettings(opset=13)))) == {"checked"}
 
 
 def test_types_that_numpy_lacks_are_checked_too():
     model = model_from("g (float[N] x) => (y) { t = Cast<to = 16>(x)  y = Cast<to = 1>(t) }", 13)
-    assert set(statuses(rewrite(model, [], Settings(opset=21)))) == {"checked"}
+    assert set(statuses(rewrite(model, [], RewriteSettings(opset=21)))) == {"checked"}
 
 
 def test_a_step_may_hand_on_a_type_that_numpy_lacks():

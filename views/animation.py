@@ -74,7 +74,7 @@ class Frame:
 
 
 @dataclass(frozen=True, eq=False)
-class Film:
+class Animation:
     steps: Sequence[Step]
     frames: Sequence[Frame]
     """`frames[n]` shows the state after `n` steps."""

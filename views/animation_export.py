@@ -10,10 +10,10 @@ from string import Template
 from textwrap import wrap
 
 from graphwright.views import html, palette
+from graphwright.views.animation import Animation, Frame, Table
 from graphwright.views.canvas.boxes import text_width
 from graphwright.views.canvas.export import to_svg
 from graphwright.views.canvas.svg_shapes import FONT, rectangle, text
-from graphwright.views.film import Film, Frame, Table
 
 _MARGIN = 24
 _LINE = 20
@@ -23,11 +23,11 @@ _LEAST_WIDTH = 720
 _INK, _MUTED = palette.TEXT.light, palette.MUTED.light
 
 
-def svg_frames(film: Film, title: str) -> bytes:
+def svg_frames(animation: Animation, title: str) -> bytes:
     """A zip file with a picture for each step. All have one size, so that slides do not jump."""
-    graphs = list(map(_graph, film.frames))
-    captions = [wrap(film.sentence(done), _CAPTION_LETTERS) for done in range(len(graphs))]
-    tables = [frame.table for frame in film.frames if frame.table]
+    graphs = list(map(_graph, animation.frames))
+    captions = [wrap(animation.sentence(done), _CAPTION_LETTERS) for done in range(len(graphs))]
+    tables = [frame.table for frame in animation.frames if frame.table]
     graph_width, graph_height = map(max, zip(*map(_size_of, graphs), strict=True))
     table_width = max((sum(_column_widths(table)) for table in tables), default=0)
     table_height = _LINE * max((len(table.rows) + 2 for table in tables), default=0)
@@ -37,8 +37,8 @@ def svg_frames(film: Film, title: str) -> bytes:
 
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for done, frame in enumerate(film.frames):
-            heading = f"{title} · step {done} of {len(film.steps)}"
+        for done, frame in enumerate(animation.frames):
+            heading = f"{title} · step {done} of {len(animation.steps)}"
             parts = [
                 f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
                 f'viewBox="0 0 {width} {height}" font-family="{FONT}">',
@@ -79,24 +79,24 @@ def _cells(table: Table, left: float, top: float) -> Iterator[str]:
             yield text(str(cell), x, y, _INK if number else _MUTED, size=_SIZE, bold=is_latest)
 
 
-def offline_page(film: Film, title: str) -> str:
+def offline_page(animation: Animation, title: str) -> str:
     """Plotly is a few megabytes, so it comes along only if the run has a chart."""
     from plotly.offline import get_plotlyjs
 
     frames = [
         {
-            "sentence": film.sentence(done),
+            "sentence": animation.sentence(done),
             "graph": _graph(frame),
             "table": frame.table.to_html() if frame.table else "",
             "chart": frame.chart(dark=False).to_json() if frame.chart else None,
         }
-        for done, frame in enumerate(film.frames)
+        for done, frame in enumerate(animation.frames)
     ]
-    page = Template(Path(__file__).with_name("film.html").read_text(encoding="utf-8"))
+    page = Template(Path(__file__).with_name("animation.html").read_text(encoding="utf-8"))
     return page.substitute(
         title=html.text(title),
-        outcome=html.text(film.outcome),
+        outcome=html.text(animation.outcome),
         # Only a "<" could end the script early, and JSON has another way to write it.
         frames=json.dumps(frames).replace("<", "\\u003c"),
-        plotly=get_plotlyjs() if any(frame.chart for frame in film.frames) else "",
+        plotly=get_plotlyjs() if any(frame.chart for frame in animation.frames) else "",
     )

@@ -9,7 +9,7 @@ from graphwright.lessons.links import (
     PARTS,
     PLAYGROUND,
     TOPICS,
-    Place,
+    Bookmark,
     Sketch,
     from_parameters,
     to_parameters,
@@ -19,12 +19,12 @@ from graphwright.workspace.workspace import Workspace
 
 _FOLLOWED = "learn-followed"
 """In the session, since each tab has an address of its own."""
-_DESK = "learn.desk"
+_DESK = "learn.learner"
 """In the session, this tab's. In the workspace, the one that was last used."""
 
 
 @dataclass
-class Desk:
+class LearnState:
     """One tab's place. All tabs of a visitor share `solved` and `drafts`."""
 
     space: Workspace
@@ -39,9 +39,9 @@ class Desk:
     """Everything that the visitor has typed, each as it was last edited."""
 
     @property
-    def place(self) -> Place:
+    def place(self) -> Bookmark:
         sketch = self.sketch if self.topic == PLAYGROUND else None
-        return Place(self.topic, self.part, sketch=sketch, rule=self.rule)
+        return Bookmark(self.topic, self.part, sketch=sketch, rule=self.rule)
 
     def follow_link(self) -> None:
         """Once for each address: after that, the visitor's own moves count."""
@@ -83,11 +83,11 @@ class Desk:
             st.query_params.from_dict(parameters)
 
 
-def desk_of(space: Workspace) -> Desk:
+def learn_state(space: Workspace) -> LearnState:
     """A new tab starts where the visitor last was, and from then on goes its own way."""
     if _DESK not in space.settings:
-        space.settings[_DESK] = st.session_state[_DESK] = Desk(space)
+        space.settings[_DESK] = st.session_state[_DESK] = LearnState(space)
     elif _DESK not in st.session_state:
         st.session_state[_DESK] = replace(space.settings[_DESK])
-    desk: Desk = st.session_state[_DESK]
-    return desk
+    learner: LearnState = st.session_state[_DESK]
+    return learner

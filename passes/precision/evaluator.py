@@ -32,7 +32,7 @@ _MOST_TIMED_RUNS = 200
 
 
 @dataclass(frozen=True)
-class Measurement:
+class Evaluation:
     error: float
     held_out_error: float | None
     latency: float
@@ -43,7 +43,7 @@ class Measurement:
     """Why ONNX Runtime could not run the candidate."""
 
 
-class Bench:
+class Evaluator:
     def __init__(self, original: Model, samples: Samples, metric: Metric, threads: int) -> None:
         self._samples, self._metric, self._threads = samples, metric, threads
         self._original = original
@@ -85,7 +85,7 @@ class Bench:
             return 1.0
         return min(filter(None, self._searched_scales.values()), default=1.0)
 
-    def measure(self, model: Model) -> Measurement:
+    def measure(self, model: Model) -> Evaluation:
         searched = self._samples.split.searched
         try:
             with self._session(model) as session:
@@ -93,10 +93,10 @@ class Bench:
                 latency = self._time(session)
                 held_out_error = self._held_out_error(session)
         except RunError as failure:
-            return Measurement(math.inf, None, math.inf, searched[:1], str(failure))
+            return Evaluation(math.inf, None, math.inf, searched[:1], str(failure))
         worst_first = sorted(errors, key=lambda place: -errors[place])
         telling = tuple({*worst_first[:2], worst_first[len(errors) // 2]})
-        return Measurement(error, held_out_error, latency, telling)
+        return Evaluation(error, held_out_error, latency, telling)
 
     def errors_by_default(self, model: Model) -> tuple[float, float | None]:
         """On the searched samples and the held-out ones, with the default number of threads too."""

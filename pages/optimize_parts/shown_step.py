@@ -19,7 +19,7 @@ _AFTER_DRAWING_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
-class Moment:
+class ShownStep:
     space: Workspace
     result: Optimized
     head: Playhead

@@ -27,10 +27,10 @@ from graphwright.passes.precision.scope import (
     int8_scope,
     is_weighted_product,
 )
-from graphwright.passes.precision.stitch import Piece, Workshop
+from graphwright.passes.precision.stitch import LoweredUnit, Stitcher
 
 Scheme = Literal["static", "dynamic", "rowwise", "float16"]
-Pieces = Mapping[NodeId, Piece]
+Pieces = Mapping[NodeId, LoweredUnit]
 
 _LARGEST_RANGE = 1e9
 """A tensor that reaches this holds a mask, which would leave no levels for anything else."""
@@ -39,8 +39,8 @@ _PRODUCT_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Menu:
-    workshop: Workshop
+class Lowerings:
+    stitcher: Stitcher
     scope: Scope
     low: Mapping[Scheme, Pieces]
     """The first scheme is the one that is cut by depth."""
@@ -52,23 +52,23 @@ class Menu:
     """The schemes that the device cannot run at all, and why."""
     reduce_range: bool | None
 
-    def pieces(self, scheme: Scheme, low: Nodes) -> tuple[Piece, ...]:
+    def pieces(self, scheme: Scheme, low: Nodes) -> tuple[LoweredUnit, ...]:
         chosen = {**self.high, **{unit: self.low[scheme][unit] for unit in low}}
         return tuple(chosen.values())
 
 
-class MenuMaker:
+class LoweringBuilder:
     def __init__(
         self, model: Model, samples: Samples, goal: Goal, pinned_low: Nodes, device: Target | None
     ) -> None:
         self._model, self._samples, self._goal = model, samples, goal
         self._pinned_low, self._device = pinned_low, device
         self._facts = infer_shapes(model)
-        self._workshop = Workshop(model, may_guard=not device or device.has_operator("Sum"))
+        self._stitcher = Stitcher(model, may_guard=not device or device.has_operator("Sum"))
         shapes = {name: getattr(v, "shape", ()) for name, v in samples.searched[0].items()}
         self._costs = measure_costs(model, shapes).nodes
 
-    def make(self, reduce_range: bool | None) -> Menu:
+    def make(self, reduce_range: bool | None) -> Lowerings:
         high: Pieces = {}
         if self._goal.low == "float16":
             scope, low = self._float16()
@@ -82,7 +82,7 @@ class MenuMaker:
         if self._device:
             scope, low, ruled_out = self._for_device(self._device, scope, low, high)
         savings = {unit: self._saving(nodes) for unit, nodes in scope.units.items()}
-        return Menu(self._workshop, scope, low, high, savings, ruled_out, reduce_range)
+        return Lowerings(self._stitcher, scope, low, high, savings, ruled_out, reduce_range)
 
     def _saving(self, unit: Unit) -> float:
         """Half of the time or of the bytes. Only the proportions matter to the search."""
@@ -97,7 +97,7 @@ class MenuMaker:
         overflows = half.overflowing(model, scope, facts, self._samples.searched)
         scope = self._required(scope.without(overflows))
         pieces = _made(
-            "float16", scope.units, lambda u: half.float16_form(self._workshop, u[0], facts)
+            "float16", scope.units, lambda u: half.float16_form(self._stitcher, u[0], facts)
         )
         return scope, {"float16": pieces}
 
@@ -110,7 +110,7 @@ class MenuMaker:
         if goal.search == "depth" or goal.high == "int16" or share < _PRODUCT_SHARE:
             products = {}
         ranges = self._calibrated(scope, products)
-        forms = IntegerForms(self._workshop, scope, self._facts, ranges, reduce_range=reduce_range)
+        forms = IntegerForms(self._stitcher, scope, self._facts, ranges, reduce_range=reduce_range)
         scope = self._required(scope.without(self._unbounded(scope, ranges)))
         static = _made("8-bit", scope.units, forms.static)
         low: dict[Scheme, Pieces] = {"static": static}
@@ -171,14 +171,14 @@ class MenuMaker:
     def _for_device(
         self, device: Target, scope: Scope, low: Mapping[Scheme, Pieces], high: Pieces
     ) -> tuple[Scope, dict[Scheme, Pieces], dict[Scheme, str]]:
-        for why in rejected_pieces(device, self._workshop, high).values():
+        for why in rejected_pieces(device, self._stitcher, high).values():
             raise CheckError(f"no candidate with int16 can run on the target: {why}")
         usable: dict[Scheme, Pieces] = {}
         ruled_out: dict[Scheme, str] = {}
         reasons: dict[NodeId, str] = {}
         first = next(iter(low.values()))
         for scheme, pieces in low.items():
-            rejected = rejected_pieces(device, self._workshop, pieces)
+            rejected = rejected_pieces(device, self._stitcher, pieces)
             reasons = {**rejected, **reasons}
             own = [u for u, piece in pieces.items() if pieces is first or piece is not first[u]]
             if all(unit in rejected for unit in own):
@@ -194,7 +194,7 @@ class MenuMaker:
         return scope.without(lost), usable, ruled_out
 
 
-def _made(kind: str, units: Mapping[NodeId, Unit], make: Callable[[Unit], Piece]) -> Pieces:
+def _made(kind: str, units: Mapping[NodeId, Unit], make: Callable[[Unit], LoweredUnit]) -> Pieces:
     pieces = {}
     for done, (unit, nodes) in enumerate(units.items()):
         report_progress(f"Making each node's {kind} form", done, len(units))
