@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from graphwright.analysis.diff import find_difference
+from graphwright.analysis.repeats.find import find_repeats
 from graphwright.analysis.summary import Info, summarize
 from graphwright.analysis.survey import survey
 from graphwright.core.errors import GraphwrightError
@@ -87,4 +88,4 @@ def summarize_both(
 
 def _info(model: Model, dims: Dims, shapes: Shapes, inputs: Inputs) -> Info:
     found = survey(model, dims, shapes, inputs)
-    return summarize(model, found.sizes, found.costs)
+    return summarize(model, found.sizes, found.costs, find_repeats(model))

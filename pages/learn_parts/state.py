@@ -19,7 +19,7 @@ from graphwright.workspace.workspace import Workspace
 
 _FOLLOWED = "learn-followed"
 """In the session, since each tab has an address of its own."""
-_DESK = "learn.learner"
+_STATE = "learn.learner"
 """In the session, this tab's. In the workspace, the one that was last used."""
 
 
@@ -76,7 +76,7 @@ class LearnState:
     def _moved(self) -> None:
         """The address follows, without the graph: a reload must not bring back an older one."""
         self.wanted_step = None
-        self.space.settings[_DESK] = self
+        self.space.settings[_STATE] = self
         parameters = to_parameters(replace(self.place, sketch=None))
         st.session_state[_FOLLOWED] = parameters
         if parameters != st.query_params.to_dict():
@@ -85,9 +85,9 @@ class LearnState:
 
 def learn_state(space: Workspace) -> LearnState:
     """A new tab starts where the visitor last was, and from then on goes its own way."""
-    if _DESK not in space.settings:
-        space.settings[_DESK] = st.session_state[_DESK] = LearnState(space)
-    elif _DESK not in st.session_state:
-        st.session_state[_DESK] = replace(space.settings[_DESK])
-    learner: LearnState = st.session_state[_DESK]
+    if _STATE not in space.settings:
+        space.settings[_STATE] = st.session_state[_STATE] = LearnState(space)
+    elif _STATE not in st.session_state:
+        st.session_state[_STATE] = replace(space.settings[_STATE])
+    learner: LearnState = st.session_state[_STATE]
     return learner
