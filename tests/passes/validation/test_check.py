@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from graphwright.api.check_rule import run_on_example
-from graphwright.core.history import History, Rewrite, Stored
+from graphwright.core.history import Edit, History, Stored
 from graphwright.core.io.load import load
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Replace, op, rebuilt
@@ -194,15 +194,15 @@ def status_of(model, step):
 
 def test_a_record_that_breaks_the_model_is_wrong():
     model = model_from("g (float[2] x) => (y) <float c = {2}> { t = Mul(x, c)  y = Neg(t) }")
-    assert status_of(model, Rewrite("r", "", removed=model.graph.nodes[:1])) == "wrong"
-    assert status_of(model, Rewrite("r", "", dropped=("c",))) == "wrong"
+    assert status_of(model, Edit("r", "", removed=model.graph.nodes[:1])) == "wrong"
+    assert status_of(model, Edit("r", "", dropped=("c",))) == "wrong"
     other = {"c": Stored(0, Tensor.of(np.float32(3)))}
-    assert status_of(model, Rewrite("r", "", stored=other)) == "wrong"
+    assert status_of(model, Edit("r", "", stored=other)) == "wrong"
 
 
 def test_an_opset_that_changes_the_meaning_of_an_untouched_node_is_wrong():
     model = model_from("g (float[2,3,4] x) => (y) { y = Softmax<axis = 1>(x) }", opset=12)
-    assert status_of(model, Rewrite("r", "", header={"opsets": {"": 13}})) == "wrong"
+    assert status_of(model, Edit("r", "", header={"opsets": {"": 13}})) == "wrong"
     assert set(statuses(rewrite(model, [], RewriteSettings(opset=13)))) == {"checked"}
 
 
