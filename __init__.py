@@ -22,7 +22,7 @@ _HOMES = {
     "launch": "api.launch",
     "info": "api.info",
     "rules": "api.rules",
-    "check_rule": "api.check_rule",
+    "check_rule": "passes.rewrite.examples",
     "verify": "api.verify",
     "diff": "api.diff",
     "profile": "api.profile",
@@ -44,7 +44,6 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from graphwright.api.allocate import allocate as allocate
-    from graphwright.api.check_rule import check_rule as check_rule
     from graphwright.api.depth import depth as depth
     from graphwright.api.diff import diff as diff
     from graphwright.api.draw import draw as draw
@@ -69,6 +68,7 @@ if TYPE_CHECKING:
     from graphwright.passes.partition.partition import Partition
     from graphwright.passes.precision.quantize import Quantize
     from graphwright.passes.recompute.recompute import Recompute
+    from graphwright.passes.rewrite.examples import check_rule as check_rule
     from graphwright.passes.rewrite.optimize import Optimize
     from graphwright.passes.rewrite.proposal import Decline as Decline
     from graphwright.passes.rewrite.proposal import Replace as Replace

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from graphwright.analysis.memory.check import check_plan
 from graphwright.analysis.memory.effort import Effort
+from graphwright.analysis.memory.files import PlanEntry, plan_csv, plan_header
 from graphwright.analysis.memory.plan import MemoryPlan, Slot, describe_gap
 from graphwright.analysis.memory.planner import DEFAULT_WORK, plan_memory
 from graphwright.analysis.streams.assign import intermediates, require_within_limits
 from graphwright.analysis.streams.schedule import Schedule
+from graphwright.analysis.streams.scheduling import Workload
 from graphwright.analysis.violations import require_none
-from graphwright.api.scheduling import Workload
 from graphwright.api.stream_reading import ScheduleSource, read_schedule
 from graphwright.core.collector import collection_paused
 from graphwright.core.errors import InputError, unknown_name
@@ -25,7 +26,6 @@ from graphwright.core.progress import report_progress
 from graphwright.core.steps import Recorder, Step
 from graphwright.runtime.inputs.sizes import Sizes
 from graphwright.runtime.inputs.supplied import Inputs
-from graphwright.views.memory_files import PlanEntry, plan_csv, plan_header
 
 DEFAULT_ALIGNMENT = 64
 """A cache line. A plain graph's sizes are left as they are."""

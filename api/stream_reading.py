@@ -9,10 +9,10 @@ from typing import Any
 from graphwright.analysis.streams.assign import stored_weights
 from graphwright.analysis.streams.check import Streams, check_streams, stream_edges
 from graphwright.analysis.streams.schedule import Schedule, build_schedule
-from graphwright.api.stream_file import FORMAT, OUR_KEY, with_node_names
 from graphwright.core.dag import Dag
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.model import Model, NodeId
+from graphwright.passes.stream_file import FORMAT, OUR_KEY, with_node_names
 
 ScheduleSource = Schedule | str | os.PathLike[str]
 

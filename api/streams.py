@@ -9,14 +9,14 @@ from graphwright.analysis.streams.ancestry import Ancestry, find_ancestry
 from graphwright.analysis.streams.assign import require_within_limits
 from graphwright.analysis.streams.check import check_ancestors
 from graphwright.analysis.streams.schedule import Schedule, Timeline, predict_timeline
+from graphwright.analysis.streams.scheduling import Basis, Workload
 from graphwright.analysis.violations import require_none
 from graphwright.api.memory import checked_plan
-from graphwright.api.scheduling import Basis, Workload
-from graphwright.api.stream_file import StreamFile, write_stream_file
 from graphwright.core.collector import collection_paused
 from graphwright.core.io.load import Source, load
 from graphwright.core.io.save import ExternalData
 from graphwright.core.model import Address, Model, NodeId
+from graphwright.passes.stream_file import StreamFile, write_stream_file
 from graphwright.runtime.inputs.sizes import Dims, Sizes
 from graphwright.runtime.inputs.supplied import Inputs
 

@@ -8,7 +8,7 @@ from typing import Any
 from graphwright.analysis.streams.ancestry import find_ancestry, name_streams
 from graphwright.analysis.streams.check import check_ancestors
 from graphwright.analysis.streams.schedule import Schedule
-from graphwright.api.scheduling import Workload
+from graphwright.analysis.streams.scheduling import Workload
 from graphwright.core.dag import Dag
 from graphwright.core.io.load import load
 from graphwright.core.model import Model

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import onnx
 
-from graphwright.api.check_rule import compare_with_example, run_on_example
 from graphwright.core.io.encode import encode
 from graphwright.lessons.links import Sketch
 from graphwright.lessons.playground import REWRITING
+from graphwright.passes.rewrite.examples import compare_with_example, run_on_example
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.views import palette
 from graphwright.views.animation import Frame

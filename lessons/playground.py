@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from graphwright.api.check_rule import MismatchError, check_rule
 from graphwright.core.errors import CheckError, GraphwrightError, InputError
 from graphwright.core.model import Model
 from graphwright.core.samples import sample_path
@@ -17,6 +16,7 @@ from graphwright.lessons.catalogue import LESSONS
 from graphwright.lessons.lesson import Exercise
 from graphwright.lessons.links import DRAW, Sketch
 from graphwright.lessons.reading import line_of, read_graph, require_short
+from graphwright.passes.rewrite.examples import MismatchError, check_rule
 from graphwright.passes.rewrite.optimize import blame
 from graphwright.passes.rewrite.rule import Rule
 from graphwright.passes.rewrite.selection import gather_rules, select_rules

@@ -8,7 +8,6 @@ import streamlit as st
 
 from graphwright.analysis.streams.assign import intermediates
 from graphwright.api.memory import DEFAULT_ALIGNMENT, MemoryResult, memory
-from graphwright.api.stream_file import SUFFIX
 from graphwright.core.units import format_bytes
 from graphwright.pages.memory_parts.panels import PANELS, Shown, remember_click
 from graphwright.pages.shared.advice import Advice
@@ -25,6 +24,7 @@ from graphwright.pages.shared.scheduling import (
 )
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.text import escape
+from graphwright.passes.stream_file import SUFFIX
 from graphwright.views.streams import stream_colors
 from graphwright.workspace.workspace import Workspace
 

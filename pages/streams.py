@@ -6,7 +6,6 @@ from typing import Any, cast
 import streamlit as st
 
 from graphwright.analysis.streams.ancestry import Levels, find_ancestry, name_streams
-from graphwright.api.stream_file import SUFFIX, make_stream_file
 from graphwright.api.streams import StreamsResult, sweep_streams
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
@@ -31,6 +30,7 @@ from graphwright.pages.shared.scheduling import (
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.text import escape
+from graphwright.passes.stream_file import SUFFIX, make_stream_file
 from graphwright.views.amounts import format_time
 from graphwright.views.ancestry import MOST_IN_GRAPH, ancestry_graph, ancestry_matrix
 from graphwright.views.streams import MOST_ROWS, streams_overlay, sweep_chart, timeline_chart

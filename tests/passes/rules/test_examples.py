@@ -2,8 +2,8 @@
 
 import pytest
 
-from graphwright.api.check_rule import check_rule, run_on_example
 from graphwright.core.io.encode import encode
+from graphwright.passes.rewrite.examples import check_rule, run_on_example
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.tests.passes.rewriting import assert_valid
 

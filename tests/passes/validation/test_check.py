@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from graphwright.api.check_rule import run_on_example
 from graphwright.core.history import Edit, History, Stored
 from graphwright.core.io.load import load
 from graphwright.core.tensor import Tensor
+from graphwright.passes.rewrite.examples import run_on_example
 from graphwright.passes.rewrite.proposal import Replace, op, rebuilt
 from graphwright.passes.rewrite.rule import rule
 from graphwright.passes.rewrite.run import RewriteSettings, rewrite

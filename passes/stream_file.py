@@ -10,7 +10,7 @@ from pathlib import Path
 
 from graphwright.analysis.streams.assign import stored_weights
 from graphwright.analysis.streams.schedule import Schedule
-from graphwright.api.scheduling import Workload
+from graphwright.analysis.streams.scheduling import Workload
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import TEXT_SUFFIX

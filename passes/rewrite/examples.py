@@ -1,4 +1,4 @@
-"""`graphwright.check_rule`: a rule's example is its test."""
+"""A rule's example is its test."""
 
 from graphwright.core.errors import CheckError
 from graphwright.core.model import Model
