@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its generated page is current."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 import graphwright
 from graphwright.cli.main import run
+from graphwright.passes.registry import PASSES
 from graphwright.views.rule_reference import rule_reference
 
 ROOT = Path(graphwright.__file__).parent
@@ -54,3 +56,28 @@ def test_the_readme_links_every_page():
 
 def test_the_rule_reference_is_current():
     assert (ROOT / "docs" / "rules.md").read_text(encoding="utf-8") == rule_reference(), "make docs"
+
+
+def test_the_pass_that_the_manual_walks_through_gets_a_command_a_function_and_a_step(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    found = {
+        name or language: text for language, name, text in blocks(ROOT / "docs/architecture.md")
+    }
+    Path("strip_names.py").write_text(found["strip_names.py"], encoding="utf-8")
+    monkeypatch.setattr(
+        graphwright.passes, "__path__", [*graphwright.passes.__path__, str(tmp_path)]
+    )
+    ((name, home),) = json.loads("{" + found["text"].strip(",\n") + "}").items()
+    monkeypatch.setitem(PASSES, name, home)
+    Path("recipe.toml").write_text(f'format = 1\n[[step]]\npass = "{name}"\nspare = "Clip"')
+
+    assert run([name, "sample:hard_swish", "-o", "command.onnx", "--spare", "Clip"]) == 0
+    assert "Verified" in capsys.readouterr().out
+    assert graphwright.strip_names("sample:hard_swish", "function.onnx", spare=["Clip"]).verified
+    del graphwright.strip_names
+    graphwright.run("recipe.toml", "sample:hard_swish", "recipe.onnx")
+    for way in ("command", "function", "recipe"):
+        nodes = graphwright.load(f"{way}.onnx").graph.nodes
+        assert [node.name for node in nodes] == ["", "clip", "", "", ""]
