@@ -183,26 +183,28 @@ class Cutter:
         producers = filter(None, map(self._replay.producers.get, upstream.inputs))
         return Region(
             inputs,
-            self._model(claim.before, upstream, {}),
-            self._model(claim.before, self._old, weights),
-            self._model(claim.after, self._new, weights),
+            self._model(claim.before, upstream, {}, self._port),
+            self._model(claim.before, self._old, weights, self._result_port),
+            self._model(claim.after, self._new, weights, self._result_port),
             {self._port(new): self._port(old) for new, old in self._earlier_names.items()},
             tuple(dict.fromkeys(dim for dim in sizes if not isinstance(dim, int))),
             not weights and not any(map(self._is_cheap, producers)),
         )
 
-    def _model(self, side: Side, cone: Cone, weights: Mapping[str, Fact]) -> Model:
-        """Its inputs get their types when it is run."""
+    def _model(
+        self, side: Side, cone: Cone, weights: Mapping[str, Fact], port_of: Callable[[str], str]
+    ) -> Model:
+        """Its inputs get their types when it is run. `port_of` names its outputs."""
         nodes = list(cone.nodes)
         for name in filter(self._is_foreign, cone.inputs):
             to = {"to": self._fact_of(name).dtype}
             nodes.insert(0, Node(-len(nodes) - 1, "Cast", (self._port(name),), (name,), to))
         for name in filter(self._is_foreign, dict.fromkeys(cone.outputs)):
-            if name not in cone.inputs:
+            if name not in cone.inputs or port_of(name) != self._port(name):
                 to = {"to": dtypes.FLOAT}
-                nodes.append(Node(-len(nodes) - 1, "Cast", (name,), (self._port(name),), to))
+                nodes.append(Node(-len(nodes) - 1, "Cast", (name,), (port_of(name),), to))
         inputs = tuple(Port(self._port(name)) for name in (*cone.inputs, *weights))
-        outputs = tuple(Port(self._port(name)) for name in cone.outputs)
+        outputs = tuple(Port(port_of(name)) for name in cone.outputs)
         constants = {name: value for name, value in cone.constants.items() if name not in weights}
         graph = Graph(MAIN, "region", inputs, outputs, tuple(nodes), constants)
         graphs = {MAIN: graph, **side.graphs_run_by(cone.nodes)}
@@ -216,6 +218,10 @@ class Cutter:
 
     def _port(self, name: str) -> str:
         return f"{name} (as float)" if self._is_foreign(name) else name
+
+    def _result_port(self, name: str) -> str:
+        """Apart from the inputs, so that one that is only handed on is rounded to its type too."""
+        return f"{name} (back as float)" if self._is_foreign(name) else name
 
     def _facts_of(self, name: str) -> tuple[Fact, ...]:
         fact = self._fact_of(name)

@@ -212,7 +212,6 @@ def test_types_that_numpy_lacks_are_checked_too():
 
 
 def test_a_step_may_hand_on_a_type_that_numpy_lacks():
-    nodes = "t = Cast<to = 16>(x)  u = Cast<to = 16>(t)  y = Cast<to = 1>(u)"
-    model = model_from(f"g (float[N] x) => (y) {{ {nodes} }}")
+    model = model_from("g (bfloat16[N] x) => (y) { u = Cast<to = 16>(x)  y = Cast<to = 1>(u) }")
     rules = [each for each in BUILT_IN if each.name == "drop-same-type-cast"]
     assert set(statuses(rewrite(model, rules))) == {"checked"}
