@@ -182,14 +182,8 @@ def _softmax(call: Call) -> New:
         leading = [0] * len(shape[:axis])
         rows = op.Reshape(node.inputs[0], shape=[*leading, math.prod(trailing)])
         return op.Reshape(rebuilt(node, rows, axis=-1), shape=[*leading, *trailing])
-    if shape is not None and node.op != "Hardmax":
-        # Spelt out, since no Reshape of this opset could restore the shape of an empty tensor.
-        axes = range(len(shape))[axis:]
-        centred = op.Sub(node.inputs[0], op.ReduceMax(node.inputs[0], axes=axes))
-        powers = op.Exp(centred)
-        total = op.ReduceSum(powers, axes=axes)
-        return op.Div(powers, total) if node.op == "Softmax" else op.Sub(centred, op.Log(total))
-    # For the same reason, each empty axis is padded to a size of 1, and cut back afterwards.
+    # No Reshape of this opset can restore the shape of an empty tensor, so each empty axis is
+    # padded to a size of 1, and cut back afterwards.
     sizes = op.Shape(node.inputs[0])
     padded_sizes, zeros = op.Max(sizes, Tensor.of(1, dtypes.INT64)), op.Sub(sizes, sizes)
     padded = op.Pad(node.inputs[0], op.Concat(zeros, op.Sub(padded_sizes, sizes), axis=0))
