@@ -147,6 +147,8 @@ def multiply_by_reciprocal(node: Node, graph: GraphView) -> Proposal:
         denominator = reciprocal_of(graph, name)
         if denominator and graph.is_private(name) and numerator != name:
             known(graph.producer(denominator, "Sqrt"))
+            # ONNX Runtime would fuse a normalization over all axes, and then fail to load it.
+            require(graph.fact(denominator).size != 1)
             return Replace(node, by=op.Div(numerator, denominator))
     return None
 

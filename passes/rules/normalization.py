@@ -14,9 +14,11 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, op
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.affine import affine_of
 from graphwright.passes.rules.arithmetic import reciprocal_of
 from graphwright.passes.rules.expressions import plus_number, squared
 from graphwright.passes.rules.matching import (
+    LARGE_CONSTANT,
     can_fuse,
     either_way,
     fixed_size,
@@ -27,6 +29,7 @@ from graphwright.passes.rules.matching import (
 
 _MEANS = ("ReduceMean", "GlobalAveragePool")
 _STANDARDIZING = ("InstanceNormalization", "LayerNormalization", "Div", "Mul")
+_OFFSET_DISTANCE = 3
 _MAX_ONES = 1 << 16
 _SMALLEST_GROUP = 4
 
@@ -81,7 +84,22 @@ def _uncentred(graph: GraphView, name: str, axes: tuple[int, ...]) -> str | None
     if difference is None or not graph.producer(difference.inputs[1], *_MEANS):
         return None
     mean, mean_axes = _mean_of(graph, difference.inputs[1])
-    return mean.inputs[0] if (mean.inputs[0], mean_axes) == (difference.inputs[0], axes) else None
+    if (mean.inputs[0], mean_axes) != (difference.inputs[0], axes):
+        return None
+    _require_no_large_offset(graph, mean.inputs[0])
+    return mean.inputs[0]
+
+
+def _require_no_large_offset(graph: GraphView, name: str) -> None:
+    """A kernel's running variance can round to 0 where values differ only in their last bits."""
+    whole = affine_of(graph, graph.producer(name))
+    for _ in range(_OFFSET_DISTANCE):
+        if whole is None:
+            return
+        if np.abs(whole.shift).max() >= LARGE_CONSTANT:
+            raise Decline("its input has a large offset, beside which the operator loses digits")
+        earlier = affine_of(graph, graph.producer(whole.source))
+        whole = earlier.then(whole) if earlier and 1 in (earlier.size, whole.size) else None
 
 
 def _trailing_shape(graph: GraphView, x: str, axes: tuple[int, ...]) -> Shape:

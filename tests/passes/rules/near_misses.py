@@ -160,6 +160,7 @@ _LAYOUT = {
 
 _FUSION = {
     "fuse-layer-norm": """
+        (x, -> (far, | then far = Add(x, offset) | with float offset = {1.7e6}
         two = {2} -> two = {4}
         last = {-1} -> last = {0}
         ReduceMean(square, last) -> ReduceMean(square)
@@ -353,6 +354,7 @@ _ARITHMETIC = {
         export t""",
     "multiply-by-reciprocal": """
         Sqrt -> Abs
+        float[4] v -> float[1] v
         Reciprocal(b) -> Div(two, b) | with float two = {2}
         Reciprocal(b) -> Div(one, b) | with float[1,1] one = {1}
         export t""",
