@@ -82,7 +82,9 @@ def _with_factors(proto, floats):
 
     for node in nodes:
         result, before, after = node.output[0], [], []
-        if node.op_type in _ROUNDING and result in floats and result not in undisturbed:
+        # The runtime's Attention rounds in another order from one opset to the next.
+        is_kept = result in undisturbed and node.op_type != "Attention"
+        if node.op_type in _ROUNDING and result in floats and not is_kept:
             if node.op_type in _SUMMING:
                 operand, node.input[0] = node.input[0], f"{result}_operand"
                 before = [product(operand, node.input[0], floats[operand])]

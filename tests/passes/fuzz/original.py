@@ -103,7 +103,7 @@ class Original:
                 problem = self._refusal(error, feed, may_refuse_empty=may_refuse_empty)
             else:
                 problem = self._difference(feed, want, got, rounds=rounds)
-            if problem and not self._is_undefined(feed):
+            if problem and not self._is_undefined(feed, rounds=rounds):
                 return f"{problem} on {feed.kind} {feed.shapes}"
         return None
 
@@ -141,8 +141,8 @@ class Original:
             return "float32" if dtypes.FLOAT in types else "float64"
         return None
 
-    def _is_undefined(self, feed):
-        reason = undefined_by(self._plain_witness.model, self._tensors(feed))
+    def _is_undefined(self, feed, *, rounds=False):
+        reason = undefined_by(self._plain_witness.model, self._tensors(feed), rounds=rounds)
         if reason:
             self.counts[f"left out, as they have no one right result: {reason}"] += 1
         return bool(reason)

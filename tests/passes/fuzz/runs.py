@@ -6,6 +6,9 @@ import onnxruntime
 
 _TOLERANCE = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
 _NOISE_MARGIN = 2
+_ALL_DIGITS_LOST = 0.25
+_WIDE_MARGIN = 100
+"""Where rounding alone moves the original by that share of its size, its value says little."""
 
 
 def session_for(proto, *, reuse_memory=True, pack_weights=True):
@@ -64,7 +67,10 @@ def difference(want, got, *, least_precise=None, noise=None, peak=0):
         allowed = (tolerance or 0) * (
             sizes + np.clip(sizes.max(), np.clip(peak / 100, 1e-2, 1), 1e2)
         )
-        wrong = distance(want, got) > allowed + (0 if noise is None else _NOISE_MARGIN * noise)
+        if noise is not None:
+            has_no_digit = noise > _ALL_DIGITS_LOST * sizes.max()
+            allowed += _NOISE_MARGIN * noise * np.where(has_no_digit, _WIDE_MARGIN, 1)
+        wrong = distance(want, got) > allowed
     else:
         wrong = np.asarray(want != got)
         if noise is not None:

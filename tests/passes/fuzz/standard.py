@@ -10,8 +10,12 @@ from graphwright.core.operators import BROADCASTING
 _GROWING = {"Add", "Conv", "Div", "Exp", "Gemm", "MatMul", "Mul", "Pow", "ReduceSum", "Sub"}
 
 
-def undefined_by(model, arrays):
-    """What makes the run with these tensors undefined, or None."""
+def undefined_by(model, arrays, *, rounds):
+    """What makes the run with these tensors undefined, or None.
+
+    Whether a tensor overflows depends on the order of operations, which `rounds` lets change.
+    In float16 it also depends on the runtime, which may compute in float32.
+    """
     known = {name: tensor.numpy() for name, tensor in model.constants.items()} | arrays
     for node in model.graph.nodes:
         names = [name for name in node.inputs if name]
@@ -19,15 +23,15 @@ def undefined_by(model, arrays):
             inputs = [known[name] for name in names]
             if node.op == "SequenceConstruct":
                 known[node.output] = inputs
-            elif node.op in _GROWING and _overflows_half(node, inputs, known.get(node.output)):
-                return "an overflow of float16, which the runtime may compute in float32"
+            elif node.op in _GROWING and _overflows(node, inputs, known.get(node.output), rounds):
+                return "an overflow in the original"
             elif reason := _breach(node, inputs):
                 return reason
     return None
 
 
-def _overflows_half(node, inputs, result):
-    if result is None or result.dtype != np.float16:
+def _overflows(node, inputs, result, rounds):
+    if result is None or not (rounds or result.dtype == np.float16):
         return False
     is_usable = [np.isfinite(array) for array in inputs]
     if node.op == "Div":

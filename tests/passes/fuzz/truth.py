@@ -28,11 +28,14 @@ class Witness:
         )
         # The runtime shares buffers by shapes that ONNX infers, and some of those are wrong.
         self._session, self.model = session_for(opened, reuse_memory=False), model
+        stored = {tensor.name: tensor for tensor in proto.graph.initializer}
+        overridable = (port.name for port in model.graph.inputs if port.name in stored)
+        self._defaults = {name: onnx.numpy_helper.to_array(stored[name]) for name in overridable}
         self.types = {fact.dtype for fact in facts.values()}
 
     def tensors(self, feed):
         results = self._session.run(self._names, feed) if self._names else []
-        return {**feed, **dict(zip(self._names, results, strict=True))}
+        return {**self._defaults, **feed, **dict(zip(self._names, results, strict=True))}
 
     def falsehood(self, arrays):
         """The first thing that was inferred and is not so in this run."""
