@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from graphwright.analysis.cost import Costs
 from graphwright.analysis.describe import describe_flops, describe_port
 from graphwright.analysis.repeats.blocks import Repeats
+from graphwright.analysis.repeats.check import check_repeats
+from graphwright.analysis.repeats.find import find_repeats
+from graphwright.analysis.sized import SizedModel
+from graphwright.analysis.violations import require_none
 from graphwright.core.io.save import file_bytes
-from graphwright.core.model import Address, Model, NodeId
+from graphwright.core.model import Address, NodeId
 from graphwright.runtime.inputs.sizes import Sizes
 
 
@@ -68,7 +71,9 @@ class Info:
         }
 
 
-def summarize(model: Model, sizes: Sizes, costs: Costs, repeats: Repeats) -> Info:
+def summarize(sized: SizedModel) -> Info:
+    model, costs, repeats = sized.model, sized.costs, find_repeats(sized.model)
+    require_none(check_repeats(model, repeats), "the repeated blocks")
     required = {port.name for port in model.required_inputs}
     inputs = [(port.name, describe_port(port)) for port in model.graph.inputs if not model.is_plain]
     ops = (node.op for node in model.nodes.values() if model.is_plain or node.op != "Constant")
@@ -86,7 +91,7 @@ def summarize(model: Model, sizes: Sizes, costs: Costs, repeats: Repeats) -> Inf
         file_bytes=file_bytes(model),
         opsets={domain or "ai.onnx": version for domain, version in model.opsets.items()},
         ir_version=model.ir_version,
-        sizes=sizes,
+        sizes=sized.sizes,
         notes=costs.notes,
         repeats=repeats,
         addresses={n: model.address(n) for b in repeats.blocks for c in b.copies for n in c},

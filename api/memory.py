@@ -1,129 +1,25 @@
 """`graphwright.memory`."""
 
-import json
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Collection
 from pathlib import Path
 
-from graphwright.analysis.memory.check import check_plan
 from graphwright.analysis.memory.effort import Effort
-from graphwright.analysis.memory.files import PlanEntry, plan_csv, plan_header
-from graphwright.analysis.memory.plan import MemoryPlan, Slot, describe_gap
-from graphwright.analysis.memory.planner import DEFAULT_WORK, plan_memory
-from graphwright.analysis.streams.assign import intermediates, require_within_limits
-from graphwright.analysis.streams.schedule import Schedule
-from graphwright.analysis.streams.scheduling import Workload
-from graphwright.analysis.violations import require_none
-from graphwright.api.stream_reading import ScheduleSource, read_schedule
+from graphwright.analysis.memory.planner import DEFAULT_WORK
+from graphwright.analysis.memory.result import MemoryResult, checked_plan, require_exportable
+from graphwright.analysis.sized import SizedModel
+from graphwright.analysis.streams.assign import require_within_limits
+from graphwright.analysis.streams.file import ScheduleSource, read_schedule
+from graphwright.analysis.streams.scheduling import Scheduler
 from graphwright.core.collector import collection_paused
-from graphwright.core.errors import InputError, unknown_name
+from graphwright.core.errors import InputError
 from graphwright.core.io.load import Source, load
 from graphwright.core.io.staging import write_file
-from graphwright.core.model import Address, Model, NodeId
-from graphwright.core.progress import report_progress
-from graphwright.core.steps import Recorder, Step
-from graphwright.runtime.inputs.sizes import Sizes
+from graphwright.core.steps import Recorder
+from graphwright.runtime.inputs.sizes import Dims, Shapes
 from graphwright.runtime.inputs.supplied import Inputs
 
-DEFAULT_ALIGNMENT = 64
-"""A cache line. A plain graph's sizes are left as they are."""
-EXPORT_SUFFIXES = (".json", ".csv", ".h")
 _LARGEST_ALIGNMENT = 1 << 30
-_FILE_FORMAT = 1
-
-
-@dataclass(frozen=True)
-class MemoryResult:
-    """The plan holds for these sizes, under every interleaving that the streams allow."""
-
-    name: str
-    plan: MemoryPlan
-    tensors: Mapping[str, PlanEntry] = field(repr=False)
-    """Of the main graph."""
-    body_tensors: Mapping[str, PlanEntry] = field(repr=False)
-    """Each lies within the workspace of the node that holds its body."""
-    sizes: Sizes
-    caveats: tuple[str, ...]
-    """Where the plan lacks a tensor, or has only a bound on its size, in sentences."""
-    steps: Sequence[Step] = field(repr=False)
-    addresses: Mapping[NodeId, Address] = field(repr=False)
-
-    @property
-    def arena_bytes(self) -> int:
-        return self.plan.arena
-
-    @property
-    def lower_bound_bytes(self) -> int:
-        return self.plan.lower_bound
-
-    @property
-    def baseline_bytes(self) -> int:
-        """The best of SOMAS's heuristics."""
-        return min(self.plan.baseline.values())
-
-    @property
-    def is_optimal(self) -> bool:
-        """Whether it holds every tensor, and these streams and aliases allow no smaller arena."""
-        return not self.caveats and self.arena_bytes == self.lower_bound_bytes
-
-    @property
-    def verdict(self) -> str:
-        """As "optimal", or "2.10% above the bound"."""
-        if self.unplanned:
-            return "incomplete"
-        if self.caveats and self.arena_bytes == self.lower_bound_bytes:
-            return "at the bound for what it holds"
-        return describe_gap(self.arena_bytes, self.lower_bound_bytes)
-
-    @property
-    def streams(self) -> list[list[Address]]:
-        return [[self.addresses[node] for node in stream] for stream in self.plan.schedule.streams]
-
-    @cached_property
-    def unplanned(self) -> Mapping[str, str]:
-        return _unplanned(self.plan)
-
-    def to_json(self) -> dict[str, object]:
-        plan, at = self.plan, self.addresses
-        workspaces = {at[node]: plan.slots[name] for node, name in plan.workspaces.items()}
-        return {
-            "streams": self.streams,
-            "syncs": [[at[node] for node in sync] for sync in plan.schedule.syncs],
-            "arena_bytes": self.arena_bytes,
-            "lower_bound_bytes": self.lower_bound_bytes,
-            "upper_bound_bytes": plan.upper_bound,
-            "baseline_bytes": self.baseline_bytes,
-            "optimal": self.is_optimal,
-            "method": plan.method,
-            "alignment": plan.alignment,
-            "tensors": {name: entry.to_json() for name, entry in self.tensors.items()},
-            "workspaces": [
-                {"node": node, "offset": slot.offset, "size": slot.size}
-                for node, slot in workspaces.items()
-            ],
-            "body_tensors": {name: entry.to_json() for name, entry in self.body_tensors.items()},
-            "weight_views": {
-                name: weight
-                for _, each in plan.nested_plans()
-                for name, weight in each.weight_views.items()
-            },
-            "unplanned": dict(self.unplanned),
-            "caveats": list(self.caveats),
-            "sizes": self.sizes.to_json(),
-        }
-
-    def export(self, suffix: str) -> str:
-        """The plan as the text of a ".json", ".csv" or ".h" file."""
-        _require_exportable(suffix)
-        if suffix.lower() == ".json":
-            return json.dumps({"format": _FILE_FORMAT, **self.to_json()}, indent=1) + "\n"
-        entries = {**self.tensors, **self.body_tensors}
-        if suffix.lower() == ".csv":
-            return plan_csv(entries, self.unplanned)
-        sizes = [f"Sizes: {self.sizes.describe()}."] if self.sizes.symbols else []
-        return plan_header(self.name, self.plan, entries, self.addresses, [*sizes, *self.caveats])
 
 
 def memory(
@@ -137,8 +33,8 @@ def memory(
     lifelong: Collection[str] = (),
     measured: bool = False,
     seconds: float | None = None,
-    dims: Mapping[str, int] | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Dims = None,
+    shapes: Shapes = None,
     inputs: Inputs = (),
     record_steps: bool = False,
 ) -> MemoryResult:
@@ -156,7 +52,7 @@ def memory(
             "--schedule gives the streams, so it cannot go with --streams or --measured"
         )
     if output is not None:
-        _require_exportable(Path(output).suffix)
+        require_exportable(Path(output).suffix)
         if measured and streams != 1 and Path(output).suffix.lower() == ".csv":
             raise InputError(
                 "measured streams differ from run to run, and a .csv file does not hold them; "
@@ -171,108 +67,20 @@ def memory(
         raise InputError(f"the alignment must be from 1 to 2^30 bytes, not {alignment!r}")
     opened = load(model)
     require_within_limits(opened, streams)
-    work = Workload(opened, dims, shapes, inputs, measured)
+    sized = SizedModel(opened, dims, shapes, inputs)
     lifelong = [lifelong] if isinstance(lifelong, str) else lifelong
     steps: Recorder = [] if record_steps else None
     with collection_paused():
-        _require_intermediates(opened, lifelong)
-        chosen = (
-            work.schedule(streams)
-            if schedule is None
-            else read_schedule(opened, work.dag, schedule)
-        )
-        plan = checked_plan(work, chosen, alias, alignment, lifelong, effort=effort, steps=steps)
-        scratch = set(plan.workspaces.values())
-        main = _entries(work, plan, (item for item in plan.slots.items() if item[0] not in scratch))
-        inner = _entries(work, plan, plan.body_slots())
-        result = MemoryResult(
-            opened.name,
-            plan,
-            main,
-            inner,
-            work.sizes,
-            _caveats(work, plan, main | inner),
-            tuple(steps or ()),
-            {node: opened.address(node) for node in plan.schedule.order},
-        )
+        if schedule is None:
+            chosen = Scheduler(sized, measured).schedule(streams)
+        else:
+            chosen = read_schedule(opened, sized.dag, schedule)
+        plan = checked_plan(sized, chosen, alias, alignment, lifelong, effort=effort, steps=steps)
+        result = MemoryResult.of(sized, plan, steps or ())
     if output is not None:
         write_file(output, result.export(Path(output).suffix))
     return result
 
 
-def checked_plan(
-    work: Workload,
-    schedule: Schedule,
-    alias: bool = True,
-    alignment: int | None = None,
-    lifelong: Collection[str] = (),
-    *,
-    effort: Effort | None = None,
-    steps: Recorder = None,
-) -> MemoryPlan:
-    plan = plan_memory(
-        work.model,
-        schedule,
-        work.worst_tensors,
-        alignment=alignment or (1 if work.model.is_plain else DEFAULT_ALIGNMENT),
-        alias=alias,
-        lifelong=lifelong,
-        effort=effort,
-        steps=steps,
-    )
-    report_progress("Checking the plan")
-    require_none(check_plan(work.model, work.worst_tensors, plan), "the memory plan")
-    return plan
-
-
 def _resolved(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser().resolve()
-
-
-def _require_exportable(suffix: str) -> None:
-    if suffix.lower() not in EXPORT_SUFFIXES:
-        raise InputError(f"a plan is written as .json, .csv or .h, and not as {suffix!r}")
-
-
-def _require_intermediates(model: Model, names: Iterable[str]) -> None:
-    made = intermediates(model)
-    for name in names:
-        if name not in made:
-            raise unknown_name("intermediate tensor", name, made)
-
-
-def _entries(
-    work: Workload, plan: MemoryPlan, slots: Iterable[tuple[str, Slot]]
-) -> dict[str, PlanEntry]:
-    return {
-        name: PlanEntry(
-            slot.offset,
-            slot.size,
-            work.worst_tensors[name].bytes or 0,
-            work.worst_tensors[name].origin,
-            lifelong=name in plan.lifelong,
-            alias=slot.alias,
-        )
-        for name, slot in slots
-    }
-
-
-def _unplanned(plan: MemoryPlan) -> dict[str, str]:
-    return {name: why for _, each in plan.nested_plans() for name, why in each.unplanned.items()}
-
-
-def _caveats(work: Workload, plan: MemoryPlan, entries: Mapping[str, PlanEntry]) -> tuple[str, ...]:
-    model, found = work.model, []
-    if unplanned := _unplanned(plan):
-        name, why = next(iter(unplanned.items()))
-        found.append(
-            f"Not in the arena: {len(unplanned):,} of the tensors, such as {name!r} ({why})."
-        )
-    if bounded := [name for name, entry in entries.items() if entry.origin == "bounded"]:
-        found.append(
-            f"The data decides {len(bounded):,} of the sizes, such as that of {bounded[0]!r}. "
-            "Each has room for the most that it can be."
-        )
-    if any(map(model.function_called_by, model.nodes.values())):
-        found.append("Tensors inside local functions are not in the arena.")
-    return tuple(found)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TypeVar
 
 from graphwright.analysis.cost import Costs
-from graphwright.analysis.survey import survey
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.io.load import Source, load
 from graphwright.core.model import Address, NodeId
 from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes
@@ -101,7 +101,7 @@ def profile(
     opened = load(model)
     if measure:
         opened.require_onnx("time")
-    found = survey(opened, dims, shapes, inputs)
+    found = SizedModel(opened, dims, shapes, inputs, run="if quick")
     times = None
     if measure:
         try:

@@ -15,6 +15,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import graphwright
+from graphwright.analysis.sized import SizedModel
 from graphwright.benchmarks.recompute_oracle import (
     fewest_added_flops,
     random_problem,
@@ -116,7 +117,7 @@ def against_megengine(name: str, study: Study) -> None:
 def measured_step(name: str, model: Model, **sizes: object) -> None:
     step = graphwright.training_step(model, **sizes)
     started = time.process_time()
-    study = study_model(step.model, SearchOptions())
+    study = study_model(SizedModel(step.model), SearchOptions())
     result = plan_for_tensors(study)
     seconds = time.process_time() - started
     reordered = study.planner.frontier[-1]

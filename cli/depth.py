@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
+from graphwright.analysis.depth_result import DepthResult
 from graphwright.analysis.describe import describe_nodes
-from graphwright.api.depth import DepthResult, depth
+from graphwright.api.depth import depth
 from graphwright.cli.options import json_option, size_options
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.core.io.load import load

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from graphwright.api.memory import MemoryResult, memory
+from graphwright.analysis.memory.result import MemoryResult
+from graphwright.api.memory import memory
 from graphwright.cli.options import json_option, size_options
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.cli.planning import measured_option, print_arena, seconds_option, streams_option

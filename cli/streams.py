@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from graphwright.analysis.streams.ancestry import name_streams
-from graphwright.api.streams import StreamsResult, streams
+from graphwright.analysis.streams.result import StreamsResult
+from graphwright.api.streams import streams
 from graphwright.cli.options import flags_of, json_option, size_options
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.cli.planning import measured_option, streams_option

@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.analysis.streams.ancestry import find_ancestry, name_streams
 from graphwright.analysis.streams.check import check_ancestors
 from graphwright.analysis.streams.schedule import Schedule
-from graphwright.analysis.streams.scheduling import Workload
+from graphwright.analysis.streams.scheduling import Scheduler
 from graphwright.core.dag import Dag
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
@@ -24,7 +25,7 @@ _HEADERS = ("Stream", "Ancestors, level by level")
 
 def _on_streams(model: Model) -> tuple[Schedule, Frame]:
     """As many streams as the graph can use."""
-    schedule = Workload(model, None, None, ()).schedule(None)
+    schedule = Scheduler(SizedModel(model)).schedule(None)
     notes = {node: str(stream) for node, stream in schedule.stream_of.items()}
     overlay = replace(streams_overlay(schedule), notes=notes)
     return schedule, Frame(model, overlay=overlay)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from graphwright.analysis.depth import Depths, check_depths, measure_depths
+from graphwright.analysis.depth_result import depth_steps
 from graphwright.analysis.violations import Violation
-from graphwright.api.depth import depth_steps
 from graphwright.core.dag import Dag
 from graphwright.core.io.load import load
 from graphwright.core.model import Model, NodeId

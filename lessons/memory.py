@@ -10,7 +10,8 @@ from plotly import graph_objects as go
 
 from graphwright.analysis.memory.check import check_sharing
 from graphwright.analysis.memory.plan import MemoryPlan, Slot, describe_gap
-from graphwright.api.memory import MemoryResult, memory
+from graphwright.analysis.memory.result import MemoryResult
+from graphwright.api.memory import memory
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.units import counted, format_bytes

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
@@ -27,7 +28,7 @@ _HEADERS = ("Split after", "Peak", "Copies")
 
 
 def _study(model: Model) -> Study:
-    study = study_model(model, SearchOptions(generations=_GENERATIONS))
+    study = study_model(SizedModel(model), SearchOptions(generations=_GENERATIONS))
     if len(study.problem.tasks) < 2:
         raise InputError("this graph has too few nodes to recompute any")
     return study

@@ -6,8 +6,9 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from graphwright.analysis.cost import total
+from graphwright.analysis.depth_result import DepthResult, depth_steps
 from graphwright.analysis.describe import describe_nodes
-from graphwright.api.depth import DepthResult, depth, depth_steps
+from graphwright.api.depth import depth
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
 from graphwright.core.units import counted, format_bytes, format_count

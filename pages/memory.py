@@ -6,8 +6,10 @@ from typing import Any
 
 import streamlit as st
 
+from graphwright.analysis.memory.result import DEFAULT_ALIGNMENT, MemoryResult
 from graphwright.analysis.streams.assign import intermediates
-from graphwright.api.memory import DEFAULT_ALIGNMENT, MemoryResult, memory
+from graphwright.analysis.streams.file import SUFFIX
+from graphwright.api.memory import memory
 from graphwright.core.units import format_bytes
 from graphwright.pages.memory_parts.panels import PANELS, Shown, remember_click
 from graphwright.pages.shared.advice import Advice
@@ -24,7 +26,6 @@ from graphwright.pages.shared.scheduling import (
 )
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.text import escape
-from graphwright.passes.stream_file import SUFFIX
 from graphwright.views.streams import stream_colors
 from graphwright.workspace.workspace import Workspace
 

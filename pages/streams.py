@@ -5,8 +5,11 @@ from typing import Any, cast
 
 import streamlit as st
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.analysis.streams.ancestry import Levels, find_ancestry, name_streams
-from graphwright.api.streams import StreamsResult, sweep_streams
+from graphwright.analysis.streams.file import SUFFIX
+from graphwright.analysis.streams.result import StreamsResult, sweep_streams
+from graphwright.analysis.streams.scheduling import Scheduler
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
 from graphwright.core.steps import Step
@@ -30,7 +33,7 @@ from graphwright.pages.shared.scheduling import (
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.text import escape
-from graphwright.passes.stream_file import SUFFIX, make_stream_file
+from graphwright.passes.stream_file import write_stream_file
 from graphwright.views.amounts import format_time
 from graphwright.views.ancestry import MOST_IN_GRAPH, ancestry_graph, ancestry_matrix
 from graphwright.views.streams import MOST_ROWS, streams_overlay, sweep_chart, timeline_chart
@@ -229,10 +232,8 @@ def _sweep(space: Workspace, found: StreamsResult) -> _Shown:
     points = run_job(
         "Planning for each number of streams",
         sweep_streams,
-        model,
+        Scheduler(SizedModel(model, **space.sizes), measured),
         heavy=measured or is_large(model),
-        measured=measured,
-        **space.sizes,
     )
     if points:
         figure = sweep_chart(
@@ -255,11 +256,10 @@ def _export(space: Workspace, found: StreamsResult) -> _Shown:
     stem = export_stem(space)
     made = run_job(
         "Running the model on these streams",
-        make_stream_file,
-        model,
+        write_stream_file,
+        SizedModel(model, **space.sizes),
         found.schedule,
         heavy=is_large(model),
-        **space.sizes,
     )
     if made:
         (st.success if made.verification.equal else st.warning)(

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+from graphwright.analysis.sized import RunPolicy, SizedModel
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.history import History
 from graphwright.core.io.save import ExternalData
@@ -129,6 +130,9 @@ class SizeOptions(Options):
     def sizes(self) -> dict[str, Any]:
         """The three as keywords."""
         return {"dims": self.dims, "shapes": self.shapes, "inputs": self.inputs}
+
+    def sized(self, model: Model, run: RunPolicy = "if needed") -> SizedModel:
+        return SizedModel(model, self.dims, self.shapes, self.inputs, run=run)
 
 
 @dataclass(frozen=True, kw_only=True)

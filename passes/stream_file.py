@@ -8,16 +8,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.analysis.streams.assign import stored_weights
+from graphwright.analysis.streams.file import FORMAT, OUR_KEY, SUFFIX, StreamFile, node_names
 from graphwright.analysis.streams.schedule import Schedule
-from graphwright.analysis.streams.scheduling import Workload
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import TEXT_SUFFIX
 from graphwright.core.io.save import ExternalData
 from graphwright.core.io.staging import only_writer, staged
 from graphwright.core.model import Model
-from graphwright.core.names import Namer
 from graphwright.passes.contract import Pass, Result
 from graphwright.passes.driver import drafted_pass
 from graphwright.passes.options import option
@@ -25,50 +25,21 @@ from graphwright.runtime.compare.reference import Reference
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.host import read_runtime_json
 from graphwright.runtime.inputs.seeds import seeded
-from graphwright.runtime.inputs.sizes import Dims, given_sizes
-from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.runtime.inputs.sizes import given_sizes
 from graphwright.runtime.inputs.trials import find_runs, supplied_trials
 from graphwright.runtime.session import RunError, Session
 
-SUFFIX = ".streams.json"
-OUR_KEY = "graphwright"
-"""Under it lie the streams of the model's own nodes. ONNX Runtime passes over it."""
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class StreamFile:
-    model: Model
-    """The same model, in which every node of the main graph has a name of its own."""
-    text: str
-    verification: Verification
-    """Of that model, run on those streams."""
-    path: Path | None = None
-
-    def to_json(self) -> dict[str, object]:
-        return {
-            "partition_file": str(self.path),
-            "verified": self.verification.equal,
-            "verification": self.verification.to_json(),
-        }
-
-
-def make_stream_file(
-    model: Model, schedule: Schedule, *, dims: Dims = None, inputs: Inputs = ()
-) -> StreamFile:
-    """Verified, and not yet written anywhere."""
-    return write_stream_file(Workload(model, dims, None, inputs), schedule, None)
-
 
 def write_stream_file(
-    work: Workload,
+    sized: SizedModel,
     schedule: Schedule,
-    output: str | os.PathLike[str] | None,
+    output: str | os.PathLike[str] | None = None,
     verify: bool = True,
     require_verified: bool = False,
     external_data: ExternalData = "auto",
 ) -> StreamFile:
-    work.model.require_onnx("write a partition file for")
+    """The partition file and its model, verified. Without an `output`, nothing is written."""
+    sized.model.require_onnx("write a partition file for")
     if output is not None and Path(output).suffix.lower() in (TEXT_SUFFIX, ".json"):
         raise InputError(
             f"the output is a model for ONNX Runtime: name it NAME.onnx, and NAME{SUFFIX} "
@@ -76,7 +47,7 @@ def write_stream_file(
         )
     if output is not None and Path(output).expanduser().is_dir():
         raise InputError(f"cannot write {Path(output)}: it is a folder")
-    named = with_node_names(work.model).model
+    named = _with_node_names(sized.model).model
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         text = _partition(named, schedule, Path(folder, "own.json"))
         path = None if output is None else Path(output).expanduser().with_suffix(SUFFIX)
@@ -84,13 +55,13 @@ def write_stream_file(
         with ExitStack() as locks, staged(kept) as draft:
             draft.write_text(text, encoding="utf-8")
             step = _NameNodes(
-                compare=lambda written: _compare(work, written, draft),
+                compare=lambda written: _compare(sized, written, draft),
                 verify=verify,
                 require_verified=require_verified,
                 external_data=external_data,
             )
             step.validate()
-            with drafted_pass(step, work.model, output) as result:
+            with drafted_pass(step, sized.model, output) as result:
                 # No other writer may come between the model's rename and this file's.
                 locks.enter_context(only_writer(kept.parent))
     return StreamFile(result.model, text, result.verification, path)
@@ -103,20 +74,16 @@ class _NameNodes(Pass[Result]):
     compare: Callable[[Model], Verification] = option(None, "Runs the model on its streams.")
 
     def run(self, model: Model) -> Result:
-        return with_node_names(model)
+        return _with_node_names(model)
 
     def check(self, result: Result, written: Model) -> Result:
         return replace(result, verification=self.compare(written))
 
 
-def with_node_names(model: Model) -> Result:
-    """The first node of each name keeps it."""
+def _with_node_names(model: Model) -> Result:
     editor = Editor(model)
-    namer, seen = Namer(node.name for node in model.nodes.values()), {""}
-    for index, node in enumerate(model.graph.nodes):
-        name = namer.fresh(f"{node.op_type}_{index}") if node.name in seen else node.name
-        seen.add(name)
-        editor.put(replace(node, name=name))
+    for node, name in node_names(model).items():
+        editor.put(replace(model.nodes[node], name=name))
     editor.commit("name-nodes", "Each node gets a name of its own.")
     return Result(model=editor.model(), history=editor.history())
 
@@ -152,18 +119,18 @@ def _names_at_run_time(model: Model, scratch: Path) -> list[str]:
     return [name for stream in own.get("streams", ()) for name in stream]
 
 
-def _compare(work: Workload, candidate: Model, stream_file: Path) -> Verification:
+def _compare(sized: SizedModel, candidate: Model, stream_file: Path) -> Verification:
     """The original runs in sequence, and the candidate on its streams."""
-    given = given_sizes(work.model, work.dims, work.shapes)
-    supplied = supplied_trials(work.model, given, work.inputs)
-    baseline, streamed = seeded(work.model), seeded(candidate)
+    given = given_sizes(sized.model, sized.dims, sized.shapes)
+    supplied = supplied_trials(sized.model, given, sized.inputs)
+    baseline, streamed = seeded(sized.model), seeded(candidate)
 
     def start(model: Model) -> Session:
         return Session(model, stream_file=stream_file if model is streamed else None)
 
     try:
         with start(baseline) as session:
-            runs = find_runs(session, work.model, given, supplied).accepted
+            runs = find_runs(session, sized.model, given, supplied).accepted
         found = Reference(baseline, runs, start, exact=False).judge(streamed)
     except RunError as error:
         return Verification("not verified", f"the original cannot be run: {error}")

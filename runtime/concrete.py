@@ -81,17 +81,6 @@ def concrete_shapes(
     return tensors
 
 
-def size_notes(tensors: Mapping[str, ConcreteTensor]) -> tuple[str, ...]:
-    """What must be said beside any figure that adds these sizes up."""
-    sampled = [name for name, t in tensors.items() if t.varies and t.origin == "measured"]
-    if not sampled:
-        return ()
-    return (
-        f"the data decides {len(sampled):,} of the sizes, such as that of {sampled[0]!r}, "
-        "so the figures are those of one run",
-    )
-
-
 def _known(
     dtype: int, shape: Sequence[int], origin: Literal["inferred", "measured"]
 ) -> ConcreteTensor:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from graphwright.analysis.diff import find_difference
-from graphwright.analysis.repeats.find import find_repeats
+from graphwright.analysis.sized import SizedModel
 from graphwright.analysis.summary import Info, summarize
-from graphwright.analysis.survey import survey
 from graphwright.core.errors import GraphwrightError
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
@@ -79,13 +78,8 @@ def summarize_both(
     before: Model, after: Model, *, dims: Dims = None, shapes: Shapes = None, inputs: Inputs = ()
 ) -> tuple[Info, Info]:
     """At the same sizes, as far as the second has kept the axes and inputs of the first."""
-    first = _info(before, dims, shapes, inputs)
+    first = summarize(SizedModel(before, dims, shapes, inputs, run="if quick"))
     if not interface_changes(before, after, first.sizes):
-        return first, _info(after, None, first.sizes.shapes, inputs)
-    known = first.sizes.symbols
-    return first, _info(after, {n: known[n] for n in symbol_names(after) if n in known}, None, ())
-
-
-def _info(model: Model, dims: Dims, shapes: Shapes, inputs: Inputs) -> Info:
-    found = survey(model, dims, shapes, inputs)
-    return summarize(model, found.sizes, found.costs, find_repeats(model))
+        return first, summarize(SizedModel(after, None, first.sizes.shapes, inputs, run="if quick"))
+    kept = {n: size for n, size in first.sizes.symbols.items() if n in symbol_names(after)}
+    return first, summarize(SizedModel(after, kept, run="if quick"))

@@ -11,7 +11,7 @@ import streamlit as st
 
 from graphwright.analysis.memory.explain import explain_sharing
 from graphwright.analysis.memory.plan import MemoryPlan
-from graphwright.api.memory import MemoryResult
+from graphwright.analysis.memory.result import MemoryResult
 from graphwright.core.model import NodeId
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.shared.canvas import SELECTED_TENSOR, Selection

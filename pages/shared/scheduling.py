@@ -5,7 +5,8 @@ from typing import Any
 
 import streamlit as st
 
-from graphwright.api.streams import StreamsResult, streams
+from graphwright.analysis.streams.result import StreamsResult
+from graphwright.api.streams import streams
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.workspace.memo import call_key

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 from graphwright.analysis.describe import describe_port
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.model import Model, Port
@@ -15,9 +15,7 @@ from graphwright.passes.contract import Pass, Result, Verdict
 from graphwright.passes.extract.cutting import cut_out
 from graphwright.passes.options import option
 from graphwright.runtime.compare.parts import compare_part
-from graphwright.runtime.concrete import concrete_shapes
-from graphwright.runtime.inputs.sizes import Dims, Shapes, choose_sizes, given_sizes
-from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.runtime.inputs.sizes import given_sizes
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -66,27 +64,24 @@ class Extract(Pass[ExtractResult]):
         ends = ends or [port.name for port in model.graph.outputs if port.name not in starts]
         editor = Editor(model)
         why = f"Only the nodes that compute {one_line(', '.join(ends), 100)} stay."
-        editor.become(cut_out(model, starts, ends, _declarer(model, **self.sizes)), "cut-out", why)
+        editor.become(cut_out(model, starts, ends, _declarer(self.sized(model))), "cut-out", why)
         return ExtractResult(model=editor.model(), history=editor.history())
 
     def check(self, result: ExtractResult, written: Model) -> ExtractResult:
         return replace(result, verification=compare_part(result.original, written, **self.sizes))
 
 
-def _declarer(model: Model, dims: Dims, shapes: Shapes, inputs: Inputs) -> Callable[[str], Port]:
+def _declarer(sized: SizedModel) -> Callable[[str], Port]:
     """An interface needs types and ranks. Where inference has none, a run may tell them."""
-    facts = infer_shapes(model)
-    measured = cache(
-        lambda: concrete_shapes(model, choose_sizes(model, dims, shapes, inputs), inputs)
-    )
+    facts = infer_shapes(sized.model)
 
     def declare(name: str) -> Port:
         fact = facts[name]
         if fact.dtype and fact.shape is not None:
             return Port.of(name, fact.dtype, tuple(map(_declared_size, fact.shape)))
-        if (port := model.graph.value_info.get(name)) and not port.dtype:
+        if (port := sized.model.graph.value_info.get(name)) and not port.dtype:
             return port  # A sequence, map or optional.
-        tensor = measured()[name]
+        tensor = sized.tensors[name]
         if not tensor.dtype or tensor.shape is None:
             why = tensor.why or "it is not a tensor"
             raise InputError(f"cannot cut at {name!r}, whose type or rank is not known: {why}")

@@ -22,7 +22,7 @@ from graphwright.analysis.partition.summary import (
     summarize_groups,
 )
 from graphwright.analysis.partition.support import find_support
-from graphwright.analysis.survey import survey
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.collector import collection_paused
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
@@ -43,9 +43,7 @@ from graphwright.passes.options import option
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.passes.partition.split_files import drafted_split
 from graphwright.passes.partition.wrap import wrap_groups
-from graphwright.runtime.concrete import ConcreteTensor, concrete_shapes, size_notes
-from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes, choose_sizes, given_sizes
-from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.runtime.inputs.sizes import given_sizes
 
 
 def operators_option(meaning: str) -> Any:
@@ -101,13 +99,12 @@ class Partition(Pass[PartitionResult]):
         target = self._device(operators)
         fusable = None if self.fusable is None else read_operators(self.fusable, operators)
         with collection_paused():
-            sizes, tensors = _measure(model, **self.sizes)
-            tensor_bytes = {name: tensor.bytes for name, tensor in tensors.items()}
+            sized = self.sized(model, "if quick")
+            tensor_bytes = sized.tensor_bytes
             report_progress("Partitioning")
             device = None
             if target:
-                given = given_sizes(model, self.dims, self.shapes)
-                layouts, device = _regions(model, target, sizes, given, tensors)
+                layouts, device = _regions(sized, target)
             else:
                 caps = self.max_size, self.max_inputs
                 problems = fusion_problems(model, fusable, self.forward_outputs, *caps)
@@ -116,11 +113,11 @@ class Partition(Pass[PartitionResult]):
             return PartitionResult(
                 model=model,
                 history=History(model, ()),
-                notes=size_notes(tensors),
+                notes=sized.notes,
                 layouts=layouts,
                 summaries=groups,
                 tensor_bytes=tensor_bytes,
-                sizes=sizes,
+                sizes=sized.sizes,
                 fusion=None if device else summarize_fusion(layouts, groups, tensor_bytes),
                 device=device,
             )
@@ -144,21 +141,11 @@ class Partition(Pass[PartitionResult]):
         return None if self.target is None else load_target(self.target, operators)
 
 
-def _measure(
-    model: Model, dims: Dims, shapes: Shapes, inputs: Inputs
-) -> tuple[Sizes, dict[str, ConcreteTensor]]:
-    """A survey also counts FLOPs, so it is called on only when a run may be needed."""
-    report_progress("Sizing the tensors")
-    sizes = choose_sizes(model, dims, shapes, inputs)
-    tensors = concrete_shapes(model, sizes, run=False)
-    if any(tensors[name].bytes is None for name in model.graph.defined_names()):
-        tensors = dict(survey(model, dims, shapes, inputs).tensors)
-    return sizes, tensors
-
-
 def _regions(
-    model: Model, target: Target, sizes: Sizes, given: Sizes, tensors: Mapping[str, ConcreteTensor]
+    sized: SizedModel, target: Target
 ) -> tuple[Mapping[GraphId, Partitioning], DeviceSummary]:
+    model, sizes, tensors = sized.model, sized.sizes, sized.tensors
+    given = given_sizes(model, sized.dims, sized.shapes)
     assumed = (
         as_assumed(model, given, tensors) if target.needs_shapes and not model.is_plain else model
     )

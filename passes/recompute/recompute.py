@@ -91,7 +91,7 @@ class Recompute(Pass[RecomputeResult]):
     def study(self, model: Model) -> Study:
         """The first half of `run`, which does not depend on the budget."""
         search = SearchOptions(self.threshold_tries, self.generations, self.pool_size, self.seed)
-        return study_model(model, search, keep=self.keep, endpoints=self.endpoints, **self.sizes)
+        return study_model(self.sized(model), search, self.keep, self.endpoints)
 
     def plan(self, study: Study, *, record: bool = False) -> RecomputeResult:
         """The second half. With `record`, the result has the steps of the search."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from graphwright.analysis.cost import measure_costs
+from graphwright.analysis.sized import SizedModel
 from graphwright.analysis.violations import require_none
 from graphwright.core import dtypes
 from graphwright.core.collector import collection_paused
@@ -29,8 +29,8 @@ from graphwright.passes.recompute.reading import read_problem, require_plannable
 from graphwright.passes.recompute.result import Measured, RecomputeResult, Strategy, Tradeoff
 from graphwright.passes.recompute.settings import PLANNED, RuntimeSettings, attach_settings
 from graphwright.passes.recompute.storage import VIEWS, TensorBytes, tensor_bytes
-from graphwright.runtime.concrete import ConcreteTensor, concrete_shapes, size_notes
-from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes, choose_sizes
+from graphwright.runtime.concrete import ConcreteTensor
+from graphwright.runtime.inputs.sizes import Dims, Sizes
 from graphwright.runtime.inputs.supplied import Feed, Inputs
 from graphwright.runtime.inputs.trials import sample_trials
 
@@ -56,6 +56,8 @@ class BudgetError(CheckError):
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """A model as a scheduling problem, with all that a result needs beside the schedule."""
+
     model: Model
     """What is planned: the original, with some operators written out."""
     history: History
@@ -81,25 +83,17 @@ class Study:
 
 
 def study_model(
-    original: Model,
+    original: SizedModel,
     options: SearchOptions,
-    *,
     keep: Sequence[str] = (),
     endpoints: Sequence[str] = (),
-    dims: Dims = None,
-    shapes: Shapes = None,
-    inputs: Inputs = (),
 ) -> Study:
-    require_plannable(original)
-    report_progress("Sizing the tensors")
-    sizes = choose_sizes(original, dims, shapes, inputs)
-    concrete = concrete_shapes(original, sizes, inputs)
-    editor = Editor(original)
-    write_out(editor, concrete)
-    model = editor.model()
-    if editor.steps:
-        concrete = concrete_shapes(model, sizes, inputs)
-    costs, tensors = measure_costs(model, sizes.shapes, concrete), tensor_bytes(model, concrete)
+    require_plannable(original.model)
+    editor = Editor(original.model)
+    write_out(editor, original.tensors)
+    sized = original.rewritten_as(editor.model()) if editor.steps else original
+    model, concrete, costs = sized.model, sized.tensors, sized.costs
+    tensors = tensor_bytes(model, concrete)
     problem = read_problem(model, tensors, costs, keep)
     ends = tensors_behind(model, endpoints)
     marked = (problem.producer[b] for b, name in enumerate(problem.names) if name in ends)
@@ -107,13 +101,13 @@ def study_model(
     return Study(
         model,
         editor.history(),
-        sizes,
+        original.sizes,
         tensors,
         problem,
         replace(options, endpoints=frozenset(marked)),
         input_bytes=sum(concrete[port.name].bytes or 0 for port in model.required_inputs),
         weight_bytes=costs.weight_bytes,
-        notes=tuple(_notes(model, concrete, tensors, written_out)),
+        notes=tuple(_notes(sized, tensors, written_out)),
         other_data_bytes=_other_data_bytes(model, concrete),
     )
 
@@ -132,19 +126,15 @@ def _other_data_bytes(model: Model, concrete: Mapping[str, ConcreteTensor]) -> i
     return more
 
 
-def _notes(
-    model: Model,
-    concrete: Mapping[str, ConcreteTensor],
-    tensors: TensorBytes,
-    written_out: set[str],
-) -> Iterator[str]:
+def _notes(sized: SizedModel, tensors: TensorBytes, written_out: set[str]) -> Iterator[str]:
+    model, concrete = sized.model, sized.tensors
     if tensors.unknown:
         first = tensors.unknown[0]
         yield (
             f"the peaks leave out {len(tensors.unknown):,} of the tensors, whose size is not known "
             f"({first!r}: {concrete[first].why})"
         )
-    yield from size_notes(concrete)
+    yield from sized.notes
     if model.owners:
         yield "the peaks leave out the tensors inside If, Loop and Scan bodies"
     if written_out:
@@ -157,12 +147,10 @@ def _notes(
 
 
 def unplanned_peak(model: Model, *, dims: Dims = None, inputs: Inputs = ()) -> Peak:
-    """Quick, since it neither plans nor runs the model. Tensors of unknown size are left out."""
+    """The model's peak as it is. Nothing is run, so tensors of unknown size are left out."""
     require_plannable(model)
-    sizes = choose_sizes(model, dims, None, inputs)
-    concrete = concrete_shapes(model, sizes, run=False)
-    costs = measure_costs(model, sizes.shapes, concrete)
-    problem = read_problem(model, tensor_bytes(model, concrete), costs)
+    sized = SizedModel(model, dims, inputs=inputs, run="never")
+    problem = read_problem(model, tensor_bytes(model, sized.tensors), sized.costs)
     return explain_peak(problem, tuple(range(len(problem.tasks))))
 
 
@@ -269,7 +257,7 @@ def planned_feed(model: Model, sizes: Sizes, inputs: Inputs) -> Feed:
 def measure_both(
     result: RecomputeResult, runtime: Runtime = "planned", inputs: Inputs = ()
 ) -> Measured:
-    """At the sizes that were planned for."""
+    """The real peak and time of the original and of the plan, at the sizes planned for."""
     feed = planned_feed(result.original, result.sizes, inputs)
     report_progress("Measuring the original", 0, 2)
     before = measure(result.original, feed, runtime, result.arena_before.shape)

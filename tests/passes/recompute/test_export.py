@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 
 import graphwright
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.editor import Editor
 from graphwright.core.io.encode import encode
 from graphwright.core.operators import RECOMPUTE_MARK
@@ -40,7 +41,7 @@ def waiting_model(make_a, read_a="late = Mul(a, d)", extra=""):
 
 
 def lowest(model, **options):
-    study = study_model(model, SearchOptions(), dims={"N": 16}, **options)
+    study = study_model(SizedModel(model, {"N": 16}), SearchOptions(), **options)
     return plan_for_tensors(study, extra_compute=100)
 
 
@@ -55,7 +56,7 @@ def copied_ops(result):
 
 @cache
 def example(anchors=False):
-    study = study_model(graphwright.load("sample:checkpoints"), SearchOptions())
+    study = study_model(SizedModel(graphwright.load("sample:checkpoints")), SearchOptions())
     return plan_for_tensors(study, anchors=anchors)
 
 

@@ -3,6 +3,7 @@ from random import Random
 import numpy as np
 import pytest
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.passes.recompute.megengine import SearchOptions
 from graphwright.passes.recompute.study import plan_for_tensors, study_model
 from graphwright.tests.models import model_from, run
@@ -41,7 +42,7 @@ def random_model(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_every_export_passes_its_checker_and_gives_the_same_bits(seed):
     model = random_model(seed)
-    study = study_model(model, SearchOptions(generations=3))
+    study = study_model(SizedModel(model), SearchOptions(generations=3))
     x = np.random.default_rng(seed).standard_normal((4, 4), np.float32)
     for result in (
         plan_for_tensors(study, "megengine"),

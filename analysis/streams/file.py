@@ -1,7 +1,8 @@
-"""Reads back streams that were written out, so that a memory plan can be made for just those."""
+"""ONNX Runtime's stream partition file, read back so that memory can be planned for its streams."""
 
 import json
 import os
+from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,46 @@ from graphwright.analysis.streams.schedule import Schedule, build_schedule
 from graphwright.core.dag import Dag
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.model import Model, NodeId
-from graphwright.passes.stream_file import FORMAT, OUR_KEY, with_node_names
+from graphwright.core.names import Namer
+from graphwright.runtime.compare.verification import Verification
 
 ScheduleSource = Schedule | str | os.PathLike[str]
+SUFFIX = ".streams.json"
+OUR_KEY = "graphwright"
+"""Under it lie the streams of the model's own nodes. ONNX Runtime passes over it."""
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class StreamFile:
+    """A partition file, with the model that it is for."""
+
+    model: Model
+    """The same model, in which every node of the main graph has a name of its own."""
+    text: str
+    verification: Verification
+    """Of that model, run on those streams."""
+    path: Path | None = None
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "partition_file": str(self.path),
+            "verified": self.verification.equal,
+            "verification": self.verification.to_json(),
+        }
+
+
+def node_names(model: Model) -> dict[NodeId, str]:
+    """A name of its own for each node of the main graph. The first node of each name keeps it."""
+    namer, seen, names = Namer(node.name for node in model.nodes.values()), {""}, {}
+    for index, node in enumerate(model.graph.nodes):
+        names[node.id] = namer.fresh(f"{node.op_type}_{index}") if node.name in seen else node.name
+        seen.add(node.name)
+    return names
 
 
 def read_schedule(model: Model, dag: Dag, source: ScheduleSource) -> Schedule:
-    """A file is a partition file, or the JSON of `streams` or `memory`."""
+    """The streams of a partition file, or of the JSON of `streams` or `memory`, if they fit."""
     if isinstance(source, Schedule):
         _require_fit(model, dag, source.streams)
         return source
@@ -38,7 +72,7 @@ def read_schedule(model: Model, dag: Dag, source: ScheduleSource) -> Schedule:
 def _streams_in(model: Model, path: Path) -> list[list[NodeId]]:
     nodes: dict[Any, NodeId] = {model.address(node.id): node.id for node in model.graph.nodes}
     if not model.is_plain:
-        nodes |= {node.name: node.id for node in with_node_names(model).model.graph.nodes}
+        nodes |= {name: node for node, name in node_names(model).items()}
     try:
         document = json.loads(path.read_bytes())
         document = document.get(OUR_KEY, document)
