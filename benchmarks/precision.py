@@ -25,9 +25,10 @@ from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.units import format_bytes
 from graphwright.passes.precision.bisection import Bisection, target_between
-from graphwright.passes.precision.data import Samples, Split, read_samples
+from graphwright.passes.precision.data import Samples, Split
 from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.result import QuantizeResult
+from graphwright.runtime.data.reading import read_data
 from graphwright.views.precision import describe_candidate
 
 _RIVALS = Path(__file__).with_name("precision_rivals.py")
@@ -67,7 +68,7 @@ def search_examples() -> None:
 
 
 def unseen_evaluator(model: Model, data: Path, count: int) -> Evaluator:
-    feeds = read_samples(model, data, count).feeds
+    feeds = read_data(model, data, count).feeds
     return Evaluator(model, Samples(feeds, Split(tuple(feeds), (), len(feeds))), "l2", threads=1)
 
 
@@ -99,7 +100,7 @@ def rival_entries(
     )
     graphwright.optimize(original, folded, opset=max(13, original.opset), verify=False)
     shared = {"per_channel": True, "reduce_range": True}
-    reader = _Reader(read_samples(original, data, 32).feeds.values())
+    reader = _Reader(read_data(original, data, 32).feeds.values())
     # Quantizing every operator of a transformer, its mask included, would be no fair baseline.
     is_text = "input_ids" in {port.name for port in original.required_inputs}
     quantize_static = partial(

@@ -10,9 +10,10 @@ from graphwright.core.model import Model, NodeId
 from graphwright.pages.precision_parts.data import chosen_data, data_popover, shown_path
 from graphwright.pages.shared.commands import input_flags, repeated, size_flags, target_flags
 from graphwright.pages.shared.settings import setting
+from graphwright.passes.data_options import DEFAULT_SAMPLES
 from graphwright.passes.precision import goal
-from graphwright.passes.precision.data import StampedPath
 from graphwright.passes.precision.metrics import METRIC_NAMES
+from graphwright.runtime.data.reading import StampedPath
 from graphwright.workspace.workspace import Workspace
 
 PINS = "precision.pins"
@@ -32,7 +33,7 @@ _DEFAULTS = {
     "search": "nodes",
     "side": "auto",
     "max_evaluations": goal.DEFAULT_EVALUATIONS,
-    "max_samples": goal.DEFAULT_SAMPLES,
+    "max_samples": DEFAULT_SAMPLES,
 }
 _NODES_TO_SCAN = 40
 

@@ -14,16 +14,14 @@ from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.core.targets import Target, TargetSource, load_target
 from graphwright.passes.contract import Pass, target_option
-from graphwright.passes.options import always, option
+from graphwright.passes.data_options import DataOptions
+from graphwright.passes.options import option
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.check import check_best_cut, check_mixed_model, check_split
-from graphwright.passes.precision.data import Data, Samples, generate_samples, read_samples
+from graphwright.passes.precision.data import Samples, generate_samples
 from graphwright.passes.precision.device import rejected_nodes
 from graphwright.passes.precision.evaluator import Evaluator
-from graphwright.passes.precision.goal import (
-    DEFAULT_SAMPLES,
-    Goal,
-)
+from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.lowerings import LoweringBuilder, Lowerings
 from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.pins import NodeName, pinned_nodes, pinned_units
@@ -34,27 +32,19 @@ from graphwright.passes.precision.search import PrecisionSearch, SearchResult
 
 
 @dataclass(frozen=True, kw_only=True)
-class Quantize(Goal, Pass[QuantizeResult]):
+class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
     """Find the fastest, or smallest, mix of two precisions whose error on data meets a target.
 
     The target is met if every output meets it, on the searched samples and on held-out ones.
     Otherwise nothing is written, unless a candidate was asked for by its number.
     """
 
-    data: Data | None = option(
-        None,
-        "Real inputs: an .npz or .npy of stacked samples, a folder of one file for each sample, "
-        "or test_data_set_N folders.",
-        metavar="PATH",
-        reads=always,
-    )
     generated_data: bool = option(False, "Demonstrate on random inputs instead.")
     target: TargetSource | None = target_option()
     pin_high: Sequence[NodeName] = option(
         (), "Keep a node precise, by its name, its index or its operator.", metavar="NODE"
     )
     pin_low: Sequence[NodeName] = option((), "Lower a node in every candidate.", metavar="NODE")
-    max_samples: int = option(DEFAULT_SAMPLES, "The most samples to use.")
     candidate: int | None = option(None, "Take this candidate, not the best.", metavar="N")
     candidate_for: str | None = option(
         None,
@@ -74,8 +64,8 @@ class Quantize(Goal, Pass[QuantizeResult]):
 
     def validate(self) -> None:
         super().validate()
-        if min(self.max_samples, self.threads) < 1:
-            raise InputError("the numbers of samples and of threads must be at least 1")
+        if self.threads < 1:
+            raise InputError("the number of threads must be at least 1")
         if self.data is not None and self.inputs:
             raise InputError("give the samples by --data or by --inputs, not by both")
         if self._data is None and self.low == "int8" and not self.generated_data:
@@ -170,10 +160,10 @@ class Quantize(Goal, Pass[QuantizeResult]):
         return editor
 
     def _samples(self, model: Model) -> Samples:
-        if self._data is None:
+        dataset = replace(self, data=self._data).dataset(model)
+        if dataset is None:
             return generate_samples(model, self.dims, self.shapes, self.max_samples)
-        report_progress("Reading the data")
-        return read_samples(model, self._data, self.max_samples)
+        return Samples.of(dataset.feeds, dataset.available)
 
     def _number_for(self, model: Model) -> int | None:
         applies = self.candidate_for is None or self.candidate_for == _hash_of_weights(model)

@@ -3,13 +3,19 @@ import pytest
 from onnx import numpy_helper
 
 from graphwright.core.errors import InputError
-from graphwright.passes.precision.data import read_samples
+from graphwright.passes.precision.data import Samples
+from graphwright.runtime.data.reading import read_data
 from graphwright.tests.models import model_from
 
 ONE = model_from("g (float[N, 3] x) => (float[N, 3] y) { y = Relu(x) }")
 TWO = model_from("g (float[N, 3] x, int64[N] k) => (float[N, 3] y) { y = Relu(x) }")
 X = np.arange(36, dtype=np.float32).reshape(12, 3)
 K = np.arange(12)
+
+
+def read_samples(model, data, limit):
+    dataset = read_data(model, data, limit)
+    return Samples.of(dataset.feeds, dataset.available)
 
 
 def stacked(folder):

@@ -9,9 +9,10 @@ from graphwright.core.dtypes import type_name
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
 from graphwright.passes.precision.check import check_mixed_model
-from graphwright.passes.precision.data import read_samples
+from graphwright.passes.precision.data import Samples
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.lowerings import LoweringBuilder
+from graphwright.runtime.data.reading import read_data
 from graphwright.tests.models import ops, run
 from graphwright.tests.passes.precision.models import (
     CONVOLUTIONS,
@@ -36,7 +37,7 @@ g (float[N, 16] x) => (float[N, 16] w_quantized)
 
 
 def lowerings_of(model, data, **goal):
-    samples = read_samples(model, [{"x": data}], 1)
+    samples = Samples.of(read_data(model, [{"x": data}], 1).feeds, 1)
     return LoweringBuilder(model, samples, Goal(**goal), frozenset(), None).make(reduce_range=True)
 
 
