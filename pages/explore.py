@@ -65,10 +65,10 @@ def _count(space: Workspace) -> ProfileResult | None:
 def _time(space: Workspace, *, is_asked: bool) -> ProfileResult | None:
     """Once measured, times stay in the tables, until the version or the sizes change."""
     model, sizes = space.model, space.sizes
-    if not is_asked and space.settings.get(_TIMED_FOR) != (model, sizes):
+    if not is_asked and space.transient.get(_TIMED_FOR) != (model, sizes):
         return None
     timed = run_job("Timing each node", profile, model, heavy=is_large(model), **sizes)
-    space.settings[_TIMED_FOR] = timed and (model, sizes)
+    space.transient[_TIMED_FOR] = timed and (model, sizes)
     return timed
 
 

@@ -10,9 +10,8 @@ from graphwright.pages.export_parts.offer import offer_model
 from graphwright.pages.export_parts.pairing import Pair, choose_pair, read_upload, verification_of
 from graphwright.pages.shared.commands import (
     command_line,
-    input_flags,
-    recipe,
-    repeated,
+    commands_of,
+    flags_of,
     show_commands,
     size_flags,
 )
@@ -22,6 +21,7 @@ from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.navigation import page_link
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
+from graphwright.passes.contract import SizeOptions
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.sizes import describe_symbols
 from graphwright.runtime.timing import Timing, time_models
@@ -109,7 +109,9 @@ def _show_verdict(space: Workspace, pair: Pair) -> Verification | None:
         return None
     names = f"**{escape(pair.after.name)}** against **{escape(pair.before.name)}**"
     if found.status == "different" and pair.intended_changes:
-        why = "; ".join(f"{version.name}: {version.note}" for version in pair.intended_changes)
+        why = "; ".join(
+            f"{v.name}: {v.verdict.summary}" for v in pair.intended_changes if v.verdict
+        )
         st.info(f"{names}: not meant to be equal ({escape(why)})", icon=":material/rule:")
     else:
         box, icon = _BOXES[found.status]
@@ -177,10 +179,10 @@ def _commands(space: Workspace, pair: Pair) -> list[str]:
     files = pair.before.file_name, pair.after.file_name
     if pair.is_single:
         return [command_line(["info", files[0], *size_flags(space)])]
-    lines = list(dict.fromkeys([*recipe(pair.before), *recipe(pair.after)]))
+    lines = list(dict.fromkeys([*commands_of(space, pair.before), *commands_of(space, pair.after)]))
     if not space.model.is_plain:
-        fixed = repeated("--dim", (f"{name}={size}" for name, size in pair.fixed_dims.items()))
-        lines.append(command_line(["verify", *files, *fixed, *input_flags(space)]))
+        (flags,) = flags_of(space, [SizeOptions(dims=pair.fixed_dims, inputs=space.inputs)])
+        lines.append(command_line(["verify", *files, *flags]))
     return [*lines, command_line(["diff", *files, "--report", "report.html"])]
 
 
@@ -192,13 +194,13 @@ def _offer_report(
 ) -> None:
     """It is made on request, since drawing a large graph twice takes seconds."""
     asked = pair, space.sizes
-    if space.settings.get(_REPORT) != asked:
+    if space.transient.get(_REPORT) != asked:
         st.button(
             "Make a report",
             icon=":material/description:",
             help="One HTML file with all that is on this page. It works offline.",
             disabled=verification is None and not pair.is_single,
-            on_click=space.settings.update,
+            on_click=space.transient.update,
             args=({_REPORT: asked},),
         )
         return

@@ -18,7 +18,8 @@ from graphwright.pages.shared.opening import open_requested, sample_gallery
 from graphwright.pages.shared.sources import offer_sources
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import workspace
-from graphwright.workspace.workspace import Version, Workspace
+from graphwright.workspace.version import Version
+from graphwright.workspace.workspace import Workspace
 
 _CHOOSING = "open.choosing"
 _NODES_UNPACKED_A_SECOND = 50_000
@@ -31,7 +32,7 @@ _WELCOME = (
 
 def show() -> None:
     space = workspace()
-    is_choosing = not space.versions or space.settings.get(_CHOOSING, False)
+    is_choosing = not space.versions or space.transient.get(_CHOOSING, False)
     with page_header("open"):
         if not is_choosing:
             version_chooser(space)
@@ -60,7 +61,7 @@ def show() -> None:
 
 def _set_choosing(space: Workspace, is_choosing: bool) -> None:
     space.withdraw_request()
-    space.settings[_CHOOSING] = is_choosing
+    space.transient[_CHOOSING] = is_choosing
 
 
 def _show_model(space: Workspace) -> None:

@@ -1,8 +1,9 @@
 """Optimize: what changed, step by step, and why? What nearly matched?"""
 
+from dataclasses import replace
+
 import streamlit as st
 
-from graphwright import optimize
 from graphwright.core.io.save import file_bytes
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.optimize_parts.choices import (
@@ -17,7 +18,8 @@ from graphwright.pages.optimize_parts.replay import go_to_step, replay
 from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.header import start_page
-from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.jobs import run_job
+from graphwright.pages.shared.passes import pass_job
 from graphwright.pages.shared.text import escape
 from graphwright.passes.rewrite.optimize import Optimized
 from graphwright.views.rewrite import facts_of_steps, node_count_chart
@@ -60,9 +62,8 @@ def show() -> None:
 
 def _optimized(space: Workspace) -> Optimized | None:
     """Verifying is a second job, so that the steps can be seen meanwhile, and if it fails."""
-    model = starting_point(space).model
-    options = choices_of(space).keywords(space)
-    return run_job("Optimizing", optimize, model, verify=False, heavy=is_large(model), **options)
+    step = replace(choices_of(space), verify=False, require_verified=False, inputs=())
+    return pass_job("Optimizing", step, starting_point(space).model)
 
 
 def _note_other_version(space: Workspace) -> None:

@@ -2,22 +2,22 @@
 
 import streamlit as st
 
-from graphwright import partition
 from graphwright.analysis.partition.summary import SizeOffer
 from graphwright.core.model import MAIN
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.partition_parts import views
 from graphwright.pages.partition_parts.export import show_export
-from graphwright.pages.partition_parts.question import Question, ask
+from graphwright.pages.partition_parts.question import ask
 from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.canvas import workspace_canvas
-from graphwright.pages.shared.commands import command_box, size_flags
+from graphwright.pages.shared.commands import pass_box
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape
+from graphwright.passes.partition.partition import Partition
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.runtime.inputs.sizes import describe_symbols
 from graphwright.views.partition.words import headline, nodes_on_device, offer_sentence
@@ -34,17 +34,17 @@ _VIEWS = {
 
 def show() -> None:
     space = start_page("partition", sizes=True, target=True)
-    question = ask(space)
-    if question is None:
+    step = ask(space)
+    if step is None:
         st.info("Choose a preset, or upload a target of your own under **Target**, above.")
-    elif found := _partitioned(space, question):
+    elif found := _partitioned(space, step):
         _show_offer(space, found.device.offer if found.device else None)
-        _show_partition(space, found, question)
+        _show_partition(space, found, step)
 
 
 def advice(space: Workspace) -> list[Advice]:
     source = space.target_source
-    found = _partitioned(space, Question({"target": source} if source else {}))
+    found = _partitioned(space, Partition(target=source, **space.sizes))
     if found and found.device:
         text = f"It is predicted to take {nodes_on_device(found.layouts[MAIN])} nodes."
         worst = found.device.culprits[0] if found.device.culprits else None
@@ -63,8 +63,8 @@ def advice(space: Workspace) -> list[Advice]:
     return []
 
 
-def _partitioned(space: Workspace, question: Question) -> PartitionResult | None:
-    return run_job("Partitioning", partition, space.model, **question.options, **space.sizes)
+def _partitioned(space: Workspace, step: Partition) -> PartitionResult | None:
+    return run_job("Partitioning", Partition.analyze, step, space.model)
 
 
 def _show_offer(space: Workspace, offer: SizeOffer | None) -> None:
@@ -77,10 +77,9 @@ def _show_offer(space: Workspace, offer: SizeOffer | None) -> None:
 
 
 @st.fragment
-def _show_partition(space: Workspace, found: PartitionResult, question: Question) -> None:
+def _show_partition(space: Workspace, found: PartitionResult, step: Partition) -> None:
     names = [name for name in (*_VIEWS, "Export") if name != "Blame" or found.device]
     remembered = space.settings.get("partition.view")
-    flags = [*question.flags, *size_flags(space)]
     left, side = st.columns([3, 2])
     above = left.container(key="partition-controls")
     with side:
@@ -101,9 +100,9 @@ def _show_partition(space: Workspace, found: PartitionResult, question: Question
             picture = _VIEWS[view](space, found, above)
         else:
             picture = views.Picture(
-                views.outlines(space, found), (), show_export(space, found, flags)
+                views.outlines(space, found), (), show_export(space, step, found)
             )
-        command_box(space, "partition", *flags, *picture.flags)
+        pass_box(space, step, "", *picture.flags)
     if overlay := picture.overlay:
         with left:
             workspace_canvas(space, key="partition-canvas", overlay=overlay, focus=picture.focus)

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import streamlit as st
 
-from graphwright import quantize
 from graphwright.core.model import MAIN
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.precision_parts.request import PINS, SearchRequest, ask, pins
 from graphwright.pages.precision_parts.results import Views
 from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.canvas import workspace_canvas
-from graphwright.pages.shared.commands import command_box
+from graphwright.pages.shared.commands import pass_box
 from graphwright.pages.shared.header import start_page
-from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.jobs import is_large
+from graphwright.pages.shared.passes import pass_job
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.passes.precision.result import QuantizeResult
@@ -42,12 +42,12 @@ def show() -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         request = ask(space)
         asked = _confirmed(space, request) if is_slow else request
-        if "generated_data" in request.options:
+        if request.step.generated_data:
             st.badge("Generated inputs: a demonstration only", color="orange")
     result = None
     with st.container(key="precision-job"):
         if asked:
-            result = run_job("Searching", quantize, asked.model, heavy=is_slow, **asked.options)
+            result = pass_job("Searching", asked.step, asked.model, heavy=is_slow)
         if asked and asked != request:
             result = None
             st.info("The data or the settings have changed since the last search. Search again.")
@@ -69,13 +69,13 @@ def advice(space: Workspace) -> list[Advice]:
 
 def _confirmed(space: Workspace, request: SearchRequest) -> SearchRequest | None:
     """A search of a large model takes a minute, so it waits for the button."""
-    asked: SearchRequest | None = space.settings.get(_ASKED)
+    asked: SearchRequest | None = space.transient.get(_ASKED)
     st.button(
         "Search",
         type="primary",
         icon=":material/play_arrow:",
         disabled=asked == request,
-        on_click=space.settings.update,
+        on_click=space.transient.update,
         args=({_ASKED: request},),
     )
     return asked if asked and asked.model is space.model else None
@@ -87,15 +87,15 @@ def _show_model(space: Workspace, request: SearchRequest, result: QuantizeResult
         st.rerun()  # A file has changed since the whole page last ran.
     picture, side = st.columns([3, 2])
     above_canvas = picture.container(key="precision-controls")
-    overlay, focus, flags = Overlay(), list[int](), request.flags
+    overlay, focus, step = Overlay(), list[int](), request.step
     with side:
         if result:
             views = Views(space, request, result, above_canvas)
             overlay, focus = _show_result(space, views)
-            flags = views.flags
+            step = views.step
         else:
             _introduce()
-        command_box(space, "quantize", "-o", f"{space.model.name}.quantized.onnx", *flags)
+        pass_box(space, step, f"{space.model.name}.quantized.onnx")
     with above_canvas:
         _offer_pins(space, result)
     with picture:

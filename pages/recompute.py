@@ -1,12 +1,10 @@
 """Recompute: what does a memory budget cost in compute?"""
 
-from typing import Any
-
 import streamlit as st
 
 from graphwright.core.units import format_bytes
-from graphwright.pages.recompute_parts.choices import PlannerChoices, choose_budget, choose_planner
-from graphwright.pages.recompute_parts.panels import measure_panel, peak_panel, save_panel
+from graphwright.pages.recompute_parts.choices import choose_budget, choose_planner
+from graphwright.pages.recompute_parts.panels import OUTPUT, measure_panel, peak_panel, save_panel
 from graphwright.pages.recompute_parts.search import show_search
 from graphwright.pages.recompute_parts.training import (
     make_asked_step,
@@ -16,19 +14,17 @@ from graphwright.pages.recompute_parts.training import (
 from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.charts import is_dark, show_chart
-from graphwright.pages.shared.commands import command_box
+from graphwright.pages.shared.commands import pass_box
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
-from graphwright.passes.recompute.budget import fit_budget
 from graphwright.passes.recompute.recompute import Recompute, study_with_frontiers
 from graphwright.passes.recompute.result import RecomputeResult
 from graphwright.passes.recompute.study import (
     Study,
-    plan_for_tensors,
     unplanned_peak,
 )
 from graphwright.views.recompute import first_restart, frontier_chart, live_chart, plan_overlay
@@ -45,7 +41,7 @@ def show() -> None:
     bar = st.container(horizontal=True, vertical_alignment="center", gap="medium")
     slot = bar.container(width="stretch")
     with bar:
-        choices = choose_planner(space)
+        step = choose_planner(space)
         offer_training_step(space)
     if make_asked_step(space):
         return
@@ -54,29 +50,19 @@ def show() -> None:
     study = run_job(
         "Mapping the frontier",
         study_with_frontiers,
-        Recompute(generations=choices.options.generations, **space.sizes),
+        Recompute(generations=step.generations, **space.sizes),
         space.model,
         heavy=heavy,
     )
     if study is None:
         return
     with slot:
-        choices = choose_budget(space, study, choices)
+        step = choose_budget(space, study, step)
     with st.container(key="recompute-job"):
-        result = _plan(space, study, choices)
+        heavy = heavy or step.budget is not None
+        result = run_job("Planning", Recompute.plan, step, study, record=True, heavy=heavy)
     if result is not None:
-        _show_plan(space, study, choices, result)
-
-
-def _plan(space: Workspace, study: Study, choices: PlannerChoices) -> RecomputeResult | None:
-    options: dict[str, Any] = {"anchors": choices.anchors, "record": True}
-    if choices.budget is not None:
-        options |= {"heavy": True, "inputs": space.sizes["inputs"]}
-        return run_job("Planning", fit_budget, study, choices.strategy, choices.budget, **options)
-    options["heavy"] = is_large(space.model)
-    return run_job(
-        "Planning", plan_for_tensors, study, choices.strategy, choices.tensor_budget, **options
-    )
+        _show_plan(space, study, step, result)
 
 
 def advice(space: Workspace) -> list[Advice]:
@@ -92,9 +78,7 @@ def advice(space: Workspace) -> list[Advice]:
 
 
 @st.fragment
-def _show_plan(
-    space: Workspace, study: Study, choices: PlannerChoices, result: RecomputeResult
-) -> None:
+def _show_plan(space: Workspace, study: Study, step: Recompute, result: RecomputeResult) -> None:
     picture, side = st.columns(2)
     with side:
         _show_headline(result)
@@ -115,7 +99,7 @@ def _show_plan(
             elif view == "Measure":
                 measure_panel(space, result)
             elif view == "Save":
-                save_panel(space, result, choices)
+                save_panel(space, step, result)
             else:
                 _show_tradeoff(space, study, result)
         overlay = plan_overlay(result.model, result.copies, result.checkpoints, result.peak.node)
@@ -127,7 +111,7 @@ def _show_plan(
                 space, key="recompute-canvas", model=result.model, overlay=overlay, focus=focus
             )
     with side:
-        command_box(space, "recompute", "-o", choices.output, *choices.flags(space))
+        pass_box(space, step, OUTPUT)
 
 
 def _show_headline(result: RecomputeResult) -> None:

@@ -87,7 +87,7 @@ def advice(space: Workspace) -> list[Advice]:
 
 def _follow(space: Workspace, found: StreamsResult | None, selection: Selection) -> None:
     if found and selection.nodes:
-        space.settings[_CHOSEN] = found.schedule.stream_of.get(selection.nodes[0])
+        space.transient[_CHOSEN] = found.schedule.stream_of.get(selection.nodes[0])
 
 
 def _show_streams(space: Workspace, found: StreamsResult, choice: dict[str, Any]) -> _Shown:
@@ -150,11 +150,11 @@ def _timeline(space: Workspace, found: StreamsResult) -> _Shown:
 
 def _ancestry(space: Workspace, found: StreamsResult) -> _Shown:
     ancestry, count = found.ancestry, len(found.schedule.streams)
-    chosen = space.settings.get(_CHOSEN)
+    chosen = space.transient.get(_CHOSEN)
     chosen = chosen if chosen in range(count) else None
 
     def choose(stream: int | None) -> None:
-        space.settings[_CHOSEN] = stream
+        space.transient[_CHOSEN] = stream
 
     with st.container(horizontal=True, vertical_alignment="center"):
         st.selectbox(

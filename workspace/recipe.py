@@ -6,7 +6,7 @@ import tomllib
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import tomli_w
 
@@ -14,12 +14,14 @@ from graphwright.core.errors import InputError, blaming, one_line, unknown_name
 from graphwright.core.io.load import read_text
 from graphwright.core.storage import SourceFile
 from graphwright.passes.contract import RecipeStep
-from graphwright.passes.options import Option
+from graphwright.passes.options import Option, Options
 from graphwright.passes.registry import step_named
 
 FORMAT = 1
 FILE_NAME = "recipe.toml"
 MAX_STEPS = 100
+
+S = TypeVar("S", bound=Options)
 
 
 def read_recipe(source: str | os.PathLike[str], *, within: Path | None = None) -> list[RecipeStep]:
@@ -81,7 +83,7 @@ def _located(option: Option, written: Path, folder: Path, within: Path | None) -
     return path
 
 
-def portable(steps: Sequence[RecipeStep]) -> tuple[list[RecipeStep], dict[Path, Path]]:
+def portable(steps: Sequence[S]) -> tuple[list[S], dict[Path, Path]]:
     """The steps with a bare name for each file, and those names by the files' real paths."""
     names: dict[Path, Path] = {}
 

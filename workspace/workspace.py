@@ -3,44 +3,24 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.infer import input_dims
+from graphwright.passes.contract import Pass, Result
 from graphwright.workspace.memo import Memo, call_key
 from graphwright.workspace.pool import Job, pool
+from graphwright.workspace.settings import Settings
+from graphwright.workspace.version import ORIGINAL, Version
 
-if TYPE_CHECKING:
-    from graphwright.runtime.compare.models import Verification
-
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 MAX_VERSIONS = 24
 _REMEMBERED = 64
-
-
-@dataclass(frozen=True, eq=False)
-class Version:
-    name: str
-    model: Model
-    file_name: str
-    """What commands call it: the MODEL that was opened, or the output of `command`."""
-    parent: "Version | None" = None
-    command: tuple[str, ...] = ()
-    """The words after `graphwright` that make it from its parent."""
-    verification: "Verification | None" = None
-    """Its run against its parent."""
-    note: str = ""
-    """How it was checked instead, if it is not meant to equal its parent."""
-
-    @property
-    def lineage(self) -> tuple["Version", ...]:
-        """From the original to this version."""
-        return (*self.parent.lineage, self) if self.parent else (self,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +40,8 @@ class Workspace:
         self.requested: Request | None = None
         self.jobs = Memo[Job](_REMEMBERED, on_drop=pool.cancel)
         self._results = Memo[Any](_REMEMBERED)
-        self.settings: dict[str, Any] = {}
-        """What each page wants to find again after a reload, under keys like "depth.range"."""
+        self.transient: dict[str, Any] = {}
+        """What pages find again after a reload but not after a restart: playheads and results."""
         self._forget()
 
     def _forget(self) -> None:
@@ -75,8 +55,13 @@ class Workspace:
         self.inputs: list[Path] = []
         self.target_source: str | Path | None = None
         """A preset's name, or an uploaded file."""
+        self.settings = Settings()
+        """Each page's plain choices, under keys like "depth.range"."""
         # Learn has nothing to do with the open model.
-        self.settings = {k: v for k, v in self.settings.items() if k.startswith("learn")}
+        self.transient = {k: v for k, v in self.transient.items() if k.startswith("learn")}
+
+    def is_upload(self, path: Path) -> bool:
+        return path.is_relative_to(self.root)
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.root))
@@ -102,7 +87,7 @@ class Workspace:
         self._forget()
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder, self.requested = folder or self.new_folder(), None
-        self.versions = [Version("original", model, file_name)]
+        self.versions = [Version(ORIGINAL, ORIGINAL, model, file_name)]
         self._chosen = self.versions[0]
 
     def close(self) -> None:
@@ -123,39 +108,34 @@ class Workspace:
     def choose(self, version: Version) -> None:
         self._chosen = version
 
-    def add_version(
+    def keep(
         self,
         name: str,
-        model: Model,
-        command: Sequence[str],
+        step: Pass[Any],
+        result: Result,
         *,
-        verification: "Verification | None" = None,
-        note: str = "",
         parent: Version | None = None,
         choose: bool = True,
     ) -> Version:
-        """Keep a result. `command` is a command's name and flags, without MODEL and `-o`.
-
-        A version that has neither a verification nor a note is marked "not verified" everywhere.
-        """
-        if verification is not None and verification.status == "different":
-            raise CheckError(f"the result cannot be kept: {verification.summary}")
-        version = self.version_of(model)
+        """Make a version of what `step` made of `parent`, which by default is the chosen one."""
+        if result.verdict.status == "wrong":
+            raise CheckError(f"the result cannot be kept: {result.verdict.summary}")
+        parent = parent or self.version
+        version = self._version_of(result.model, step)
         if version is None:
             if len(self.versions) >= MAX_VERSIONS:
                 raise InputError(f"a workspace holds {MAX_VERSIONS} versions; remove one first")
-            parent = parent or self.version
             name = self._unused(name)
             stem = re.sub(r"[^\w.]+", "-", f"{self.versions[0].model.name}.{name}").strip("-.")
-            words = (command[0], parent.file_name, "-o", f"{stem}.onnx", *command[1:])
-            version = Version(name, model, f"{stem}.onnx", parent, words, verification, note)
+            made = result.history, result.verdict, tuple(result.notes), result.verification
+            version = Version(name, name, result.model, f"{stem}.onnx", parent, step, *made)
             self.versions.append(version)
         if choose:
             self.choose(version)
         return version
 
-    def version_of(self, model: Model) -> Version | None:
-        return next((version for version in self.versions if version.model is model), None)
+    def _version_of(self, model: Model, step: Pass[Any]) -> Version | None:
+        return next((v for v in self.versions if v.model is model and v.step == step), None)
 
     def remove_version(self, version: Version) -> None:
         """Those that were made from it go too."""
@@ -186,8 +166,8 @@ class Workspace:
     def sizes(self) -> Mapping[str, Any]:
         return self.sizes_for(self.model)
 
-    def cached(self, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
+    def cached(self, function: Callable[..., Value], /, *args: Any, **kwargs: Any) -> Value:
         """Call a quick function once, in the server. Slow ones belong in `run_job`."""
         key = call_key(function, args, kwargs)
-        result: Result = self._results.get(key, lambda: function(*args, **kwargs))
+        result: Value = self._results.get(key, lambda: function(*args, **kwargs))
         return result

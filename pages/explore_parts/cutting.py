@@ -2,14 +2,14 @@
 
 import streamlit as st
 
-from graphwright import extract
 from graphwright.core.model import MAIN, NodeId
 from graphwright.core.units import counted
-from graphwright.pages.shared.commands import command_box, repeated, size_flags
+from graphwright.pages.shared.commands import pass_box
 from graphwright.pages.shared.downloads import file_stem, model_download
-from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.passes import pass_job
 from graphwright.pages.shared.text import escape
 from graphwright.passes.extract.cutting import boundary_of
+from graphwright.passes.extract.extract import Extract
 from graphwright.workspace.workspace import Workspace
 
 _ASKED = "explore.cut"
@@ -28,7 +28,7 @@ def cut_button(space: Workspace) -> None:
             icon=":material/content_cut:",
             help="Make the selected nodes of the main graph a model of their own",
             disabled=not _chosen(space),
-            on_click=space.settings.update,
+            on_click=space.transient.update,
             args=({_ASKED: (space.model, _chosen(space))},),
         )
 
@@ -36,12 +36,11 @@ def cut_button(space: Workspace) -> None:
 def show_cut(space: Workspace) -> None:
     """The part stays on screen for as long as its nodes are selected."""
     model, chosen = space.model, _chosen(space)
-    if space.settings.get(_ASKED) != (model, chosen):
+    if space.transient.get(_ASKED) != (model, chosen):
         return
     starts, ends = space.cached(boundary_of, model, chosen)
-    result = run_job(
-        "Cutting", extract, model, starts=starts, ends=ends, heavy=is_large(model), **space.sizes
-    )
+    step = Extract(starts=starts, ends=ends, **space.sizes)
+    result = pass_job("Cutting", step, model)
     if result is None:
         return
     part, check = result.model, result.verification
@@ -50,18 +49,11 @@ def show_cut(space: Workspace) -> None:
         f"{counted(part.node_count, 'node')}, {counted(inputs, 'input')} and "
         f"{counted(outputs, 'output')}. Run against the whole, it is {escape(check.summary)}."
     )
-    flags = [*repeated("--from", starts), *repeated("--to", ends), *size_flags(space)]
     name = f"{file_stem(space)}.part"
     with st.container(horizontal=True):
         model_download(space, part, name, label="Download the part")
         if st.button("Work on it as a version", icon=":material/history:"):
-            space.add_version(
-                "part",
-                part,
-                ["extract", *flags],
-                verification=None if check.equal else check,
-                note=f"cut out; against the same tensors of the whole, {check.summary}",
-            )
+            space.keep("part", step, result)
             st.rerun()
-        st.button("Close", type="tertiary", on_click=space.settings.pop, args=(_ASKED, None))
-    command_box(space, "extract", "-o", f"{name}.onnx", *flags)
+        st.button("Close", type="tertiary", on_click=space.transient.pop, args=(_ASKED, None))
+    pass_box(space, step, f"{name}.onnx")

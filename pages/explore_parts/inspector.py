@@ -37,7 +37,7 @@ def inspect_selection(space: Workspace, found: ProfileResult | None) -> None:
     st.html(_STYLE)
     model = space.model
     nodes = [model.nodes[node] for node in space.selection if node in model.nodes]
-    tensor = space.settings.get(SELECTED_TENSOR)
+    tensor = space.transient.get(SELECTED_TENSOR)
     if tensor and tensor in space.cached(infer_shapes, model):
         _inspect_tensor(space, tensor)
     elif len(nodes) == 1:

@@ -9,7 +9,8 @@ from graphwright.pages.shared.canvas import graph_canvas, workspace_canvas
 from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape, shortened
 from graphwright.views.diff import ChangedNode, changed_nodes, diff_overlay
-from graphwright.workspace.workspace import Version, Workspace
+from graphwright.workspace.version import Version
+from graphwright.workspace.workspace import Workspace
 
 
 def draw_side(space: Workspace, pair: Pair, shown: Version, found: Difference | None) -> None:

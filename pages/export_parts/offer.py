@@ -9,12 +9,13 @@ from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.runtime.compare.verification import Status, Verification
 from graphwright.workspace.download import sample_files
-from graphwright.workspace.workspace import Version, Workspace
+from graphwright.workspace.version import Version
+from graphwright.workspace.workspace import Workspace
 
 
 def _standard_of(version: Version) -> Pair:
     """The version, and the earliest ancestor whose results it is meant to reproduce."""
-    changes = [ancestor for ancestor in version.lineage if ancestor.note or not ancestor.parent]
+    changes = [each for each in version.lineage if each.is_meant_to_differ or not each.parent]
     return Pair(changes[-1], version)
 
 
@@ -27,11 +28,8 @@ def _judge(space: Workspace, standard: Pair, shown: Pair, found: Verification | 
             return "not verified"
         if not found.equal:
             return found.status
-    return "equal" if all(map(_was_checked, standard.before.lineage[1:])) else "not verified"
-
-
-def _was_checked(version: Version) -> bool:
-    return bool(version.note) if version.verification is None else version.verification.equal
+    verdicts = (each.verdict for each in standard.before.lineage if each.verdict)
+    return "equal" if all(verdict.has_passed for verdict in verdicts) else "not verified"
 
 
 def offer_model(space: Workspace, shown: Pair, found: Verification | None) -> None:

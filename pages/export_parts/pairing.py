@@ -15,7 +15,8 @@ from graphwright.pages.shared.uploads import save_uploads, uploader
 from graphwright.runtime.compare.interface import fixed_dims
 from graphwright.runtime.compare.models import Verification, compare_models
 from graphwright.workspace.unpacking import models_in, read_model
-from graphwright.workspace.workspace import Version, Workspace
+from graphwright.workspace.version import Version
+from graphwright.workspace.workspace import Workspace
 
 _UPLOAD_FOLDER, _UPLOADED, _OTHER = "export.folder", "export.uploaded", "export.other"
 
@@ -37,7 +38,8 @@ class Pair:
     def intended_changes(self) -> list[Version]:
         """The versions between the two that are not meant to compute what their parents do."""
         between = set(self.before.lineage) ^ set(self.after.lineage)
-        return [v for v in (*self.before.lineage, *self.after.lineage) if v in between and v.note]
+        both = *self.before.lineage, *self.after.lineage
+        return [version for version in both if version in between and version.is_meant_to_differ]
 
     @property
     def fixed_dims(self) -> dict[str, int]:
@@ -55,7 +57,7 @@ def verification_of(space: Workspace, pair: Pair, label: str) -> Verification | 
     before, after = pair.before.model, pair.after.model
     if before.is_plain or after.is_plain:
         return Verification("not verified", "a plain graph cannot be run")
-    known = None if pair.after.note else pair.after.verification
+    known = None if pair.after.is_meant_to_differ else pair.after.verification
     if pair.after.parent is pair.before and known is not None and known.equal and not space.inputs:
         return known
     return run_job(
@@ -71,7 +73,7 @@ def verification_of(space: Workspace, pair: Pair, label: str) -> Verification | 
 
 def choose_pair(space: Workspace) -> Pair:
     """The header's version is one of the two. What is older, or was opened first, goes first."""
-    current, upload = space.version, space.settings.get(_UPLOADED)
+    current, upload = space.version, space.transient.get(_UPLOADED)
     others = {v.name: v for v in [*space.versions, upload] if v and v is not current}
     name = space.settings.get(_OTHER)
     name = name if name in others else next(iter(others), None)
@@ -99,17 +101,18 @@ def choose_pair(space: Workspace) -> Pair:
 def _receive(space: Workspace, files: list[UploadedFile]) -> None:
     folder = space.new_subfolder()
     save_uploads(files, folder)
-    space.settings[_UPLOAD_FOLDER] = folder
+    space.transient[_UPLOAD_FOLDER] = folder
 
 
 def read_upload(space: Workspace) -> None:
     """Show progress, or what went wrong, until an upload is open."""
-    folder: Path | None = space.settings.get(_UPLOAD_FOLDER)
+    folder: Path | None = space.transient.get(_UPLOAD_FOLDER)
     paths = folder and run_job("Reading the upload", models_in, folder, upload_limit_bytes())
     if not (folder and paths):
         return
     if len(paths) > 1:
         st.error(f"The upload holds {len(paths)} models. Send only the one to compare with.")
     elif model := run_job("Opening the other model", read_model, paths[0], folder):
-        version = Version(f"the upload {paths[0].name}", model, f"./{paths[0].name}")
-        space.settings.update({_UPLOADED: version, _OTHER: version.name, _UPLOAD_FOLDER: None})
+        version = Version("upload", f"the upload {paths[0].name}", model, f"./{paths[0].name}")
+        space.transient.update({_UPLOADED: version, _UPLOAD_FOLDER: None})
+        space.settings[_OTHER] = version.name

@@ -26,9 +26,9 @@ class _Attempt:
 def show_exercise(
     learner: LearnState, exercise: Exercise, key: str, on_solved: Callable[[], None] = lambda: None
 ) -> None:
-    attempt: _Attempt | None = learner.space.settings.get(key)
+    attempt: _Attempt | None = learner.space.transient.get(key)
     if attempt is None or attempt.exercise is not exercise:
-        attempt = learner.space.settings[key] = _Attempt(exercise)
+        attempt = learner.space.transient[key] = _Attempt(exercise)
     picture, side = st.columns(SPLIT, gap="medium")
     with side:
         st.container(key="learn-task").markdown(escape(exercise.task))

@@ -76,7 +76,7 @@ class LearnState:
     def _moved(self) -> None:
         """The address follows, without the graph: a reload must not bring back an older one."""
         self.wanted_step = None
-        self.space.settings[_STATE] = self
+        self.space.transient[_STATE] = self
         parameters = to_parameters(replace(self.place, sketch=None))
         st.session_state[_FOLLOWED] = parameters
         if parameters != st.query_params.to_dict():
@@ -85,9 +85,9 @@ class LearnState:
 
 def learn_state(space: Workspace) -> LearnState:
     """A new tab starts where the visitor last was, and from then on goes its own way."""
-    if _STATE not in space.settings:
-        space.settings[_STATE] = st.session_state[_STATE] = LearnState(space)
+    if _STATE not in space.transient:
+        space.transient[_STATE] = st.session_state[_STATE] = LearnState(space)
     elif _STATE not in st.session_state:
-        st.session_state[_STATE] = replace(space.settings[_STATE])
+        st.session_state[_STATE] = replace(space.transient[_STATE])
     learner: LearnState = st.session_state[_STATE]
     return learner

@@ -73,7 +73,7 @@ def _show_arena(
     def select(point: dict[str, Any]) -> None:
         names = plan.buffers[point["customdata"]].tensors
         space.select(_producers(plan, names))
-        space.settings.pop(SELECTED_TENSOR, None)
+        space.transient.pop(SELECTED_TENSOR, None)
         _add_to_pair(space, plan, names[0])
 
     figure = arena_chart(space.model, plan, marked=marked, placed=placed, dark=is_dark())
@@ -82,7 +82,7 @@ def _show_arena(
 
 def _arena(space: Workspace, found: MemoryResult) -> Shown:
     plan = found.plan
-    marked = _tensors_of(plan, space.selection, space.settings.get(SELECTED_TENSOR))
+    marked = _tensors_of(plan, space.selection, space.transient.get(SELECTED_TENSOR))
     _show_arena(space, plan, marked, 340)
     if not marked:
         pale = " A pale tail is time for which a slower stream may still need it."
@@ -111,13 +111,13 @@ def _arena(space: Workspace, found: MemoryResult) -> Shown:
 def _peak(space: Workspace, found: MemoryResult) -> Shown:
     plan, live = found.plan, found.plan.live_bytes
     peak = live.index(max(live))
-    owner, moment = space.settings.get(_MOMENT, (None, peak))
+    owner, moment = space.transient.get(_MOMENT, (None, peak))
     moment = moment if owner == id(plan) else peak
     show_chart(
         live_chart(space.model, plan, moment, dark=is_dark()),
         key="memory-live",
         height=190,
-        on_click=lambda point: space.settings.update({_MOMENT: (id(plan), point["customdata"])}),
+        on_click=lambda point: space.transient.update({_MOMENT: (id(plan), point["customdata"])}),
     )
     node = plan.schedule.order[moment]
     with st.container(horizontal=True, vertical_alignment="center"):

@@ -1,73 +1,32 @@
-"""What the visitor has asked of the optimizer, as keywords for the library and as flags."""
+"""What the visitor has asked of the optimizer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from graphwright.pages.shared.commands import input_flags, repeated, target_flags
+from graphwright.passes.rewrite.optimize import Optimize
 from graphwright.passes.rewrite.proposal import Unlock
 from graphwright.passes.rewrite.rule import RuleInfo
 from graphwright.passes.rules.catalogue import PREPARING
-from graphwright.workspace.workspace import Version, Workspace
+from graphwright.workspace.version import Version
+from graphwright.workspace.workspace import Workspace
 
+UNLIMITED = "unlimited"
 _FOLLOWED = "optimize.followed-version"
-
-
-@dataclass(frozen=True)
-class Choices:
-    skip: tuple[str, ...] = ()
-    enable: tuple[str, ...] = ()
-    only: tuple[str, ...] = ()
-    rule_files: tuple[Path, ...] = ()
-    opset: int | None = None
-    keep: tuple[str, ...] = ()
-    boundary: tuple[str, ...] = ()
-    fixes_axes: bool = False
-    allows_growth: bool = False
-
-    def keywords(self, space: Workspace) -> dict[str, Any]:
-        return {
-            "skip": self.skip,
-            "enable": self.enable,
-            "only": self.only,
-            "rules": self.rule_files,
-            "opset": self.opset,
-            "keep": self.keep,
-            "boundary": self.boundary,
-            "dims": self.fixed_dims(space),
-            "max_growth": "unlimited" if self.allows_growth else None,
-            "target": space.target_source,
-        }
-
-    def flags(self, space: Workspace) -> list[str]:
-        dims = (f"{name}={size}" for name, size in self.fixed_dims(space).items())
-        return [
-            *repeated("--rules", (path.name for path in self.rule_files)),
-            *repeated("--only", self.only),
-            *repeated("--skip", self.skip),
-            *repeated("--enable", self.enable),
-            *repeated("--opset", [self.opset] if self.opset else []),
-            *repeated("--keep", self.keep),
-            *repeated("--boundary", self.boundary),
-            *repeated("--dim", dims),
-            *(["--max-growth", "unlimited"] if self.allows_growth else []),
-            *target_flags(space),
-        ]
-
-    def fixed_dims(self, space: Workspace) -> dict[str, int]:
-        return space.sizes_for(starting_point(space).model)["dims"] if self.fixes_axes else {}
 
 
 def starting_point(space: Workspace) -> Version:
     """The version to optimize. For one that this page made, it is the one that it was made from."""
     version = space.version
-    return version.parent if version.parent and version.command[0] == "optimize" else version
+    return version.parent if version.parent and isinstance(version.step, Optimize) else version
 
 
-def choices_of(space: Workspace) -> Choices:
+def choices_of(space: Workspace) -> Optimize:
     """Each starting point has its own, since another version has other tensors and opsets."""
-    choices: Choices = space.settings.get(_key(space), Choices())
-    return choices
+    start = starting_point(space)
+    own: Optimize = space.settings.get(_key(space), Optimize())
+    dims = space.sizes_for(start.model)["dims"] if space.settings.get(fixing_key(space)) else None
+    return replace(own, target=space.target_source, dims=dims, inputs=space.inputs)
 
 
 def choose(space: Workspace, **changes: Any) -> None:
@@ -75,38 +34,32 @@ def choose(space: Workspace, **changes: Any) -> None:
 
 
 def _key(space: Workspace) -> str:
-    return f"optimize.choices.{starting_point(space).name}"
+    return f"optimize.choices.{starting_point(space).id}"
 
 
-def remember_making(space: Workspace) -> None:
-    """The chosen version has just been made with the options as they stand."""
-    made_with = choices_of(space), space.target_source, choices_of(space).fixed_dims(space)
-    space.settings[_making_key(space)] = made_with
-    space.settings[_FOLLOWED] = space.version
+def fixing_key(space: Workspace) -> str:
+    """Of the setting that says whether the axes that have a size are to be fixed."""
+    return f"optimize.fixes-axes.{starting_point(space).id}"
 
 
 def follow_version(space: Workspace) -> bool:
-    """On choosing a version that this page made, its options come back. Whether they did."""
-    if space.settings.get(_FOLLOWED) is space.version:
+    """On choosing a version that the optimizer made, its options come back. Whether they did."""
+    step = space.version.step
+    if space.settings.get(_FOLLOWED) == space.version.id:
         return False
-    space.settings[_FOLLOWED] = space.version
-    if starting_point(space) is space.version or _making_key(space) not in space.settings:
+    space.settings[_FOLLOWED] = space.version.id
+    if not isinstance(step, Optimize):
         return False
-    space.settings[_key(space)], space.target_source, dims = space.settings[_making_key(space)]
-    space.dims.update(dims)
+    space.settings[_key(space)] = replace(step, stop_after=None, verify=True)
+    space.settings[fixing_key(space)] = bool(step.dims)
+    space.target_source = step.target if isinstance(step.target, str | Path) else None
+    space.dims.update(step.dims or {})
     return True
 
 
 def is_shown(space: Workspace) -> bool:
     """Whether the options as they stand make the chosen version."""
-    if starting_point(space) is space.version:
-        return False
-    flags = space.version.command[4:]  # After `optimize MODEL -o OUT`.
-    return list(flags) == [*choices_of(space).flags(space), *input_flags(space)]
-
-
-def _making_key(space: Workspace) -> str:
-    return f"optimize.made-with.{space.version.name}"
+    return space.version.step == choices_of(space)
 
 
 def set_member(space: Workspace, field: str, member: object, is_member: bool) -> None:
@@ -137,4 +90,4 @@ def apply_unlock(space: Workspace, rule: str, unlock: Unlock) -> None:
         case "target":
             space.target_source = None
         case "growth":
-            choose(space, allows_growth=True)
+            choose(space, max_growth=UNLIMITED)

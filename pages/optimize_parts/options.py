@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -10,14 +9,16 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.api.rules import rules
 from graphwright.pages.optimize_parts.choices import (
+    UNLIMITED,
     choices_of,
     choose,
+    fixing_key,
     is_optional,
     set_member,
     starting_point,
 )
 from graphwright.pages.shared import safety
-from graphwright.pages.shared.settings import linked
+from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.uploads import removable, save_uploads, uploader
 from graphwright.passes.rewrite.optimize import Optimized
 from graphwright.passes.rewrite.raising import highest_opset
@@ -33,7 +34,7 @@ def rules_popover(space: Workspace, result: Optimized | None) -> None:
     sets = [rule.set for rule in known if rule.is_default]
     on = [*sets, *(rule.name for rule in known if rule.is_default)]
     off = [rule.name for rule in known if not rule.is_default]
-    changes = len(choices.skip + choices.enable + choices.only + choices.rule_files)
+    changes = len([*choices.skip, *choices.enable, *choices.only, *choices.rules])
     with _popover("Rules", changes, ":material/rule:"):
         _pick(space, "skip", "Switch off", on, "Rules, or sets of rules")
         _pick(space, "enable", "Switch on", off, "Rules that are off by default")
@@ -46,20 +47,24 @@ def rules_popover(space: Workspace, result: Optimized | None) -> None:
                 type="py",
                 accept_multiple_files=True,
             )
-            removable(choices.rule_files, key="rules", on_remove=partial(_drop_rule_file, space))
+            removable(_rule_files(space), key="rules", on_remove=partial(_drop_rule_file, space))
         else:
             safety.explain_key("load Python rules")
+
+
+def _rule_files(space: Workspace) -> list[Path]:
+    return [path for path in choices_of(space).rules if isinstance(path, Path)]
 
 
 def add_rule_files(space: Workspace, files: list[UploadedFile]) -> None:
     """A file takes the place of an earlier one of its name, which is how a rule is edited."""
     safety.require_owner("load Python rules")
-    paths = [*choices_of(space).rule_files, *save_uploads(files, space.new_subfolder())]
-    choose(space, rule_files=tuple({path.name: path for path in paths}.values()))
+    paths = [*_rule_files(space), *save_uploads(files, space.new_subfolder())]
+    choose(space, rules=tuple({path.name: path for path in paths}.values()))
 
 
 def _drop_rule_file(space: Workspace, path: Path) -> None:
-    set_member(space, "rule_files", path, False)
+    set_member(space, "rules", path, False)
     built_in = {name for rule in rules() for name in (rule.name, rule.set)}
     for field in _RULE_LISTS:
         for name in set(getattr(choices_of(space), field)) - built_in:
@@ -69,8 +74,8 @@ def _drop_rule_file(space: Workspace, path: Path) -> None:
 def options_popover(space: Workspace) -> None:
     choices, model = choices_of(space), starting_point(space).model
     highest, _ = space.cached(highest_opset, model)
-    switches = (choices.opset, choices.fixes_axes, choices.allows_growth)
-    changes = sum(map(bool, switches)) + len(choices.keep + choices.boundary)
+    switches = (choices.opset, space.settings.get(fixing_key(space)), choices.max_growth)
+    changes = sum(map(bool, switches)) + len(choices.keep) + len(choices.boundary)
     with _popover("Options", changes, ":material/tune:"):
         st.selectbox(
             "Opset",
@@ -78,15 +83,22 @@ def options_popover(space: Workspace) -> None:
             index=None,
             placeholder=f"{model.opset}, as it is",
             help="A newer one has operators to fuse into, such as LayerNormalization from 17.",
-            **_tied(space, "opset"),
+            **linked("optimize-opset", choices.opset, lambda new: choose(space, opset=new)),
         )
         st.toggle(
             "Fix the dynamic axes that have a size",
             help="Give them one under Sizes, above. The result then accepts no other.",
             disabled=not space.symbols(model),
-            **_tied(space, "fixes_axes"),
+            **setting(space, fixing_key(space), False),
         )
-        st.toggle("Let the file grow", **_tied(space, "allows_growth"))
+        st.toggle(
+            "Let the file grow",
+            **linked(
+                "optimize-grows",
+                choices.max_growth == UNLIMITED,
+                lambda grows: choose(space, max_growth=UNLIMITED if grows else None),
+            ),
+        )
         hint = "Click a node or an edge, or type a name"
         _pick(space, "keep", "Tensors to keep under their names", [], hint)
         _pick(space, "boundary", "Boundaries: nothing above them changes", [], hint)
@@ -108,8 +120,3 @@ def _pick(space: Workspace, field: str, label: str, options: list[str], hint: st
         select_all=False,
         **linked(f"optimize-{field}", chosen, lambda new: choose(space, **{field: tuple(new)})),
     )
-
-
-def _tied(space: Workspace, field: str) -> dict[str, Any]:
-    value = getattr(choices_of(space), field)
-    return linked(f"optimize-{field}", value, lambda new: choose(space, **{field: new}))

@@ -15,7 +15,7 @@ from graphwright.pages.optimize_parts.choices import (
 from graphwright.pages.optimize_parts.keeping import request_step
 from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.charts import is_dark
-from graphwright.pages.shared.commands import command_box, input_flags
+from graphwright.pages.shared.commands import pass_box
 from graphwright.pages.shared.text import escape
 from graphwright.runtime.compare.models import Verification
 from graphwright.views.rewrite import step_close_up
@@ -133,6 +133,4 @@ def show_verification(verification: Verification | None) -> None:
 
 def show_command(shown: ShownStep) -> None:
     space = shown.space
-    flags = [*choices_of(space).flags(space), *input_flags(space)]
-    start = starting_point(space)
-    command_box(space, "optimize", "-o", "optimized.onnx", *flags, version=start)
+    pass_box(space, choices_of(space), "optimized.onnx", version=starting_point(space))

@@ -7,14 +7,14 @@ from streamlit.elements.lib.mutable_tab_container import TabContainer
 
 from graphwright.core.shapes.fact import Fact
 from graphwright.pages.optimize_parts import panels
-from graphwright.pages.optimize_parts.choices import Choices, choices_of
+from graphwright.pages.optimize_parts.choices import choices_of
 from graphwright.pages.optimize_parts.near_misses import show_near_misses
 from graphwright.pages.optimize_parts.selection import show_selection
 from graphwright.pages.optimize_parts.shown_step import STEPPER, ShownStep
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import playhead, stepper
-from graphwright.passes.rewrite.optimize import Optimized
+from graphwright.passes.rewrite.optimize import Optimize, Optimized
 from graphwright.runtime.compare.models import Verification
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Mark, Overlay
@@ -85,7 +85,7 @@ def _tabs(space: Workspace, near_misses: int) -> Sequence[TabContainer]:
     return st.tabs(list(names), **linked(_TAB, labels[space.settings.get(_TAB, "Step")], remember))
 
 
-def _protection_marks(choices: Choices) -> list[Mark]:
+def _protection_marks(choices: Optimize) -> list[Mark]:
     kept = Mark("Kept", palette.BLUE, tensors=choices.keep)
     boundary = Mark("Boundary", palette.VIOLET, tensors=choices.boundary)
     return [mark for mark in (kept, boundary) if mark.tensors]

@@ -43,7 +43,7 @@ class ShownStep:
     def model_at(self, number: int) -> Model:
         """The last few are remembered: one step's after is the next one's before."""
         history = self.result.history
-        recent: Memo[Model] = self.space.settings.setdefault(
+        recent: Memo[Model] = self.space.transient.setdefault(
             "optimize.models", Memo(_MODELS_REMEMBERED)
         )
         return recent.get((history, number), lambda: history.model_at(number))

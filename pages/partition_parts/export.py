@@ -6,17 +6,17 @@ from graphwright.core.model import MAIN
 from graphwright.pages.shared.downloads import model_download
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
-from graphwright.pages.shared.text import escape
-from graphwright.passes.driver import check_result
-from graphwright.passes.partition.partition import Partition, wrapped
+from graphwright.pages.shared.passes import pass_job, show_verdict
+from graphwright.passes.contract import Verdict
+from graphwright.passes.partition.partition import Partition
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.runtime.compare.verification import Verification
 from graphwright.workspace.download import zipped_split
 from graphwright.workspace.workspace import Workspace
 
 
-def show_export(space: Workspace, found: PartitionResult, flags: list[str]) -> tuple[str, ...]:
-    """`flags` reproduce the partition. Returns those to add for what has been exported."""
+def show_export(space: Workspace, step: Partition, found: PartitionResult) -> tuple[str, ...]:
+    """Returns the flags to add for what has been exported."""
     if space.model.is_plain:
         st.info("A plain graph cannot be run or written. Open an ONNX model to export its groups.")
         return ()
@@ -27,7 +27,7 @@ def show_export(space: Workspace, found: PartitionResult, flags: list[str]) -> t
             "but is no faster in ONNX Runtime, which inlines the functions."
         )
         if _is_asked(space, found, "Wrap and verify"):
-            _wrap(space, found, flags)
+            _wrap(space, step)
             added += ["-o", "partitioned.onnx"]
     with st.container(border=True):
         st.caption(
@@ -35,7 +35,7 @@ def show_export(space: Workspace, found: PartitionResult, flags: list[str]) -> t
             "of their running order. `graphwright.run_split` runs the chain."
         )
         if _is_asked(space, found, "Split and verify"):
-            _split(space, found)
+            _split(space, step, found)
             added += ["--split", "pieces"]
     return tuple(added)
 
@@ -43,33 +43,27 @@ def show_export(space: Workspace, found: PartitionResult, flags: list[str]) -> t
 def _is_asked(space: Workspace, found: PartitionResult, label: str) -> bool:
     """A press holds for this partition alone, and through a reload."""
     key = f"partition.{label}"
-    if space.settings.get(key) is found:
+    if space.transient.get(key) is found:
         return True
-    st.button(label, on_click=space.settings.update, args=({key: found},))
+    st.button(label, on_click=space.transient.update, args=({key: found},))
     return False
 
 
-def _wrap(space: Workspace, found: PartitionResult, flags: list[str]) -> None:
-    step, heavy = Partition(**space.sizes), is_large(space.model)
-    made = run_job("Wrapping", check_result, step, space.cached(wrapped, found), heavy=heavy)
+def _wrap(space: Workspace, step: Partition) -> None:
+    made = pass_job("Wrapping", step, space.model)
     if made is None:
         return
-    model, verification = made.model, made.verification
-    _show_verdict(verification)
-
-    def keep() -> None:
-        space.add_version("partitioned", model, ["partition", *flags], verification=verification)
-
+    _show_verdict(made.verification)
     with st.container(horizontal=True):
-        model_download(space, model, "partitioned", label="Download the model")
-        st.button("Keep as a version", on_click=keep)
+        model_download(space, made.model, "partitioned", label="Download the model")
+        if st.button("Keep as a version"):
+            space.keep("partitioned", step, made)
+            st.rerun()
 
 
-def _split(space: Workspace, found: PartitionResult) -> None:
+def _split(space: Workspace, step: Partition, found: PartitionResult) -> None:
     heavy = is_large(space.model)
-    made = run_job(
-        "Splitting", zipped_split, Partition(**space.sizes), found, space.folder, heavy=heavy
-    )
+    made = run_job("Splitting", zipped_split, step, found, space.folder, heavy=heavy)
     if made is None:
         return
     archive, verification = made
@@ -85,7 +79,5 @@ def _split(space: Workspace, found: PartitionResult) -> None:
 
 
 def _show_verdict(verification: Verification) -> None:
-    summary = verification.summary
-    show = st.success if verification.equal else st.warning
-    show(escape(summary[0].upper() + summary[1:]))
+    show_verdict(Verdict.of(verification))
     show_notes(verification.notes)

@@ -1,8 +1,6 @@
 """The controls that say what to partition for."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -12,25 +10,17 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from graphwright.core.model import Model
 from graphwright.core.targets import preset_paths
 from graphwright.core.targets.load import read_operators
-from graphwright.pages.shared.commands import repeated, target_flags
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import save_uploads, uploader
+from graphwright.passes.partition.partition import Partition
 from graphwright.workspace.workspace import Workspace
 
 _LACKING = "partition.lacking"
 _MOST_TICKS = 200
 
 
-@dataclass(frozen=True)
-class Question:
-    """The same choices, as keywords of the library and as flags of the command."""
-
-    options: Mapping[str, Any] = field(default_factory=dict)
-    flags: tuple[str, ...] = ()
-
-
-def ask(space: Workspace) -> Question | None:
+def ask(space: Workspace) -> Partition | None:
     """Draws one row of controls. None means that a choice is still to be made."""
     modes = {"Fusion": _fusion, "Target": _target, "My operators": _operators}
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -44,7 +34,7 @@ def ask(space: Workspace) -> Question | None:
         return modes[mode or "Fusion"](space)
 
 
-def _fusion(space: Workspace) -> Question:
+def _fusion(space: Workspace) -> Partition:
     with st.popover("Limits", icon=":material/tune:", key="partition-limits"):
         options: dict[str, Any] = {
             "max_size": _cap(space, "Most nodes in a group", "max_size"),
@@ -59,13 +49,8 @@ def _fusion(space: Workspace) -> Question:
             help="No group spans the cut between the forward and the backward pass.",
             **linked("partition.forward", kept, partial(_remember, space, "partition.forward")),
         )
-    caps = {name: cap for name, cap in options.items() if cap is not None}
-    flags = [
-        word for name, cap in caps.items() for word in (f"--{name.replace('_', '-')}", str(cap))
-    ]
-    flags += repeated("--forward-output", forward)
     st.caption("What a back end that fuses pointwise operators would make one kernel of.")
-    return Question(caps | ({"forward_outputs": forward} if forward else {}), tuple(flags))
+    return Partition(**options, forward_outputs=forward, **space.sizes)
 
 
 def _cap(space: Workspace, label: str, name: str) -> int | None:
@@ -78,7 +63,7 @@ def _remember(space: Workspace, key: str, value: object) -> None:
     space.settings[key] = value
 
 
-def _target(space: Workspace) -> Question | None:
+def _target(space: Workspace) -> Partition | None:
     source = space.target_source
     st.pills(
         "Preset",
@@ -90,10 +75,10 @@ def _target(space: Workspace) -> Question | None:
             lambda name: setattr(space, "target_source", name),
         ),
     )
-    return Question({"target": source}, tuple(target_flags(space))) if source else None
+    return Partition(target=source, **space.sizes) if source else None
 
 
-def _operators(space: Workspace) -> Question:
+def _operators(space: Workspace) -> Partition:
     counts = space.cached(_operator_counts, space.model)
     lacking = sorted(op for op in space.settings.get(_LACKING, ()) if op in counts)
     offered = sorted(op for op, _ in counts.most_common(_MOST_TICKS))
@@ -119,7 +104,7 @@ def _operators(space: Workspace) -> Question:
         )
     names = ", ".join(lacking[:8]) + (f" and {len(lacking) - 8} more" if lacking[8:] else "")
     st.caption(escape(f"The device lacks {names}." if lacking else "The device has them all."))
-    return Question({"unsupported": tuple(lacking)}, ("--unsupported", ",".join(lacking)))
+    return Partition(unsupported=lacking or "", **space.sizes)
 
 
 def _operator_counts(model: Model) -> Counter[str]:

@@ -20,11 +20,6 @@ def chosen_data(space: Workspace) -> Path | None:
     return data
 
 
-def shown_path(space: Workspace, data: Path) -> str:
-    """An upload's place on the server means nothing in a terminal."""
-    return data.name if data.is_relative_to(space.root) else str(data)
-
-
 def data_popover(space: Workspace) -> None:
     data = chosen_data(space)
     label = shortened(data.name, 22) if data else "Real inputs" if space.inputs else "Add data"
@@ -48,7 +43,7 @@ def data_popover(space: Workspace) -> None:
             accept_multiple_files="directory",
         )
         if safety.is_owner():
-            typed = str(data) if data and not data.is_relative_to(space.root) else ""
+            typed = str(data) if data and not space.is_upload(data) else ""
             st.text_input(
                 "Or a path on this computer",
                 **linked("precision-path", typed, partial(_use_path, space)),

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import streamlit as st
 
 from graphwright.core.model import Model, NodeId
-from graphwright.pages.precision_parts.data import chosen_data, data_popover, shown_path
-from graphwright.pages.shared.commands import input_flags, repeated, size_flags, target_flags
+from graphwright.pages.precision_parts.data import chosen_data, data_popover
 from graphwright.pages.shared.settings import setting
-from graphwright.passes.data_options import DEFAULT_SAMPLES
 from graphwright.passes.precision import goal
 from graphwright.passes.precision.metrics import METRIC_NAMES
+from graphwright.passes.precision.quantize import Quantize
 from graphwright.runtime.data.reading import StampedPath
 from graphwright.workspace.workspace import Workspace
 
@@ -25,33 +24,19 @@ _MIXES = {
 }
 _SIDES = {"auto": "Whichever is cheaper", "front": "The front", "back": "The back"}
 _REACHES = {"nodes": "To single layers", "depth": "To the best depth cut"}
-_DEFAULTS = {
-    "low": "int8",
-    "high": "float",
-    "metric": "l2",
-    "objective": None,
-    "search": "nodes",
-    "side": "auto",
-    "max_evaluations": goal.DEFAULT_EVALUATIONS,
-    "max_samples": DEFAULT_SAMPLES,
-}
 _NODES_TO_SCAN = 40
 
 
 @dataclass(frozen=True)
 class SearchRequest:
     model: Model
-    options: Mapping[str, Any]
-    """The keywords of `graphwright.quantize`."""
-    flags: tuple[str, ...]
-    """The same for the command."""
+    step: Quantize
 
     @property
     def has_current_data(self) -> bool:
         """False once a file of its data has changed."""
-        data = self.options.get("data", ())
-        paths = data if isinstance(data, tuple) else (data,)
-        return all(each == StampedPath.of(each.path) for each in paths)
+        paths = (self.step.data, *cast(tuple[StampedPath, ...], self.step.inputs))
+        return all(p == StampedPath.of(p.path) for p in paths if isinstance(p, StampedPath))
 
 
 def ask(space: Workspace) -> SearchRequest:
@@ -66,31 +51,16 @@ def ask(space: Workspace) -> SearchRequest:
     )
     is_half = _MIXES[mix]["low"] == "float16"
     options = {**_MIXES[mix], **_budget(space, is_half), **_more_options(space, is_half)}
-    flags = [
-        word
-        for name, value in options.items()
-        if name not in _DEFAULTS or value != _DEFAULTS[name]
-        for word in _flag(name, value)
-    ]
-    source, source_flags = _source(space, is_half)
-    options.update(source, target=space.target_source)
-    return SearchRequest(space.model, options, (*source_flags, *flags, *target_flags(space)))
+    step = Quantize(**options, **_source(space), target=space.target_source)
+    return SearchRequest(space.model, step)
 
 
-def _flag(name: str, value: object) -> list[str]:
-    flag = f"--{name.replace('_', '-')}"
-    if isinstance(value, bool):
-        return [flag] if value else []
-    return repeated(flag, value if isinstance(value, tuple) else [value])
-
-
-def _source(space: Workspace, is_half: bool) -> tuple[dict[str, Any], list[str]]:
+def _source(space: Workspace) -> dict[str, Any]:
     if data := chosen_data(space):
-        return {"data": StampedPath.of(data)}, ["--data", shown_path(space, data)]
+        return {"data": StampedPath.of(data)}
     if space.inputs:
-        return {"data": tuple(map(StampedPath.of, space.inputs))}, input_flags(space)
-    options = {"generated_data": True, "dims": space.sizes["dims"]}
-    return options, [*([] if is_half else ["--generated-data"]), *size_flags(space)]
+        return {"inputs": tuple(map(StampedPath.of, space.inputs))}
+    return {"generated_data": True, "dims": space.sizes["dims"]}
 
 
 def _budget(space: Workspace, is_half: bool) -> dict[str, float]:
@@ -111,11 +81,11 @@ def _budget(space: Workspace, is_half: bool) -> dict[str, float]:
 
 def _more_options(space: Workspace, is_half: bool) -> dict[str, Any]:
     def choice(label: str, name: str, titles: Mapping[Any, str]) -> Any:
-        linked = setting(space, f"precision.{name}", _DEFAULTS[name])
+        linked = setting(space, f"precision.{name}", getattr(Quantize, name))
         return st.radio(label, titles, format_func=titles.__getitem__, horizontal=True, **linked)
 
     def count(label: str, name: str, least: int) -> int:
-        linked = setting(space, f"precision.{name}", _DEFAULTS[name])
+        linked = setting(space, f"precision.{name}", getattr(Quantize, name))
         return int(st.number_input(label, min_value=least, max_value=100_000, step=8, **linked))
 
     usual, other = ("size", "latency") if is_half else ("latency", "size")

@@ -16,6 +16,7 @@ from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.metrics import format_error
+from graphwright.passes.precision.quantize import Quantize
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.precision import (
@@ -53,22 +54,24 @@ class Views:
 
     @property
     def picked(self) -> Candidate:
-        candidate: Candidate | None = self.space.settings.get(_PICKED)
+        candidate: Candidate | None = self.space.transient.get(_PICKED)
         return (
             candidate if candidate and candidate in self.result.candidates else self.result.chosen
         )
 
     @property
-    def flags(self) -> tuple[str, ...]:
-        """Which is fastest can vary from run to run, so a kept candidate goes by its number."""
-        is_best = self.picked is self.result.chosen
-        return self.request.flags if is_best else self._flags_of(self.picked)
+    def made(self) -> QuantizeResult:
+        """The search, with the picked candidate as its model."""
+        if self.picked is self.result.chosen:
+            return self.result
+        return self.space.cached(self.result.with_candidate, self.picked)
 
-    def _flags_of(self, candidate: Candidate) -> tuple[str, ...]:
-        return (*self.request.flags, "--candidate", str(candidate.number))
+    @property
+    def step(self) -> Quantize:
+        return self.request.step.repeating(self.made)
 
     def _pick(self, number: int) -> None:
-        self.space.settings[_PICKED] = self.result.candidates[number]
+        self.space.transient[_PICKED] = self.result.candidates[number]
 
     def candidates(self) -> Picture:
         result, picked = self.result, self.picked
@@ -95,7 +98,8 @@ class Views:
                 label_visibility="collapsed",
                 **linked("precision-picked", picked.number, self._pick),
             )
-            kept = self.space.version_of(picked.model)
+            made_here = (v for v in self.space.versions if v.parent is self.space.version)
+            kept = next((version for version in made_here if version.step == self.step), None)
             # No callback, and a key for each model: a click that arrives together with a changed
             # setting must keep neither the old result nor a new one that nobody has seen.
             if st.button(
@@ -104,7 +108,9 @@ class Views:
                 type="primary",
                 disabled=bool(kept or picked.failure),
             ):
-                self._keep(picked)
+                name = "float16" if result.goal.low == "float16" else "quantized"
+                # Staying on the float version lets the user go on comparing.
+                self.space.keep(name, self.step, self.made, choose=False)
                 st.rerun()  # The header lists the versions.
         if picked.failure:
             st.error(escape(f"ONNX Runtime could not run it: {picked.failure}"))
@@ -114,14 +120,6 @@ class Views:
         candidate = self.result.candidates[number]
         mark = " (best)" if candidate is self.result.chosen and self.result.met else ""
         return f"{number}{mark}: {describe_candidate(self.result, candidate)}"
-
-    def _keep(self, candidate: Candidate) -> None:
-        result = self.result
-        note = f"{result.verdict_on(candidate)} ({result.samples.describe()})"
-        name = "float16" if result.goal.low == "float16" else "quantized"
-        command = ["quantize", *self._flags_of(candidate)]
-        # Staying on the float version lets the user go on comparing.
-        self.space.add_version(name, candidate.model, command, note=note, choose=False)
 
     def search(self) -> Picture:
         result, outcome = self.result, self.result.outcome

@@ -1,15 +1,14 @@
-"""The planner and the budget, and the flags that say the same."""
+"""The planner and the budget."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import streamlit as st
 
 from graphwright.core.units import format_bytes
-from graphwright.pages.shared.commands import size_flags
 from graphwright.pages.shared.settings import linked, setting
-from graphwright.passes.recompute.megengine import SearchOptions
 from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE, SAME_PEAK
 from graphwright.passes.recompute.problem import lowest_within
+from graphwright.passes.recompute.recompute import Recompute
 from graphwright.passes.recompute.result import Strategy
 from graphwright.passes.recompute.study import Study
 from graphwright.workspace.workspace import Workspace
@@ -17,27 +16,7 @@ from graphwright.workspace.workspace import Workspace
 _PLANNERS: dict[Strategy, str] = {"graphwright": "Graphwright", "megengine": "MegEngine"}
 
 
-@dataclass(frozen=True)
-class PlannerChoices:
-    strategy: Strategy
-    options: SearchOptions
-    anchors: bool
-    budget: int | None = None
-    tensor_budget: int | None = None
-    output: str = "recomputed.onnx"
-
-    def flags(self, space: Workspace) -> list[str]:
-        flags = [] if self.budget is None else ["--budget", str(self.budget)]
-        if self.tensor_budget is not None:
-            flags += ["--tensor-budget", str(self.tensor_budget)]
-        if self.strategy != "graphwright":
-            flags += ["--strategy", self.strategy]
-        if self.options.generations:
-            flags += ["--generations", str(self.options.generations)]
-        return flags + ["--anchors"] * self.anchors + size_flags(space)
-
-
-def choose_planner(space: Workspace) -> PlannerChoices:
+def choose_planner(space: Workspace) -> Recompute:
     mebibytes = st.number_input(
         "Memory budget in MiB",
         min_value=0.0,
@@ -69,16 +48,21 @@ def choose_planner(space: Workspace) -> PlannerChoices:
             help="Adds tiny nodes that keep part of the saving under ONNX Runtime's defaults.",
             **setting(space, "recompute.anchors", False),
         )
-    options = SearchOptions(generations=generations)
     budget = None if mebibytes is None else int(mebibytes * (1 << 20))
-    return PlannerChoices(strategy or "graphwright", options, anchors, budget)
+    return Recompute(
+        budget=budget,
+        strategy=strategy or "graphwright",
+        generations=generations,
+        anchors=anchors,
+        **space.sizes,
+    )
 
 
-def choose_budget(space: Workspace, study: Study, choices: PlannerChoices) -> PlannerChoices:
+def choose_budget(space: Workspace, study: Study, step: Recompute) -> Recompute:
     """The slider stops at the peaks of the frontier. Until it moves, it sets no limit."""
-    if choices.budget is not None:
-        return choices
-    if choices.strategy == "megengine":
+    if step.budget is not None:
+        return step
+    if step.strategy == "megengine":
         plans = study.planner.baseline
         unmoved = plans[0]
     else:
@@ -89,7 +73,7 @@ def choose_budget(space: Workspace, study: Study, choices: PlannerChoices) -> Pl
     stops[format_bytes(unmoved.peak)] = unmoved.peak
     if len(stops) < 2:
         st.caption(f"Every plan found peaks at {format_bytes(unmoved.peak)}.")
-        return choices
+        return step
     key = f"recompute.budget{plans[-1].peak}"
     asked = space.settings.get(key)
     fitting = [peak for peak in stops.values() if asked is not None and peak <= asked]
@@ -103,4 +87,4 @@ def choose_budget(space: Workspace, study: Study, choices: PlannerChoices) -> Pl
             lambda label: space.settings.update({key: stops[label]}),
         ),
     )
-    return replace(choices, tensor_budget=budget)
+    return replace(step, tensor_budget=budget)

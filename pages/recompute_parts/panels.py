@@ -6,21 +6,23 @@ import streamlit as st
 
 from graphwright.core.dag import Dag
 from graphwright.core.units import format_bytes
-from graphwright.pages.recompute_parts.choices import PlannerChoices
 from graphwright.pages.shared.downloads import model_download
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
+from graphwright.pages.shared.passes import show_verdict
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape
+from graphwright.passes.driver import check_result
 from graphwright.passes.recompute.measure import Runtime
 from graphwright.passes.recompute.peak import REASONS
+from graphwright.passes.recompute.recompute import Recompute
 from graphwright.passes.recompute.result import RecomputeResult
 from graphwright.passes.recompute.study import measure_both
-from graphwright.runtime.compare.models import compare_models
 from graphwright.views.amounts import format_seconds, or_unknown
 from graphwright.workspace.workspace import Workspace
 
+OUTPUT = "recomputed.onnx"
 _RUNTIMES: dict[Runtime, tuple[str, str]] = {
     "planned": (
         "The plan's settings",
@@ -68,9 +70,9 @@ def measure_panel(space: Workspace, result: RecomputeResult) -> None:
             **setting(space, "recompute.runtime", "planned"),
         )
         if st.button("Measure now", type="primary", icon=":material/speed:"):
-            space.settings["recompute.measured"] = result.model, runtime
+            space.transient["recompute.measured"] = result.model, runtime
     measured = None
-    if space.settings.get("recompute.measured") == (result.model, runtime):
+    if space.transient.get("recompute.measured") == (result.model, runtime):
         inputs = space.sizes["inputs"]
         measured = run_job("Measuring", measure_both, result, runtime, inputs, heavy=True)
     runs = (measured.before, measured.after) if measured else ()
@@ -92,29 +94,16 @@ def measure_panel(space: Workspace, result: RecomputeResult) -> None:
         st.caption("A process's peak can be measured only on Linux.")
 
 
-def save_panel(space: Workspace, result: RecomputeResult, choices: PlannerChoices) -> None:
-    verification = run_job(
-        "Verifying",
-        compare_models,
-        result.original,
-        result.model,
-        exact=True,
-        heavy=is_large(result.original),
-        **space.sizes,
-    )
-    if verification is None:
+def save_panel(space: Workspace, step: Recompute, result: RecomputeResult) -> None:
+    checked = run_job("Verifying", check_result, step, result, heavy=is_large(result.original))
+    if checked is None:
         return
-    summary = escape(verification.summary[0].upper() + verification.summary[1:])
-    if verification.status == "different":
-        st.error(summary)
-        return
-    (st.success if verification.equal else st.warning)(summary)
-    show_notes(verification.notes)
+    show_verdict(checked.verdict)
+    show_notes(checked.verification.notes)
     with st.container(horizontal=True):
         model_download(space, result.model, "recomputed", label="Download", type="primary")
         if st.button("Keep as a version", icon=":material/history:"):
-            command = ["recompute", *choices.flags(space)]
-            space.add_version("recomputed", result.model, command, verification=verification)
+            space.keep("recomputed", step, checked)
             st.rerun()
     st.caption("Load it with `graphwright.open_session(path)`, or without Graphwright like this:")
-    st.code(result.snippet(choices.output), language="python")
+    st.code(result.snippet(OUTPUT), language="python")

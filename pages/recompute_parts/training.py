@@ -1,22 +1,19 @@
 """Makes a training step of the open model, where recomputation has most to gain."""
 
-from typing import Any
+from dataclasses import replace
 
 import streamlit as st
 
-from graphwright import training_step
 from graphwright.core import dtypes
-from graphwright.pages.shared.commands import repeated, size_flags
-from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
+from graphwright.pages.shared.passes import pass_job
 from graphwright.pages.shared.settings import setting
 from graphwright.passes.training.losses import LOSSES
-from graphwright.passes.training.training_step import TrainingStepResult
+from graphwright.passes.training.training_step import TrainingStep, TrainingStepResult
 from graphwright.runtime.inputs.sizes import describe_symbols
 from graphwright.workspace.workspace import Workspace
 
 _ASKED = "recompute.training"
-_NOTES = "recompute.training-notes"
 
 
 def offer_training_step(space: Workspace) -> None:
@@ -37,30 +34,21 @@ def offer_training_step(space: Workspace) -> None:
         )
         if st.button("Make the step", type="primary"):
             train = patterns.replace(",", " ").split()
-            options = {"loss": loss, "prediction": prediction, "train": train}
-            space.settings[_ASKED] = space.version, options
+            step = TrainingStep(loss=loss, prediction=prediction, train=train, **space.sizes)
+            space.transient[_ASKED] = space.version, step
 
 
 def make_asked_step(space: Workspace) -> bool:
     """Whether a step is in the making, in which case the page should wait for it."""
-    version, options = space.settings.get(_ASKED, (None, {}))
+    version, step = space.transient.get(_ASKED, (None, None))
     if version is not space.version:
         return False
-    result = run_job(
-        "Making the training step",
-        training_step,
-        space.model,
-        heavy=is_large(space.model),
-        **options,
-        **space.sizes,
-    )
+    result = pass_job("Making the training step", step, space.model)
     if result is not None:
-        del space.settings[_ASKED]
-        note = result.check.summary if result.check.status == "passed" else ""
-        made = space.add_version("training step", result.model, _command(space, options), note=note)
-        space.settings.setdefault(_NOTES, {})[made] = _notes_on(result)
+        del space.transient[_ASKED]
+        space.keep("training step", step, replace(result, notes=_notes_on(result)))
         st.rerun()
-    st.button("Back to this model", on_click=space.settings.pop, args=(_ASKED, None))
+    st.button("Back to this model", on_click=space.transient.pop, args=(_ASKED, None))
     return True
 
 
@@ -78,14 +66,5 @@ def _notes_on(result: TrainingStepResult) -> list[str]:
 def show_step_notes(space: Workspace) -> None:
     """They hold for the versions made from the step, too."""
     for version in space.version.lineage:
-        show_notes(space.settings.get(_NOTES, {}).get(version, ()))
-
-
-def _command(space: Workspace, options: dict[str, Any]) -> list[str]:
-    return [
-        "training-step",
-        *repeated("--loss", [options["loss"]]),
-        *repeated("--prediction", filter(None, [options["prediction"]])),
-        *repeated("--train", options["train"]),
-        *size_flags(space),
-    ]
+        if isinstance(version.step, TrainingStep):
+            show_notes(version.notes)

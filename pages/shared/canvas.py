@@ -26,7 +26,7 @@ from graphwright.workspace.memo import Memo
 from graphwright.workspace.workspace import Workspace
 
 SELECTED_TENSOR = "canvas.tensor"
-"""The key in `Workspace.settings` of the tensor that every page shows as selected."""
+"""The key in `Workspace.transient` of the tensor that every page shows as selected."""
 
 _SCENES_PER_MODEL = 4
 _NO_FACTS: Facts = {}
@@ -52,15 +52,15 @@ def workspace_canvas(
 
     def share(selection: Selection) -> None:
         space.select(selection.nodes)
-        space.settings[SELECTED_TENSOR] = selection.tensor
-        space.settings["canvas.tensor-chosen-with"] = space.selection
+        space.transient[SELECTED_TENSOR] = selection.tensor
+        space.transient["canvas.tensor-chosen-with"] = space.selection
         if on_select:
             on_select(selection)
 
     # Nodes that a table or a chart has selected since then take the tensor's place.
-    if space.settings.get("canvas.tensor-chosen-with", space.selection) != space.selection:
-        space.settings[SELECTED_TENSOR] = None
-    space.settings["canvas.tensor-chosen-with"] = space.selection
+    if space.transient.get("canvas.tensor-chosen-with", space.selection) != space.selection:
+        space.transient[SELECTED_TENSOR] = None
+    space.transient["canvas.tensor-chosen-with"] = space.selection
     model = model or space.model
     if not options.get("stepping") and options.get("facts") is None:
         options["facts"] = space.cached(infer_shapes, model)
@@ -68,9 +68,9 @@ def workspace_canvas(
         model,
         key=key,
         selected=space.selection,
-        tensor=space.settings.get(SELECTED_TENSOR),
+        tensor=space.transient.get(SELECTED_TENSOR),
         on_select=share,
-        navigation=space.settings.setdefault(f"{key}.navigation", Navigation()),
+        navigation=space.transient.setdefault(f"{key}.navigation", Navigation()),
         **options,
     )
 

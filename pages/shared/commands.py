@@ -1,21 +1,47 @@
 """The command that reproduces what is on screen."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
-from graphwright.workspace.workspace import Version, Workspace
+from graphwright.passes.contract import Pass, SizeOptions
+from graphwright.workspace.recipe import portable
+from graphwright.workspace.version import Version
+from graphwright.workspace.workspace import Workspace
 
 
 def command_line(words: Iterable[object]) -> str:
     return shlex.join(["graphwright", *map(str, words)])
 
 
-def recipe(version: Version) -> list[str]:
+def flags_of(space: Workspace, steps: Sequence[SizeOptions]) -> list[list[str]]:
+    """An upload goes by the name that it has in the recipe's zip, not by its place here."""
+    _, names = portable(steps)
+
+    def shown(_: object, path: Path) -> Path:
+        return names[path] if space.is_upload(path) else path
+
+    return [step.with_paths(shown).flags() for step in steps]
+
+
+def commands_of(space: Workspace, version: Version) -> list[str]:
     """The command lines that make a version from the original."""
-    return [command_line(ancestor.command) for ancestor in version.lineage[1:]]
+    return _chain(space, version.recipe, [each.file_name for each in version.lineage])
+
+
+def _chain(
+    space: Workspace, steps: Sequence[Pass[Any]], files: Sequence[str], further: Sequence[str] = ()
+) -> list[str]:
+    lines = []
+    for index, flags in enumerate(flags_of(space, steps)):
+        output = ["-o", files[index + 1]] if files[index + 1] else []
+        lines.append([steps[index].command_name(), files[index], *output, *flags])
+    if further:
+        lines[-1] += further
+    return list(map(command_line, lines))
 
 
 def repeated(flag: str, values: Iterable[object]) -> list[str]:
@@ -23,12 +49,7 @@ def repeated(flag: str, values: Iterable[object]) -> list[str]:
 
 
 def size_flags(space: Workspace) -> list[str]:
-    dims = (f"{name}={size}" for name, size in space.sizes["dims"].items())
-    return repeated("--dim", dims) + input_flags(space)
-
-
-def input_flags(space: Workspace) -> list[str]:
-    return repeated("--inputs", (path.name for path in space.inputs))
+    return flags_of(space, [SizeOptions(**space.sizes)])[0]
 
 
 def target_flags(space: Workspace) -> list[str]:
@@ -36,12 +57,19 @@ def target_flags(space: Workspace) -> list[str]:
     return ["--target", source.name if isinstance(source, Path) else source] if source else []
 
 
-def command_box(
-    space: Workspace, command: str, *flags: object, version: Version | None = None
+def pass_box(
+    space: Workspace, step: Pass[Any], output: str, *further: str, version: Version | None = None
 ) -> None:
-    """Show `graphwright COMMAND MODEL FLAGS`, after the commands that make the chosen version."""
+    """Show the command of a pass, after those that make the version which it is run on."""
     version = version or space.version
-    show_commands([*recipe(version), command_line([command, version.file_name, *flags])])
+    files = [*(each.file_name for each in version.lineage), output]
+    show_commands(_chain(space, [*version.recipe, step], files, further))
+
+
+def command_box(space: Workspace, command: str, *flags: object) -> None:
+    """The same for a command that only reads the chosen version."""
+    last = command_line([command, space.version.file_name, *flags])
+    show_commands([*commands_of(space, space.version), last])
 
 
 def show_commands(lines: Iterable[str]) -> None:

@@ -6,10 +6,11 @@ from streamlit.delta_generator import DeltaGenerator
 from graphwright.pages.shared.choices import sizes_popover, target_popover
 from graphwright.pages.shared.navigation import PAGES, page_link
 from graphwright.pages.shared.opening import open_requested, sample_gallery
+from graphwright.pages.shared.passes import verdict_badge
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import shortened
 from graphwright.pages.shared.visitors import workspace
-from graphwright.workspace.workspace import Version, Workspace
+from graphwright.workspace.workspace import Workspace
 
 
 def start_page(name: str, *, sizes: bool = False, target: bool = False) -> Workspace:
@@ -47,7 +48,7 @@ def page_header(name: str) -> DeltaGenerator:
 
 
 def version_chooser(space: Workspace) -> None:
-    verification_badge(space.version)
+    verdict_badge({each.name: each.verdict for each in space.version.lineage if each.verdict})
     by_name = {version.name: version for version in space.versions}
     model_name = shortened(space.versions[0].model.name, 20)
     st.selectbox(
@@ -59,26 +60,3 @@ def version_chooser(space: Workspace) -> None:
         width=270,
         **linked("version", space.version.name, lambda name: space.choose(by_name[name])),
     )
-
-
-def verification_badge(version: Version) -> None:
-    """Says how far a version can be trusted, which is as far as the weakest of its ancestors."""
-    made = version.lineage[1:]
-    if not made:
-        return
-    story = "\n\n".join(f"**{escape(step.name)}**: {escape(_check_of(step))}" for step in made)
-    if any(not step.note and not _is_equal(step) for step in made):
-        st.badge("Not verified", icon=":material/warning:", color="orange", help=story)
-    elif all(map(_is_equal, made)):
-        st.badge("Verified", icon=":material/verified:", color="green", help=story)
-    else:
-        st.badge("Checked", icon=":material/rule:", color="blue", help=story)
-
-
-def _is_equal(version: Version) -> bool:
-    return version.verification is not None and version.verification.status == "equal"
-
-
-def _check_of(version: Version) -> str:
-    summary = version.verification.summary if version.verification is not None else ""
-    return version.note or summary or "it has not been run against its parent"

@@ -49,7 +49,7 @@ def assigned_streams(space: Workspace, choice: dict[str, Any]) -> StreamsResult 
     model, options = space.model, choice | dict(space.sizes)
     if not choice["measured"]:
         return run_job("Assigning streams", streams, model, heavy=is_large(model), **options)
-    kept: dict[object, StreamsResult | None] = space.settings.setdefault(_MEASURED, {})
+    kept: dict[object, StreamsResult | None] = space.transient.setdefault(_MEASURED, {})
     key = call_key(streams, (model,), options)
     kept[key] = kept.get(key) or run_job("Assigning streams", streams, model, heavy=True, **options)
     return kept[key]

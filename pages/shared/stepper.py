@@ -54,9 +54,9 @@ class Playhead:
 
 def playhead(space: Workspace, steps: Sequence[Step], *, key: str, start: int = 0) -> Playhead:
     """The stepper's state, which a callback may move. Other steps begin again at `start`."""
-    head: Playhead | None = space.settings.get(f"{key}.playhead")
+    head: Playhead | None = space.transient.get(f"{key}.playhead")
     if head is None or not (head.steps is steps or head.steps == steps):
-        head = space.settings[f"{key}.playhead"] = Playhead(steps)
+        head = space.transient[f"{key}.playhead"] = Playhead(steps)
         head.go_to(start)
     return head
 

@@ -7,7 +7,11 @@ import pytest
 
 import graphwright
 from graphwright.core.io.plain import parse_plain
+from graphwright.passes.precision.quantize import Quantize
+from graphwright.passes.rewrite.optimize import Optimize
+from graphwright.runtime.compare.verification import Verification
 from graphwright.tests.models import model_from, run
+from graphwright.tests.pages.versions import keep_model
 
 HOSTILE = "<img src=x onerror=alert(1)> **b** [l](//x) '中'"
 GRAPH = """g (float[N,9] x) => (float[N,9] y) <float[9] w = {1, 2, 3, 4, 5, 6, 7, 8, 9}> {
@@ -64,8 +68,8 @@ def test_a_plain_graph_is_explored_but_not_run(run_page):
 
 def test_a_wrong_version_is_withheld_whatever_it_is_compared_with(run_page):
     page = run_page("export", MODEL)
-    page.space.add_version("twin", WRONG.changed(), ["optimize"], choose=False)
-    page.space.add_version("wrong", WRONG, ["optimize"])
+    keep_model(page.space, "twin", WRONG.changed(), choose=False)
+    keep_model(page.space, "wrong", WRONG)
     with_settings(page, {"export.other": "twin"})
     assert "verified" in page.app.success[0].value
     assert "not offered" in page.app.error[0].value
@@ -75,10 +79,10 @@ def test_a_wrong_version_is_withheld_whatever_it_is_compared_with(run_page):
 def test_fixed_axes_and_intended_changes_are_no_mismatch(run_page):
     page = run_page("export", MODEL)
     fixed = graphwright.optimize(MODEL, dims={"N": 2}, verify=False).model
-    page.space.add_version("fixed", fixed, ["optimize", "--dim", "N=2"])
+    keep_model(page.space, "fixed", fixed, Optimize(dims={"N": 2}))
     assert downloads(page.settle()) == ["Download the model"]
     page.space.choose(page.space.versions[0])
-    page.space.add_version("rough", WRONG, ["quantize"], note="held to an error target")
+    keep_model(page.space, "rough", WRONG, Quantize(), Verification("equal", ""))
     assert "not meant to be equal" in page.settle().app.info[0].value
     assert downloads(page) == ["Download the model"]
 

@@ -14,7 +14,7 @@ def press(run, label):
 
 def test_a_lesson_needs_no_model_and_marks_its_exercise(run_page):
     run = run_page("learn")
-    learner = run.space.settings["learn.learner"]
+    learner = run.space.transient["learn.learner"]
     for learner.part in PARTS:
         assert not run.settle().app.error
     assert "is not below" in press(run, "Check my answer").app.warning[0].value
@@ -23,7 +23,7 @@ def test_a_lesson_needs_no_model_and_marks_its_exercise(run_page):
     assert press(run, "Check my answer").app.success
     assert learner.solved == {"depth"}
     run.space.open(load("sample:branchy"), "sample:branchy")
-    assert run.space.settings["learn.learner"].solved == {"depth"}
+    assert run.space.transient["learn.learner"].solved == {"depth"}
 
 
 def test_a_damaged_link_costs_a_message_and_not_the_page(run_page):
@@ -48,7 +48,7 @@ def test_moving_a_rule_to_another_priority_changes_the_result(run_page):
     run.settle()
 
     def fired():
-        return [step.action for step in run.space.settings["learn-playground.playhead"].steps]
+        return [step.action for step in run.space.transient["learn-playground.playhead"].steps]
 
     assert fired() == ["cancel", "factor", "fixed point"]
     run.app.button_group(key="learn-priority-cancel").set_value("final")

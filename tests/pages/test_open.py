@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
 from graphwright.core.samples import sample_path
+from graphwright.tests.pages.versions import keep_model
 
 
 @pytest.fixture
@@ -105,7 +106,7 @@ def test_a_corrected_file_replaces_the_one_of_its_name(run_page):
 
 def test_versions_can_be_chosen_and_removed(run_page):
     run = run_page("open", "sample:hard_swish")
-    run.space.add_version("cut", load("sample:redundant"), ["extract"], choose=False)
+    keep_model(run.space, "cut", load("sample:redundant"), choose=False)
     run.settle().app.selectbox("version").set_value("cut")
     assert figures(run.settle())["Nodes"] == "9"
     run.app.button("remove-cut").click()
@@ -114,7 +115,7 @@ def test_versions_can_be_chosen_and_removed(run_page):
 
 def test_kept_versions_are_deleted_only_after_asking(run_page):
     run = run_page("open", "sample:hard_swish")
-    run.space.add_version("cut", load("sample:redundant"), ["extract"])
+    keep_model(run.space, "cut", load("sample:redundant"))
     run.app.button("open-another").click()
     for answer, versions in (("open-keep", 2), ("open-replace", 1)):
         run.settle().app.button("sample-branchy").click()

@@ -1,15 +1,12 @@
-import shlex
-
 import pytest
 
-from graphwright.cli.main import run as run_command
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.pages.optimize_parts.choices import choices_of
 from graphwright.pages.optimize_parts.options import add_rule_files
 from graphwright.pages.shared import safety
-from graphwright.pages.shared.commands import recipe
 from graphwright.tests.models import model_from, ops
+from graphwright.tests.pages.versions import reproduced
 
 WRONG_RULE = '''
 from graphwright.passes.rewrite.proposal import Replace, op
@@ -28,7 +25,7 @@ def click(run, key):
 
 
 def playhead(run):
-    return run.space.settings["optimize.playhead"]
+    return run.space.transient["optimize.playhead"]
 
 
 def show(run, *, step=None, tab=None, node=None):
@@ -39,14 +36,6 @@ def show(run, *, step=None, tab=None, node=None):
     if node:
         run.space.select(n.id for n in run.space.model.nodes.values() if n.name == node)
     return run.settle()
-
-
-def reproduced(version, folder, monkeypatch):
-    """The model that the version's command writes."""
-    monkeypatch.chdir(folder)
-    for line in recipe(version):
-        assert run_command([*shlex.split(line)[1:], "--no-verify"]) == 0
-    return load(version.file_name)
 
 
 @pytest.mark.parametrize("sample", ["control_flow", "redundant"])
@@ -62,14 +51,15 @@ def test_every_step_and_every_tab_can_be_shown(run_page, sample):
 def test_the_kept_result_is_what_its_command_makes(run_page, tmp_path, monkeypatch):
     run = run_page("optimize", "sample:redundant")
     run.space.dims["batch"] = 3
-    run.app.toggle("optimize-fixes_axes").set_value(True)
+    run.app.toggle("optimize.fixes-axes.original").set_value(True)
     run.app.selectbox("optimize-opset").set_value(20)
     show(run.settle(), step=0, node="cast")
     version = click(click(run, "optimize-protect-keep"), "optimize-keep-result").space.version
 
     assert version.verification.equal
     assert "same" in version.model.graph.defined_names()
-    written = reproduced(version, tmp_path, monkeypatch)
+    monkeypatch.chdir(tmp_path)
+    written = reproduced(run.space, version)
     assert ops(written) == ops(version.model)
     assert (written.opset, written.graph.inputs[0].shape) == (20, (3, 8))
     assert playhead(run).steps  # The page stays on the history that made the version.
@@ -79,7 +69,8 @@ def test_the_model_at_a_step_becomes_a_version(run_page, tmp_path, monkeypatch):
     run = run_page("optimize", "sample:redundant")
     version = click(show(run, step=2), "optimize-keep-step").space.version
     assert (version.name, version.verification.equal) == ("step 2", True)
-    assert ops(reproduced(version, tmp_path, monkeypatch)) == ops(version.model)
+    monkeypatch.chdir(tmp_path)
+    assert ops(reproduced(run.space, version)) == ops(version.model)
     final = click(run, "optimize-keep-result").space.version
     assert final.parent is version.parent
     assert final.model.node_count < version.model.node_count < final.parent.model.node_count
@@ -155,7 +146,7 @@ def test_a_wrong_rule_of_ones_own_is_named_and_its_result_cannot_be_kept(run_pag
     assert not run.app.error
     click(run, "remove-rules-0")
     assert not run.app.error
-    assert choices_of(run.space).flags(run.space) == []
+    assert choices_of(run.space).flags() == []
 
 
 def test_a_classroom_loads_no_python_even_if_asked(monkeypatch):

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from graphwright.cli.main import run
-from graphwright.core.io.load import load
 from graphwright.tests.models import ops
+from graphwright.tests.pages.versions import reproduced
 from graphwright.tests.passes.precision.models import noise
 
 SAMPLE = "sample:sensitive_layer"
@@ -22,11 +21,10 @@ def test_any_candidate_becomes_a_version_that_its_command_repeats(run_page, tmp_
     page.app.selectbox("precision-picked").set_value(3)
     press(page.settle(), "Keep as a version")
     version = page.space.versions[1]
-    assert "generated samples" in version.note
+    assert "generated samples" in version.verdict.summary
 
     monkeypatch.chdir(tmp_path)
-    assert run(list(version.command)) == 0
-    assert ops(load(version.file_name)) == ops(version.model)
+    assert ops(reproduced(page.space, version)) == ops(version.model)
 
     page.space.choose(version)
     assert "already quantized" in page.settle().app.info[0].value

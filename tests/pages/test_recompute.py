@@ -36,7 +36,7 @@ def test_an_inference_model_is_told_why_and_offered_a_training_step(run_page):
     assert "No gain" in run.app.info[0].value
     press(run, "Make the step")
     assert run.space.model.graph.outputs[0].name == "loss"
-    assert "finite differences" in run.space.version.note
+    assert "finite differences" in run.space.version.verdict.summary
 
 
 def test_a_typed_budget_is_measured(run_page):

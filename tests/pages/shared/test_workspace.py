@@ -6,10 +6,12 @@ import pytest
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.load import load
 from graphwright.pages.shared import visitors
-from graphwright.pages.shared.commands import recipe
+from graphwright.pages.shared.commands import commands_of
+from graphwright.passes.rewrite.optimize import Optimize
 from graphwright.runtime.compare.models import Verification
 from graphwright.runtime.process.child import CancelledError
 from graphwright.tests.pages.shared.work import wait_for
+from graphwright.tests.pages.versions import keep_model
 from graphwright.workspace.memo import Memo, call_key
 from graphwright.workspace.pool import Job, pool
 from graphwright.workspace.workspace import MAX_VERSIONS, Workspace
@@ -23,13 +25,13 @@ def space():
     space.close()
 
 
-def derive(space, name="optimized", *flags):
-    return space.add_version(name, space.model.changed(), ["optimize", *flags])
+def derive(space, name="optimized", **options):
+    return keep_model(space, name, space.model.changed(), Optimize(**options))
 
 
 def test_a_version_knows_the_commands_that_make_it(space):
-    derive(space, "optimized", "--keep", "a'; rm -rf $HOME")
-    assert recipe(derive(space)) == [
+    derive(space, "optimized", keep="a'; rm -rf $HOME")
+    assert commands_of(space, derive(space)) == [
         "graphwright optimize 'my model.onnx' -o redundant.optimized.onnx "
         """--keep 'a'"'"'; rm -rf $HOME'""",
         "graphwright optimize redundant.optimized.onnx -o redundant.optimized-2.onnx",
@@ -46,7 +48,7 @@ def test_removing_a_version_removes_what_was_made_from_it(space):
 def test_a_result_that_differs_cannot_be_kept(space):
     different = Verification("different", "y is off by 3")
     with pytest.raises(CheckError, match="y is off by 3"):
-        space.add_version("optimized", space.model.changed(), ["optimize"], verification=different)
+        keep_model(space, "optimized", space.model.changed(), verification=different)
     assert len(space.versions) == 1
 
 

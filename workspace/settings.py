@@ -1,0 +1,48 @@
+"""Choices that are written to disk as they are made."""
+
+from collections.abc import Iterator, MutableMapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from graphwright.workspace.encoding import Encoding, read_document, write_document
+
+
+class Settings(MutableMapping[str, Any]):
+    """A mapping of plain values, paths and options, kept in the file `path` if there is one.
+
+    A change rewrites only its own key, so two servers do not undo each other's choices.
+    """
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path = path
+        self._encoding = Encoding(path.parent if path else Path())
+        self._values = {key: self._encoding.decode(data) for key, data in self._stored().items()}
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._values))
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key not in self._values or self._values[key] != value:
+            self._save(key, {key: self._encoding.encode(value)})
+            self._values[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self._values[key]
+        self._save(key, {})
+
+    def _stored(self) -> dict[str, Any]:
+        return read_document(self._path)["values"] if self._path and self._path.exists() else {}
+
+    def _save(self, key: str, entry: dict[str, Any]) -> None:
+        if self._path:
+            with FileLock(self._path.with_suffix(".lock")):
+                others = {other: data for other, data in self._stored().items() if other != key}
+                write_document(self._path, {"values": others | entry})
