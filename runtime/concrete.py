@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto
+from onnx import TensorProto
 
 from graphwright.core import dtypes
-from graphwright.core.model import Model, Node, Port
-from graphwright.core.names import Namer
-from graphwright.core.shapes.proved import declaring, proved_shapes
+from graphwright.core.model import Model
+from graphwright.core.shapes.proved import proved_shapes
 from graphwright.runtime.inputs.seeds import seeded
 from graphwright.runtime.inputs.sizes import Sizes
-from graphwright.runtime.inputs.supplied import Feed, Inputs, Trial, read_inputs
+from graphwright.runtime.inputs.supplied import Inputs, Trial, read_inputs
 from graphwright.runtime.inputs.trials import arrays_in, find_runs
+from graphwright.runtime.probe import shape_only, whole_value, with_probes
 from graphwright.runtime.session import RunError, Session
 from graphwright.runtime.varying import most_elements, varying_shapes
 
@@ -94,36 +94,16 @@ def measure_tensors(
 
     `wanted` gives their types. Where one is known, only the shape is fetched, to spare memory.
     """
-    # A stale declaration can make the runtime refuse the model, or reuse too small a buffer.
-    bare = _with_main_undeclared(model)
-    graph = bare.graph
-    namer = Namer(name for each in model.graphs.values() for name in each.defined_names())
-    shape_of = {name: namer.fresh(f"{name}.shape") for name, dtype in wanted.items() if dtype}
-    probes = [
-        Node(model.next_id + offset, "Shape", (name,), (shape,))
-        for offset, (name, shape) in enumerate(shape_of.items())
-    ]
-    outputs = {port.name: port for port in graph.outputs}
-    for name in (shape_of.get(name, name) for name in wanted):
-        outputs.setdefault(name, Port.from_proto(ValueInfoProto(name=name)))
-    probed = bare.with_graph(
-        graph.with_nodes((*graph.nodes, *probes), outputs=tuple(outputs.values())),
-        next_id=model.next_id + len(probes),
-    )
-    with Session(seeded(probed)) as session:
+    probes = {name: shape_only if dtype else whole_value for name, dtype in wanted.items()}
+    probed = with_probes(model, probes, keep_outputs=True)
+    with Session(seeded(probed.model)) as session:
         runs = find_runs(session, model, sizes, supplied, count).accepted
 
-    def measured(name: str, values: Feed) -> ConcreteTensor:
-        if name in shape_of:
-            return _known(wanted[name], values[shape_of[name]].tolist(), "measured")
-        return _of_value(values[name])
+    def measured(name: str, value: Any) -> ConcreteTensor:
+        dtype = wanted[name]
+        return _known(dtype, value.tolist(), "measured") if dtype else _of_value(value)
 
-    return [{name: measured(name, run.outputs) for name in wanted} for run in runs]
-
-
-def _with_main_undeclared(model: Model) -> Model:
-    """Bodies keep their declarations, from which the runtime takes the ranks of their inputs."""
-    return model.with_graph(declaring(model, {}).graph)
+    return [{n: measured(n, v) for n, v in probed.read(run.outputs).items()} for run in runs]
 
 
 def _of_value(value: Any) -> ConcreteTensor:

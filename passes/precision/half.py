@@ -13,16 +13,14 @@ import numpy as np
 from onnx import defs
 
 from graphwright.core import dtypes, operators
-from graphwright.core.editor import Editor
-from graphwright.core.model import Model, Node, NodeId, Port
+from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.names import Namer
-from graphwright.core.progress import report_progress
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.scope import HEAVY, ONLY_SMALLER, Scope
 from graphwright.passes.precision.stitch import LoweredUnit, Stitcher
 from graphwright.runtime.inputs.supplied import Feed
-from graphwright.runtime.session import Session
+from graphwright.runtime.probe import largest_magnitude, with_probes
 
 LARGEST_SAFE = 65504 / 2
 """Other inputs may give larger values than the samples did."""
@@ -175,16 +173,10 @@ def overflowing(
 
 
 def _peaks(model: Model, names: Iterable[str], feeds: Sequence[Feed]) -> dict[str, float]:
-    editor = Editor(model)
-    peak_of = {n: editor.add("ReduceMax", "peak", editor.add("Abs", "size", n)) for n in names}
-    editor.set_interface(outputs=tuple(Port.of(p, dtypes.FLOAT, None) for p in peak_of.values()))
-    editor.commit("add-peaks", "Each watched tensor's largest magnitude is an output.")
-    peaks = dict.fromkeys(peak_of, 0.0)
-    with Session(editor.model()) as session:
-        for done, feed in enumerate(feeds):
-            report_progress("Looking for values too large for float16", done, len(feeds))
-            found = session.run(feed)
-            peaks = {name: found[peak_of[name]].max(initial=peak) for name, peak in peaks.items()}
+    probed = with_probes(model, dict.fromkeys(names, largest_magnitude))
+    peaks = dict.fromkeys(probed.output_of, 0.0)
+    for found in probed.run(feeds, "Looking for values too large for float16"):
+        peaks = {name: found[name].max(initial=peak) for name, peak in peaks.items()}
     return peaks
 
 

@@ -21,7 +21,7 @@ from graphwright.core.shapes.fact import Fact
 from graphwright.passes.precision.bisection import Nodes
 
 MAX_QUANTIZED_NODES = 20_000
-"""The calibrator's time grows with the square of the number of tensors."""
+"""Each is calibrated and quantized alone, which takes too long beyond this."""
 PRODUCTS = frozenset({"Gemm", "MatMul"})
 HEAVY = PRODUCTS | {"Conv"}
 ONLY_SMALLER = frozenset({"ConvTranspose", "Gather"})

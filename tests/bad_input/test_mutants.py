@@ -119,8 +119,7 @@ def test_text_that_is_not_utf8_is_refused_only_in_a_name(worker, place, outcome)
     place(model, "Gr__e")
     content = model.SerializeToString().replace(b"Gr__e", "Größe".encode("cp1252"))
     endings = try_mutant(worker, Mutant(1, "", "", "mutant.onnx", content))
-    others = [(end.command, end.outcome) for end in endings if end.outcome != outcome]
-    assert others in ([], [("quantize", REFUSAL)])  # ONNX Runtime's calibrator reads the remarks.
+    assert [(end.command, end.outcome) for end in endings if end.outcome != outcome] == []
 
 
 def test_the_limits_count_function_calls():
