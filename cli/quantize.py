@@ -5,9 +5,9 @@ from collections import Counter
 from graphwright.cli.output import print_table, say
 from graphwright.cli.passes import command_of
 from graphwright.core.units import format_bytes
-from graphwright.passes.precision.metrics import METRIC_NAMES, format_error
 from graphwright.passes.precision.quantize import Quantize
 from graphwright.passes.precision.result import QuantizeResult
+from graphwright.runtime.compare.metrics import METRIC_NAMES, format_error
 from graphwright.views.amounts import format_seconds
 from graphwright.views.precision import describe_candidate, landmarks, speed_up
 

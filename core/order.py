@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from graphwright.core.errors import InputError
-from graphwright.core.model import Graph, GraphId, Node, NodeId
+from graphwright.core.model import MAIN, Graph, GraphId, Model, Node, NodeId
 
 
 def nested_graphs(node: Node, graphs: Mapping[GraphId, Graph]) -> list[Graph]:
@@ -12,6 +12,19 @@ def nested_graphs(node: Node, graphs: Mapping[GraphId, Graph]) -> list[Graph]:
     for graph in found:  # The list grows as we go.
         found.extend(graphs[body] for inner in graph.nodes for body in inner.bodies.values())
     return found
+
+
+def graphs_used_by(main: Graph, model: Model) -> dict[GraphId, Graph]:
+    """`main`, with the bodies and functions of `model` that it needs."""
+    used, pending = {MAIN: main}, [main]
+    while pending:
+        for node in pending.pop().nodes:
+            function = model.function_called_by(node)
+            for graph_id in (*node.bodies.values(), *([function.id] if function else ())):
+                if graph_id not in used:
+                    used[graph_id] = model.graphs[graph_id]
+                    pending.append(used[graph_id])
+    return dict(sorted(used.items()))
 
 
 def captures(node: Node, graphs: Mapping[GraphId, Graph]) -> tuple[str, ...]:

@@ -10,9 +10,9 @@ from graphwright.core.steps import Step
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking, in_words
 from graphwright.passes.precision.bisection import Cut, verdict
 from graphwright.passes.precision.check import check_best_cut
-from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.quantize import Quantize
 from graphwright.passes.precision.result import QuantizeResult
+from graphwright.runtime.compare.metrics import format_error
 from graphwright.views.animation import Animation, Frame, Table
 from graphwright.views.precision import describe_candidate, precision_overlay, step_nodes
 from graphwright.views.precision_charts import depth_chart

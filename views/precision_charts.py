@@ -10,8 +10,8 @@ from graphwright.core.steps import Step
 from graphwright.core.units import format_bytes
 from graphwright.passes.precision.bisection import SIDES, reversals
 from graphwright.passes.precision.candidates import Candidate
-from graphwright.passes.precision.metrics import METRIC_NAMES
 from graphwright.passes.precision.result import QuantizeResult
+from graphwright.runtime.compare.metrics import METRIC_NAMES
 from graphwright.views import palette
 from graphwright.views.amounts import format_seconds
 

@@ -10,8 +10,8 @@ from graphwright.core.model import Model, NodeId
 from graphwright.pages.precision_parts.data import chosen_data, data_popover
 from graphwright.pages.shared.settings import setting
 from graphwright.passes.precision import goal
-from graphwright.passes.precision.metrics import METRIC_NAMES
 from graphwright.passes.precision.quantize import Quantize
+from graphwright.runtime.compare.metrics import METRIC_NAMES
 from graphwright.runtime.data.reading import StampedPath
 from graphwright.workspace.workspace import Workspace
 

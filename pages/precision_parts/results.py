@@ -15,9 +15,9 @@ from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape
 from graphwright.passes.precision.candidates import Candidate
-from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.quantize import Quantize
 from graphwright.passes.precision.result import QuantizeResult
+from graphwright.runtime.compare.metrics import format_error
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.precision import (
     describe_candidate,

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from graphwright.core.dag import Dag
 from graphwright.core.errors import InputError, unknown_name
-from graphwright.core.model import MAIN, Graph, GraphId, Model, Node, NodeId, Port
+from graphwright.core.model import Model, Node, NodeId, Port
 from graphwright.core.names import Namer
+from graphwright.core.order import graphs_used_by
 
 
 def nodes_between(model: Model, starts: Sequence[str], ends: Sequence[str]) -> set[NodeId]:
@@ -105,15 +106,3 @@ def _without(node: Node, starts: Sequence[str], namer: Namer) -> Node:
         return node
     outputs = (namer.fresh(f"{name}_unused") if name in starts else name for name in node.outputs)
     return replace(node, outputs=tuple(outputs))
-
-
-def graphs_used_by(main: Graph, model: Model) -> dict[GraphId, Graph]:
-    used, pending = {MAIN: main}, [main]
-    while pending:
-        for node in pending.pop().nodes:
-            function = model.function_called_by(node)
-            for graph_id in (*node.bodies.values(), *([function.id] if function else ())):
-                if graph_id not in used:
-                    used[graph_id] = model.graphs[graph_id]
-                    pending.append(used[graph_id])
-    return dict(sorted(used.items()))

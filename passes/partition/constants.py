@@ -6,9 +6,9 @@ import numpy as np
 
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model, Port
+from graphwright.core.order import graphs_used_by
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.tensor import Tensor
-from graphwright.passes.extract.cutting import graphs_used_by
 from graphwright.runtime.session import RunError, Session
 
 

@@ -10,11 +10,11 @@ from graphwright.analysis.partition.summary import DeviceSummary
 from graphwright.analysis.partition.traffic import Boundary, runnable_boundaries
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model, NodeId, Port
+from graphwright.core.order import graphs_used_by
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import Inference
 from graphwright.core.shapes.proved import proved_shapes
 from graphwright.core.tensor import Tensor
-from graphwright.passes.extract.cutting import graphs_used_by
 from graphwright.passes.partition.constants import evaluate
 from graphwright.passes.partition.flattening import carriers_for, with_carriers
 from graphwright.passes.partition.ports import declare_tensors, port_of

@@ -16,7 +16,7 @@ from typing import Literal
 
 from graphwright.core.model import NodeId
 from graphwright.core.steps import Recorder, Step
-from graphwright.passes.precision.metrics import format_error
+from graphwright.runtime.compare.metrics import format_error
 
 Side = Literal["front", "back"]
 Nodes = frozenset[NodeId]

@@ -20,7 +20,7 @@ from graphwright.core.progress import listening, report_progress
 from graphwright.core.storage import spilling_to
 from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.data import Samples
-from graphwright.passes.precision.metrics import Distance, Metric, Outputs, output_scales
+from graphwright.runtime.compare.metrics import Distance, Metric, Outputs, output_scales
 from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.inputs.trials import arrays_in
 from graphwright.runtime.session import RunError, Session

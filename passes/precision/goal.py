@@ -6,7 +6,7 @@ from typing import Literal
 
 from graphwright.core.errors import InputError
 from graphwright.passes.options import Options, option
-from graphwright.passes.precision.metrics import Metric
+from graphwright.runtime.compare.metrics import Metric
 
 High = Literal["float", "int16"]
 Low = Literal["int8", "float16"]

@@ -23,12 +23,12 @@ from graphwright.passes.precision.device import rejected_nodes
 from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.lowerings import LoweringBuilder, Lowerings
-from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.pins import NodeName, pinned_nodes, pinned_units
 from graphwright.passes.precision.preparation import freeze_weights, prepare
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.passes.precision.scope import require_quantizable
 from graphwright.passes.precision.search import PrecisionSearch, SearchResult
+from graphwright.runtime.compare.metrics import format_error
 
 
 @dataclass(frozen=True, kw_only=True)

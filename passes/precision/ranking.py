@@ -13,7 +13,7 @@ from graphwright.core.model import NodeId
 from graphwright.core.progress import report_progress
 from graphwright.core.steps import Recorder, Step
 from graphwright.passes.precision.bisection import ErrorOf, Nodes, verdict
-from graphwright.passes.precision.metrics import format_error
+from graphwright.runtime.compare.metrics import format_error
 
 MAX_SINGLE_TRIALS = 4
 

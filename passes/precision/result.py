@@ -15,10 +15,10 @@ from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.data import Split
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.lowerings import Scheme
-from graphwright.passes.precision.metrics import METRIC_NAMES, format_error
 from graphwright.passes.precision.scope import Scope
 from graphwright.passes.precision.search import SearchResult
 from graphwright.passes.precision.stitch import record_stitching
+from graphwright.runtime.compare.metrics import METRIC_NAMES, format_error
 from graphwright.runtime.compare.verification import Verification
 
 Value = TypeVar("Value")

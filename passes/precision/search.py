@@ -28,7 +28,6 @@ from graphwright.passes.precision.goal import (
     usable_share,
 )
 from graphwright.passes.precision.lowerings import Lowerings
-from graphwright.passes.precision.metrics import format_error
 from graphwright.passes.precision.ranking import (
     MAX_SINGLE_TRIALS,
     Sensitivity,
@@ -36,6 +35,7 @@ from graphwright.passes.precision.ranking import (
     lower_in_order,
     measure_sensitivity,
 )
+from graphwright.runtime.compare.metrics import format_error
 
 _FINALISTS = 2
 """So many by their first timing, and as many again by their estimate, are timed once more."""

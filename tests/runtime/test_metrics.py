@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from graphwright.passes.precision.metrics import Distance, output_scales
+from graphwright.runtime.compare.metrics import Distance, output_scales
 
 
 def named(outputs):
