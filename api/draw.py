@@ -40,15 +40,16 @@ def draw(
 ) -> Drawing:
     """Save a picture of a model or a plain graph. `output` ends in .svg, .png, .dot or .html.
 
-    `fold` draws each scope of that depth as one box. In SVG and PNG, a long graph is set in
-    columns unless `wrap` is false. The HTML page is interactive, and needs no network.
+    A large model is drawn as its architecture, with its repeated blocks folded. `fold` draws each
+    scope of that depth as one box instead, and 0 folds nothing. In SVG and PNG, a long graph is
+    set in columns unless `wrap` is false. The HTML page is interactive, and needs no network.
     """
     path = Path(output).expanduser()
     kind = _KINDS.get(path.suffix.lower())
     if kind is None:
         raise InputError(f"cannot draw to {path.name!r}: end its name in .svg, .png, .dot or .html")
-    if fold is not None and fold < 1:
-        raise InputError(f"scopes can be folded to level 1 or deeper, and not to {fold}")
+    if fold is not None and fold < 0:
+        raise InputError(f"fold scopes to level 1 or deeper, or give 0 to fold nothing, not {fold}")
     opened = load(model)
     if (
         isinstance(model, str | os.PathLike)

@@ -13,7 +13,12 @@ from graphwright.core.units import format_bytes
 @click.command("draw")
 @click.argument("model")
 @output_option()
-@click.option("--fold", type=int, metavar="LEVEL", help="Draw each scope of this depth as one box.")
+@click.option(
+    "--fold",
+    type=int,
+    metavar="LEVEL",
+    help="Fold scopes of this depth, not repeated blocks; 0 draws every node.",
+)
 @click.option("--wrap/--no-wrap", default=True, help="Set a long graph in columns (the default).")
 @click.option("--dark", is_flag=True, help="Use the dark theme.")
 @json_option

@@ -16,7 +16,7 @@ from graphwright.pages.explore_parts.measures import (
     show_table,
 )
 from graphwright.pages.shared.advice import Advice
-from graphwright.pages.shared.canvas import workspace_canvas
+from graphwright.pages.shared.canvas import facts_at_sizes, shown_view, workspace_canvas
 from graphwright.pages.shared.commands import command_box, size_flags
 from graphwright.pages.shared.downloads import file_stem
 from graphwright.pages.shared.header import start_page
@@ -30,6 +30,7 @@ from graphwright.views.canvas.overlay import Overlay
 from graphwright.workspace.workspace import Workspace
 
 _BY_OPERATOR = "Operator"
+_CANVAS = "explore-canvas"
 _TIMED_FOR = "explore.timed"
 _TIMED = "Times are medians from ONNX Runtime's profiler on this CPU, with no node fused."
 _FORMATS: dict[Format, str] = {
@@ -97,7 +98,7 @@ def _explore(space: Workspace) -> None:
         cut_button(space)
         _offer_picture(space, overlay)
     with picture:
-        workspace_canvas(space, key="explore-canvas", overlay=overlay)
+        workspace_canvas(space, key=_CANVAS, overlay=overlay)
     with side:
         inspector, nodes, operators = st.tabs(
             ["Inspector", "Nodes", "Operators"],
@@ -127,15 +128,21 @@ def _say_how_counted(space: Workspace, found: ProfileResult) -> None:
 
 
 def _offer_picture(space: Workspace, overlay: Overlay | None) -> None:
-    stem = file_stem(space)
+    stem, model, facts = file_stem(space), space.model, facts_at_sizes(space, space.model)
+
+    def picture(kind: Format) -> bytes:
+        return render(model, kind, overlay, fold=shown_view(space, _CANVAS, overlay), facts=facts)
+
+    folding = shown_view(space, _CANVAS, overlay).folding
+    flags = ["--fold", str(folding.level)] if folding.path is None else []
     with st.popover("Save the picture", icon=":material/image:", key="explore-picture"):
         for suffix, label in _FORMATS.items():
             st.download_button(
                 label,
-                partial(render, space.model, suffix, overlay),
+                partial(picture, suffix),
                 f"{stem}.{suffix}",
                 on_click="ignore",
                 icon=":material/download:",
                 width="stretch",
             )
-        command_box(space, "draw", "-o", f"{stem}.svg")
+        command_box(space, "draw", "-o", f"{stem}.svg", *flags)

@@ -57,7 +57,7 @@ def svg_frames(animation: Animation, title: str) -> bytes:
 
 
 def _graph(frame: Frame) -> str:
-    return to_svg(frame.model, frame.named_overlay, focus=frame.focus, facts=frame.facts)
+    return to_svg(frame.model, frame.named_overlay, focus=frame.focus, fold=0, facts=frame.facts)
 
 
 def _size_of(svg: str) -> tuple[float, float]:

@@ -96,6 +96,11 @@ class Diagram:
             style="dashed" if dashed else None,
         )
 
+    def caption(self, label: Label) -> None:
+        """Text below the picture."""
+        muted = palette.MUTED.on(self._dark)
+        self._graph.attr(label=_literal(label), fontname="Helvetica", fontsize="9", fontcolor=muted)
+
     @property
     def source(self) -> str:
         return str(self._graph.source)

@@ -47,7 +47,7 @@ def name_copies(model: Model, copies: Sequence[Sequence[NodeId]]) -> tuple[str, 
         names = ("",) * len(copies)
     ((label, count),) = Counter(map(_without_number, names)).most_common(1)
     if not label or count <= len(names) / 2:
-        label = block_by_operators(model.nodes[node] for node in copies[0])
+        label = _by_operators(model.nodes[node] for node in copies[0])
     return label, names
 
 
@@ -57,7 +57,7 @@ def _without_number(scope: str) -> str:
     return next(filter(None, words), "")
 
 
-def block_by_operators(nodes: Iterable[Node]) -> str:
+def _by_operators(nodes: Iterable[Node]) -> str:
     ops = {node.op_type for node in nodes}
     if ops & _ATTENTION or {"Softmax", "MatMul"} <= ops:
         return "attention block"

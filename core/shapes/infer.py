@@ -30,7 +30,7 @@ from graphwright.core.shapes.fact import MAX_VALUES, NOTHING_KNOWN, VALUE_TYPES,
 from graphwright.core.shapes.fallback import ask_onnx
 from graphwright.core.shapes.values import infer_values
 
-InputShapes = Mapping[str, Sequence[int]]
+InputShapes = Mapping[str, Sequence[Dim]]
 
 _PLACEHOLDER_NAMES = frozenset({"?", "*", "-1", "none", "null", "unk", "unknown", "dynamic"})
 """Some exporters give every dynamic axis one of these names, equal or not."""

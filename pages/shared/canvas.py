@@ -13,9 +13,14 @@ from weakref import WeakKeyDictionary
 import streamlit as st
 
 from graphwright.core.collector import collection_paused
+from graphwright.core.errors import InputError
 from graphwright.core.model import Model, NodeId
-from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.shapes.dims import symbol
+from graphwright.core.shapes.infer import infer_shapes, input_dims
+from graphwright.runtime.inputs.sizes import given_sizes
 from graphwright.views.canvas import web
+from graphwright.views.canvas.architecture import architecture_of
+from graphwright.views.canvas.folding import ARCHITECTURE
 from graphwright.views.canvas.labels import Facts
 from graphwright.views.canvas.navigation import Navigation
 from graphwright.views.canvas.overlay import Overlay
@@ -63,16 +68,48 @@ def workspace_canvas(
     space.transient["canvas.tensor-chosen-with"] = space.selection
     model = model or space.model
     if not options.get("stepping") and options.get("facts") is None:
-        options["facts"] = space.cached(infer_shapes, model)
+        options["facts"] = facts_at_sizes(space, model)
     return graph_canvas(
         model,
         key=key,
         selected=space.selection,
         tensor=space.transient.get(SELECTED_TENSOR),
         on_select=share,
-        navigation=space.transient.setdefault(f"{key}.navigation", Navigation()),
+        navigation=_navigation(space, key),
         **options,
     )
+
+
+def shown_view(space: Workspace, key: str, overlay: Overlay | None) -> View:
+    """What the workspace's canvas with this key shows now, for a saved picture to match."""
+    return _navigation(space, key).view(space.model, overlay or Overlay())
+
+
+def _navigation(space: Workspace, key: str) -> Navigation:
+    opening = Navigation(folding=ARCHITECTURE)
+    navigation: Navigation = space.transient.setdefault(f"{key}.navigation", opening)
+    return navigation
+
+
+def facts_at_sizes(space: Workspace, model: Model) -> Facts:
+    """Types and shapes, with a number for each axis that has been given a size."""
+    sizes = space.sizes_for(model)
+    if not any(sizes.values()):
+        return space.cached(infer_shapes, model)
+    return space.cached(_infer_at, model, **sizes)
+
+
+def _infer_at(model: Model, **sizes: Any) -> Facts:
+    try:
+        given = given_sizes(model, **sizes)
+    except InputError:  # The page says what is wrong with them.
+        return infer_shapes(model)
+    shapes = {
+        name: [given.symbols.get(dim, symbol(dim)) if isinstance(dim, str) else dim for dim in dims]
+        for name, dims in input_dims(model).items()
+        if dims is not None
+    }
+    return infer_shapes(model, {**shapes, **given.shapes})
 
 
 def graph_canvas(
@@ -100,7 +137,7 @@ def graph_canvas(
     link: _Link = st.session_state[f"{key}-link"]
     link.navigation = navigation or link.navigation
     overlay = overlay or Overlay()
-    link.follow(model, Selection(tuple(selected or ()), tensor), tuple(focus))
+    link.follow(model, Selection(tuple(selected or ()), tensor), tuple(focus), overlay.whole)
     view = link.navigation.view(model, overlay, stepping=stepping)
     is_large = stepping and link.navigation.is_large(model)
     if is_large and facts is None:
@@ -118,6 +155,8 @@ def graph_canvas(
             _scene(model, view, facts, link.scene if stepping else None), overlay
         )
         message |= {"height": height, "canNarrow": is_large and view.around is None}
+        can_fold = not stepping and not view.by_depth
+        message["hasArchitecture"] = can_fold and architecture_of(model, view.graph) is not None
         data = json.dumps(message, separators=(",", ":"), check_circular=False).encode()
     # Registering is cheap, and a test's runtime does not outlive one run.
     component = st.components.v2.component(
@@ -149,7 +188,9 @@ class _Link:
     given: Selection = Selection()
     focus: tuple[NodeId, ...] = ()
     """What the page passed last time. Only a change of these moves the view."""
-    goal: Selection = Selection()
+    asks_for_whole: bool = False
+    goal: Selection | None = Selection()
+    """What to bring into view; None for the whole model."""
     goal_id: str = ""
     click: float | None = None
     scene: Scene | None = None
@@ -159,7 +200,9 @@ class _Link:
     def forget_browser(self) -> None:
         self.scene = None
 
-    def follow(self, model: Model, given: Selection, focus: tuple[NodeId, ...]) -> None:
+    def follow(
+        self, model: Model, given: Selection, focus: tuple[NodeId, ...], whole: bool
+    ) -> None:
         if given != self.given and given != self.selection:
             is_same_place = set(given.nodes) == set(self.selection.nodes) and not given.tensor
             self.selection = given
@@ -167,7 +210,10 @@ class _Link:
                 self._aim_at(model, given)
         if focus != self.focus and focus:
             self._aim_at(model, Selection(focus))
-        self.given, self.focus = given, focus
+        if whole and not self.asks_for_whole:
+            self.navigation.show_whole()
+            self.goal, self.goal_id = None, token_hex(4)
+        self.given, self.focus, self.asks_for_whole = given, focus, whole
 
     def receive_click(self, model: Model, click: dict[str, Any]) -> None:
         nodes = tuple(node for node in click["nodes"] if node in model.nodes)
@@ -195,6 +241,6 @@ class _Link:
             "sceneId": scene.id,
             "paintId": self.paint_id,
             "selection": vars(self.selection),
-            "goal": {**vars(self.goal), "id": self.goal_id},
+            "goal": {**vars(self.goal or Selection()), "whole": not self.goal, "id": self.goal_id},
             "click": self.click,
         }

@@ -27,7 +27,7 @@ def test_a_plain_graph_is_drawn_by_its_names_and_never_overwritten(tmp_path, cap
 
 
 @pytest.mark.parametrize(
-    ("name", "flags", "cause"), [("x.pdf", [], ".svg, .png"), ("x.svg", ["--fold=0"], "level 1")]
+    ("name", "flags", "cause"), [("x.pdf", [], ".svg, .png"), ("x.svg", ["--fold=-1"], "level 1")]
 )
 def test_bad_usage_names_the_cause_and_writes_nothing(name, flags, cause, tmp_path, capsys):
     assert run(["draw", "sample:branchy", "-o", str(tmp_path / name), *flags]) == 2

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
 from graphwright.core.model import GraphId, NodeId
 
-Kind = Literal["node", "input", "output", "weight", "scope", "group", "beyond"]
-"""A scope or a group stands for the nodes folded into it; "beyond" for nodes that are not drawn."""
+Kind = Literal["node", "input", "output", "weight", "scope", "group", "part", "beyond"]
+"""A scope, a group or a part of the architecture stands for the nodes folded into it; "beyond" for
+nodes that are not drawn."""
 
 HEADER_HEIGHT = 24
 LINE_HEIGHT = 15
@@ -15,7 +17,10 @@ LABEL_HEIGHT = 17
 PADDING = 9
 TITLE_SIZE = 12
 SMALL_SIZE = 10
+STRIP_HEIGHT = 26
 _MIN_WIDTH = 56
+_CELL_WIDTH = 18
+_WIDEST_STRIP = 384
 
 
 class Line(NamedTuple):
@@ -25,6 +30,16 @@ class Line(NamedTuple):
     value: str
     tensor: str = ""
     graph: GraphId | None = None
+
+
+class Cell(NamedTuple):
+    """One copy in the strip of a stack."""
+
+    title: str
+    size: int
+    """How many of the box's nodes are its own. They come cell by cell."""
+    path: tuple[int, ...]
+    """What opens it."""
 
 
 @dataclass(slots=True)
@@ -43,6 +58,19 @@ class Box:
     """What hovering adds, such as attributes."""
     scopes: tuple[str, ...] = ()
     """Those that it could be folded into, outermost first."""
+    path: tuple[int, ...] = ()
+    """What opens a part of the architecture."""
+    cells: tuple[Cell, ...] = ()
+    tensors: tuple[str, ...] = ()
+    """The inputs or outputs that it stands for, if there are several."""
+
+    @property
+    def is_folded(self) -> bool:
+        return self.kind in ("scope", "group", "part")
+
+    def nodes_by_cell(self) -> list[tuple[NodeId, ...]]:
+        bounds = accumulate((cell.size for cell in self.cells), initial=0)
+        return [self.nodes[start:stop] for start, stop in pairwise(bounds)]
 
     @property
     def size(self) -> tuple[int, int]:
@@ -53,6 +81,9 @@ class Box:
             text = text_width(line.label, SMALL_SIZE) + text_width(line.value, SMALL_SIZE)
             width = max(width, text + PADDING)
         body = len(self.lines) * LINE_HEIGHT + 4 if self.lines else 0
+        if self.cells:
+            width = max(width, min(_WIDEST_STRIP, _CELL_WIDTH * len(self.cells)))
+            body += STRIP_HEIGHT
         return max(width + 2 * PADDING, _MIN_WIDTH), HEADER_HEIGHT + body
 
 
@@ -68,6 +99,8 @@ class Wire:
     """What hovering shows, if it is more than the label."""
     is_light: bool = False
     """It only carries a shape, so it is drawn faint and keeps out of the data's way."""
+    others: tuple[str, ...] = ()
+    """More tensors that take the same way out of a folded box."""
 
 
 @lru_cache(maxsize=4096)

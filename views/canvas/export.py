@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import replace
 from html import escape
 from math import sqrt
 from typing import Any, Literal, get_args
@@ -12,12 +11,13 @@ from graphwright.core.errors import InputError
 from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.views.canvas import web
-from graphwright.views.canvas.folding import Folding
+from graphwright.views.canvas.architecture import architecture_of
+from graphwright.views.canvas.folding import ARCHITECTURE, Folding
 from graphwright.views.canvas.labels import Facts
 from graphwright.views.canvas.layout.sheets import extent
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.canvas.paint import paint_scene
-from graphwright.views.canvas.scene import Scene, build_scene
+from graphwright.views.canvas.scene import build_scene
 from graphwright.views.canvas.svg import draw_svg
 from graphwright.views.canvas.wiring import View
 from graphwright.views.dot import Diagram
@@ -25,6 +25,8 @@ from graphwright.views.text import visible
 
 Format = Literal["svg", "png", "dot", "html"]
 FORMATS: tuple[Format, ...] = get_args(Format)
+Fold = int | View | None
+"""A level of scopes, 0 for no folding, a canvas's view, or None for the architecture."""
 
 MAX_PICTURE_NODES = 20_000
 """In a PNG of more boxes than this, none could be made out."""
@@ -66,7 +68,7 @@ def to_svg(
     *,
     dark: bool = False,
     focus: Iterable[NodeId] = (),
-    fold: int | None = None,
+    fold: Fold = None,
     wrap: bool = True,
     facts: Facts | None = None,
 ) -> str:
@@ -82,7 +84,7 @@ def to_png(
     overlay: Overlay | None = None,
     *,
     dark: bool = False,
-    fold: int | None = None,
+    fold: Fold = None,
     wrap: bool = True,
     facts: Facts | None = None,
 ) -> bytes:
@@ -106,7 +108,7 @@ def to_dot(
     overlay: Overlay | None = None,
     *,
     dark: bool = False,
-    fold: int | None = None,
+    fold: Fold = None,
     facts: Facts | None = None,
 ) -> str:
     """The same boxes, colours and labels, for Graphviz to lay out."""
@@ -127,6 +129,8 @@ def to_dot(
     for mark in paint.marks:
         for source, target in mark.arrows:
             diagram.edge(source, target, color=mark.color, dashed=True)
+    if scene.key:
+        diagram.caption([f"{symbol} = {meaning}" for symbol, meaning in scene.key])
     return diagram.source
 
 
@@ -135,20 +139,22 @@ def to_html(
     overlay: Overlay | None = None,
     *,
     dark: bool = False,
-    fold: int | None = None,
+    fold: Fold = None,
     facts: Facts | None = None,
 ) -> str:
     """The app's canvas in one file, with every body and every level of folding laid out."""
     facts = infer_shapes(model) if facts is None else facts
-    scenes: list[Scene] = []
+    first = _view(model, overlay, fold)
+    scenes = [build_scene(model, first, facts)]
     for graph in model.graphs:
-        view = replace(_view(model, overlay, None), graph=graph)
-        scenes.append(build_scene(model, view, facts))
-        levels = () if view.by_depth else range(1, scenes[-1].wiring.scope_depth + 1)
-        scenes += [build_scene(model, replace(view, folding=Folding(n)), facts) for n in levels]
-    scenes.sort(
-        key=lambda scene: (scene.view.graph != MAIN, scene.view.folding.level != (fold or 0))
-    )
+        unfolded = build_scene(model, View(graph, by_depth=first.by_depth), facts)
+        foldings = [Folding(level + 1) for level in range(unfolded.wiring.scope_depth)]
+        if architecture_of(model, graph):
+            foldings.append(ARCHITECTURE)
+        views = [] if first.by_depth else [View(graph, folding) for folding in foldings]
+        scenes += [build_scene(model, view, facts) for view in views if view != first]
+        if unfolded.view != first:
+            scenes.append(unfolded)
     content = {
         "views": [
             {"scene": s.to_json(), "paint": paint_scene(s, overlay).to_json()} for s in scenes
@@ -163,10 +169,17 @@ def to_html(
 
 
 def _view(
-    model: Model, overlay: Overlay | None, fold: int | None, focus: tuple[NodeId, ...] = ()
+    model: Model, overlay: Overlay | None, fold: Fold, focus: tuple[NodeId, ...] = ()
 ) -> View:
+    if isinstance(fold, View):
+        return fold
     graph = next((model.nodes[node].graph for node in focus if node in model.nodes), MAIN)
     if overlay and overlay.bands:
         return View(graph, by_depth=True)
-    reach = max(_FOCUS_NODES, 2 * len(focus))
-    return View(graph, Folding(fold or 0), around=focus or None, reach=reach)
+    if focus:
+        return View(
+            graph, Folding(fold or 0), around=focus, reach=max(_FOCUS_NODES, 2 * len(focus))
+        )
+    if fold is None and architecture_of(model, graph):
+        return View(graph, ARCHITECTURE)
+    return View(graph, Folding(fold or 0))

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from graphwright.core.model import NodeId
+from graphwright.views.canvas.architecture import PartPath
 
 
 @dataclass(frozen=True)
 class Folding:
-    """Which scopes, and which of an overlay's groups, the reader has folded."""
+    """Which parts, scopes, and groups of an overlay the reader has folded."""
 
     level: int = 0
     """Folds every scope of this depth, of which the outermost is 1, and those inside it."""
@@ -17,6 +18,8 @@ class Folding:
     closed: frozenset[str] = frozenset()
     groups: tuple[tuple[str, frozenset[NodeId]], ...] = ()
     """Each one's label and nodes. They come before scopes."""
+    path: PartPath | None = None
+    """If given, the graph is drawn as its architecture, with the parts along this path open."""
 
     def folded_scope(self, scopes: Sequence[str]) -> str | None:
         """The outermost folded one among a node's scopes."""
@@ -30,3 +33,6 @@ class Folding:
 
     def closing(self, scope: str) -> Self:
         return replace(self, opened=self.opened - {scope}, closed=self.closed | {scope})
+
+
+ARCHITECTURE = Folding(path=())

@@ -11,13 +11,13 @@ from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, Shape, Values
 from graphwright.core.tensor import Tensor
 from graphwright.core.units import counted, format_bytes
 from graphwright.views.canvas.boxes import Box, Line, Wire
+from graphwright.views.canvas.symbols import Symbols
 from graphwright.views.text import visible
 
 Facts = Mapping[str, Fact]
 
 TITLE_LIMIT = 32
-_DIM_LIMITS = (24, 12, 9, 6, 3)
-_LABEL_LIMIT = 38
+_LABEL_LIMIT = 48
 _DETAILS_LIMIT = 300
 _VALUE_LIMIT = 18
 _MOST_VALUES = 6
@@ -28,6 +28,8 @@ class Labeller:
     def __init__(self, model: Model, facts: Facts) -> None:
         self._model = model
         self._facts = facts
+        self.symbols = Symbols(model)
+        self._types: dict[tuple[int, Shape | None], str] = {}
         self._stored: dict[str, Tensor] = dict(model.constants)
         for graph in model.graphs.values():
             self._stored.update(graph.initializers)
@@ -59,12 +61,33 @@ class Labeller:
             box.lines = tuple(lines)
 
     def wire(self, tensor: str, source: int) -> Wire:
-        """With no readers yet."""
-        fact = self._facts.get(tensor, NOTHING_KNOWN)
+        """With no readers and no words yet."""
+        is_light = not self._model.is_plain and _is_shape(self._facts.get(tensor, NOTHING_KNOWN))
+        return Wire(tensor, source, [], is_light=is_light)
+
+    def add_words(self, wire: Wire) -> None:
+        fact = self._facts.get(wire.tensor, NOTHING_KNOWN)
         if self._model.is_plain:
-            size = format_bytes(fact.size) if fact.size and fact.size > 1 else ""
-            return Wire(tensor, source, [], size)
-        return Wire(tensor, source, [], *_wire_words(fact.dtype, fact.shape, fact.values))
+            wire.label = format_bytes(fact.size) if fact.size and fact.size > 1 else ""
+        else:
+            wire.label = self._type_text(fact.dtype, fact.shape)
+            details = _in_full(fact.dtype, fact.shape, fact.values)
+            wire.details = "" if details in (wire.label, "?") else details
+        if wire.others:
+            listed = [visible(name, _LABEL_LIMIT) for name in wire.others[:_MOST_LINES]]
+            rest = len(wire.others) - len(listed)
+            more = ", ".join(listed) + (f" and {rest:,} more" if rest else "")
+            wire.details = f"{wire.details or wire.label}\nWith it go {more}".strip()
+            wire.label = f"{wire.label} +{len(wire.others):,}".strip()
+
+    def _type_text(self, dtype: int, shape: Shape | None) -> str:
+        """As "float[B,3,224,224]"."""
+        if (dtype, shape) not in self._types:
+            text = dtypes.type_name(dtype) if dtype else ""
+            if shape is not None:
+                text += f"[{','.join(map(self.symbols.text, shape))}]"
+            self._types[dtype, shape] = visible(text, _LABEL_LIMIT)
+        return self._types[dtype, shape]
 
     def _value_text(self, name: str) -> str:
         """A short constant's value, as "= 0.5"; or else its type."""
@@ -72,7 +95,7 @@ class Labeller:
         # A value that a caller can override is only a default.
         if name in self._model.constants and (values := _values_text(self._stored[name])):
             return f"= {values}"
-        return _type_text(known.dtype, known.shape)
+        return self._type_text(known.dtype, known.shape)
 
     def _weight_line(self, node: Node, name: str) -> Line:
         label = ""
@@ -107,34 +130,20 @@ def _input_name(op: str, opset: int, index: int) -> str:
     return str(schema.inputs[index].name) if index < len(schema.inputs) else ""
 
 
+def _is_shape(fact: Fact) -> bool:
+    """Whether a tensor is only a shape, or a part of one."""
+    if fact.values is not None:
+        return True
+    return fact.dtype == dtypes.INT64 and fact.rank in (0, 1) and fact.static_shape is not None
+
+
 @lru_cache(maxsize=4096)
-def _wire_words(dtype: int, shape: Shape | None, values: Values | None) -> tuple[str, str, bool]:
-    """The label, the details, and whether the tensor is only a shape or a part of one."""
-    label, details = _type_text(dtype, shape), Fact(dtype, shape).describe()
+def _in_full(dtype: int, shape: Shape | None, values: Values | None) -> str:
+    text = Fact(dtype, shape).describe()
     if values is not None:
         listed = ", ".join("?" if value is None else str(value) for value in values)
-        details += f" = [{listed}]" if shape else f" = {listed}"
-    is_short = shape is not None and len(shape) <= 1 and all(isinstance(d, int) for d in shape)
-    is_shape = values is not None or (dtype == dtypes.INT64 and is_short)
-    return label, "" if details in (label, "?") else visible(details, _DETAILS_LIMIT), is_shape
-
-
-@lru_cache(maxsize=4096)
-def _type_text(dtype: int, shape: Shape | None) -> str:
-    """As "float[batch,3,224,224]". Long symbols are cut short, so that every axis shows."""
-    name = dtypes.type_name(dtype) if dtype else ""
-    if shape is None:
-        return name
-    for limit in _DIM_LIMITS:
-        dims = (str(dim) if isinstance(dim, int) else _cut_short(str(dim), limit) for dim in shape)
-        text = f"{name}[{','.join(dims)}]"
-        if len(text) <= _LABEL_LIMIT:
-            break
-    return visible(text, _LABEL_LIMIT + 8)
-
-
-def _cut_short(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+        text += f" = [{listed}]" if shape else f" = {listed}"
+    return visible(text, _DETAILS_LIMIT)
 
 
 def _values_text(tensor: Tensor) -> str:
@@ -165,7 +174,7 @@ def _attribute_text(attribute: tuple[str, object]) -> str:
 
 def _item_text(item: object) -> str:
     if isinstance(item, Tensor):
-        return _values_text(item) or _type_text(item.dtype, item.shape)
+        return _values_text(item) or Fact(item.dtype, item.shape).describe()
     if isinstance(item, Body):
         return "a graph"
     if isinstance(item, RawAttribute):

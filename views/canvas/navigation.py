@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
-from graphwright.views.canvas.folding import Folding
+from graphwright.views.canvas.architecture import architecture_of
+from graphwright.views.canvas.folding import ARCHITECTURE, Folding
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.canvas.scopes import find_scopes
 from graphwright.views.canvas.wiring import View
@@ -28,7 +29,9 @@ class Navigation:
         groups = [frozenset(group.nodes) for group in overlay.groups]
         match change:
             case {"graph": int(graph)}:
-                self.graph = graph
+                self._enter(graph)
+            case {"path": [*path]} if all(isinstance(number, int) for number in path):
+                self.folding = Folding(path=tuple(path))
             case {"level": int(level)}:
                 self.folding = Folding(level)
             case {"open": str(scope)}:
@@ -44,8 +47,20 @@ class Navigation:
             case {"whole": bool(whole)}:
                 self.wants_whole = whole
 
+    def _enter(self, graph: GraphId) -> None:
+        self.graph = graph
+        if self.folding.path:
+            self.folding = ARCHITECTURE
+
+    def show_whole(self) -> None:
+        """Back to the main graph, with no part open."""
+        self._enter(MAIN)
+
     def go_to(self, model: Model, nodes: Sequence[NodeId], tensor: str | None = None) -> None:
-        """Enter the graph that holds the nodes, and unfold whatever hides a single one."""
+        """Enter the graph that holds the nodes, and open the part or the copy that they lie in.
+
+        Whatever else hides a single node is unfolded too.
+        """
         present = [model.nodes[node] for node in nodes if node in model.nodes]
         if tensor and not present:
             touching = (
@@ -56,14 +71,23 @@ class Navigation:
             return
         self.centre = tuple(node.id for node in present)
         if all(node.graph != self.graph for node in present):
-            self.graph = present[0].graph
+            self._enter(present[0].graph)
+        if self.folding.path is not None:
+            self._open_part(model, [n.id for n in (present if nodes else present[:1])])
         if len(present) == 1 and nodes:
             (node,) = present
             self.folded_groups = {group for group in self.folded_groups if node.id not in group}
-            if self.folding != Folding():
+            if self.folding.level or self.folding.closed:
                 scopes = find_scopes(model.graphs[node.graph].nodes)[node.id]
                 if self.folding.folded_scope(scopes):
                     self.folding = self.folding.opening(*scopes)
+
+    def _open_part(self, model: Model, nodes: Sequence[NodeId]) -> None:
+        """Nodes that are in view already, or lie in several parts, leave all as it is."""
+        whole = architecture_of(model, self.graph)
+        path = whole.path_to(_readers_for_constants(model, nodes)) if whole else ()
+        if path != (self.folding.path or ())[: len(path)]:
+            self.folding = Folding(path=path)
 
     def view(self, model: Model, overlay: Overlay, *, stepping: bool = False) -> View:
         if self.graph not in model.graphs:
@@ -75,8 +99,20 @@ class Navigation:
         folded = tuple(group for group in labelled if group[1] in self.folded_groups)
         is_narrow = stepping and not self.wants_whole and self.is_large(model)
         around = self.centre if is_narrow else None
-        return View(self.graph, replace(self.folding, groups=folded), around=around)
+        folding = replace(self.folding, groups=folded)
+        if folded or stepping:
+            folding = replace(folding, path=None)
+        return View(self.graph, folding, around=around)
 
     def is_large(self, model: Model) -> bool:
         """Whether the graph is too large to be laid out anew at each step."""
         return sum(node.op != "Constant" for node in model.graphs[self.graph].nodes) > _LARGE_NODES
+
+
+def _readers_for_constants(model: Model, nodes: Sequence[NodeId]) -> list[NodeId]:
+    """A Constant node is drawn inside its reader."""
+    own = [node for node in nodes if model.nodes[node].op != "Constant"]
+    if own:
+        return own
+    constant = model.nodes[nodes[0]]
+    return [n.id for n in model.graphs[constant.graph].nodes if constant.output in n.inputs][:1]

@@ -74,3 +74,6 @@ class Overlay:
     notes: Mapping[NodeId, str] = field(default_factory=dict)
     """A word or two on a node's corner."""
     bands: Bands | None = None
+    whole: bool = False
+    """Asks for the whole model in view. When this turns on, open blocks are folded and the picture
+    is fitted to the canvas, whatever is selected or in focus. The reader can then move as usual."""

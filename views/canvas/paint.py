@@ -2,19 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Any
 
 from graphwright.core.model import NodeId
-from graphwright.core.units import format_bytes, format_count
+from graphwright.core.units import counted, format_bytes, format_count
 from graphwright.views import palette
 from graphwright.views.amounts import format_seconds
 from graphwright.views.canvas.boxes import LABEL_HEIGHT, Box
 from graphwright.views.canvas.layout.place import Layout
 from graphwright.views.canvas.overlay import Bands, Categories, Group, Mark, Numbers, Overlay
 from graphwright.views.canvas.scene import Scene
+from graphwright.views.canvas.strips import CellPaint, bar_heights
 from graphwright.views.palette import Color
 from graphwright.views.text import visible
 
@@ -22,6 +23,7 @@ _RAMP_STEPS = 32
 _GROUP_MARGIN = 6
 _NOTE_LIMIT = 24
 _LEGEND_LIMIT = 48
+_MOST_NOTES = 4
 _THEME = {
     "background": palette.BACKGROUND,
     "surface": palette.SURFACE,
@@ -63,6 +65,7 @@ class Paint:
     """The legend's colours; or else `ramp` names the two ends of a scale."""
     ramp: tuple[str, str] | None = None
     is_by_operator: bool = False
+    strips: dict[int, list[CellPaint]] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         """A colour is an index into `colors`, which gives its shades for the two themes."""
@@ -74,7 +77,13 @@ class Paint:
         def stroke(of: Stroke) -> dict[str, Any]:
             return {**vars(of), "color": index(of.color)}
 
+        def cell(of: CellPaint) -> dict[str, Any]:
+            bars = [(index(color), share) for color, share in of.bars]
+            marks = list(map(index, of.marks))
+            return {"bars": bars, "marks": marks, "notes": of.notes, "isDimmed": of.is_dimmed}
+
         return {
+            "strips": {box: list(map(cell, strip)) for box, strip in self.strips.items()},
             "title": self.title,
             "isByOperator": self.is_by_operator,
             "fills": list(map(index, self.fills)),
@@ -100,6 +109,7 @@ def paint_scene(scene: Scene, overlay: Overlay | None = None) -> Paint:
     boxes, box_of = scene.wiring.boxes, scene.wiring.box_of
     paint = Paint(visible(overlay.title, _LEGEND_LIMIT), bands=overlay.bands)
     paint.is_by_operator = overlay.colors is None
+    paint.strips = {i: [CellPaint() for _ in box.cells] for i, box in enumerate(boxes) if box.cells}
     if isinstance(overlay.colors, Numbers):
         _paint_numbers(paint, boxes, overlay.colors)
     else:
@@ -111,7 +121,49 @@ def paint_scene(scene: Scene, overlay: Overlay | None = None) -> Paint:
         paint.dimmed = [i for i, b in enumerate(boxes) if b.nodes and dimmed.issuperset(b.nodes)]
     paint.groups = _outlines(scene, overlay.groups)
     paint.marks = [_marked(scene, mark) for mark in overlay.marks]
+    _finish_strips(paint, boxes, overlay)
     return paint
+
+
+def _cells(paint: Paint, boxes: Sequence[Box]) -> Iterator[tuple[CellPaint, Sequence[NodeId]]]:
+    for box, strip in paint.strips.items():
+        yield from zip(strip, boxes[box].nodes_by_cell(), strict=True)
+
+
+def _show_kinds_in_strips(
+    paint: Paint, boxes: Sequence[Box], kind_of: Mapping[NodeId, str], colors: Mapping[str, Color]
+) -> None:
+    for cell, nodes in _cells(paint, boxes):
+        counts = cell.show_kinds(nodes, kind_of, colors).most_common(_MOST_NOTES)
+        cell.notes = [_counted_as(kind, count) for kind, count in counts]
+
+
+def _counted_as(label: str, count: int) -> str:
+    return f"{visible(label, _LEGEND_LIMIT)}: {counted(count, 'node')}"
+
+
+def _finish_strips(paint: Paint, boxes: Sequence[Box], overlay: Overlay) -> None:
+    """A mark underlines the cells that it touches. Without colours, groups or marks fill them."""
+    if not paint.strips:
+        return
+    marked = [(mark, {*mark.nodes, *(to for _, to in mark.edges)}) for mark in overlay.marks]
+    if overlay.colors is None and overlay.groups:
+        group_of = {node: group.label for group in overlay.groups for node in group.nodes}
+        colors = {g.label: s.color for g, s in zip(overlay.groups, paint.groups, strict=True)}
+        _show_kinds_in_strips(paint, boxes, group_of, colors)
+    elif overlay.colors is None and any(members for _, members in marked):
+        mark_of = {node: mark.label for mark, members in marked for node in members}
+        _show_kinds_in_strips(paint, boxes, mark_of, {m.label: m.color for m in overlay.marks})
+        marked = []
+    dimmed = set(overlay.dimmed)
+    for cell, nodes in _cells(paint, boxes):
+        cell.is_dimmed = dimmed.issuperset(nodes)
+        for mark, members in marked:
+            if count := len(members.intersection(nodes)):
+                cell.marks.append(mark.color)
+                cell.notes.append(_counted_as(mark.label, count))
+        notes = dict.fromkeys(overlay.notes[node] for node in nodes if node in overlay.notes)
+        cell.notes += [visible(note, _NOTE_LIMIT) for note in list(notes)[:_MOST_NOTES]]
 
 
 def _by_operator(scene: Scene) -> Categories:
@@ -129,7 +181,7 @@ def _plain_fill(box: Box) -> Color:
     return palette.BACKGROUND if box.kind == "beyond" else palette.GREY
 
 
-def _paint_categories(paint: Paint, boxes: Iterable[Box], categories: Categories) -> None:
+def _paint_categories(paint: Paint, boxes: Sequence[Box], categories: Categories) -> None:
     colors = dict(categories.colors)
     free = cycle(
         [color for color in palette.SERIES if color not in colors.values()] or palette.SERIES
@@ -143,29 +195,52 @@ def _paint_categories(paint: Paint, boxes: Iterable[Box], categories: Categories
             kinds = [Counter(kinds).most_common(1)[0][0]]
         paint.fills.append(colors[kinds[0]] if kinds else _plain_fill(box))
     paint.kinds = {visible(kind, _LEGEND_LIMIT): color for kind, color in colors.items()}
+    _show_kinds_in_strips(paint, boxes, categories.of, colors)
+    if paint.is_by_operator:
+        for cell, _ in _cells(paint, boxes):
+            cell.notes.clear()
 
 
 def _paint_numbers(paint: Paint, boxes: list[Box], numbers: Numbers) -> None:
-    """A folded box shows the sum of its nodes, unless the numbers are plain: then their largest."""
+    """A folded box shows the sum of its nodes, unless the numbers are plain: then their largest.
+
+    A stack has the colour of its largest copy, since its sum would dwarf all else on the scale.
+    """
     combine = max if numbers.unit == "plain" else math.fsum
-    amounts = {}
-    for index, box in enumerate(boxes):
-        own = [numbers.of[node] for node in box.nodes if node in numbers.of]
-        if finite := list(filter(math.isfinite, own)):
-            amounts[index] = combine(finite)
+
+    def amount_of(nodes: Iterable[NodeId]) -> float | None:
+        finite = list(filter(math.isfinite, (numbers.of[n] for n in nodes if n in numbers.of)))
+        if not finite or (numbers.log and combine(finite) <= 0):
+            return None
+        return combine(finite)
+
+    amounts = [list(map(amount_of, box.nodes_by_cell() or [box.nodes])) for box in boxes]
     paint.fills = list(map(_plain_fill, boxes))
-    scaled = {i: a for i, a in amounts.items() if a > 0} if numbers.log else amounts
-    if not scaled:
+    every = [amount for own in amounts for amount in own if amount is not None]
+    if not every:
         return
     scale = math.log if numbers.log else float
-    least, most = min(scaled.values()), max(scaled.values())
+    least, most = min(every), max(every)
     span = scale(most) - scale(least)
     ramp = [palette.ramp_color(step / _RAMP_STEPS) for step in range(_RAMP_STEPS + 1)]
-    for index, amount in scaled.items():
+
+    def color_of(amount: float) -> Color:
         share = (scale(amount) - scale(least)) / span if span else 0.5
-        paint.fills[index] = ramp[round(share * _RAMP_STEPS)]
-        if amount or numbers.unit == "plain":
-            paint.notes[index] = _amount_text(amount, numbers)
+        return ramp[round(share * _RAMP_STEPS)]
+
+    for index, own in enumerate(amounts):
+        if known := [amount for amount in own if amount is not None]:
+            paint.fills[index] = color_of(max(known))
+            if combine(known) or numbers.unit == "plain":
+                paint.notes[index] = _amount_text(combine(known), numbers)
+    for index, strip in paint.strips.items():
+        own = amounts[index]
+        for cell, amount, height in zip(strip, own, bar_heights(own), strict=True):
+            if amount is not None:
+                cell.bars, cell.notes = (
+                    [(color_of(amount), height)],
+                    [_amount_text(amount, numbers)],
+                )
     paint.ramp = _amount_text(least, numbers), _amount_text(most, numbers)
 
 
@@ -229,7 +304,9 @@ def _marked(scene: Scene, mark: Mark) -> Stroke:
     pairs = {(box_of[a], box_of[b]) for a, b in mark.edges if a in box_of and b in box_of}
     joined = set()
     for index, edge in enumerate(scene.layout.edges if tensors or pairs else ()):
-        if (edge.source, edge.target) in pairs or wiring.wires[edge.wire].tensor in tensors:
+        wire = wiring.wires[edge.wire]
+        is_carried = not tensors.isdisjoint((wire.tensor, *wire.others))
+        if is_carried or (edge.source, edge.target) in pairs:
             stroke.edges.append(index)
             joined.add((edge.source, edge.target))
     stroke.arrows.extend((a, b) for a, b in sorted(pairs - joined) if a != b)

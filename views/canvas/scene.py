@@ -8,12 +8,15 @@ from typing import Any
 from graphwright.core.collector import collection_paused
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.core.shapes.infer import infer_shapes
+from graphwright.views.canvas.architecture import Part
 from graphwright.views.canvas.boxes import Box
 from graphwright.views.canvas.labels import TITLE_LIMIT, Facts
 from graphwright.views.canvas.layout.place import Layout, lay_out
 from graphwright.views.canvas.layout.sheets import Sheet, whole_sheet, wrap
 from graphwright.views.canvas.wiring import View, Wiring, wire_up
 from graphwright.views.text import visible
+
+_KEY_LIMIT = 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,29 @@ class Scene:
             "elsewhere": [entry for entry in self.elsewhere if entry not in before],
         }
 
+    @property
+    def key(self) -> list[tuple[str, str]]:
+        """Each symbol in the labels, and what it stands for."""
+        return [(short, visible(full, _KEY_LIMIT)) for short, full in self.wiring.key.items()]
+
+    def _opened(self) -> list[dict[str, Any]]:
+        """The open parts, outermost first. A copy comes with the names of all in its stack."""
+        whole, path = self.wiring.architecture, self.view.folding.path or ()
+        opened = []
+        for depth, (outer, number) in enumerate(whole.along(path) if whole else ()):
+            part, is_copy = outer.parts[number], outer.kind == "stack"
+            if part.kind != "stack" or is_copy:
+                copies = outer.parts if is_copy else ()
+                opened.append(
+                    {
+                        "path": path[: depth + 1],
+                        "title": visible(part.title, TITLE_LIMIT),
+                        "copies": [visible(_short_name(copy), TITLE_LIMIT) for copy in copies],
+                        "nodes": part.nodes,
+                    }
+                )
+        return opened
+
     def to_json(self) -> dict[str, Any]:
         """Column by column, which is shorter and quicker to read than an object for each box."""
         boxes, wires, layout = self.wiring.boxes, self.wiring.wires, self.layout
@@ -58,6 +84,10 @@ class Scene:
             "level": self.view.folding.level,
             "scopeDepth": 0 if self.view.by_depth else self.wiring.scope_depth,
             "isFoldedByHand": bool(self.view.folding.opened or self.view.folding.closed),
+            "isArchitecture": self.wiring.architecture is not None,
+            "opened": self._opened(),
+            "key": self.key,
+            "hidden": list(self.wiring.hidden.items()),
             "isPlain": self.is_plain,
             "byDepth": self.view.by_depth,
             "leftOut": self.wiring.left_out,
@@ -71,6 +101,8 @@ class Scene:
                 "aside": _tabled(box.aside for box in boxes),
                 "details": _tabled(box.details for box in boxes),
                 "scopes": _tabled(box.scopes for box in boxes),
+                "path": _tabled(box.path for box in boxes),
+                "cells": _tabled(box.cells for box in boxes),
                 "name": [box.name for box in boxes],
                 "nodes": [box.nodes for box in boxes],
                 "lines": [box.lines for box in boxes],
@@ -122,6 +154,10 @@ def build_scene(
             model.is_plain,
             f"{model.name} {hash(model.files[:1])}",
         )
+
+
+def _short_name(part: Part) -> str:
+    return part.name if part.kind == "stack" else part.title
 
 
 def _tabled(values: Iterable[Hashable]) -> dict[str, list[Any]]:

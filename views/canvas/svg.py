@@ -20,7 +20,7 @@ _SWATCH = 14
 def draw_svg(scene: Scene, paint: Paint, sheets: Sequence[Sheet], dark: bool) -> str:
     content_width, height = extent(sheets)
     width = max(content_width, _LEAST_WIDTH)
-    legend, legend_height = _legend(paint, width, dark)
+    legend, legend_height = _legend(scene, paint, width, dark)
     height += legend_height
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
@@ -46,15 +46,21 @@ def draw_svg(scene: Scene, paint: Paint, sheets: Sequence[Sheet], dark: bool) ->
     return "\n".join([*parts, "</svg>\n"])
 
 
-def _legend(paint: Paint, width: int, dark: bool) -> tuple[list[str], int]:
+def _legend(scene: Scene, paint: Paint, width: int, dark: bool) -> tuple[list[str], int]:
     """Entries flow like words along the top of the picture."""
     parts, x, y = [], MARGIN, 6 + _LEGEND_LINE // 2
-    for room, drawing in _entries(paint, dark):
+    for room, drawing in [*_entries(paint, dark), *_key_entries(scene, dark)]:
         if x > MARGIN and x + room > width - MARGIN:
             x, y = MARGIN, y + _LEGEND_LINE
         parts.append(f'<g transform="translate({x} {y})">{drawing}</g>')
         x += room + 14
     return parts, y + _LEGEND_LINE // 2 if parts else 0
+
+
+def _key_entries(scene: Scene, dark: bool) -> Iterator[tuple[int, str]]:
+    for symbol, meaning in scene.key:
+        words = f"{symbol} = {meaning}"
+        yield text_width(words, SMALL_SIZE), text(words, 0, 0, palette.MUTED.on(dark))
 
 
 def _entries(paint: Paint, dark: bool) -> Iterator[tuple[int, str]]:

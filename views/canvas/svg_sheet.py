@@ -10,6 +10,7 @@ from graphwright.views.canvas.boxes import (
     LINE_HEIGHT,
     PADDING,
     SMALL_SIZE,
+    STRIP_HEIGHT,
     TITLE_SIZE,
     text_width,
 )
@@ -164,7 +165,7 @@ class SheetArtist:
         box, color = self._boxes[index], self._paint.fills[index]
         left, top, width, height = self._frame(index)
         fill, parts = self._on(color), []
-        if box.kind in ("scope", "group"):
+        if box.is_folded:
             pale = self._on(palette.tint(color))
             for offset in (6, 3):
                 card = (left + offset, top - offset / 2, width, height)
@@ -192,7 +193,27 @@ class SheetArtist:
             middle = top + HEADER_HEIGHT + 2 + (number + 0.5) * LINE_HEIGHT
             parts.append(text(line.label, start, middle, self._on(palette.MUTED)))
             parts.append(text(line.value, end, middle, self._on(palette.TEXT), anchor="end"))
+        if box.cells:
+            parts += self._strip(index)
         return "".join(parts)
+
+    def _strip(self, box: int) -> Iterator[str]:
+        left, top, width, height = self._frame(box)
+        cells, strip = self._boxes[box].cells, self._paint.strips[box]
+        pitch = (width - 2 * PADDING) / len(cells)
+        across, tall = pitch - min(2, pitch / 4), STRIP_HEIGHT - 8
+        for number, (cell, paint) in enumerate(zip(cells, strip, strict=True)):
+            x, floor = left + PADDING + number * pitch, top + height - 8
+            shapes = [rectangle(x, floor - tall, across, tall, self._on(palette.BAND))]
+            y: float = floor
+            for color, share in paint.bars:
+                y -= share * tall
+                shapes.append(rectangle(x, y, across, share * tall, self._on(color)))
+            for place, color in enumerate(paint.marks):
+                each = across / len(paint.marks)
+                shapes.append(rectangle(x + place * each, floor + 1.5, each, 4, self._on(color)))
+            words = ", ".join([cell.title, *paint.notes])
+            yield titled(words, "".join(shapes), faded=paint.is_dimmed)
 
     def _wire_labels(self, boxes: set[int]) -> Iterator[str]:
         for wire, x in zip(self._wires, self._layout.label_xs, strict=True):

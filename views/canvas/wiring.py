@@ -12,14 +12,17 @@ from graphwright.core.folding import acyclic_parts
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.core.units import counted, format_count
 from graphwright.views import palette
-from graphwright.views.canvas.boxes import Box, Kind, Line, Wire
+from graphwright.views.canvas.architecture import Part, PartPath, architecture_of, folded_parts
+from graphwright.views.canvas.boxes import Box, Cell, Kind, Line, Wire
+from graphwright.views.canvas.bundles import bundle
 from graphwright.views.canvas.folding import Folding
 from graphwright.views.canvas.labels import TITLE_LIMIT, Facts, Labeller
 from graphwright.views.canvas.scopes import find_scopes
 from graphwright.views.text import visible
 
+_MOST_STACKS = 2
 _Fold = tuple[Kind, str, int]
-"""A scope or a group, its name, and a number that tells groups of one name apart."""
+"""A scope, a group or a part, its name, and a number that tells those of one name apart."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,12 @@ class Wiring:
     left_out: int
     """How many nodes lie beyond a window."""
     scope_depth: int
+    architecture: Part | None
+    """If the graph is drawn as its architecture."""
+    key: dict[str, str]
+    """What the symbols in the labels stand for."""
+    hidden: dict[str, int]
+    """The tensors and weights that have no wire or line of their own, and the box each is in."""
 
 
 def wire_up(model: Model, view: View, facts: Facts) -> Wiring:
@@ -65,6 +74,11 @@ class _Builder:
         writes = self._dag.writes
         self._wired = self._inputs.union(*map(writes.__getitem__, self._working))
         self._scopes = find_scopes(model.nodes[node] for node in self._drawn)
+        self._architecture, self._parts = None, list[tuple[Part, PartPath, int]]()
+        if view.folding.path is not None and not view.by_depth and view.around is None:
+            self._architecture = architecture_of(model, view.graph)
+            if self._architecture:
+                self._parts = list(folded_parts(self._architecture, view.folding.path))
 
     def build(self) -> Wiring:
         dag, is_whole = self._dag, len(self._drawn) == len(self._working)
@@ -79,13 +93,36 @@ class _Builder:
         if not is_whole:
             self._add_loose_ends()
         self._house_weight_makers()
+        wires = [wire for wire in self._wires.values() if wire.targets]
+        if any(box.is_folded for box in self._boxes):
+            self._boxes, wires, moved = bundle(self._boxes, wires, self._count_readers)
+            self._box_of = {node: moved[box] for node, box in self._box_of.items()}
+        for wire in wires:
+            self._labeller.add_words(wire)
         return Wiring(
             self._boxes,
-            [wire for wire in self._wires.values() if wire.targets],
+            wires,
             self._box_of,
             len(self._working) - len(self._drawn),
             max(map(len, self._scopes.values()), default=0),
+            self._architecture,
+            self._labeller.symbols.key,
+            self._hidden_tensors(wires),
         )
+
+    def _count_readers(self, tensor: str) -> int:
+        return len(self._dag.readers.get(tensor, ()))
+
+    def _hidden_tensors(self, wires: Iterable[Wire]) -> dict[str, int]:
+        dag, hidden = self._dag, {}
+        for index, box in enumerate(self._boxes):
+            for node in box.nodes if box.is_folded else ():
+                weights = (name for name in dag.reads[node] if name not in self._wired)
+                hidden.update(dict.fromkeys((*dag.writes[node], *weights), index))
+            hidden.update(dict.fromkeys(box.tensors, index))
+        for wire in wires:
+            hidden.pop(wire.tensor, None)
+        return hidden
 
     def _working_nodes(self) -> dict[NodeId, None]:
         """In running order, all but those that are shown as a weight of their readers."""
@@ -137,7 +174,8 @@ class _Builder:
             fold = folds[part[0]]
             numbers[fold] += 1
             box = self._folded_box(fold, part)
-            box.aside = f"{numbers[fold]} of {totals[fold]}" if totals[fold] > 1 else ""
+            if totals[fold] > 1:
+                box.aside = f"{numbers[fold]} of {totals[fold]}"
             yield box
 
     def _folds(self) -> dict[NodeId, _Fold]:
@@ -149,6 +187,8 @@ class _Builder:
             for node, scopes in self._scopes.items():
                 if scope := folding.folded_scope(scopes):
                     folds[node] = ("scope", scope, 0)
+        for number, (part, _, _) in enumerate(self._parts):
+            folds.update(dict.fromkeys(part.nodes, ("part", part.title, number)))
         for number, (label, nodes) in enumerate(folding.groups):
             folds.update(dict.fromkeys(nodes, ("group", label, number)))
         return folds
@@ -160,7 +200,7 @@ class _Builder:
         return box
 
     def _folded_box(self, fold: _Fold, part: list[NodeId]) -> Box:
-        kind, name, _ = fold
+        kind, name, number = fold
         scopes, title = self._scopes[part[0]], name
         outer = scopes[: scopes.index(name)] if kind == "scope" else ()
         if outer:
@@ -170,7 +210,7 @@ class _Builder:
         constants = self._model.constants
         weights = sum(constants[tensor].size for tensor in read if tensor in constants)
         size = f"{format_count(weights)} weights" if weights >= 1000 else ""
-        return Box(
+        box = Box(
             kind,
             visible(title, TITLE_LIMIT),
             name,
@@ -182,6 +222,25 @@ class _Builder:
             ),
             scopes=outer,
         )
+        if kind == "part":
+            self._show_part(box, *self._parts[number])
+        return box
+
+    def _show_part(self, box: Box, part: Part, path: PartPath, first_copy: int) -> None:
+        """A stack gets its count and its strip, and a section lists the stacks within it."""
+        box.name, box.path = part.scope or part.title, path
+        if part.kind == "stack":
+            box.title += f" × {part.copies:,}"
+            box.path = (*path, first_copy)
+            if len(box.nodes) == len(part.nodes):  # Else a scope that is folded by hand splits it.
+                box.nodes = part.nodes
+                box.cells = tuple(
+                    Cell(visible(copy.name, 2 * TITLE_LIMIT), len(copy.nodes), (*path, number))
+                    for number, copy in enumerate(part.parts, first_copy)
+                )
+        stacks = sorted((p for p in part.parts if p.kind == "stack"), key=lambda p: -len(p.nodes))
+        for stack in stacks[:_MOST_STACKS] if part.kind == "section" else ():
+            box.lines += (Line(visible(stack.title, TITLE_LIMIT), f"× {stack.copies:,}"),)
 
     def _add(self, box: Box) -> None:
         dag = self._dag

@@ -2,14 +2,20 @@
 
 import json
 
+import onnx
 import pytest
 from playwright.sync_api import expect
 from streamlit.testing.v1 import AppTest
 
 from graphwright.core.io.load import load
+from graphwright.pages.shared.canvas import facts_at_sizes
+from graphwright.tests.analysis.repeats.graphs import decoder
 from graphwright.tests.views.canvas.graphs import HOSTILE, chain, hostile, scoped
 from graphwright.views.canvas.export import to_html
+from graphwright.views.canvas.folding import ARCHITECTURE
+from graphwright.views.canvas.navigation import Navigation
 from graphwright.views.canvas.overlay import Categories, Group, Mark, Overlay
+from graphwright.workspace.workspace import Workspace
 
 
 class Canvas:
@@ -22,6 +28,13 @@ class Canvas:
 
     def click(self, subject, **options):
         self.page.mouse.click(**self.ask(f"viewer.pointOf({json.dumps(subject)})"), **options)
+
+    def click_cell(self, number):
+        """Of the first stack."""
+        box = "viewer.scene.boxes.find((box) => box.cells.length)"
+        x = f"box.left + 9 + (box.width - 18) * {number + 0.4} / box.cells.length"
+        at = self.ask(f"(box => viewer.camera.toScreen({{x: {x}, y: box.bottom - 15}}))({box})")
+        self.root.click(position=at)
 
     def expect_selected(self, *nodes):
         expect(self.root).to_have_attribute("data-selected", ",".join(map(str, nodes)))
@@ -121,6 +134,70 @@ def test_in_the_app_a_selection_enters_bodies_and_carries_between_pages(visit):
     expect(canvas.root.locator(".ramp")).to_be_visible()
     assert canvas.ask(view) == before
     canvas.expect_selected(0)
+
+
+def test_a_saved_page_opens_as_the_architecture_and_leads_into_a_copy(saved):
+    canvas = saved(decoder(12))
+    assert canvas.ask("viewer.scene.boxes.length") == 8
+    canvas.click_cell(5)
+    assert canvas.ask("viewer.scene.isArchitecture") is False
+    canvas.page.get_by_label("Fold scopes").select_option("architecture")
+    assert canvas.ask("viewer.scene.boxes.length") == 8
+
+
+def test_in_the_app_copies_open_and_the_saved_picture_follows(visit, tmp_path):
+    model = decoder(12)
+    onnx.save(model.to_proto(), tmp_path / "decoder.onnx")
+    softmax = [node.id for node in model.graph.nodes if node.op == "Softmax"]
+    visitor = visit().open(tmp_path / "decoder.onnx", then="explore")
+    canvas = Canvas(visitor.page)
+    copy = canvas.root.get_by_role("navigation", name="Open parts")
+    canvas.click_cell(5)
+    expect(copy).to_contain_text("6 of 12")
+    canvas.click(softmax[5])
+    canvas.expect_selected(softmax[5])
+    canvas.root.get_by_label("Next copy").click()
+    expect(copy).to_contain_text("7 of 12")
+    canvas.expect_selected(softmax[6])
+    canvas.search("layers.9/Softmax")
+    expect(copy).to_contain_text("10 of 12")
+    visitor.settle().click("Save the picture")
+    picture = visitor.download("SVG").read_text(encoding="utf-8")
+    assert "layers × 9" in picture
+    assert picture.count(">Softmax<") == 1
+    visitor.page.keyboard.press("Escape")
+    canvas.root.get_by_role("button", name="Whole model").click()
+    expect(copy).to_be_hidden()
+
+
+def test_labels_have_numbers_for_the_axes_that_have_sizes():
+    space = Workspace()
+    space.open(load("sample:transformer"), "sample:transformer")
+    space.dims["sequence"] = 24
+    batch, sequence = facts_at_sizes(space, space.model)[space.model.graph.inputs[0].name].shape[:2]
+    space.close()
+    assert (str(batch), sequence) == ("batch", 24)
+
+
+def asking_for_the_whole():
+    import streamlit as st
+
+    from graphwright.pages.shared.canvas import graph_canvas
+    from graphwright.views.canvas.overlay import Overlay
+
+    state = st.session_state
+    overlay = Overlay(whole=True)
+    graph_canvas(state.model, key="c", overlay=overlay, focus=state.focus, navigation=state.place)
+
+
+def test_an_overlay_gets_the_whole_model_in_view_until_the_focus_moves():
+    app, place = AppTest.from_function(asking_for_the_whole), Navigation(folding=ARCHITECTURE)
+    app.session_state["model"], app.session_state["place"] = decoder(12), place
+    for focus, is_whole, path in (([40], True, ()), ([60], False, (1, 2))):
+        app.session_state["focus"] = focus
+        (sent,) = app.run(timeout=60).get("bidi_component")
+        assert json.loads(sent.proto.bytes)["goal"]["whole"] == is_whole
+        assert place.folding.path == path
 
 
 def two_canvases():

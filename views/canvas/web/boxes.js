@@ -1,6 +1,7 @@
 // Draws boxes and the words on them, with less detail from further away.
 
 import { HEADER_HEIGHT, LABEL_HEIGHT, LINE_HEIGHT, PADDING, isFolded } from "./scene.js";
+import { drawStrip } from "./strip.js";
 
 export const FONT = "Inter, system-ui, 'Segoe UI', Helvetica, Arial, sans-serif";
 export const DETAIL_ZOOM = 0.55;
@@ -28,6 +29,7 @@ export function drawBox(frame, box) {
   if (isFolded(box)) drawPile(frame, box, color);
   const hasBody = box.lines.length && zoom >= DETAIL_ZOOM;
   if (hasBody) drawBody(frame, box, color);
+  if (hasBody && box.cells.length) drawStrip(frame, box);
   const radius = box.nodes.length ? 5 : HEADER_HEIGHT / 2;
   const height = hasBody ? HEADER_HEIGHT : box.height;
   context.beginPath();

@@ -6,6 +6,8 @@ import { boundsOf } from "./scene.js";
 
 export const READABLE_ZOOM = 0.95;
 const LEGIBLE_ZOOM = 0.6;
+const SMALLEST_ARCHITECTURE = 0.56;
+const ROOM_ABOVE_PART = 130;
 const LARGEST_ZOOM = 3;
 const GLIDE_MS = 280;
 const TOOLBAR_ROOM = 44;
@@ -95,19 +97,32 @@ export class Camera {
     };
   }
 
-  /** All of a small graph, or the top of a large one at a size that can be read. */
-  opening() {
+  /**
+   * All of a small graph, or the top of a large one at a size that can be read. Given the boxes of
+   * a part, it is the top of that.
+   */
+  opening(part) {
     const all = this.fitting(this.page);
-    if (all.zoom >= LEGIBLE_ZOOM + 0.1 || !this.scene.boxes.length) return all;
-    const first = this.scene.boxes.filter((box) => box.top < this.height / READABLE_ZOOM);
+    const least = this.scene.isArchitecture ? SMALLEST_ARCHITECTURE : LEGIBLE_ZOOM + 0.1;
+    if (all.zoom >= least || !this.scene.boxes.length) return all;
+    const boxes = part ?? this.scene.boxes;
+    const { top } = boundsOf(boxes);
+    const first = boxes.filter((box) => box.top - top < this.height / READABLE_ZOOM);
     const { left, right } = boundsOf(first);
     const zoom = clamp((this.width - 80) / (right - left), LEGIBLE_ZOOM + 0.2, READABLE_ZOOM);
     const tops = first
-      .filter((box) => !box.row)
+      .filter((box) => box.top === top)
       .map((box) => box.x)
       .sort((a, b) => a - b);
     const x = (right - left) * zoom < this.width ? (left + right) / 2 : tops[tops.length >> 1];
-    return { x, y: (this.height / 2 - TOOLBAR_ROOM - 12) / zoom, zoom };
+    const above = part ? Math.min(top, ROOM_ABOVE_PART) : 0;
+    return { x, y: top - above + (this.height / 2 - TOOLBAR_ROOM - 12) / zoom, zoom };
+  }
+
+  showWhole() {
+    this.isWrapped = false;
+    this.isWrapped = this.fitting(this.page).zoom < SMALLEST_ARCHITECTURE;
+    this.jumpTo(this.fitting(this.page));
   }
 
   shows(box) {

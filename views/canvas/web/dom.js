@@ -7,6 +7,8 @@ const ICON_PATHS = {
   overview: "M4 5h4v14H4zM10 5h4v14h-4zM16 5h4v9h-4z",
   fullscreen: "M4 9V4h5M20 9V4h-5M4 15v5h5M20 15v5h-5",
   help: "M9 9a3 3 0 1 1 4.5 2.6c-1 .6-1.5 1.2-1.5 2.4M12 18v.1",
+  up: "m6 15 6-6 6 6",
+  down: "m6 9 6 6 6-6",
   close: "M7 7l10 10M17 7 7 17",
 };
 

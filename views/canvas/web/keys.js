@@ -12,7 +12,8 @@ export const KEY_HELP = [
   ["Shift + click or drag", "Select several"],
   ["A, D", "Ancestors, descendants"],
   ["Enter, double click", "Unfold, or enter a body"],
-  ["Backspace", "Fold the scope, or leave a body"],
+  ["[, ]", "Previous and next copy of an open block"],
+  ["Backspace", "Fold the scope or the block, or leave a body"],
   ["Esc", "Select nothing"],
 ];
 
@@ -41,6 +42,8 @@ export function handleKey(viewer, key) {
     f: () => box && viewer.reveal(viewer.emphasis.selected),
     a: () => viewer.toggleTrace("ancestors"),
     d: () => viewer.toggleTrace("descendants"),
+    "[": () => viewer.parts.stepCopy(-1),
+    "]": () => viewer.parts.stepCopy(1),
     Enter: () => box && viewer.open(box),
     Backspace: () => stepOut(viewer, box),
     Escape: () => viewer.select([]),
@@ -67,6 +70,7 @@ function walk(viewer, box, dx, dy) {
 
 function stepOut(viewer, box) {
   const { trail, scopeDepth } = viewer.scene;
+  if (viewer.parts.close()) return;
   if (scopeDepth && box?.scopes.length) viewer.foldAround(box, { close: box.scopes.at(-1) });
   else if (trail.length > 1) viewer.request({ graph: trail.at(-2)[0] });
 }

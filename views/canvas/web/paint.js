@@ -16,6 +16,13 @@ export class Paint {
     this.notes = data.notes;
     this.bands = data.bands;
     this.fills = data.fills.map((index) => colors[index]);
+    const cell = (of) => ({
+      ...of,
+      bars: of.bars.map(([index, share]) => [colors[index], share]),
+      marks: of.marks.map((index) => colors[index]),
+    });
+    const strips = Object.entries(data.strips).map(([box, cells]) => [box, cells.map(cell)]);
+    this.strips = Object.fromEntries(strips);
     this.dimmed = new Set(data.dimmed.map((index) => scene.boxes[index]));
     this.groups = data.groups.map(stroke);
     this.tints = new Map(

@@ -1,4 +1,4 @@
-// What lies under the pointer: a box, a line inside it, or a wire.
+// What lies under the pointer: a box, a line or a cell inside it, or a wire.
 
 import { DETAIL_ZOOM, TITLE_ZOOM, wireLabelY } from "./boxes.js";
 import { traceEdge } from "./edges.js";
@@ -17,7 +17,8 @@ export function pick(camera, screen) {
   });
   const distance = (box) => Math.hypot(box.x - x, (box.top + box.bottom) / 2 - y);
   const [box] = scene.boxesIn(around(2 / zoom)).sort((a, b) => distance(a) - distance(b));
-  if (box) return { box, line: zoom >= DETAIL_ZOOM ? scene.lineAt(box, y) : undefined };
+  if (box && zoom < DETAIL_ZOOM) return { box };
+  if (box) return { box, line: scene.lineAt(box, y), cell: scene.cellAt(box, x, y) };
   if (zoom < TITLE_ZOOM) return {};
 
   const isOnLabel = (wire) =>

@@ -6,6 +6,7 @@ import { pick } from "./picking.js";
 import { boundsOf } from "./scene.js";
 
 const CLICK_SLOP = 4;
+const DOUBLE_CLICK_MS = 350;
 const PIXELS_PER_LINE = 32;
 
 export class Pointer {
@@ -78,7 +79,9 @@ export class Pointer {
     const { viewer, camera, drag } = this;
     if (!this.cancel(event)) return;
     if (!drag.hasMoved) {
-      this.click(point, event.shiftKey || event.ctrlKey || event.metaKey);
+      const isRepeat = event.timeStamp - this.clickedAt < DOUBLE_CLICK_MS;
+      this.clickedAt = event.timeStamp;
+      this.click(point, event.shiftKey || event.ctrlKey || event.metaKey, isRepeat);
     } else if (drag.isMarquee) {
       const { left, right, top, bottom } = this.spanned(drag.start, point);
       const inside = camera.scene.boxes.filter((box) => {
@@ -89,10 +92,12 @@ export class Pointer {
     }
   }
 
-  click(point, adds) {
+  click(point, adds, isRepeat) {
     const { viewer, camera } = this;
-    const { box, line, wire } = pick(camera, point);
+    const { box, line, wire, cell } = pick(camera, point);
     const { nodes } = viewer.selection;
+    if (!isRepeat) this.hasOpenedCell = Boolean(cell) && !adds;
+    else if (this.hasOpenedCell) return;
     const isSelected = box && viewer.emphasis.selected.includes(box);
     if (camera.isWrapped && camera.zoom < TITLE_ZOOM && !adds) {
       viewer.diveTo(camera.layoutAt(point));
@@ -101,6 +106,8 @@ export class Pointer {
       if (!box) return;
       const own = new Set(box.nodes);
       viewer.select(isSelected ? nodes.filter((node) => !own.has(node)) : [...nodes, ...own]);
+    } else if (cell) {
+      viewer.open(box, cell);
     } else if (line && line.graph !== null) {
       viewer.request({ graph: line.graph });
     } else if (line?.tensor && isSelected) {
@@ -114,6 +121,7 @@ export class Pointer {
 
   doubleClick(event, point) {
     const { box } = pick(this.camera, point);
+    if (this.hasOpenedCell) return; // The first click has opened it.
     if (box) this.viewer.open(box);
     else this.viewer.moveTo(this.camera.zoomed(2, point));
   }

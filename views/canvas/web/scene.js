@@ -5,19 +5,30 @@ export const HEADER_HEIGHT = 24;
 export const LINE_HEIGHT = 15;
 export const LABEL_HEIGHT = 17;
 export const PADDING = 9;
+export const STRIP_HEIGHT = 26;
 
 /** A column of few distinct values comes as a table, and an index into it for each row. */
 function expanded({ table, indices }) {
   return indices.map((index) => table[index]);
 }
 
+function unpackCells(cells, nodes) {
+  let stop = 0;
+  return cells.map(([title, size, path], number) => {
+    stop += size;
+    return { number, title, path, nodes: nodes.slice(stop - size, stop) };
+  });
+}
+
 function unpackBoxes(columns, rowTops) {
-  const [kinds, titles, asides, details, scopes] = [
+  const [kinds, titles, asides, details, scopes, paths, cells] = [
     "kind",
     "title",
     "aside",
     "details",
     "scopes",
+    "path",
+    "cells",
   ].map((name) => expanded(columns[name]));
   return columns.row.map((row, index) => {
     const [x, width, height] = [columns.x[index], columns.width[index], columns.height[index]];
@@ -36,6 +47,8 @@ function unpackBoxes(columns, rowTops) {
       aside: asides[index],
       details: details[index],
       scopes: scopes[index],
+      path: paths[index],
+      cells: unpackCells(cells[index], columns.nodes[index]),
       name: columns.name[index],
       nodes: columns.nodes[index],
       lines: columns.lines[index],
@@ -129,21 +142,31 @@ export function boundsOf(boxes) {
 }
 
 export function isFolded(box) {
-  return box.kind === "scope" || box.kind === "group";
+  return box.kind === "scope" || box.kind === "group" || box.kind === "part";
+}
+
+export function cellPitch(box) {
+  return (box.width - 2 * PADDING) / box.cells.length;
 }
 
 export class Scene {
   constructor(data) {
     Object.assign(this, data);
     this.graph = data.trail.at(-1)[0];
+    this.place = data.isArchitecture ? `${data.opened.at(-1)?.path ?? ""}` : null;
     this.whole = sheetFrom(data.whole);
     this.sheets = data.sheets.map(sheetFrom);
     this.boxes = unpackBoxes(data.boxes, data.rowTops);
     this.wires = unpackWires(data.wires, this.boxes);
     this.edges = unpackEdges(data.edges, this.boxes, this.wires, data.rowBottoms);
     this.boxOfNode = new Map();
+    this.cellOfNode = new Map();
+    this.hidden = new Map(data.hidden.map(([tensor, box]) => [tensor, this.boxes[box]]));
     for (const box of this.boxes) {
       for (const node of box.nodes) this.boxOfNode.set(node, box);
+      for (const cell of box.cells) {
+        for (const node of cell.nodes) this.cellOfNode.set(node, cell);
+      }
     }
     this.nodeCount = this.boxOfNode.size;
     for (const [node, , , box] of this.elsewhere) {
@@ -191,7 +214,8 @@ export class Scene {
     const ports = this.boxes.filter((box) => !box.nodes.length && box.name === tensor);
     const wire = this.wireOf(tensor);
     if (ports.length || wire) return ports.length ? ports : [wire.source];
-    return this.boxes.filter((box) => box.lines.some((line) => line[2] === tensor));
+    const holders = this.boxes.filter((box) => box.lines.some((line) => line[2] === tensor));
+    return holders.length || !this.hidden.has(tensor) ? holders : [this.hidden.get(tensor)];
   }
 
   boxesIn(area) {
@@ -200,6 +224,11 @@ export class Scene {
 
   edgesIn(area) {
     return this.edges.filter((edge) => overlaps(edge, area));
+  }
+
+  cellAt(box, x, y) {
+    if (y < box.bottom - STRIP_HEIGHT) return undefined;
+    return box.cells[Math.floor((x - box.left - PADDING) / cellPitch(box))];
   }
 
   lineAt(box, y) {

@@ -21,7 +21,8 @@ function searchScene(scene, query) {
   };
   const tensors = [];
   for (const box of scene.boxes) {
-    if (box.kind === "beyond") continue;
+    // A part's nodes are found one by one.
+    if (box.kind === "beyond" || box.kind === "part") continue;
     const hit = { box, nodes: box.nodes, tensor: box.nodes.length ? null : box.name };
     consider(box.title, box.name, hit, scene.isPlain ? box.aside : "");
     for (const [, , tensor] of box.lines) {
@@ -36,8 +37,13 @@ function searchScene(scene, query) {
     if (matches(tensor))
       tensors.push({ title: "tensor", name: tensor, box: source, nodes: [], tensor });
   }
+  for (const [tensor, box] of scene.hidden) {
+    if (matches(tensor)) tensors.push({ title: "tensor", name: tensor, box, nodes: [], tensor });
+  }
+  // Sorted, so that opening a block does not reorder them.
+  const inOrder = (some) => some.sort((a, b) => (a.nodes[0] ?? -1) - (b.nodes[0] ?? -1));
+  const hits = [...inOrder(byTitle), ...inOrder(byName)];
   // Most tensors are named after their node, and listing both would double every result.
-  const hits = [...byTitle, ...byName];
   const listed = new Set(hits.map((hit) => hit.box));
   return hits.concat(tensors.filter((hit) => !listed.has(hit.box)));
 }
@@ -71,9 +77,9 @@ export class Search {
     this.viewer.emphasize();
   }
 
-  refresh() {
+  /** The reader keeps their place in the results, also when going there brings a new scene. */
+  refresh(chosen) {
     const query = this.input.value.trim();
-    this.current = -1;
     this.problem = "";
     try {
       this.hits = query && this.viewer.scene ? searchScene(this.viewer.scene, query) : [];
@@ -82,6 +88,8 @@ export class Search {
       this.hits = [];
       this.problem = error.message;
     }
+    const isChosen = (hit) => hit.name === chosen.name && hit.nodes[0] === chosen.nodes[0];
+    this.current = chosen ? this.hits.findIndex(isChosen) : -1;
     this.show();
   }
 
@@ -120,7 +128,8 @@ export class Search {
     const { box, nodes, tensor } = this.hits[index];
     this.current = index;
     this.show();
-    const isHidden = !box || box.nodes.length > Math.max(1, nodes.length);
+    const isInside = box && box.nodes.length > Math.max(1, nodes.length);
+    const isHidden = !box || isInside || this.viewer.scene.hidden.has(tensor);
     this.viewer.select(nodes, tensor, { reveal: isHidden });
     if (!isHidden) this.viewer.reveal([box]);
   }

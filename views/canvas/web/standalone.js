@@ -19,19 +19,31 @@ class FileHost {
     this.viewer.setPaint(view.paint, this.dark || this.theme.matches);
   }
 
-  request(change) {
-    const { scene } = this.viewer;
-    const graph = change.graph ?? scene.graph;
-    const level = change.level ?? ("open" in change ? scene.level + 1 : 0);
-    const ofGraph = this.views.filter((view) => view.scene.trail.at(-1)[0] === graph);
-    const atLevel = (wanted) => ofGraph.find((view) => view.scene.level === wanted);
-    this.show(atLevel(level) ?? atLevel(0) ?? this.view);
+  viewsOf(graph) {
+    return this.views.filter((view) => view.scene.trail.at(-1)[0] === graph);
   }
 
-  select({ nodes }, { reveal }) {
+  hasArchitecture() {
+    return this.viewsOf(this.viewer.scene.graph).some((view) => view.scene.isArchitecture);
+  }
+
+  /** The file holds no scene for each part, so opening one leads to it in the unfolded graph. */
+  request(change) {
+    const { scene } = this.viewer;
+    const level = change.level ?? ("open" in change ? scene.level + 1 : 0);
+    const ofGraph = this.viewsOf(change.graph ?? scene.graph).map((view) => [view, view.scene]);
+    const last = (isWanted) => ofGraph.findLast(([, other]) => isWanted(other))?.[0];
+    const atLevel = (wanted) => last((other) => other.level === wanted && !other.isArchitecture);
+    const architecture = change.path?.length === 0 && last((other) => other.isArchitecture);
+    this.show(architecture || atLevel(level) || atLevel(0) || this.view);
+    if ("node" in change) this.viewer.reveal(this.viewer.scene.boxesOf([change.node]));
+  }
+
+  select({ nodes, tensor }, { reveal }) {
     if (!reveal) return;
-    this.request({ graph: this.graphOfNode[nodes[0]] ?? 0 });
-    this.viewer.reveal(this.viewer.scene.boxesOf(nodes));
+    const { viewer } = this;
+    this.request({ graph: nodes.length ? (this.graphOfNode[nodes[0]] ?? 0) : viewer.scene.graph });
+    viewer.reveal([...viewer.scene.boxesOf(nodes), ...viewer.scene.boxesOfTensor(tensor)]);
   }
 }
 

@@ -33,6 +33,10 @@ class AppHost {
     this.send("select", { ...selection, reveal, number: this.click.number });
   }
 
+  hasArchitecture() {
+    return this.canFold;
+  }
+
   request(change) {
     this.send("view", change);
   }
@@ -40,7 +44,7 @@ class AppHost {
   /** A scene or a paint comes only once. If we missed it, we ask again. */
   receive(message, send) {
     const { viewer } = this;
-    Object.assign(this, { send, height: message.height });
+    Object.assign(this, { send, height: message.height, canFold: message.hasArchitecture });
     this.setHeight();
     const isNewScene = message.sceneId !== viewer.scene?.id;
     const isNewPaint = isNewScene || message.paintId !== this.paintId;
@@ -61,7 +65,9 @@ class AppHost {
     this.click = null;
     if (JSON.stringify(message.selection) !== JSON.stringify(viewer.selection))
       viewer.setSelection(message.selection);
-    if (message.goal.id !== this.goalId) {
+    if (message.goal.id !== this.goalId && message.goal.whole) {
+      viewer.showWhole();
+    } else if (message.goal.id !== this.goalId) {
       const { nodes, tensor } = message.goal;
       viewer.reveal([...viewer.scene.boxesOf(nodes), ...viewer.scene.boxesOfTensor(tensor)]);
     }

@@ -29,7 +29,9 @@ export class Toolbar {
       ),
       iconButton("help", "Keys", () => (this.help.hidden = !this.help.hidden)),
     );
-    const left = element("div", { className: "side" }, viewer.search.root, this.trail);
+    this.key = element("p", { className: "key panel", title: "What the symbols in shapes mean" });
+    const navigation = [this.trail, viewer.parts.root];
+    const left = element("div", { className: "side" }, viewer.search.root, ...navigation);
     const right = element("div", { className: "side end" }, this.folds, tools, this.help);
     this.root = element("div", { className: "toolbar" }, left, right);
   }
@@ -43,6 +45,8 @@ export class Toolbar {
       }),
     );
     fillWith(this.trail, ...(trail.length > 1 ? crumbs : []));
+    viewer.parts.show();
+    this.showKey();
     const hint = `${counted(leftOut, "node")} further from the change are not drawn`;
     fillWith(
       this.folds,
@@ -51,6 +55,13 @@ export class Toolbar {
       this.groupToggle(),
       this.levelMenu(),
     );
+  }
+
+  showKey() {
+    const entries = this.viewer.scene.key.map(([symbol, meaning]) =>
+      element("span", { title: meaning }, element("b", {}, symbol), ` ${meaning}`),
+    );
+    fillWith(this.key, ...entries);
   }
 
   groupToggle() {
@@ -63,15 +74,19 @@ export class Toolbar {
 
   levelMenu() {
     const { viewer } = this;
-    const { scopeDepth, level, isFoldedByHand } = viewer.scene;
-    if (!scopeDepth) return null;
-    const onchange = (event) => viewer.request({ level: Number(event.target.value) });
+    const { scopeDepth, level, isFoldedByHand, isArchitecture } = viewer.scene;
+    const hasArchitecture = viewer.host.hasArchitecture();
+    if (!scopeDepth && !hasArchitecture) return null;
+    const onchange = ({ target: { value } }) =>
+      viewer.request(value === "architecture" ? { path: [] } : { level: Number(value) });
     const menu = element("select", { ariaLabel: "Fold scopes", title: "Fold scopes", onchange });
+    if (hasArchitecture) menu.append(new Option("Architecture", "architecture"));
     menu.append(new Option("Unfolded", 0));
     for (let depth = 1; depth <= scopeDepth; depth++)
       menu.append(new Option(`Fold to level ${depth}`, depth));
     menu.append(element("option", { value: -1, hidden: true }, "Folded by hand"));
     menu.value = isFoldedByHand ? -1 : Math.min(level, scopeDepth);
+    if (isArchitecture) menu.value = "architecture";
     return menu;
   }
 
@@ -81,6 +96,8 @@ export class Toolbar {
     if (!selected.length) return fillWith(this.actions);
     const [box] = selected;
     const isOne = selected.length === 1;
+    const chosen = viewer.selection.nodes.length;
+    const isHidden = chosen > 0 && chosen < box.nodes.length;
     const trace = (direction, label) =>
       textButton(label, () => viewer.toggleTrace(direction), {
         ariaPressed: viewer.trace === direction,
@@ -88,7 +105,7 @@ export class Toolbar {
     const traced = viewer.trace ? [...kept].flatMap((other) => other.nodes) : [];
     fillWith(
       this.actions,
-      element("b", {}, isOne ? box.title : counted(viewer.selection.nodes.length, "node")),
+      element("b", {}, isOne && !isHidden ? box.title : counted(viewer.selection.nodes.length, "node")),
       trace("ancestors", "Ancestors"),
       trace("descendants", "Descendants"),
       traced.length > 0 &&
@@ -102,6 +119,7 @@ export class Toolbar {
 
   foldButtons(box) {
     const { viewer } = this;
+    if (box.kind === "part") return [textButton("Open", () => viewer.open(box))];
     if (viewer.scene.byDepth || viewer.isStandalone) return [];
     const scope = box.scopes.at(-1);
     const fold = (label, title, change) =>

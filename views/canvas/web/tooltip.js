@@ -12,7 +12,12 @@ const KIND_NAMES = {
   beyond: "Tensor",
 };
 
-function describe({ box, line, wire }, paint) {
+function describe({ box, line, wire, cell }, paint) {
+  if (cell) {
+    const { notes } = paint.strips[box.index][cell.number];
+    const size = counted(cell.nodes.length, "node");
+    return [cell.title, "", [...notes, `${size}; click to open`].join("\n")];
+  }
   if (wire)
     return [
       "Tensor",
@@ -23,7 +28,8 @@ function describe({ box, line, wire }, paint) {
   if (line && line.graph !== null) return [line.label, "", "Click to enter"];
   const carried = box.nodes.length ? null : (box.wires[0] ?? box.incoming[0]?.wire);
   const type = carried && (carried.details || carried.label);
-  const details = [paint.notes[box.index], type, box.details].filter(Boolean).join("\n");
+  const hint = box.kind === "part" && "Double click to open";
+  const details = [paint.notes[box.index], type, box.details, hint].filter(Boolean).join("\n");
   return [
     KIND_NAMES[box.kind] ?? box.title,
     box.name === box.title && box.kind === "node" ? "" : box.name,

@@ -7,10 +7,12 @@ import { Legend } from "./legend.js";
 import { Minimap } from "./minimap.js";
 import { Morph } from "./morph.js";
 import { Paint } from "./paint.js";
+import { Parts, shiftBetweenCopies } from "./parts.js";
 import { Pointer } from "./pointer.js";
 import { NO_EMPHASIS, render } from "./render.js";
 import { Scene, isFolded } from "./scene.js";
 import { Search } from "./search.js";
+import { cellsPicked } from "./strip.js";
 import { Toolbar } from "./toolbar.js";
 import { Tooltip } from "./tooltip.js";
 
@@ -24,7 +26,7 @@ export class Viewer {
   target = {};
   trace = null;
 
-  /** `host` has `select(selection, {reveal})` and `request(changeOfView)`. */
+  /** `host` has `select(selection, {reveal})`, `request(changeOfView)` and `hasArchitecture()`. */
   constructor(parent, host) {
     this.host = host;
     this.isStandalone = Boolean(host.isStandalone);
@@ -35,13 +37,14 @@ export class Viewer {
       ariaLabel: "Graph",
     });
     this.search = new Search(this);
+    this.parts = new Parts(this);
     this.toolbar = new Toolbar(this);
     this.legend = new Legend(this);
     this.minimap = new Minimap(this);
     this.tooltip = new Tooltip();
     const parts = [
       new Pointer(this).marquee,
-      this.legend.root,
+      element("div", { className: "corner" }, this.toolbar.key, this.legend.root),
       this.minimap.root,
       this.toolbar.actions,
     ];
@@ -82,13 +85,30 @@ export class Viewer {
     this.isPlaced &&= before.family === this.scene.family && before.graph === this.scene.graph;
     if (this.isPlaced && camera.isWrapped) {
       this.showOverview();
+    } else if (this.isPlaced && this.scene.isArchitecture && before.place !== this.scene.place) {
+      this.showOpenedPart(before);
     } else if (this.isPlaced) {
       this.morph = new Morph(before, this.scene, camera, pivot);
       this.isPlaced = this.morph.isAnchored;
       const fits = camera.fitting(camera.page).zoom >= 0.75 * READABLE_ZOOM;
       if (fits) camera.glideTo(camera.opening());
     }
-    this.search.refresh();
+    this.search.refresh(this.search.hits[this.search.current]);
+  }
+
+  /** Another copy takes the place of the last on screen; any other part is shown from its top. */
+  showOpenedPart(before) {
+    const { camera, scene } = this;
+    const shift = shiftBetweenCopies(before, scene);
+    const part = scene.opened.at(-1);
+    if (shift) camera.jumpTo({ x: camera.x + shift.x, y: camera.y + shift.y });
+    else camera.jumpTo(camera.opening(part && scene.boxesOf(part.nodes)));
+  }
+
+  /** All of the model with the next frame: in columns, if it is too long to read in one. */
+  showWhole() {
+    this.wanted = { isWhole: true, scene: this.scene };
+    this.invalidate();
   }
 
   setPaint(data, isDark) {
@@ -137,9 +157,15 @@ export class Viewer {
     this.request(change);
   }
 
-  open(box) {
+  open(box, cell) {
     const graph = box.lines.map((line) => line[3]).find((id) => id !== null);
-    if (isFolded(box)) {
+    if (box.kind === "part") {
+      const chosen = this.selection.nodes;
+      const holder = cell ?? (chosen.length < box.nodes.length && this.scene.cellOfNode.get(chosen[0]));
+      if (chosen.length >= box.nodes.length) this.select([]);
+      const { path, nodes } = box.cells.includes(holder) ? holder : box;
+      this.request({ path, node: nodes[0] });
+    } else if (isFolded(box)) {
       this.select([]);
       this.foldAround(box, box.kind === "scope" ? { open: box.name } : { openGroup: box.nodes[0] });
     } else if (graph !== undefined) {
@@ -148,7 +174,7 @@ export class Viewer {
   }
 
   hover(target, point) {
-    const hasChanged = target.box !== this.target.box || target.wire !== this.target.wire;
+    const hasChanged = ["box", "wire", "cell"].some((kind) => target[kind] !== this.target[kind]);
     this.target = target;
     this.surface.style.cursor = target.box || target.wire ? "pointer" : "";
     this.tooltip.show(target, point, this);
@@ -231,7 +257,9 @@ export class Viewer {
     const found = [...new Set(this.search.hits.map((hit) => hit.box).filter(Boolean))];
     if (!selected.length) this.trace = null;
     const kept = this.trace ? scene.reach(selected, this.trace) : this.spotlit;
-    this.emphasis = { selected, found, kept, tensor };
+    const hits = this.search.hits.flatMap((hit) => hit.nodes);
+    const pickedCells = scene.cellOfNode.size ? cellsPicked(scene, hits, nodes) : null;
+    this.emphasis = { selected, found, kept, tensor, pickedCells };
     this.toolbar.showSelection();
     this.light();
   }
@@ -240,12 +268,12 @@ export class Viewer {
   light() {
     if (!this.paint) return;
     const { selected, tensor } = this.emphasis;
-    const { box, wire } = this.target;
+    const { box, wire, cell } = this.target;
     const wires = [wire, this.scene.wireOf(tensor)].filter(Boolean);
     const boxes = box ? [...selected, box] : selected;
     const around = boxes.flatMap(({ incoming, outgoing }) => incoming.concat(outgoing));
     const litEdges = [...new Set(around.concat(wires.flatMap(({ edges }) => edges)))];
-    Object.assign(this.emphasis, { litEdges, hovered: box });
+    Object.assign(this.emphasis, { litEdges, hovered: box, hoveredCell: cell });
     this.invalidate();
   }
 
@@ -291,7 +319,8 @@ export class Viewer {
           : camera.opening(),
       );
     }
-    const view = wanted?.scene === scene && camera.showing(wanted.boxes);
+    if (wanted?.scene === scene && wanted.isWhole) camera.showWhole();
+    const view = wanted?.scene === scene && wanted.boxes && camera.showing(wanted.boxes);
     if (view && this.isPlaced) camera.glideTo(view);
     else if (view) camera.jumpTo(view);
     this.wanted = null;

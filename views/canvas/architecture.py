@@ -1,0 +1,236 @@
+"""A graph as its architecture: stacks of repeated blocks, and the sections between them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby, pairwise
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+from graphwright.analysis.depth import measure_depths
+from graphwright.analysis.repeats.blocks import Repeats
+from graphwright.analysis.repeats.find import find_repeats
+from graphwright.analysis.repeats.names import common_scope, nested_scopes
+from graphwright.core.dag import Dag
+from graphwright.core.model import GraphId, Model, NodeId
+from graphwright.views import palette
+from graphwright.views.canvas.stacks import CopyId, order_in_stacks
+
+PartPath = tuple[int, ...]
+"""Which part of the whole, then which part of that, and so on."""
+
+_SMALL_NODES = 60
+"""A graph of no more nodes is easy to read as it is."""
+_LEAST_SHARE = 0.25
+_SMALL_STACK = 12
+_MOST_PARTS = 5
+"""So many folded boxes, one below the other, fit a small screen."""
+_MANY_PARTS = 60
+_MOST_CELLS = 128
+_known = WeakKeyDictionary[Model, dict[GraphId, "Part | None"]]()
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Nodes that can be drawn as one box. The parts of a stack are its copies."""
+
+    kind: Literal["stack", "copy", "section"]
+    title: str
+    nodes: tuple[NodeId, ...]
+    """Those of a stack come copy by copy."""
+    scope: str = ""
+    """The exporter's name for it."""
+    parts: tuple["Part", ...] = ()
+    copies: int = 0
+    """How many copies it stands for. The parts of a very long stack are shorter stacks."""
+
+    @property
+    def name(self) -> str:
+        """What tells it from the parts beside it."""
+        if self.kind == "stack":
+            return f"{self.parts[0].name} to {self.parts[-1].name}"
+        return self.scope or self.title
+
+    def along(self, path: PartPath) -> Iterator[tuple["Part", int]]:
+        """Each part that a path leads through, and the number of the next, as far as they exist."""
+        part = self
+        for number in path:
+            if not 0 <= number < len(part.parts):
+                return
+            yield part, number
+            part = part.parts[number]
+
+    def path_to(self, nodes: Sequence[NodeId]) -> PartPath:
+        """To the innermost part that holds all the nodes, and others too."""
+        part, path, wanted = self, PartPath(), set(nodes)
+        while len(numbers := set(map(part._number_of.get, wanted))) == 1:
+            number = numbers.pop()
+            if number is None or len(part.parts[number].nodes) == len(wanted):
+                break
+            part, path = part.parts[number], (*path, number)
+        return path
+
+    @cached_property
+    def _number_of(self) -> dict[NodeId, int]:
+        return {node: number for number, part in enumerate(self.parts) for node in part.nodes}
+
+
+def architecture_of(model: Model, graph: GraphId) -> Part | None:
+    """None for a graph that is small, or in which little repeats. Worked out once for a model."""
+    known = _known.setdefault(model, {})
+    if graph not in known:
+        known[graph] = _divide(model, graph)
+    return known[graph]
+
+
+def _divide(model: Model, graph: GraphId) -> Part | None:
+    nodes = [n.id for n in model.graphs[graph].nodes if n.op != "Constant" or model.is_plain]
+    if len(nodes) <= _SMALL_NODES:
+        return None
+    repeats = find_repeats(model, graph=graph)
+    outer = (block for block in repeats.blocks if block.within is None)
+    if sum(len(copy) for block in outer for copy in block.wholes) < _LEAST_SHARE * len(nodes):
+        return None
+    return _Divider(model, Dag.of(model, graph), repeats).whole(nodes)
+
+
+class _Divider:
+    def __init__(self, model: Model, dag: Dag, repeats: Repeats) -> None:
+        self._model, self._dag, self._blocks = model, dag, repeats.blocks
+        self._members: dict[CopyId, list[NodeId]] = {}
+        self._within = defaultdict[CopyId | None, dict[CopyId, Sequence[NodeId]]](dict)
+        """The copies that lie in a copy, or in none."""
+        for index, block in enumerate(repeats.blocks):
+            for number, copy in enumerate(block.wholes):
+                places = [None, *(place[:2] for place in repeats.places_of(copy[0]))]
+                host = places[places.index((index, number)) - 1]
+                self._within[host][index, number] = self._members[index, number] = list(copy)
+
+    def whole(self, nodes: Sequence[NodeId]) -> Part:
+        self._add_weight_makers(nodes)
+        sections, stacks = order_in_stacks(self._dag.predecessors, nodes, self._within[None])
+        built = [self._stack(stack) for stack in stacks]
+        parts = []
+        for number, section in enumerate(sections):
+            if section:
+                parts.append(self._section(section, built, number))
+            parts += built[number : number + 1]
+        return Part("section", self._model.name, tuple(nodes), parts=self._grouped(parts))
+
+    def _add_weight_makers(self, nodes: Sequence[NodeId]) -> None:
+        """A node that prepares a weight for one copy is drawn with it, as the weight would be."""
+        variable = measure_depths(self._dag).level
+        owner = {node: copy for copy, members in self._within[None].items() for node in members}
+        for node in reversed(nodes):
+            if node not in variable and node not in owner:
+                readers = set(map(owner.get, self._dag.successors[node]))
+                if len(readers) == 1 and (copy := readers.pop()):
+                    owner[node] = copy
+                    self._members[copy].append(node)
+
+    def _scope(self, nodes: Sequence[NodeId]) -> str:
+        return common_scope(map(self._model.nodes.__getitem__, nodes))
+
+    def _stack(self, copies: Sequence[CopyId]) -> Part:
+        labels = Counter(self._blocks[block].label for block, _ in copies)
+        label = labels.most_common(1)[0][0]
+        parts = [self._copy(copy, f"{label} {n}") for n, copy in enumerate(copies, start=1)]
+        if len(parts) == 1:
+            return parts[0]
+        while len(parts) > _MOST_CELLS:
+            size = min(_MOST_CELLS, -(-len(parts) // _MOST_CELLS))
+            parts = [stack_of(label, parts[n : n + size]) for n in range(0, len(parts), size)]
+        stack = stack_of(label, parts)
+        return replace(stack, scope=self._scope(stack.nodes))
+
+    def _copy(self, copy: CopyId, numbered: str) -> Part:
+        nodes, name = tuple(self._members[copy]), self._blocks[copy[0]].names[copy[1]]
+        inner: list[Part] = []
+        if copy in self._within:
+            in_order = sorted(nodes, key=self._dag.position.__getitem__)
+            _, stacks = order_in_stacks(self._dag.predecessors, in_order, self._within[copy])
+            inner = [self._stack(stack) for stack in stacks if len(stack) > 1]
+        worth_folding = tuple(part for part in inner if len(part.nodes) > _SMALL_STACK)
+        return Part("copy", _ending(name) or numbered, nodes, name, worth_folding, 1)
+
+    def _section(self, nodes: Sequence[NodeId], stacks: Sequence[Part], before: int) -> Part:
+        """It is named after its role, or its scope if no block lies there, or its operators."""
+        scope = self._scope(nodes)
+        neighbours = stacks[max(0, before - 1) : before + 1]
+        own = [self._model.nodes[node] for node in nodes]
+        tables = (self._model.constants.get(node.input(0)) for node in own if node.op == "Gather")
+        ops = list(dict.fromkeys(node.op_type for node in own))
+        if before == len(stacks) and palette.category_of(palette.most_telling(ops)) == "Layer":
+            title = "head"
+        elif scope and not any(f"{part.scope}/".startswith(f"{scope}/") for part in neighbours):
+            title = _ending(scope)
+        elif any(table and table.rank == 2 for table in tables):
+            title = "embedding"
+        elif not before and "Conv" in ops:
+            title = "stem"
+        else:
+            title = ", ".join(ops) if len(ops) <= 2 else f"{palette.most_telling(ops)} …"
+        return Part("section", title, tuple(nodes), scope)
+
+    def _grouped(self, parts: Sequence[Part]) -> tuple[Part, ...]:
+        """Join neighbours until few are left: those of one scope first, and then the smallest."""
+        if len(parts) <= _MOST_PARTS:
+            return tuple(parts)
+        if len(parts) > _MANY_PARTS:
+            runs = groupby(enumerate(parts), lambda pair: pair[0] * _MOST_PARTS // len(parts))
+            return tuple(self._group([part for _, part in run]) for _, run in runs)
+        scopes = [set(nested_scopes(part.scope)) for part in parts]
+        kinship = [len(one & other) for one, other in pairwise(scopes)]
+        least, groups = min(kinship), [[part] for part in parts]
+        last_joined = max(kinship)
+        while len(groups) > _MOST_PARTS or max(kinship) == last_joined > least:
+            sizes = [sum(map(_size, a + b)) for a, b in pairwise(groups)]
+            at = min(range(len(sizes)), key=lambda n: (-kinship[n], sizes[n]))
+            groups[at : at + 2] = [groups[at] + groups[at + 1]]
+            last_joined = kinship.pop(at)
+        return tuple(map(self._group, groups))
+
+    def _group(self, parts: Sequence[Part]) -> Part:
+        if len(parts) == 1:
+            return parts[0]
+        nodes = tuple(node for part in parts for node in part.nodes)
+        scope = self._scope(nodes)
+        title = _ending(scope) or f"{max(parts, key=_size).title.removesuffix(' …')} …"
+        return Part("section", title, nodes, scope, self._grouped(parts))
+
+
+def stack_of(label: str, parts: Sequence[Part]) -> Part:
+    nodes = tuple(node for part in parts for node in part.nodes)
+    return Part("stack", label, nodes, "", tuple(parts), sum(part.copies for part in parts))
+
+
+def _size(part: Part) -> int:
+    return len(part.nodes)
+
+
+def _ending(scope: str) -> str:
+    """The last part of a scope's name; or the last two, if the last is only a number."""
+    outer, _, last = scope.rpartition("/")
+    return f"{outer.rpartition('/')[2]}/{last}" if outer and last.isdigit() else last
+
+
+def folded_parts(whole: Part, path: PartPath) -> Iterator[tuple[Part, PartPath, int]]:
+    """What stays folded while the parts along a path are open, each with the path to it.
+
+    An open stack leaves a shorter stack on either side of its open copy. The number is that of
+    the first copy that such a stack holds.
+    """
+    part, here = whole, PartPath()
+    for outer, opened in whole.along(path):
+        if outer.kind == "stack":
+            for start, stop in ((0, opened), (opened + 1, len(outer.parts))):
+                if start < stop:
+                    yield stack_of(outer.title, outer.parts[start:stop]), here, start
+        else:
+            yield from ((p, (*here, n), 0) for n, p in enumerate(outer.parts) if n != opened)
+        part, here = outer.parts[opened], (*here, opened)
+    if part.kind == "stack":
+        yield part, here, 0
+    else:
+        yield from ((inner, (*here, number), 0) for number, inner in enumerate(part.parts))
