@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import Source, load
-from graphwright.passes.recompute.settings import carried_settings, new_session
+from graphwright.passes.recompute.settings import carried_settings
+from graphwright.runtime.settings import new_session
 
 if TYPE_CHECKING:
-    from onnxruntime import InferenceSession, SessionOptions
-
-_ERRORS_ONLY = 3
+    from graphwright.runtime.settings import InferenceSession, SessionOptions
 
 
 def open_session(
@@ -27,15 +26,9 @@ def open_session(
     Sizing the arena replaces the process's shared CPU allocator: pass `sized_arena=False` if you
     have registered one of your own. A budget was measured with the sized arena, not with yours.
     """
-    import onnxruntime
-
     opened = load(model)
     opened.require_onnx("run")
     settings = carried_settings(opened)
-    if options is None:
-        options = onnxruntime.SessionOptions()
-        # Otherwise the runtime warns about each trained weight, for being an input too.
-        options.log_severity_level = _ERRORS_ONLY
     return new_session(
         opened.files[0].path if opened.is_as_loaded else encode(opened).SerializeToString(),
         settings if sized_arena else replace(settings, arena=None),

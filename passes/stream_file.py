@@ -21,12 +21,10 @@ from graphwright.core.model import Model
 from graphwright.passes.contract import Pass, Result
 from graphwright.passes.driver import drafted_pass
 from graphwright.passes.options import option
-from graphwright.runtime.compare.reference import Reference
+from graphwright.runtime.compare.models import compare_run
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.host import read_runtime_json
 from graphwright.runtime.inputs.seeds import seeded
-from graphwright.runtime.inputs.sizes import given_sizes
-from graphwright.runtime.inputs.trials import find_runs, supplied_trials
 from graphwright.runtime.session import RunError, Session
 
 
@@ -121,17 +119,10 @@ def _names_at_run_time(model: Model, scratch: Path) -> list[str]:
 
 def _compare(sized: SizedModel, candidate: Model, stream_file: Path) -> Verification:
     """The original runs in sequence, and the candidate on its streams."""
-    given = given_sizes(sized.model, sized.dims, sized.shapes)
-    supplied = supplied_trials(sized.model, given, sized.inputs)
-    baseline, streamed = seeded(sized.model), seeded(candidate)
-
-    def start(model: Model) -> Session:
-        return Session(model, stream_file=stream_file if model is streamed else None)
-
-    try:
-        with start(baseline) as session:
-            runs = find_runs(session, sized.model, given, supplied).accepted
-        found = Reference(baseline, runs, start, exact=False).judge(streamed)
-    except RunError as error:
-        return Verification("not verified", f"the original cannot be run: {error}")
-    return replace(found, trials=tuple(run.trial.label for run in runs))
+    return compare_run(
+        sized.model,
+        lambda _: Session(seeded(candidate), stream_file=stream_file),
+        dims=sized.dims,
+        shapes=sized.shapes,
+        inputs=sized.inputs,
+    )

@@ -1,9 +1,8 @@
-"""Runs the pieces of a split model one after another, and compares them with the whole."""
+"""Runs the pieces of a split model one after another."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from graphwright.core import dtypes
 from graphwright.core.errors import InputError
@@ -11,22 +10,17 @@ from graphwright.core.io.load import load
 from graphwright.core.io.manifest import Entry, Manifest
 from graphwright.core.model import MAIN, Graph, Model
 from graphwright.runtime import host
-from graphwright.runtime.compare.models import run_original
-from graphwright.runtime.compare.reference import Reference
-from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.seeds import random_nodes
-from graphwright.runtime.inputs.sizes import Dims, Shapes, given_sizes
-from graphwright.runtime.inputs.supplied import Feed, Inputs
-from graphwright.runtime.inputs.trials import supplied_trials
+from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.process.child import Child, ChildError
 from graphwright.runtime.relay import Stage, run_stages
-from graphwright.runtime.session import TIME_LIMIT, RunError, Session
+from graphwright.runtime.session import TIME_LIMIT, RunError
 
 _CONVERTED_TYPES = dtypes.NATIVE | {dtypes.STRING, dtypes.UNKNOWN}
 
 
 class Chain:
-    """Like a Session, for the files that a manifest lists. One piece is in memory at a time."""
+    """A runner of the files that a manifest lists. One piece is in memory at a time."""
 
     def __init__(self, manifest_path: Path) -> None:
         self._manifest = Manifest.read(manifest_path)
@@ -84,31 +78,3 @@ def _stage(path: Path, piece: Model, returned: Sequence[str]) -> Stage:
         stays_loaded=bool(random_nodes(piece)),
         unconverted=frozenset(foreign.difference(returned)),
     )
-
-
-def compare_chain(
-    original: Model,
-    manifest_path: Path,
-    *,
-    dims: Dims = None,
-    shapes: Shapes = None,
-    inputs: Inputs = (),
-) -> Verification:
-    """Random operators must have their seeds already, on both sides."""
-    given = given_sizes(original, dims, shapes)
-    supplied = supplied_trials(original, given, inputs)
-    # The judge starts a session for each model that it is given. This one stands for the chain.
-    stand_in = original.changed()
-
-    def start(model: Model) -> Session:
-        return cast(Session, Chain(manifest_path)) if model is stand_in else Session(model)
-
-    try:
-        runs, obstacle = run_original(Session(original), original, given, supplied)
-    except RunError as error:
-        return Verification("not verified", f"ONNX Runtime cannot load the original: {error}")
-    if obstacle:
-        return Verification("not verified", obstacle)
-    found = Reference(original, runs.accepted, start, exact=False).judge(stand_in)
-    trials = found.trials or tuple(run.trial.label for run in runs.accepted)
-    return replace(found, trials=trials, notes=(*found.notes, *runs.notes), given=given)

@@ -1,33 +1,18 @@
-"""Holds ONNX Runtime's sessions, in a child process. No other module imports that library."""
+"""The child process's half of a `Session`: it holds ONNX Runtime's sessions and runs them."""
 
 import json
-import re
 import time
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from graphwright.core.errors import GraphwrightError, InputError, one_line
-from graphwright.runtime import narrow
-
-_PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:")
-_FAILED_NODE = re.compile(
-    r"Non-zero status code returned while running (\S+) node\. "
-    r"Name:('.*?') Status Message:"
-)
-_SOURCE_LOCATION = re.compile(
-    r"\S+\.(?:cc|h|cpp):\d+ (?:[^()]*::[^()]*\(.*?\)(?: const)? )?(?:\[with .*?\] )?"
-)
+from graphwright.core.errors import InputError
+from graphwright.runtime import narrow, resident
+from graphwright.runtime.errors import as_run_error
+from graphwright.runtime.settings import NO_SETTINGS, RuntimeSettings, new_session
 
 _sessions: dict[str, Any] = {}
-
-
-class RunError(GraphwrightError):
-    """ONNX Runtime could not load a model, or could not run it on some inputs."""
-
-    exit_status = InputError.exit_status
 
 
 @dataclass(frozen=True)
@@ -41,42 +26,44 @@ class SessionSpec:
     threads: int
     profile_prefix: str = ""
     stream_file: str = ""
+    settings: RuntimeSettings = NO_SETTINGS
 
 
-def load(recipe: SessionSpec) -> float:
+def load(spec: SessionSpec) -> float:
     """Make the session anew, and return the seconds that it took."""
     import onnxruntime
 
-    release(recipe)
+    release(spec)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    options.intra_op_num_threads = recipe.threads
+    options.intra_op_num_threads = spec.threads
     # A session that spins while idle would slow the one that it is compared with.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    if not recipe.optimized:
+    if not spec.optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    if recipe.stream_file:
-        options.add_session_config_entry("session.node_partition_config_file", recipe.stream_file)
+    if spec.stream_file:
+        options.add_session_config_entry("session.node_partition_config_file", spec.stream_file)
         options.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
-    if recipe.profile_prefix:
+    if spec.profile_prefix:
         options.enable_profiling = True
-        options.profile_file_prefix = recipe.profile_prefix
-    elif not recipe.optimized:
+        options.profile_file_prefix = spec.profile_prefix
+    elif not spec.optimized:
         # Packing costs a copy of the weights, and makes rounding depend on what is constant.
         options.add_session_config_entry("session.disable_prepacking", "1")
+    if not spec.settings.options.get("enable_cpu_mem_arena", True):
+        resident.return_freed_blocks()
     started = time.perf_counter()
-    with as_run_error():
-        _sessions[recipe.key] = onnxruntime.InferenceSession(
-            recipe.path, options, ["CPUExecutionProvider"], enable_fallback=False
-        )
+    _sessions[spec.key] = new_session(
+        spec.path, spec.settings, options, ["CPUExecutionProvider"], enable_fallback=False
+    )
     return time.perf_counter() - started
 
 
-def run(recipe: SessionSpec, feed: Mapping[str, Any]) -> dict[str, Any]:
-    session = _session(recipe)
+def run(spec: SessionSpec, feed: Mapping[str, Any]) -> dict[str, Any]:
+    session = _session(spec)
     outputs = session.get_outputs()
     if narrow_outputs := [output.name for output in outputs if narrow.has_narrow_type(output.type)]:
-        found = run_without_numpy(recipe, feed, narrow_outputs)
+        found = run_without_numpy(spec, feed, narrow_outputs)
         return found | {name: narrow.from_runtime(found[name]) for name in narrow_outputs}
     with as_run_error():
         values = session.run(None, _for_runtime(feed))
@@ -93,12 +80,12 @@ def _for_runtime(feed: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def run_without_numpy(
-    recipe: SessionSpec, feed: Mapping[str, Any], unconverted: Collection[str]
+    spec: SessionSpec, feed: Mapping[str, Any], unconverted: Collection[str]
 ) -> dict[str, Any]:
-    """The `unconverted` outputs stay the runtime's own values, which only another run can take."""
+    """A run whose `unconverted` outputs stay OrtValues, which only another run can take."""
     from onnxruntime import OrtValue
 
-    session = _session(recipe)
+    session = _session(spec)
     names = [output.name for output in session.get_outputs()]
     with as_run_error():
         given = {
@@ -109,8 +96,8 @@ def run_without_numpy(
         return {name: value if name in unconverted else value.numpy() for name, value in values}
 
 
-def time_runs(recipe: SessionSpec, feed: Mapping[str, Any], count: int) -> list[float]:
-    session, feed = _session(recipe), _for_runtime(feed)
+def time_runs(spec: SessionSpec, feed: Mapping[str, Any], count: int) -> list[float]:
+    session, feed = _session(spec), _for_runtime(feed)
     seconds = []
     with as_run_error():
         for _ in range(count):
@@ -120,13 +107,21 @@ def time_runs(recipe: SessionSpec, feed: Mapping[str, Any], count: int) -> list[
     return seconds
 
 
-def end_profile(recipe: SessionSpec) -> str:
-    """The path of the profile."""
-    return str(_session(recipe).end_profiling())
+def measure_runs(
+    spec: SessionSpec, feed: Mapping[str, Any], count: int
+) -> tuple[int | None, list[float]]:
+    baseline = resident.reset_peak()
+    seconds = time_runs(spec, feed, count)
+    return resident.peak_above(baseline), seconds
+
+
+def end_profile(spec: SessionSpec) -> str:
+    """Stops the profiler, and returns the path of its file."""
+    return str(_session(spec).end_profiling())
 
 
 def read_runtime_json(path: Path) -> Any:
-    """A file that ONNX Runtime wrote, which it does without checking that there was room."""
+    """Reads JSON that ONNX Runtime wrote, which it does without checking that there is room."""
     try:
         return json.loads(path.read_text(encoding="utf-8", errors="replace"), strict=False)
     except ValueError as error:
@@ -135,21 +130,11 @@ def read_runtime_json(path: Path) -> Any:
         ) from error
 
 
-def release(recipe: SessionSpec) -> None:
-    _sessions.pop(recipe.key, None)
+def release(spec: SessionSpec) -> None:
+    _sessions.pop(spec.key, None)
 
 
-def _session(recipe: SessionSpec) -> Any:
-    if recipe.key not in _sessions:
-        load(recipe)
-    return _sessions[recipe.key]
-
-
-@contextmanager
-def as_run_error() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # ONNX Runtime's exceptions have no base class of their own.
-        message = _SOURCE_LOCATION.sub("", _PREAMBLE.sub("", one_line(error, 2000)))
-        message = _FAILED_NODE.sub(r"in the \1 node \2:", message).replace(" node '':", " node:")
-        raise RunError(one_line(message)) from None
+def _session(spec: SessionSpec) -> Any:
+    if spec.key not in _sessions:
+        load(spec)
+    return _sessions[spec.key]

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphwright.runtime import host
+from graphwright.runtime.errors import RunError
 
 
 @dataclass(frozen=True)
 class Stage:
-    recipe: host.SessionSpec
+    """One model of several that run in turn."""
+
+    spec: host.SessionSpec
     inputs: tuple[str, ...]
     stays_loaded: bool
     """So that its random generators run on from one call to the next."""
@@ -19,8 +22,8 @@ class Stage:
     def run(self, values: Mapping[str, Any]) -> dict[str, Any]:
         feed = {name: values[name] for name in self.inputs if name in values}
         if self.unconverted:
-            return host.run_without_numpy(self.recipe, feed, self.unconverted)
-        return host.run(self.recipe, feed)
+            return host.run_without_numpy(self.spec, feed, self.unconverted)
+        return host.run(self.spec, feed)
 
 
 def run_stages(
@@ -31,10 +34,10 @@ def run_stages(
     for stage in stages:
         try:
             values |= stage.run(values)
-        except host.RunError as error:
-            raise host.RunError(f"{stage.recipe.key}: {error}") from error
+        except RunError as error:
+            raise RunError(f"{stage.spec.key}: {error}") from error
         if not stage.stays_loaded:
-            host.release(stage.recipe)
+            host.release(stage.spec)
         for name in stage.inputs:
             if last_reader[name] is stage and name not in returned:
                 values.pop(name, None)

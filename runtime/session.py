@@ -10,17 +10,18 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from graphwright.core.io.save import save
 from graphwright.core.model import Model
 from graphwright.runtime import host
-from graphwright.runtime.host import RunError
+from graphwright.runtime.errors import RunError
 from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.process.child import Child, ChildError, TimeLimitError
+from graphwright.runtime.process.idle import IdleChildren
+from graphwright.runtime.settings import NO_SETTINGS, RuntimeSettings
 
-__all__ = ["TIME_LIMIT", "RunError", "Session", "TooSlowError", "warm_child"]
+__all__ = ["TIME_LIMIT", "RunError", "Runner", "Session", "TooSlowError", "warm_child"]
 
 Result = TypeVar("Result")
 
@@ -28,19 +29,29 @@ TIME_LIMIT = 120.0
 """Seconds for one run."""
 _LEAST_LOAD_LIMIT = 600.0
 
-_warm_children: SimpleQueue[Child] = SimpleQueue()
+_idle = IdleChildren(most=16)
 
 
 class TooSlowError(RunError):
     """The model was stopped at the time limit."""
 
 
-class Session:
-    """Graph optimizations are off unless `optimized`, so that what runs is what the file says.
+class Runner(Protocol):
+    """Whatever answers inputs as a model does: a session, or a chain of them."""
 
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_: object) -> None: ...
+    def run(self, feed: Feed) -> dict[str, Any]: ...
+
+
+class Session:
+    """A model that is loaded in a child process.
+
+    Graph optimizations are off unless `optimized`, so that what runs is what the file says.
     `threads=0` leaves their number to ONNX Runtime. `in_process` does without the child, and so
     without its protection: it is for tests that run thousands of tiny models.
     `stream_file` assigns the nodes to streams, which then run in parallel.
+    With `settings`, which have the last word, the child is a new one that no other model has used.
     """
 
     def __init__(
@@ -53,6 +64,7 @@ class Session:
         in_process: bool = False,
         profiled: bool = False,
         stream_file: Path | None = None,
+        settings: RuntimeSettings | None = None,
     ) -> None:
         model.require_onnx("run")
         model.require_unchanged_files()
@@ -60,16 +72,17 @@ class Session:
         self._child: Child | None = None
         with ExitStack() as cleanup:
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="graphwright-")))
-            self._recipe = host.SessionSpec(
+            self._spec = host.SessionSpec(
                 uuid.uuid4().hex,
                 str(_file_of(model, folder)),
                 optimized,
                 threads or int(in_process),
                 str(folder / "profile") if profiled else "",
                 str(stream_file.absolute()) if stream_file else "",
+                settings or NO_SETTINGS,
             )
             if not in_process:
-                self._child = cleanup.enter_context(warm_child())
+                self._child = cleanup.enter_context(Child() if settings else warm_child())
             cleanup.callback(self._release)
             self.reload()
             self._cleanup = cleanup.pop_all()
@@ -81,7 +94,7 @@ class Session:
         self._cleanup.close()
 
     def run(self, feed: Feed, time_limit: float = math.inf) -> dict[str, Any]:
-        """`time_limit` can only shorten the session's own."""
+        """The outputs by name. `time_limit` can only shorten the session's own."""
         if self._child and not self._child.is_running:
             self.reload()  # The last run was stopped, and loading is no part of this one's time.
         return self._call(min(time_limit, self._time_limit), host.run, feed)
@@ -94,16 +107,20 @@ class Session:
         """The seconds of each run, measured beside the model and so without the pipe's cost."""
         return self._call(self._time_limit * count, host.time_runs, feed, count)
 
+    def measure_runs(self, feed: Feed, count: int) -> tuple[int | None, list[float]]:
+        """The runs' peak of resident memory above the model and its inputs, and their seconds."""
+        return self._call(self._time_limit * count, host.measure_runs, feed, count)
+
     def end_profile(self) -> Path:
         """The profiler's file, which lasts as long as this session."""
         return Path(self._call(self._time_limit, host.end_profile))
 
     def _call(self, limit: float, function: Callable[..., Result], *arguments: object) -> Result:
         if self._child is None:
-            return function(self._recipe, *arguments)
+            return function(self._spec, *arguments)
         self._child.time_limit = limit
         try:
-            return self._child.call(function, self._recipe, *arguments)
+            return self._child.call(function, self._spec, *arguments)
         except TimeLimitError as error:
             raise TooSlowError(str(error)) from error
         except ChildError as error:
@@ -119,18 +136,15 @@ class Session:
 @contextmanager
 def warm_child() -> Iterator[Child]:
     """A child process that has run models before if possible, which saves starting one."""
-    try:
-        child = _warm_children.get_nowait()
-    except Empty:
-        child = Child()
+    child = _idle.take()
     try:
         yield child
     finally:
-        _warm_children.put(child)
+        _idle.keep(child)
 
 
 def _file_of(model: Model, folder: Path) -> Path:
-    """The user's own file if possible, so that a fault in our reading of it cannot hide."""
+    """The file to load: the user's own if possible, so that a fault in our reader cannot hide."""
     if model.is_as_loaded and not _repeats_node_names(model):
         return model.files[0].path
     path = folder / "model.onnx"
@@ -139,6 +153,6 @@ def _file_of(model: Model, folder: Path) -> Path:
 
 
 def _repeats_node_names(model: Model) -> bool:
-    """ONNX Runtime refuses such a file, and saving makes the names distinct."""
+    """Whether two nodes share a name, which ONNX Runtime refuses and saving mends."""
     named = [(node.graph, node.name) for node in model.nodes.values() if node.name]
     return len(set(named)) < len(named)

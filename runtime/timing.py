@@ -14,10 +14,11 @@ import numpy as np
 from graphwright.core.errors import InputError
 from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.progress import report_progress
-from graphwright.runtime.host import RunError, read_runtime_json
+from graphwright.runtime.errors import RunError
+from graphwright.runtime.host import read_runtime_json
 from graphwright.runtime.inputs.sizes import Dims, Shapes, choose_sizes, given_sizes
 from graphwright.runtime.inputs.supplied import Feed, Inputs, Trial
-from graphwright.runtime.inputs.trials import find_runs, supplied_trials
+from graphwright.runtime.inputs.trials import find_runs, supplied_trials, taken_by
 from graphwright.runtime.session import Session
 
 _LOADS = 3
@@ -88,32 +89,34 @@ def time_models(
     threads: int = 0,
     seconds: float = 3.0,
 ) -> list[Timing]:
-    """The models take turns on the same inputs, so that a busy machine slows them all alike."""
+    """The load time and latency of each model, on the same inputs."""
     with ExitStack() as stack:
         sessions = [
             stack.enter_context(Session(model, optimized=optimized, threads=threads))
             for model in models
         ]
         trial = _timing_trial(sessions[0], models[0], dims, shapes, inputs)
-        feeds = [_taken_by(model, trial.feed) for model in models]
+        feeds = [taken_by(model, trial.feed) for model in models]
         loads = []
         for done in range(_LOADS):
             report_progress("Timing the load", done, _LOADS)
             loads.append([session.reload() for session in sessions])
-        latencies = _latencies(list(zip(sessions, feeds, strict=True)), seconds)
+        latencies = time_in_turn(list(zip(sessions, feeds, strict=True)), seconds)
     return [
         Timing(Spread.of(load), Spread.of(latency), trial.label)
         for load, latency in zip(zip(*loads, strict=True), latencies, strict=True)
     ]
 
 
-def _latencies(contenders: list[tuple[Session, Feed]], seconds: float) -> list[list[float]]:
-    slowest = max(min(session.time_runs(feed, 2)) for session, feed in contenders)
-    count = max(1, min(_MOST_RUNS_IN_ROUND, int(_ROUND_SECONDS / max(slowest, 1e-9))))
-    found: list[list[float]] = [[] for _ in contenders]
+def time_in_turn(
+    contenders: Sequence[tuple[Session, Feed]], seconds: float, least_rounds: int = _LEAST_ROUNDS
+) -> list[list[float]]:
+    """The seconds of each one's runs. They take turns, so a busy machine slows them all alike."""
     deadline = time.monotonic() + seconds
+    found = [session.time_runs(feed, 2)[1:] for session, feed in contenders]
+    count = max(1, min(_MOST_RUNS_IN_ROUND, int(_ROUND_SECONDS / max(*max(found), 1e-9))))
     for done in range(_MOST_ROUNDS):
-        if done >= _LEAST_ROUNDS and time.monotonic() > deadline:
+        if done >= least_rounds and time.monotonic() > deadline:
             break
         report_progress("Timing the runs", done * count)
         for turn in range(len(contenders)):
@@ -121,10 +124,6 @@ def _latencies(contenders: list[tuple[Session, Feed]], seconds: float) -> list[l
             session, feed = contenders[index]
             found[index] += session.time_runs(feed, count)
     return found
-
-
-def _taken_by(model: Model, feed: Feed) -> Feed:
-    return {port.name: feed[port.name] for port in model.graph.inputs if port.name in feed}
 
 
 def _timing_trial(

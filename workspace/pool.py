@@ -18,6 +18,7 @@ from graphwright.core.progress import Progress, listening
 from graphwright.core.storage import spilling_to
 from graphwright.runtime.process import channel
 from graphwright.runtime.process.child import CancelledError, Child, ChildError
+from graphwright.runtime.process.idle import IdleChildren
 
 _CORES = os.cpu_count() or 2
 _HEAVY_AT_ONCE = min(4, max(1, _CORES // 2))
@@ -55,8 +56,7 @@ class Pool:
             False: ThreadPoolExecutor(_LIGHT_AT_ONCE, "light-job"),
         }
         self._waiting: list[Job] = []
-        self._idle: list[Child] = []
-        self._is_closed = False
+        self._idle = IdleChildren(_MOST_IDLE)
         self._lock = threading.Lock()
 
     def submit(self, job: Job) -> Job:
@@ -83,32 +83,25 @@ class Pool:
 
     def warm_up(self) -> None:
         """Have a child ready, with the library imported, before anybody asks for one."""
-        with self._lock:
-            if self._idle or self._is_closed:
-                return
+        if not self._idle:
             child = Child()
-            self._idle.append(child)
-        threading.Thread(target=_warm, args=(child,), daemon=True).start()
+            self._idle.keep(child)
+            threading.Thread(target=_warm, args=(child,), daemon=True).start()
 
     def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-            idle, self._idle = self._idle, []
-        for child in idle:
-            child.cancel()
-            child.close()
+        self._idle.close()
 
     def _run(self, job: Job) -> None:
         with self._lock:
             if job not in self._waiting:
                 return
             self._waiting.remove(job)
-            child = job.child = self._idle.pop() if self._idle else Child()
+            child = job.child = self._idle.take()
         child.time_limit = job.time_limit
         started, cpu_seconds = time.monotonic(), 0.0
         try:
             with listening(lambda progress: setattr(job, "progress", progress)):
-                job.result, cpu_seconds = child.call(_call, _packed(job.call), job.scratch)
+                job.result, cpu_seconds = child.call(_call, channel.pack(job.call), job.scratch)
         except GraphwrightError as error:
             if isinstance(error, ChildError):
                 logging.getLogger(__name__).error("A job failed", exc_info=error)
@@ -121,17 +114,14 @@ class Pool:
 
     def _release(self, job: Job, child: Child, was_short: bool) -> None:
         with self._lock:
-            reusable = job.child is not None and was_short and self._has_room()
-            if reusable:
-                self._idle.append(child)
+            is_reusable = job.child is not None and was_short
             job.child = job.call = None
+        if is_reusable:
+            self._idle.keep(child)
         job.finished.set()
-        if not reusable:
+        if not is_reusable:
             child.close()
             self.warm_up()
-
-    def _has_room(self) -> bool:
-        return len(self._idle) < _MOST_IDLE and not self._is_closed
 
 
 def _warm(child: Child) -> None:
@@ -142,16 +132,6 @@ def _warm(child: Child) -> None:
 def _import_library() -> None:
     for module in ("core.io.load", "core.shapes.infer"):
         import_module(f"graphwright.{module}")
-
-
-def _packed(call: object) -> bytes:
-    """A page's thread may fill in a cached property of what is being pickled, each at most once."""
-    while True:
-        try:
-            return channel.pack(call)
-        except RuntimeError as error:
-            if "changed size during iteration" not in str(error):
-                raise
 
 
 def _call(packed: bytes, scratch: Path) -> tuple[Any, float]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onnx import (
     AttributeProto,
@@ -14,15 +14,18 @@ from onnx import (
     ValueInfoProto,
 )
 
-from graphwright.core.model import DOMAIN_MARK, MAIN, Body, Graph, Model, Node, Port, RawAttribute
+from graphwright.core.graph import DOMAIN_MARK, MAIN, Body, Graph, Node, Port, RawAttribute
 from graphwright.core.names import Namer
 from graphwright.core.tensor import Tensor
+
+if TYPE_CHECKING:
+    from graphwright.core.model import Model
 
 StoreTensor = Callable[[Tensor], TensorProto]
 """Decides where a tensor's values go."""
 
 
-def encode(model: Model, store: StoreTensor = Tensor.to_proto) -> ModelProto:
+def encode(model: "Model", store: StoreTensor = Tensor.to_proto) -> ModelProto:
     proto = ModelProto.FromString(model.extras)
     proto.ir_version = needed_ir_version(model)
     _add_opsets(proto, model.opsets)
@@ -43,7 +46,7 @@ def encode_node(node: Node) -> NodeProto:
     return proto
 
 
-def needed_ir_version(model: Model) -> int:
+def needed_ir_version(model: "Model") -> int:
     """Version 3 lists every weight as an input, which a body's fixed signature has no room for."""
     for graph in model.graphs.values():
         listed = {port.name for port in graph.ir3_inputs}
@@ -57,7 +60,7 @@ def _add_opsets(proto: ModelProto | FunctionProto, opsets: Mapping[str, int]) ->
         proto.opset_import.add(domain=domain, version=version)
 
 
-def _restorable_spellings(model: Model) -> dict[str, str]:
+def _restorable_spellings(model: "Model") -> dict[str, str]:
     """The file's own names for renamed tensors, wherever no graph could see two of a name."""
     if not model.spellings:
         return {}
@@ -84,7 +87,7 @@ def _restorable_spellings(model: Model) -> dict[str, str]:
 
 
 class _Encoder:
-    def __init__(self, model: Model, store: StoreTensor, *, weights_are_inputs: bool) -> None:
+    def __init__(self, model: "Model", store: StoreTensor, *, weights_are_inputs: bool) -> None:
         self._model = model
         self._store = store
         self._weights_are_inputs = weights_are_inputs

@@ -21,7 +21,8 @@ from graphwright.passes.contract import NOT_RUN, FilePath, Pass, Verdict
 from graphwright.passes.driver import require_accepted
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.passes.partition.split import Piece, split_model
-from graphwright.runtime.chain import compare_chain
+from graphwright.runtime.chain import Chain
+from graphwright.runtime.compare.models import compare_run
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.seeds import random_nodes, seeded
 
@@ -115,10 +116,10 @@ def _compare(
     sizes: dict[str, Any],
 ) -> Verification:
     if not random_nodes(model):
-        return compare_chain(model, draft, **sizes)
+        return compare_run(model, lambda _: Chain(draft), **sizes)
     # Noise can be compared only under equal seeds, which the user's files must not be given.
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
         twin, manifest_path = seeded(model), Path(folder, MANIFEST_NAME)
         pieces = split_model(twin, layout, sizes["inputs"], device)
         _write_pieces(twin, pieces, layout.noun, manifest_path, "auto")
-        return compare_chain(twin, manifest_path, **sizes)
+        return compare_run(twin, lambda _: Chain(manifest_path), **sizes)

@@ -24,11 +24,11 @@ from graphwright.runtime.compare.metrics import Distance, Metric, Outputs, outpu
 from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.inputs.trials import arrays_in
 from graphwright.runtime.session import RunError, Session
+from graphwright.runtime.timing import time_in_turn
 
 _ROUNDING = 1e-5
-_RACE_ROUNDS = 7
+_RACE_ROUNDS = 14
 _TIMED_SECONDS = 0.03
-_MOST_TIMED_RUNS = 200
 
 
 @dataclass(frozen=True)
@@ -120,14 +120,10 @@ class Evaluator:
         The original runs too, which renews `original_latency`.
         """
         models = [self._original, *models]
-        best = [math.inf] * len(models)
-        with ExitStack() as open_sessions:
-            sessions = [open_sessions.enter_context(self._session(model)) for model in models]
-            for done in range(_RACE_ROUNDS):
-                report_progress("Timing the best candidates", done, _RACE_ROUNDS)
-                best = [
-                    min(so_far, self._time(s)) for so_far, s in zip(best, sessions, strict=True)
-                ]
+        with ExitStack() as stack:
+            timed = [(stack.enter_context(self._session(m)), self._timed_feed) for m in models]
+            seconds = _RACE_ROUNDS * len(timed) * _TIMED_SECONDS / 2
+            best = [min(runs) for runs in time_in_turn(timed, seconds, _RACE_ROUNDS)]
         self.original_latency = min(self.original_latency, best[0])
         return best[1:]
 
@@ -136,9 +132,8 @@ class Evaluator:
             return Session(model, optimized=True, threads=self._threads)
 
     def _time(self, session: Session) -> float:
-        first = min(session.time_runs(self._timed_feed, 2))
-        count = min(_MOST_TIMED_RUNS, int(_TIMED_SECONDS / max(first, 1e-9)))
-        return min([first, *session.time_runs(self._timed_feed, count)]) if count else first
+        with listening(lambda _: None):
+            return min(time_in_turn([(session, self._timed_feed)], _TIMED_SECONDS, 0)[0])
 
     def _wanted(self, place: int) -> Outputs:
         return {

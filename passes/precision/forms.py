@@ -24,6 +24,7 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.calibration import Range
 from graphwright.passes.precision.scope import KEEP_THE_GRID, PRODUCTS, Scope, data_inputs
 from graphwright.passes.precision.stitch import LoweredUnit, Stitcher
+from graphwright.runtime.quantizer import quantize_dynamic, quantize_static
 
 Unit = tuple[Node, ...]
 
@@ -52,35 +53,18 @@ class IntegerForms:
 
     def static(self, unit: Unit, *, wide: bool = False) -> LoweredUnit:
         """QuantizeLinear and DequantizeLinear around the node, on grids fixed by calibration."""
-        from onnxruntime.quantization import QDQQuantizer, QuantType, TensorData, TensorsData
-        from onnxruntime.quantization.calibrate import CalibrationMethod
-
         head = unit[0]
         if head.op == "Gather":
             return self._run_time(unit, unit, {}, wide=wide)
         ranges = {name: self._ranges[name] for name in data_inputs(head, self._model)}
         if head.op not in PRODUCTS:
             ranges.update({node.output: self._ranges[unit[-1].output] for node in unit})
-        bounds = {
-            _marked(name): TensorData(lowest=found.lowest.min(), highest=found.highest.max())
-            for name, found in ranges.items()
-        }
-        quantizer = QDQQuantizer(
-            self._alone(unit, {}),
-            per_channel=True,
-            reduce_range=self._reduce_range and not wide,
-            weight_qType=QuantType.QInt16 if wide else QuantType.QInt8,
-            activation_qType=QuantType.QInt16 if wide else QuantType.QUInt8,
-            tensors_range=TensorsData(CalibrationMethod.MinMax, bounds),
-            nodes_to_quantize=[],
-            nodes_to_exclude=[],
-            op_types_to_quantize=[node.op for node in unit],
-            extra_options={
-                "ForceQuantizeNoInputCheck": True,
-                "OpTypesToExcludeOutputQuantization": sorted(PRODUCTS),
-            },
+        bounds = {_marked(name): (r.lowest.min(), r.highest.max()) for name, r in ranges.items()}
+        reduce_range = self._reduce_range and not wide
+        alone = self._alone(unit, {})
+        return self._adopt(
+            unit, quantize_static(alone, bounds, PRODUCTS, wide=wide, reduce_range=reduce_range)
         )
-        return self._adopt(unit, quantizer.quantize_model())
 
     def dynamic(self, unit: Unit) -> LoweredUnit:
         """A product whose input gets its grid as the model runs, from the values at hand."""
@@ -109,28 +93,11 @@ class IntegerForms:
     def _run_time(
         self, unit: Unit, nodes: Iterable[Node], weights: Mapping[str, Array], wide: bool = False
     ) -> LoweredUnit:
-        from onnxruntime.quantization import QuantizationMode, QuantType
-        from onnxruntime.quantization.onnx_quantizer import ONNXQuantizer
-
-        is_table = unit[0].op == "Gather"
-        quantizer = ONNXQuantizer(
-            self._alone(tuple(nodes), weights),
-            per_channel=True,
-            reduce_range=self._reduce_range and not is_table,
-            mode=QuantizationMode.IntegerOps,
-            static=False,
-            weight_qType=QuantType.QInt16 if wide else QuantType.QInt8,
-            activation_qType=QuantType.QInt16 if wide else QuantType.QUInt8,
-            tensors_range=None,
-            nodes_to_quantize=[],
-            nodes_to_exclude=[],
-            op_types_to_quantize=["Gather", "MatMul"],
-        )
-        return self._adopt(unit, quantizer.quantize_model())
+        reduce_range = self._reduce_range and unit[0].op != "Gather"
+        alone = self._alone(tuple(nodes), weights)
+        return self._adopt(unit, quantize_dynamic(alone, wide=wide, reduce_range=reduce_range))
 
     def _alone(self, nodes: Unit, weights: Mapping[str, Array]) -> ModelProto:
-        from onnxruntime.quantization.quant_utils import add_infer_metadata
-
         made = [node.output for node in nodes]
         read = dict.fromkeys(n for node in nodes for n in node.inputs if n and n not in made)
         constants = self._model.constants
@@ -148,9 +115,7 @@ class IntegerForms:
             initializer=[numpy_helper.from_array(a, _marked(name)) for name, a in stored.items()],
             value_info=[self._declared(name) for name in made[:-1]],
         )
-        alone = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self._model.opset)])
-        add_infer_metadata(alone)  # Every type is declared, so no inference is needed.
-        return alone
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self._model.opset)])
 
     def _declared(self, name: str) -> ValueInfoProto:
         dtype = self._facts[name].dtype if name in self._facts else dtypes.UNKNOWN

@@ -8,6 +8,7 @@ from bisect import bisect_left, insort
 from dataclasses import dataclass
 
 from graphwright.passes.recompute.problem import Plan, Problem, Schedule
+from graphwright.runtime.settings import ArenaShape
 
 ALIGNMENT = 256
 LARGEST_SETTING = (1 << 31) - 1
@@ -17,15 +18,6 @@ _TABLE_SHARE = 32
 """Each region has a table of 8 bytes for every 256, all of it resident."""
 _REGION_SPACING = 1 << 70
 """Our addresses keep regions apart, so that their chunks are never neighbours."""
-
-
-@dataclass(frozen=True)
-class ArenaShape:
-    """The defaults are the runtime's."""
-
-    first_region: int = 1 << 20
-    most_waste: int = 128 << 20
-    """A chunk is handed out whole unless half of it, or this much, would be wasted."""
 
 
 @dataclass(frozen=True)

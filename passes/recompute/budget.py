@@ -10,7 +10,7 @@ from graphwright.core.progress import report_progress
 from graphwright.core.steps import Step
 from graphwright.core.units import format_bytes
 from graphwright.passes.recompute.arena import best_arena
-from graphwright.passes.recompute.measure import can_measure_peak, measure
+from graphwright.passes.recompute.measure import measure
 from graphwright.passes.recompute.peak import explain_peak
 from graphwright.passes.recompute.problem import Plan
 from graphwright.passes.recompute.result import RecomputeResult, Strategy
@@ -23,6 +23,7 @@ from graphwright.passes.recompute.study import (
     search,
 )
 from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.runtime.resident import can_measure_peak
 from graphwright.runtime.session import RunError
 
 _MOST_MEASUREMENTS = 6

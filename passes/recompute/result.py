@@ -11,8 +11,9 @@ from graphwright.passes.contract import Result
 from graphwright.passes.recompute.arena import Arena
 from graphwright.passes.recompute.measure import Measurement
 from graphwright.passes.recompute.peak import Peak
-from graphwright.passes.recompute.settings import carried_settings, loading_snippet
+from graphwright.passes.recompute.settings import carried_settings
 from graphwright.runtime.inputs.sizes import Sizes
+from graphwright.runtime.settings import loading_snippet
 
 Strategy = Literal["graphwright", "megengine"]
 

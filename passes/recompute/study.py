@@ -27,12 +27,13 @@ from graphwright.passes.recompute.planner import DEFAULT_EXTRA_COMPUTE, Planner
 from graphwright.passes.recompute.problem import Planned, Problem, live_bytes, unchanged
 from graphwright.passes.recompute.reading import read_problem, require_plannable, tensors_behind
 from graphwright.passes.recompute.result import Measured, RecomputeResult, Strategy, Tradeoff
-from graphwright.passes.recompute.settings import PLANNED, RuntimeSettings, attach_settings
+from graphwright.passes.recompute.settings import PLANNED, attach_settings
 from graphwright.passes.recompute.storage import VIEWS, TensorBytes, tensor_bytes
 from graphwright.runtime.concrete import ConcreteTensor
 from graphwright.runtime.inputs.sizes import Dims, Sizes
 from graphwright.runtime.inputs.supplied import Feed, Inputs
 from graphwright.runtime.inputs.trials import sample_trials
+from graphwright.runtime.settings import RuntimeSettings
 
 
 class BudgetError(CheckError):

@@ -17,7 +17,7 @@ from graphwright.passes.validation.shortening import shortened
 from graphwright.passes.validation.sizing import RegionSizes
 from graphwright.runtime.compare.closeness import Gap, measure_gap, peak_of
 from graphwright.runtime.compare.perturbation import is_blinding, is_explained
-from graphwright.runtime.host import RunError
+from graphwright.runtime.errors import RunError
 from graphwright.runtime.inputs.trials import arrays_in
 
 _MAX_WEIGHT_BYTES = 2 << 30

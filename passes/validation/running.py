@@ -16,7 +16,7 @@ from graphwright.core.operators import RESHAPING
 from graphwright.core.storage import Span
 from graphwright.core.tensor import Tensor
 from graphwright.runtime import host
-from graphwright.runtime.host import RunError
+from graphwright.runtime.errors import RunError
 from graphwright.runtime.inputs.seeds import seeded
 
 Values = Mapping[str, Any]

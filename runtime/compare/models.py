@@ -11,7 +11,7 @@ from graphwright.core.model import Model
 from graphwright.core.operators import schema_of
 from graphwright.core.progress import report_progress
 from graphwright.runtime.compare.interface import interface_changes
-from graphwright.runtime.compare.reference import Reference
+from graphwright.runtime.compare.reference import Reference, Start
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.edge_cases import is_bulky, is_cheap
 from graphwright.runtime.inputs.seeds import random_nodes, seeded, seeded_like, with_own_draws
@@ -20,7 +20,7 @@ from graphwright.runtime.inputs.supplied import Inputs, Trial
 from graphwright.runtime.inputs.trials import Run, Runs, find_runs, may_not_end, supplied_trials
 from graphwright.runtime.session import TIME_LIMIT, RunError, Session
 
-__all__ = ["Verification", "compare_models", "first_failing"]
+__all__ = ["Verification", "compare_models", "compare_run", "first_failing"]
 
 _DRAWS = 4
 """A mismatch may show only under some of the noise that a model can draw."""
@@ -63,7 +63,7 @@ def compare_models(
         except RunError as error:
             found = Verification("not verified", f"ONNX Runtime cannot load the original: {error}")
         else:
-            runs, obstacle = run_original(session, original, given, supplied)
+            runs, obstacle = _run_original(session, original, given, supplied)
             if may_refuse_empty is None:
                 may_refuse_empty = _has_later_kernels(original, candidate)
             patient = partial(start, time_limit=_patience(time_limit, candidate, runs.accepted))
@@ -72,8 +72,7 @@ def compare_models(
             # Without a single run, the candidate can still be found not to load.
             if obstacle and found.status != "different":
                 found = Verification("not verified", obstacle)
-            trials = found.trials or tuple(run.trial.label for run in runs.accepted)
-            found = replace(found, trials=trials, notes=(*found.notes, *runs.notes))
+            found = _with_runs(found, runs)
     if interface:
         # A run that failed only because of the interface shows nothing more.
         found = found if found.outputs else Verification("different")
@@ -81,10 +80,39 @@ def compare_models(
     return replace(found, exact=exact, given=given)
 
 
-def run_original(
+def compare_run(
+    original: Model,
+    start: Start,
+    *,
+    dims: Dims = None,
+    shapes: Shapes = None,
+    inputs: Inputs = (),
+) -> Verification:
+    """Holds another way to run a model, such as in pieces or on streams, against a plain session.
+
+    `start` is given the model with seeds for its random operators.
+    """
+    given = given_sizes(original, dims, shapes)
+    supplied, baseline = supplied_trials(original, given, inputs), seeded(original)
+    try:
+        runs, obstacle = _run_original(Session(baseline), original, given, supplied)
+    except RunError as error:
+        return Verification("not verified", f"ONNX Runtime cannot load the original: {error}")
+    if obstacle:
+        return Verification("not verified", obstacle)
+    found = Reference(baseline, runs.accepted, Session, exact=False).judge(baseline, start)
+    return replace(_with_runs(found, runs), given=given)
+
+
+def _with_runs(found: Verification, runs: Runs) -> Verification:
+    trials = found.trials or tuple(run.trial.label for run in runs.accepted)
+    return replace(found, trials=trials, notes=(*found.notes, *runs.notes))
+
+
+def _run_original(
     session: Session, original: Model, given: Sizes, supplied: list[Trial]
 ) -> tuple[Runs, str]:
-    """Its runs, or else why there are none. The session is closed, to free its memory."""
+    """The original's runs, or else why there are none. It closes the session, to free memory."""
     with session:
         try:
             runs = find_runs(session, original, given, supplied)

@@ -16,12 +16,12 @@ from graphwright.runtime.compare.verification import OutputError, Status, Verifi
 from graphwright.runtime.inputs.landmarks import Landmarks
 from graphwright.runtime.inputs.seeds import random_nodes
 from graphwright.runtime.inputs.supplied import Feed
-from graphwright.runtime.inputs.trials import Run
-from graphwright.runtime.session import RunError, Session, TooSlowError
+from graphwright.runtime.inputs.trials import Run, taken_by
+from graphwright.runtime.session import RunError, Runner, TooSlowError
 
 Gaps = dict[str, Gap]
 """By output, for one set of inputs."""
-Start = Callable[[Model], Session]
+Start = Callable[[Model], Runner]
 
 _BUFFER_CLASH = "attempting to re-use buffer"
 _MAX_SESSIONS = 20
@@ -50,7 +50,9 @@ class _Answers:
 
 
 class Reference:
-    """Only one model is in memory at a time, and the original is run again only if need be.
+    """The original and its runs.
+
+    Only one model is in memory at a time, and the original is run again only if need be.
 
     A random generator runs on from one call to the next, so a model that has one always gets the
     whole series of inputs. Once a shape differs, two such series are out of step, and they end.
@@ -77,9 +79,10 @@ class Reference:
         self._peaks = {name: peak_of(run.outputs[name] for run in ordinary) for name in names}
         self._movements: dict[Run, dict[Nudge, Gaps]] = {run: {} for run in runs}
 
-    def judge(self, candidate: Model) -> Verification:
+    def judge(self, candidate: Model, start: Start | None = None) -> Verification:
+        """The verdict on the candidate, which runs as the original does unless `start` is given."""
         try:
-            answers = self._measure(candidate, self._start, self._runs, tolerant=False)
+            answers = self._measure(candidate, start or self._start, self._runs, tolerant=False)
         except RunError as error:
             return Verification("different", f"ONNX Runtime loads only the original: {error}")
         if (fault := self._first_fault(answers)) is not None:
@@ -174,14 +177,12 @@ class Reference:
         self, model: Model, start: Start, runs: Sequence[Run], *, tolerant: bool
     ) -> _Answers:
         """Raises RunError if it does not load. Unless `tolerant`, it ends at the first fault."""
-        taken = {port.name for port in model.graph.inputs}
         answers = _Answers()
         with start(model) as session:
             for done, run in enumerate(runs):
                 report_progress("Comparing the models", done, len(runs))
-                feed = {name: value for name, value in run.trial.feed.items() if name in taken}
                 try:
-                    outputs = session.run(feed)
+                    outputs = session.run(taken_by(model, run.trial.feed))
                 except RunError as error:
                     answers.refusals[run] = str(error)
                     goes_on = tolerant or run.trial.edge in self._may_refuse
@@ -220,7 +221,8 @@ class Reference:
         nudged = nudge.of_model(self._model, self._landmarks)
         with suppress(RunError), self._start(nudged) as session:
             for run in runs:
-                outputs = session.run(nudge.of_feed(run.trial.feed, self._landmarks))
+                feed = taken_by(nudged, run.trial.feed)
+                outputs = session.run(nudge.of_feed(feed, self._landmarks))
                 moved = self._gaps(run.outputs, outputs)
                 self._movements[run][nudge] = moved
                 if self._is_random and _is_reshaped(moved):

@@ -93,6 +93,10 @@ def find_runs(
     return runs
 
 
+def taken_by(model: Model, feed: Feed) -> Feed:
+    return {port.name: feed[port.name] for port in model.graph.inputs if port.name in feed}
+
+
 def may_not_end(model: Model) -> bool:
     return any(node.op == "Loop" for node in model.nodes.values())
 

@@ -3,12 +3,14 @@ import socket
 import subprocess
 import sys
 import threading
+from functools import cached_property
 from pathlib import Path
 
 import pytest
 
 from graphwright.core.errors import InputError
 from graphwright.core.progress import Progress, listening
+from graphwright.runtime.process import channel
 from graphwright.runtime.process.child import CancelledError, Child, ChildError, TimeLimitError
 from graphwright.tests.runtime import jobs
 
@@ -93,3 +95,26 @@ def test_the_child_imports_nothing_heavy_and_nothing_from_the_folder(child, tmp_
     (tmp_path / "pickle.py").write_text("raise SystemExit")
     monkeypatch.chdir(tmp_path)
     assert not child.call(jobs.imported) & {"numpy", "onnx", "onnxruntime", "click"}
+
+
+class Cached:
+    def __init__(self):
+        self.first, self.second = FillsCache(self), 2
+
+    @cached_property
+    def later(self):
+        return 3
+
+
+class FillsCache:
+    """Does, while it is pickled, what another thread could do at that moment."""
+
+    def __init__(self, owner):
+        self.owner = owner
+
+    def __reduce__(self):
+        return int, (self.owner.later,)
+
+
+def test_a_cached_property_may_be_filled_while_its_owner_is_packed():
+    assert vars(channel.unpack(channel.pack(Cached()))) == {"first": 3, "second": 2}

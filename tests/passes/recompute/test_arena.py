@@ -1,8 +1,9 @@
 import pytest
 
 from graphwright.benchmarks.recompute_oracle import random_problem
-from graphwright.passes.recompute.arena import ArenaShape, best_arena, touched_bytes
+from graphwright.passes.recompute.arena import best_arena, touched_bytes
 from graphwright.passes.recompute.problem import Problem, Task, unchanged
+from graphwright.runtime.settings import ArenaShape
 
 MIB = 1 << 20
 

@@ -13,12 +13,12 @@ from graphwright.analysis.sized import SizedModel
 from graphwright.core.editor import Editor
 from graphwright.core.io.encode import encode
 from graphwright.core.operators import RECOMPUTE_MARK
-from graphwright.passes.recompute.arena import ArenaShape
 from graphwright.passes.recompute.check import check_recomputed
 from graphwright.passes.recompute.megengine import SearchOptions
-from graphwright.passes.recompute.settings import PLANNED, RuntimeSettings, attach_settings
+from graphwright.passes.recompute.settings import PLANNED, attach_settings
 from graphwright.passes.recompute.study import plan_for_tensors, study_model
 from graphwright.runtime.compare.models import compare_models
+from graphwright.runtime.settings import ArenaShape, RuntimeSettings
 from graphwright.tests.models import model_from
 
 KIB = 1024
