@@ -10,6 +10,7 @@ from typing import Any
 from graphwright.core.errors import InputError
 from graphwright.runtime import narrow, resident
 from graphwright.runtime.errors import as_run_error
+from graphwright.runtime.providers import CPU, choose_provider
 from graphwright.runtime.settings import NO_SETTINGS, RuntimeSettings, new_session
 
 _sessions: dict[str, Any] = {}
@@ -27,6 +28,7 @@ class SessionSpec:
     profile_prefix: str = ""
     stream_file: str = ""
     settings: RuntimeSettings = NO_SETTINGS
+    provider: str = CPU
 
 
 def load(spec: SessionSpec) -> float:
@@ -52,9 +54,10 @@ def load(spec: SessionSpec) -> float:
         options.add_session_config_entry("session.disable_prepacking", "1")
     if not spec.settings.options.get("enable_cpu_mem_arena", True):
         resident.return_freed_blocks()
+    providers = choose_provider(spec.provider, options)
     started = time.perf_counter()
     _sessions[spec.key] = new_session(
-        spec.path, spec.settings, options, ["CPUExecutionProvider"], enable_fallback=False
+        spec.path, spec.settings, options, providers, enable_fallback=False
     )
     return time.perf_counter() - started
 

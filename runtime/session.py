@@ -14,14 +14,23 @@ from typing import Any, Protocol, Self, TypeVar
 
 from graphwright.core.io.save import save
 from graphwright.core.model import Model
-from graphwright.runtime import host
+from graphwright.runtime import host, providers
 from graphwright.runtime.errors import RunError
 from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.process.child import Child, ChildError, TimeLimitError
 from graphwright.runtime.process.idle import IdleChildren
+from graphwright.runtime.providers import CPU
 from graphwright.runtime.settings import NO_SETTINGS, RuntimeSettings
 
-__all__ = ["TIME_LIMIT", "RunError", "Runner", "Session", "TooSlowError", "warm_child"]
+__all__ = [
+    "TIME_LIMIT",
+    "RunError",
+    "Runner",
+    "Session",
+    "TooSlowError",
+    "require_provider",
+    "warm_child",
+]
 
 Result = TypeVar("Result")
 
@@ -48,6 +57,8 @@ class Session:
     """A model that is loaded in a child process.
 
     Graph optimizations are off unless `optimized`, so that what runs is what the file says.
+    The `provider` takes the nodes that it can, and the CPU the rest. One that is missing raises
+    InputError.
     `threads=0` leaves their number to ONNX Runtime. `in_process` does without the child, and so
     without its protection: it is for tests that run thousands of tiny models.
     `stream_file` assigns the nodes to streams, which then run in parallel.
@@ -59,6 +70,7 @@ class Session:
         model: Model,
         *,
         optimized: bool = False,
+        provider: str = CPU,
         threads: int = 0,
         time_limit: float = TIME_LIMIT,
         in_process: bool = False,
@@ -80,6 +92,7 @@ class Session:
                 str(folder / "profile") if profiled else "",
                 str(stream_file.absolute()) if stream_file else "",
                 settings or NO_SETTINGS,
+                provider,
             )
             if not in_process:
                 self._child = cleanup.enter_context(Child() if settings else warm_child())
@@ -141,6 +154,14 @@ def warm_child() -> Iterator[Child]:
         yield child
     finally:
         _idle.keep(child)
+
+
+def require_provider(provider: str) -> None:
+    """Raises InputError, with what to install, unless the provider works here."""
+    if providers.short_name(provider) != CPU:
+        with warm_child() as child:
+            child.time_limit = TIME_LIMIT
+            child.call(providers.require_working, provider)
 
 
 def _file_of(model: Model, folder: Path) -> Path:
