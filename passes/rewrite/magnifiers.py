@@ -121,6 +121,9 @@ def _is_clear_of_zero(editor: IndexedEditor, name: str, depth: int = _MAX_DEPTH)
         return is_unsigned(node.inputs[0])
     if node.op == "Add":
         return all(map(is_unsigned, node.inputs)) and any(map(is_clear, node.inputs))
+    numerator = editor.producers.get(node.input(0)) if node.op == "Div" else None
+    if numerator and numerator.op == "Exp":
+        return False  # A Softmax kernel gives 0 for the smallest of these quotients.
     if node.op in ("Mul", "Div"):
         return all(map(is_clear, node.inputs)) or _is_scaled_norm(editor, node, depth)
     if node.op in ("Clip", "Max"):

@@ -242,6 +242,7 @@ _FUSION = {
         Add(up, t) -> Max(x, steep) | then steep = Mul(x, c)
         Add(up, t) -> Sub(t, up)""",
     "fuse-softmax": """
+        then z = Log(y) | export z
         ReduceSum(e, last) -> ReduceSum(e)
         ReduceSum(e, last) -> ReduceSum(d, last)
         ReduceMax(x, last) -> ReduceMax(x)
