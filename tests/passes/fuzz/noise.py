@@ -85,9 +85,10 @@ def _with_factors(proto, floats):
         # The runtime's Attention rounds in another order from one opset to the next.
         is_kept = result in undisturbed and node.op_type != "Attention"
         if node.op_type in _ROUNDING and result in floats and not is_kept:
-            if node.op_type in _SUMMING:
-                operand, node.input[0] = node.input[0], f"{result}_operand"
-                before = [product(operand, node.input[0], floats[operand])]
+            operands = 3 if node.op_type == "Attention" else 1
+            for index in range(operands) if node.op_type in _SUMMING else ():
+                operand, node.input[index] = node.input[index], f"{result}_operand{index}"
+                before.append(product(operand, node.input[index], floats[operand]))
             node.output[0] = f"{result}_plain"
             after = [product(node.output[0], result, floats[result])]
         noisy.graph.node.extend([*before, node, *after])

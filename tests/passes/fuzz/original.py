@@ -50,7 +50,8 @@ class Original:
         self.runs = self._run([*self._feeds.of_many_sizes(), self._feeds.roomy()])
         if not self.runs:
             raise InvalidError("it runs on none of the inputs")
-        self._ordinary = [run for run in self.runs if run[0].kind == "ordinary"] or self.runs[:1]
+        ordinary = [run for run in self.runs if run[0].kind == "ordinary"]
+        self._ordinary, self.takes_ordinary_inputs = ordinary or self.runs[:1], bool(ordinary)
 
     def _run(self, feeds):
         completed = []

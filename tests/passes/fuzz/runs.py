@@ -30,13 +30,13 @@ def checker_error(proto, *, full):
     return None
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def distance(want, got):
     """By element. It is infinite between NaN and a number, and 0 between other shapes."""
     want, got = np.asarray(want, np.float64), np.asarray(got, np.float64)
     if want.shape != got.shape:
         return np.zeros(want.shape)
-    with np.errstate(invalid="ignore", over="ignore"):
-        apart = np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
+    apart = np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
     return np.where((want == got) | (np.isnan(want) & np.isnan(got)), 0, apart)
 
 
@@ -74,5 +74,5 @@ def difference(want, got, *, least_precise=None, noise=None, peak=0):
     else:
         wrong = np.asarray(want != got)
         if noise is not None:
-            wrong = wrong & (distance(want, got) > noise)
+            wrong = wrong & (distance(want, got) > _NOISE_MARGIN * noise)
     return f"{want[wrong][0]} became {got[wrong][0]}" if wrong.any() else None

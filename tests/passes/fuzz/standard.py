@@ -51,6 +51,9 @@ def _breach(node, inputs):
             axes = [] if settings.get("new_axis") else [settings["axis"]]
             if len({tuple(np.delete(array.shape, axes)) for array in inputs[0]}) > 1:
                 return "Concat of other shapes"
+        case "PRelu":
+            if np.broadcast_shapes(*(array.shape for array in inputs)) != inputs[0].shape:
+                return "a slope that stretches its tensor"
         case "Reshape":
             if settings.get("allowzero") and {0, -1} <= set(inputs[1]):
                 return "Reshape with allowzero, 0 and -1"

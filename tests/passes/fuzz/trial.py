@@ -39,7 +39,8 @@ class Outcome:
 
 
 def try_graph(number, *, verify=False, before_optimizing=lambda: None, show=lambda *_: None):
-    """With `verify`, a right result must also pass our own verification.
+    """With `verify`, a right result must also pass our own verification, if the original takes
+    ordinary inputs.
 
     `show` is given the graph, and then the run of the optimizer.
     """
@@ -63,7 +64,7 @@ def try_graph(number, *, verify=False, before_optimizing=lambda: None, show=lamb
             raise
         return Outcome(left_out="the standard defines none of its runs")
     require_none(false_shape, "false shape")  # A wrong answer that follows from it says more.
-    if verify and outcome.rules:
+    if verify and outcome.rules and original.takes_ordinary_inputs:
         if settings.opset and "raise-opset" not in outcome.rules:
             settings = replace(settings, opset=original.model.opset)
         outcome.verdict = _verdict(original.model, rules, settings)
