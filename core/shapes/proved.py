@@ -7,7 +7,7 @@ from itertools import count
 from graphwright.core.collector import collection_paused
 from graphwright.core.model import MAIN, DeclaredShape, Model, Node, Port
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
-from graphwright.core.shapes.infer import Inference, InputShapes
+from graphwright.core.shapes.infer import Inference, InputShapes, infer_shapes
 
 Facts = Mapping[str, Fact]
 Static = tuple[int, ...]
@@ -39,6 +39,24 @@ def proved_shapes(model: Model, input_shapes: InputShapes | None = None) -> Fact
             assumed = kept
             facts = Inference(declaring(model, assumed), input_shapes, believe_declared=True).facts
     return facts
+
+
+def ranked_shapes(model: Model) -> Facts:
+    """The proved shapes, and where not even a rank is proved, what follows from declared ranks.
+
+    A declared size is never taken: a stale batch size would end up fixed in a new model.
+    """
+    proved = proved_shapes(model)
+    if all(fact.shape is not None for fact in proved.values()):
+        return proved
+    ranks = {
+        port.name: (None,) * len(port.shape)
+        for graph in model.graphs.values()
+        for port in (*graph.inputs, *graph.outputs, *graph.value_info.values())
+        if port.shape is not None
+    }
+    ranked = infer_shapes(declaring(model, ranks))
+    return {name: ranked[name] if fact.shape is None else fact for name, fact in proved.items()}
 
 
 def declaring(model: Model, shapes: Mapping[str, DeclaredShape | None]) -> Model:

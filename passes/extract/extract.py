@@ -10,7 +10,7 @@ from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.model import Model, Port
 from graphwright.core.shapes.dims import Dim
-from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.shapes.proved import ranked_shapes
 from graphwright.passes.contract import Pass, Result, Verdict
 from graphwright.passes.extract.cutting import cut_out
 from graphwright.passes.options import option
@@ -73,7 +73,7 @@ class Extract(Pass[ExtractResult]):
 
 def _declarer(sized: SizedModel) -> Callable[[str], Port]:
     """An interface needs types and ranks. Where inference has none, a run may tell them."""
-    facts = infer_shapes(sized.model)
+    facts = ranked_shapes(sized.model)
 
     def declare(name: str) -> Port:
         fact = facts[name]

@@ -17,7 +17,7 @@ from graphwright.core.io.decode import decode
 from graphwright.core.io.encode import encode
 from graphwright.core.model import MAIN, Model, Port
 from graphwright.core.order import nested_graphs
-from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.shapes.proved import ranked_shapes
 from graphwright.core.tensor import Tensor
 from graphwright.passes.training.weights import nodes_on_gradient_path
 
@@ -83,7 +83,7 @@ def _refuse_unknown_operators(model: Model, weights: Sequence[str], loss: str) -
 
 def _skeleton(model: Model, held_back: Mapping[str, Tensor]) -> onnx.ModelProto:
     """The model with its weights as bare inputs, and with every shape that we can prove."""
-    graph, facts = model.graph, infer_shapes(model)
+    graph, facts = model.graph, ranked_shapes(model)
     listed = {port.name for port in graph.inputs}
     weights = [Port.of(n, t.dtype, t.shape) for n, t in held_back.items() if n not in listed]
     shapes = {}

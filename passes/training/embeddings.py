@@ -15,7 +15,7 @@ from graphwright.core.dag import Dag
 from graphwright.core.editor import Editor
 from graphwright.core.model import Node
 from graphwright.core.shapes.fact import Fact
-from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.shapes.proved import ranked_shapes
 from graphwright.core.tensor import Tensor
 
 _LEAST_ROWS_FOR_EACH_LOOKUP = 2
@@ -24,7 +24,7 @@ _LEAST_ROWS_FOR_EACH_LOOKUP = 2
 def shrink_embedding_gradients(editor: Editor) -> None:
     """Leaves the nodes that it replaces unread, for the optimizer to remove."""
     model = editor.model()
-    dag, facts = Dag.of(model), infer_shapes(model)
+    dag, facts = Dag.of(model), ranked_shapes(model)
     producers = {name: model.nodes[node] for name, node in dag.producer.items()}
     outputs = set(dag.outputs)
     for node in model.graph.nodes:

@@ -12,7 +12,7 @@ from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.model import Model, Port
 from graphwright.core.shapes.dims import Dim
-from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.shapes.proved import ranked_shapes
 
 LossName = Literal["mse", "l1", "cross-entropy", "binary-cross-entropy", "mean-square"]
 TargetKind = Literal["values", "probabilities", "labels", "none"]
@@ -109,7 +109,7 @@ def _declarable_shape(model: Model, port: Port) -> tuple[int | str | None, ...]:
         return dim if isinstance(dim, int) else str(dim) if str(dim) in symbols else None
 
     symbols = {dim for given in model.graph.inputs for dim in given.shape or ()}
-    shape = infer_shapes(model)[port.name].shape
+    shape = ranked_shapes(model)[port.name].shape
     if shape is None:
         raise InputError(f"the rank of {port.name!r} is not known, so a target cannot be declared")
     return tuple(map(declarable, shape))

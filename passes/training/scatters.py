@@ -10,12 +10,12 @@ from graphwright.core import dtypes
 from graphwright.core.editor import Editor
 from graphwright.core.model import Node
 from graphwright.core.shapes.fact import Fact
-from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.shapes.proved import ranked_shapes
 
 
 def order_sums(editor: Editor) -> None:
     model = editor.model()
-    facts = infer_shapes(model)
+    facts = ranked_shapes(model)
     for node in model.graph.nodes:
         is_sum = node.op == "ScatterND" and node.attributes.get("reduction") == "add"
         is_float = is_sum and facts[node.output].dtype in (dtypes.FLOAT, dtypes.DOUBLE)
