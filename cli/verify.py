@@ -1,6 +1,7 @@
 """`graphwright verify`."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,7 +10,7 @@ from graphwright.api.verify import verify
 from graphwright.cli.options import flags_of, json_option
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.cli.verdict import print_verification
-from graphwright.core.errors import CheckError
+from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.staging import write_file
 from graphwright.passes.verify import Verify
 from graphwright.runtime.compare.verification import Verification
@@ -24,6 +25,8 @@ from graphwright.runtime.inputs.supplied import npz_bytes
 @json_option
 def command(a: str, b: str, counterexample: str | None, as_json: bool, **options: Any) -> int:
     """Run two models on the same inputs, and say whether B can stand in for A."""
+    if counterexample and Path(counterexample).suffix.lower() != ".npz":
+        raise InputError(f"cannot write inputs as {counterexample}: name the file .npz")
     with showing_progress():
         found = verify(a, b, **options)
     if as_json:

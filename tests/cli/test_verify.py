@@ -26,6 +26,11 @@ def test_json_and_exit_status(a, b, status, capsys):
     assert (found["equal"], exit_status) == ((True, 0) if status == "equal" else (False, 1))
 
 
+def test_a_counterexample_never_replaces_a_model(capsys):
+    assert run(["verify", "Relu.onnx", "Abs.onnx", "--counterexample", "Abs.onnx"]) == 2
+    assert "name the file .npz" in capsys.readouterr().err
+
+
 def test_a_saved_counterexample_can_be_replayed(capsys):
     assert run(["verify", "Relu.onnx", "Abs.onnx", "--counterexample", "bad.npz"]) == 1
     assert "input x = float32[" in capsys.readouterr().out
