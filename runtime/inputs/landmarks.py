@@ -43,12 +43,13 @@ _NEUTRAL = {
 """For an operand, the value of the other one under which it passes unchanged."""
 _ANY_THRESHOLD = 3.0
 
-_SELECTING = frozenset({"Concat", "Min", "Max"})
+_SELECTING = frozenset({"Concat", "Min", "Max", "SequenceConstruct", "SequenceInsert"})
 _PASSING = MOVES_FIRST_INPUT | {
     *("Relu", "LeakyRelu", "Abs", "Clip", "Dropout", "Trilu", "Compress", "Resize", "MaxPool"),
-    *("ReduceMax", "ReduceMin", "DepthToSpace", "SpaceToDepth"),
+    *("ReduceMax", "ReduceMin", "DepthToSpace", "SpaceToDepth", "ReduceSum", "ReduceMean"),
+    *("SplitToSequence", "SequenceAt", "SequenceErase", "ConcatFromSequence", "ReverseSequence"),
 }
-"""Nodes that hand on at least some of their first input's elements unchanged."""
+"""Nodes that hand on at least some of their first input's elements unchanged, at some sizes."""
 _INVERSES: Mapping[str, Undo] = {
     "Neg": np.negative,
     "Reciprocal": np.reciprocal,
@@ -235,7 +236,16 @@ class Landmarks:
     def _hands_on(self, node: Node, index: int) -> bool:
         if node.op == "Where":
             return index > 0
+        if node.op in ("Conv", "Einsum", "Gemm", "MatMul") and index == 0:
+            return len(node.inputs) == 1 or self._only_selects(node.inputs[1])
         return node.op in _SELECTING or (node.op in _PASSING and index == 0)
+
+    def _only_selects(self, name: str) -> bool:
+        """Whether it is a weight of zeros and ones, with which a product moves values."""
+        weights = self._stored.get(name)
+        if weights is None or weights.dtype not in dtypes.NATIVE or weights.size > _MOST_ELEMENTS:
+            return False
+        return bool(np.isin(weights.numpy(), (0, 1)).all())
 
     def _features(self, node: Node, index: int, path: tuple[Undo, ...]) -> Iterator[Landmark]:
         target = node.attributes.get("to") if node.op == "Cast" else None

@@ -62,6 +62,20 @@ WRONG_VALUES = {
         f"a = Mul(x, half)  b = Add(a, half)  c = Mul(b, top)  {TO_PIXELS}",
         f"a = Mul(x, k)  c = Add(a, k)  {TO_PIXELS}",
     ),
+    **{
+        f"pixels across an integer, through {name}": pair(
+            "(float[N,4] x) => (int32[N,4] y)",
+            f"""float half = {{0.5}}, float top = {{255}}, float k = {{127.5}}, int64 at = {{0}},
+            float[4,4] p = {listed(np.eye(4)[::-1].ravel())}""",
+            f"a = Mul(x, half)  b = Add(a, half)  c = Mul(b, top)  {way}  y = Cast<to=6>(t)",
+            f"a = Mul(x, k)  c = Add(a, k)  {way}  y = Cast<to=6>(t)",
+        )
+        for name, way in {
+            "a sequence": "s = SequenceConstruct(c)  t = SequenceAt(s, at)",
+            "a permutation matrix": "t = MatMul(c, p)",
+            "an Einsum": 't = Einsum<equation="ij->ij">(c)',
+        }.items()
+    },
     "bytes inverted through float": pair(
         "(uint8[1,3,H,W] x) => (uint8[1,H,W,3] y)",
         "float one = {1}, float top = {255}, float minus = {-1}",
