@@ -24,16 +24,19 @@ _SAMPLING = family("GridSample MaxRoiPool Resize RoiAlign Upsample")
 _POLE_AT_ZERO = family("Log Reciprocal ReduceLogSum Sqrt")
 _POLE_AT_ONE = family("Acos Acosh Asin Atanh")
 _RESCALING = family(
-    """Div Erf GroupNormalization InstanceNormalization LayerNormalization Mul RMSNormalization
-    Sigmoid Softmax Tanh"""
+    """Attention Div Erf GroupNormalization InstanceNormalization LayerNormalization Mul
+    RMSNormalization Sigmoid Softmax Tanh"""
 )
 _CASTS = family("Cast CastLike")
 _POSITIVE = family("Exp ReduceL1 ReduceL2 ReduceSumSquare Sigmoid Softmax Softplus")
 _SUMS = family("GlobalAveragePool ReduceMean ReduceSum")
+_PREPARING_WEIGHTS = RESHAPING | family("Cast DequantizeLinear Identity Transpose")
 _KEEPING_SIGN = RESHAPING | family("Cast Expand Identity Sqrt Transpose")
 
 _NARROW_LAYER = 256
 """With this few weights, a layer is a filter or a change of colours, and often exact."""
+_SPARSE_SHARE = 1 / 8
+_SAMPLED_WEIGHTS = 4096
 _MAX_READ = 1 << 20
 _CLEAR_OF_ZERO = 1e-2
 _MASKING = -1e4
@@ -43,12 +46,24 @@ _MAX_DEPTH = 6
 def ends_change(editor: IndexedEditor, node: Node, name: str) -> bool:
     """Whether the node ignores the tensor's digits, or is a wide layer."""
     if node.op in _LAYERS:
-        sizes = [editor.fact(other).size for other in node.inputs[:2] if other != name]
-        is_addend = name not in node.inputs[:2]
-        is_narrow = all(size is not None and size <= _NARROW_LAYER for size in sizes)
-        return not (is_addend or is_narrow)
+        operands = node.inputs[:2]
+        return name in operands and any(_is_dense(editor, n) for n in operands if n != name)
     is_only_a_type = node.op == "CastLike" and name != node.inputs[0]
-    return node.op in _BLIND or node.op == "Attention" or is_only_a_type
+    return node.op in _BLIND or is_only_a_type
+
+
+def _is_dense(editor: IndexedEditor, name: str) -> bool:
+    """Whether it is a large weight that mixes values. One that is mostly zeros may only move them.
+
+    So may a tensor that is computed, such as a one-hot matrix.
+    """
+    while (node := editor.producers.get(name)) and node.op in _PREPARING_WEIGHTS and node.inputs:
+        name = node.inputs[0]
+    weight = editor.fact(name).constant
+    if weight is None or weight.size <= _NARROW_LAYER:
+        return False
+    first_rows = weight.rows(0, 1 + _SAMPLED_WEIGHTS * weight.shape[0] // weight.size)
+    return int(np.count_nonzero(first_rows)) > _SPARSE_SHARE * first_rows.size
 
 
 def rounding_factor(editor: IndexedEditor, node: Node, name: str) -> float:

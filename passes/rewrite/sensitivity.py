@@ -1,8 +1,8 @@
 """Follows a small change in a tensor downstream, to the node that would make it a large one.
 
 Two changes are followed: one in the last bits, and one in the sign of a zero. They pass through
-every node, body, function and sequence, and end only at a wide layer. Runtimes add up the terms
-of such a layer in any order, so no model can rely on the last bit of its result.
+every node, body, function and sequence, and end only at a wide layer of dense weights. Runtimes add
+up the terms of such a layer in any order, so no model can rely on the last bit of its result.
 """
 
 import math

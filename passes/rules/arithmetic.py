@@ -70,6 +70,8 @@ def gather_constants(node: Node, graph: GraphView) -> Proposal:
         return Decline("the order of rounding may matter here")
     for terms in (whole.largest_term, *(link.shift for link in links)):
         require_no_cancellation(graph, node.output, terms, SMALL_TERM)
+    if links[0].shifts and np.any(whole.largest_term > SMALL_TERM * np.abs(links[0].shift)):
+        return Decline("the last shift would lose its digits beside an earlier, larger one")
     value: Value = whole.source
     value = op.Mul(value, stored(whole.scale, dtype)) if whole.scales else value
     value = op.Add(value, stored(whole.shift, dtype)) if whole.shifts else value

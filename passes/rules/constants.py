@@ -16,6 +16,7 @@ from graphwright.core.units import format_bytes
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace
 from graphwright.passes.rewrite.rule import ANY_NODE, Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.affine import SMALL_TERM, small_constant
 from graphwright.passes.rules.evaluation import ELEMENTWISE, in_numpy, in_runtime
 from graphwright.passes.rules.tied_weights import is_embedding
 
@@ -73,10 +74,24 @@ def fold_constants(node: Node, graph: GraphView) -> Proposal:
 def _would_lose_digits(node: Node, graph: GraphView) -> bool:
     """A single number is still folded for fusions to read, unless its reader magnifies rounding."""
     fact = graph.fact(node.outputs[0])
+    if fact.dtype == dtypes.FLOAT16 and node.op == "Cast":
+        return _is_visibly_rounded(node, graph)
     if fact.dtype != dtypes.FLOAT16 or node.op not in _ROUNDING_OPS:
         return False
     magnifying = ("Log", "Sub") if fact.size == 1 else ()
     return bool(graph.readers(node.output, *magnifying))
+
+
+def _is_visibly_rounded(cast: Node, graph: GraphView) -> bool:
+    """Whether it rounds a large term of a sum, which may cancel, or a threshold."""
+    terms = graph.readers(cast.output, "Add", "BatchNormalization", "Sub", "Sum")
+    thresholds = graph.readers(cast.output, *operators.COMPARISONS)
+    values = small_constant(graph, cast.inputs[0]) if terms or thresholds else None
+    if values is None:
+        return False
+    with np.errstate(all="ignore"):
+        is_changed = values.astype(np.float16) != values
+    return bool(np.any(is_changed if thresholds else is_changed & (np.abs(values) > SMALL_TERM)))
 
 
 def _is_quantized(tensor: Tensor) -> bool:

@@ -85,9 +85,40 @@ def test_a_norm_or_a_size_hides_the_last_bit(nodes):
     assert fired(f"{REGROUPED} {nodes}", only="gather-constants")
 
 
+def regroups_before_product(weights=None):
+    nodes = f"{REGROUPED} m = MatMul(t, k)  y = Floor(m)"
+    if weights is None:
+        graph = model(nodes, "float[N,32] x, float[32,32] k")
+    else:
+        listed = ", ".join(map(str, weights.flat))
+        graph = model(nodes, "float[N,32] x", f"{CONSTANTS}, float[32,32] k = {{{listed}}}")
+    return "gather-constants" in optimize(graph, verify=False).history.counts
+
+
 def test_a_wide_layer_hides_the_last_bit():
-    graph = model(f"{REGROUPED} m = MatMul(t, k)  y = ArgMax(m)", "float[N,2] x, float[2,500] k")
-    assert "gather-constants" in optimize(graph, verify=False).history.counts
+    assert regroups_before_product(np.random.default_rng(0).random((32, 32)).round(2))
+
+
+def test_a_product_that_may_only_move_values_hides_nothing():
+    assert not regroups_before_product(np.eye(32)[::-1])
+    assert not regroups_before_product()
+
+
+def test_a_small_shift_is_not_merged_into_a_larger_one_before_it():
+    assert "gather-constants" in fired("a = Sub(x, three)  y = Add(a, half)")
+    assert "gather-constants" not in fired("a = Sub(x, three)  y = Add(a, spread)")
+
+
+@pytest.mark.parametrize(
+    ("value", "reader", "is_folded"),
+    [(1000.3, "Sub", False), (0.1, "Less", False), (1000, "Sub", True), (0.1, "Add", True)],
+)
+def test_a_cast_to_float16_is_folded_unless_its_rounding_shows(value, reader, is_folded):
+    nodes = f"h = Cast<to = 10>(m)  y = {reader}(x, h)"
+    result = optimize(model(nodes, "float16[N,2] x", f"float[2] m = {{{value}, 1}}"))
+    assert result.verified
+    assert not result.warnings
+    assert ("fold-constants" in result.history.counts) == is_folded
 
 
 @pytest.mark.parametrize(
