@@ -97,7 +97,7 @@ class Result:
 
 
 class WithdrawnError(CheckError):
-    """A check takes its result back, and offers a more careful one in its place."""
+    """A check takes its result back, and offers a more careful one. It must not do so forever."""
 
     result: Result
 

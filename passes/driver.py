@@ -39,10 +39,12 @@ def drafted_result(step: Pass[R], result: R, output: FilePath | None) -> Iterato
     if not step.is_worth_writing(result):
         yield result
         return
-    try:
-        drafts, result = _drafted_and_checked(step, result, output)
-    except WithdrawnError as withdrawn:
-        drafts, result = _drafted_and_checked(step, cast(R, withdrawn.result), output)
+    drafts = None
+    while drafts is None:
+        try:
+            drafts, result = _drafted_and_checked(step, result, output)
+        except WithdrawnError as withdrawn:
+            result = cast(R, withdrawn.result)
     with drafts, step.further_files(result, output) as result:
         yield result
 

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from graphwright.core import dtypes
-from graphwright.core.history import Edit
+from graphwright.core.history import Edit, History
 from graphwright.core.model import MAIN, DeclaredShape, Graph, GraphId, Model, Node, Port
 from graphwright.core.order import nested_graphs
 from graphwright.core.shapes.dims import Dim, is_unknown, nominal
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
+from graphwright.core.shapes.infer import Inference
 
 UPDATE_DECLARATIONS = "update-declared-shapes"
 
@@ -38,6 +39,12 @@ def declare_result(model: Model, facts: Facts) -> Edit | None:
         outputs = tuple(_corrected(port, _fact(facts, port)) for port in graph.outputs)
         graphs[graph.id] = replace(graphs[graph.id], outputs=outputs)
     return _as_step(model, _with_names_apart(model.changed(graphs=graphs), facts))
+
+
+def with_true_declarations(model: Model) -> Model:
+    """A model from the middle of a history, declared as a result would be."""
+    step = declare_result(model, Inference.settled(model, frozenset()).facts)
+    return History(model, [step]).model_at(1) if step else model
 
 
 def _as_step(model: Model, graphs: Mapping[GraphId, Graph]) -> Edit | None:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
-from graphwright.core.history import History
+from graphwright.core.history import Edit, History
 from graphwright.core.io.load import TEXT_SUFFIX
 from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
@@ -17,9 +17,10 @@ from graphwright.core.targets import TargetSource, load_target
 from graphwright.core.units import parse_bytes
 from graphwright.passes.contract import Pass, Result, Verdict, WithdrawnError, target_option
 from graphwright.passes.options import always, option
-from graphwright.passes.rewrite.engine import NearMiss
+from graphwright.passes.rewrite.declarations import with_true_declarations
+from graphwright.passes.rewrite.engine import EVERYWHERE, NearMiss, Place, place_of
 from graphwright.passes.rewrite.protection import has_recomputation
-from graphwright.passes.rewrite.rule import Rule, RuleInfo
+from graphwright.passes.rewrite.rule import CUSTOM_SET, Rule, RuleInfo
 from graphwright.passes.rewrite.run import RewriteSettings, Rewritten, rewrite
 from graphwright.passes.rewrite.selection import (
     RuleSource,
@@ -35,6 +36,26 @@ from graphwright.runtime.compare.verification import StepCoverage, Verification
 from graphwright.runtime.inputs.sizes import given_sizes
 from graphwright.runtime.inputs.supplied import read_inputs
 
+_ATTEMPTS_BY_PLACE = 2
+_MAX_ATTEMPTS = 8
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What the checks of earlier results have ruled out."""
+
+    number: int = 1
+    whole_model_runs: bool = True
+    """Whether a step that cannot be checked alone may be left to a run of the whole."""
+    refuted: Mapping[Place, str] = field(default_factory=dict)
+    """Steps that made the result differ, each with the difference."""
+
+    def without(self, step: Edit, difference: str) -> "Attempt":
+        """After a few attempts, the step's rule is left out everywhere."""
+        place = place_of(step) if self.number <= _ATTEMPTS_BY_PLACE else (step.rule, EVERYWHERE)
+        refuted = {**self.refuted, place: f"it made the result differ: {difference}"}
+        return replace(self, number=self.number + 1, refuted=refuted)
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Optimized(Result):
@@ -45,6 +66,7 @@ class Optimized(Result):
     bytes_before: int
     checks: Sequence[StepCheck]
     """Each step's own check, in the order of the history. There are none without `verify`."""
+    attempt: Attempt
     culprit: str = ""
     """Names the step that made the result wrong, if it is."""
 
@@ -75,8 +97,9 @@ class Optimized(Result):
 class Optimize(Pass[Optimized]):
     """Rewrite a model until no rule applies, and verify the result.
 
-    Each step is checked alone, and the whole result is run against the original. A difference in
-    either is an error that names the step. Sizes that are given are fixed in the result.
+    Each step is checked alone, and the whole result is run against the original. A built-in step
+    that makes a difference is left out; any other is an error that names it. Sizes that are given
+    are fixed in the result.
     """
 
     opset: int | None = option(None, "Raise the opset first, for more fusions.", metavar="N")
@@ -109,7 +132,7 @@ class Optimize(Pass[Optimized]):
         self._settings()
 
     def run(self, model: Model) -> Optimized:
-        return self._rewritten(model, whole_model_runs=True)
+        return self._rewritten(model, Attempt())
 
     def check(self, result: Optimized, written: Model) -> Optimized:
         """The whole model is run even after a wrong step, since that may give a counterexample."""
@@ -124,13 +147,26 @@ class Optimize(Pass[Optimized]):
             detail = result.checks[wrong - 1].detail
             found = Verification("different", f"in a step that was checked alone, {detail}")
         if found.status == "different":
-            return replace(result, verification=found, culprit=blame(result.history, found, wrong))
+            return self._refuted(result, found, wrong or first_wrong_step(result.history, found))
         if "unchecked" in statuses and not found.equal:
-            withdrawn = WithdrawnError("some steps were left to a whole run, which settled nothing")
-            withdrawn.result = self._rewritten(result.original, whole_model_runs=False)
-            raise withdrawn
+            why = "some steps were left to a whole run, which settled nothing"
+            raise self._withdrawal(result, replace(result.attempt, whole_model_runs=False), why)
         coverage = StepCoverage(statuses.count("checked"), len(statuses)) if statuses else None
         return replace(result, verification=replace(found, steps=coverage))
+
+    def _refuted(self, result: Optimized, found: Verification, number: int | None) -> Optimized:
+        """The user has to hear of a step that they asked for. One of ours is simply left out."""
+        if number is None:
+            return replace(result, verification=found)
+        step, attempt = result.history.steps[number - 1], result.attempt
+        if _is_dispensable(result.rules[step.rule]) and attempt.number < _MAX_ATTEMPTS:
+            raise self._withdrawal(result, attempt.without(step, found.reason), found.reason)
+        return replace(result, verification=found, culprit=blame(result.history, found, number))
+
+    def _withdrawal(self, result: Optimized, attempt: Attempt, why: str) -> WithdrawnError:
+        withdrawn = WithdrawnError(why)
+        withdrawn.result = self._rewritten(result.original, attempt)
+        return withdrawn
 
     @property
     def _is_for_a_device(self) -> bool:
@@ -155,17 +191,20 @@ class Optimize(Pass[Optimized]):
             max_growth=growth,
         )
 
-    def _rewritten(self, model: Model, *, whole_model_runs: bool) -> Optimized:
+    def _rewritten(self, model: Model, attempt: Attempt) -> Optimized:
         model.require_onnx("optimize")
         if not model.graph.outputs:
             raise InputError(f"{model.name} has no outputs, so nothing of it would be left")
         read_inputs(model, self.inputs)  # A wrong file is reported before the work, not after it.
         sizes = given_sizes(model, self.dims, self.shapes)
-        settings = replace(self._settings(), symbols=sizes.symbols, shapes=sizes.shapes)
+        settings = replace(
+            self._settings(), symbols=sizes.symbols, shapes=sizes.shapes, withheld=attempt.refuted
+        )
         every = gather_rules(BUILT_IN, self.rules)
         chosen, checks = self._chosen(every), list[StepCheck]()
         if self.verify:
-            made = Validator(model, chosen, settings).rewrite(whole_model_runs=whole_model_runs)
+            validator = Validator(model, chosen, settings)
+            made = validator.rewrite(whole_model_runs=attempt.whole_model_runs)
             done, checks = made.done, list(made.checks)
         else:
             done = rewrite(model, chosen, settings)
@@ -177,6 +216,7 @@ class Optimize(Pass[Optimized]):
             rules={rule.name: rule for rule in (*PREPARING, *(rule.info for rule in every))},
             bytes_before=file_bytes(model),
             checks=checks,
+            attempt=attempt,
         )
 
 
@@ -185,9 +225,18 @@ def optimize_in(editor: Editor, **options: Any) -> None:
     editor.extend(Optimize(verify=False, **options).run(editor.model()).history)
 
 
+def first_wrong_step(history: History, mismatch: Verification) -> int | None:
+    """Its number, by bisection. Each model is declared as a result is, or it might not run."""
+
+    def model_at(count: int) -> Model:
+        return with_true_declarations(history.model_at(count)) if count else history.original
+
+    return first_failing(len(history), model_at, history.original, mismatch)
+
+
 def blame(history: History, mismatch: Verification, number: int | None = None) -> str:
     """Names the wrong step, which is found by bisection unless its `number` is known."""
-    number = number or first_failing(len(history), history.model_at, history.original, mismatch)
+    number = number or first_wrong_step(history, mismatch)
     if number is None:
         return ""
     step = history.steps[number - 1]
@@ -199,8 +248,16 @@ def blame(history: History, mismatch: Verification, number: int | None = None) -
 _PREPARING_NAMES = frozenset(rule.name for rule in PREPARING)
 
 
+def _is_dispensable(rule: RuleInfo) -> bool:
+    is_asked_for = rule.set == CUSTOM_SET or rule.accuracy == "approximate"
+    return not is_asked_for and rule.name not in _PREPARING_NAMES
+
+
 def _warnings(done: Rewritten, settings: RewriteSettings) -> list[str]:
     warnings = [f"{loop.describe()}, so they were stopped there" for loop in done.loops]
+    for (rule, tensor), reason in settings.withheld.items():
+        where = f" at {tensor}" if tensor else ""
+        warnings.append(f"the rule {rule} was left out{where}, because {reason}")
     if has_recomputation(done.history.original):
         warnings.append(
             "the model repeats and orders its nodes on purpose, to save memory, so no rule was "

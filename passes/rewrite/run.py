@@ -95,9 +95,20 @@ class _Run:
         except StepLimitError:
             engine.near_misses.clear()
             is_complete = False
+            self._declare_in_last_step()
         misses, loops = tuple(engine.near_misses.values()), tuple(engine.loops.found.values())
         facts = tuple(engine.facts_of_steps)
         return Rewritten(self._model, self._editor.history(), misses, loops, is_complete, facts)
+
+    def _declare_in_last_step(self) -> None:
+        """A step of its own would be one more than the user asked for."""
+        facts = Inference.settled(self._model, self._protection.variables).facts
+        if self._editor.steps and (update := declare_result(self._model, facts)):
+            history = self._editor.history()
+            *earlier, last = history.steps
+            last = replace(last, frames={**last.frames, **update.frames})
+            self._editor = Editor(history.original)
+            self._editor.extend(History(history.original, [*earlier, last]))
 
     def _prepare(self) -> None:
         settings = self._settings

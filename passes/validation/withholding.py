@@ -36,7 +36,7 @@ class Validator:
         self._settings = settings
         approximate = {rule.name for rule in rules if rule.accuracy == "approximate"}
         self._checker = StepChecker(approximate=approximate)
-        self._withheld: dict[Place, str] = {}
+        self._withheld: dict[Place, str] = dict(settings.withheld)
 
     def rewrite(self, *, whole_model_runs: bool) -> Validated:
         """If `whole_model_runs`, a step that any such run executes may be left to that."""

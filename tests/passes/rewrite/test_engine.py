@@ -18,6 +18,7 @@ from graphwright import (
     rule,
 )
 from graphwright.core.io.encode import encode
+from graphwright.passes.rewrite.declarations import with_true_declarations
 from graphwright.passes.rewrite.run import rewrite
 from graphwright.tests.models import model_from, ops
 from graphwright.tests.passes.rewriting import assert_equivalent, assert_valid, checked
@@ -156,7 +157,8 @@ def test_every_step_is_a_valid_and_equivalent_model(sample, opset):
         if number % 9 == 1:
             assert_equivalent(model, at, may_refuse_empty=opset is not None)
             stopped = optimize(model, opset=opset, stop_after=number, verify=False)
-            assert encode(stopped.model) == encode(at)
+            assert len(stopped.history) == number
+            assert encode(stopped.model) == encode(with_true_declarations(at))
 
 
 def test_runs_are_identical_and_leave_the_original_as_it_was():
@@ -228,3 +230,12 @@ def test_the_inputs_of_a_wide_node_are_replaced_in_one_step():
     )
     assert ops(result.model) == ["Relu", "Concat"]
     assert len(result.history) <= 3
+
+
+def test_a_stopped_model_keeps_axes_of_one_name_apart():
+    model = model_from("""g (float[N] a, float[N] b) => (float[?] y) {
+        i = Identity(a)  j = Identity(b)  p = Sin(i)  q = Sin(j)  y = Concat<axis = 0>(p, q) }""")
+    stopped = optimize(model, stop_after=1)
+    notes = stopped.model.graph.value_info
+    assert (len(stopped.history), stopped.verified) == (1, True)
+    assert notes["p"].shape != notes["q"].shape

@@ -1,6 +1,8 @@
 """What `optimize` does with the checks: it stops a wrong step, and withholds an unchecked one."""
 
+import importlib
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +12,7 @@ from graphwright.core.errors import CheckError
 from graphwright.core.io.save import save
 from graphwright.passes.rewrite.proposal import Replace, op
 from graphwright.passes.rewrite.rule import Example, rule
+from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.passes.validation import check
 from graphwright.tests.models import model_from, ops
 
@@ -118,3 +121,22 @@ def test_after_a_hang_only_steps_that_the_whole_run_executes_are_made(monkeypatc
     assert sum(node.op == "Cast" for node in result.model.nodes.values()) == 1
     assert result.verification.steps.alone < result.verification.steps.total
     assert any("neither alone" in miss.reason for miss in result.near_misses)
+
+
+@rule(root="Relu", example=EXAMPLE)
+def relu_hides_nan(node, graph):
+    """It is wrong only for NaN, which a step's own check leaves to the whole run."""
+    zero = op.Sub(node.inputs[0], node.inputs[0])
+    is_positive = op.Greater(node.inputs[0], zero)
+    return Replace(node, by=op.Where(is_positive, node.inputs[0], op.Cast(is_positive, to=1)))
+
+
+@pytest.mark.parametrize(("wrong", "operator"), [(abs_is_relu, "Abs"), (relu_hides_nan, "Relu")])
+def test_a_built_in_step_that_makes_a_difference_is_left_out(wrong, operator, monkeypatch):
+    module = importlib.import_module("graphwright.passes.rewrite.optimize")
+    monkeypatch.setattr(module, "BUILT_IN", (*BUILT_IN, replace(wrong, set="cleanup")))
+    graph = f"g (float[N] x) => (float[N] y) {{ a = Neg(x)  b = Neg(a)  y = {operator}(b) }}"
+    result = optimize(model_from(graph))
+    assert (ops(result.model), result.verified) == ([operator], True)
+    (warning,) = result.warnings
+    assert warning.startswith(f"the rule {wrong.name} was left out at y, because it made")
