@@ -12,6 +12,11 @@ class Run(NamedTuple):
     period: int
 
     @property
+    def repetitions(self) -> int:
+        """How many whole periods it has."""
+        return (self.stop - self.start) // self.period
+
+    @property
     def middle(self) -> int:
         return (self.start + self.stop) // 2
 

@@ -107,7 +107,9 @@ class Search:
             letters = "".join(sorted(self._texts[path][run.start : run.start + run.period]))
             word = _Word(run.period, not skips.isdisjoint(letters))
             by_letters.setdefault(letters, word).runs.append((path, run))
-        words = sorted(list(by_letters.values())[:_MOST_WORDS], key=self._promise, reverse=True)
+        words = list(by_letters.values())[:_MOST_WORDS]
+        # A plain chain may lie within a residual block, and never the other way round.
+        words.sort(key=lambda word: (word.has_skip, self._promise(word)), reverse=True)
         ordered: list[_Word] = []
         while words:
             ordered.append(self._next_word(words))
@@ -118,14 +120,15 @@ class Search:
         """The one that saves most, with two exceptions for words within words.
 
         A word that holds all of its runs goes first, as a stage does before its layers. So does a
-        residual block that makes up most of it and runs elsewhere too: then the longer word only
-        says that some stages are equally deep.
+        residual block that makes up most of it, but also runs elsewhere or for unequal lengths:
+        then the longer word only says that some stages happen to be equally deep.
         """
         best = next((w for w in words if words[0].runs_within(w) == words[0].runs), words[0])
         half = self._nodes_in(best.runs) / 2
         for other in sorted(words, key=lambda word: word.period):
             inner = other.runs_within(best)
-            if other.has_skip and inner != other.runs and self._nodes_in(inner) > half:
+            is_irregular = inner != other.runs or len({run.repetitions for _, run in inner}) > 1
+            if other.has_skip and is_irregular and self._nodes_in(inner) > half:
                 return other
         return best
 
@@ -139,7 +142,7 @@ class Search:
         # The smaller of the first and the last period, since either may hold shared work.
         first = totals[run.start + run.period - 1] - totals[run.start] + 1
         size = min(first, totals[run.stop - 1] - totals[run.stop - 1 - run.period])
-        count = sum((run.stop - run.start) // run.period for _, run in word.runs)
+        count = sum(run.repetitions for _, run in word.runs)
         return _saving(size, count)
 
     def _try_run(self, index: int, run: Run) -> None:
@@ -152,7 +155,7 @@ class Search:
             path[run.start + (end - run.start) % run.period : run.stop : run.period]
             for end in self._phases(index, run)
         ]
-        ends = max(choices, key=self._count_copies)
+        ends = max(choices, key=self._count_copies) if len(choices) > 1 else choices[0]
         for first, last in _middle_out(list(pairwise(ends))):
             if template := self._template(first, last):
                 self._claim(template, ends, "follow one another along a path")

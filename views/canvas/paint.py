@@ -121,7 +121,7 @@ def paint_scene(scene: Scene, overlay: Overlay | None = None) -> Paint:
         paint.dimmed = [i for i, b in enumerate(boxes) if b.nodes and dimmed.issuperset(b.nodes)]
     paint.groups = _outlines(scene, overlay.groups)
     paint.marks = [_marked(scene, mark) for mark in overlay.marks]
-    _finish_strips(paint, boxes, overlay)
+    _finish_strips(paint, scene, overlay)
     return paint
 
 
@@ -142,11 +142,12 @@ def _counted_as(label: str, count: int) -> str:
     return f"{visible(label, _LEGEND_LIMIT)}: {counted(count, 'node')}"
 
 
-def _finish_strips(paint: Paint, boxes: Sequence[Box], overlay: Overlay) -> None:
+def _finish_strips(paint: Paint, scene: Scene, overlay: Overlay) -> None:
     """A mark underlines the cells that it touches. Without colours, groups or marks fill them."""
     if not paint.strips:
         return
-    marked = [(mark, {*mark.nodes, *(to for _, to in mark.edges)}) for mark in overlay.marks]
+    boxes = scene.wiring.boxes
+    marked = [(mark, _touched(mark, scene.wiring.producer)) for mark in overlay.marks]
     if overlay.colors is None and overlay.groups:
         group_of = {node: group.label for group in overlay.groups for node in group.nodes}
         colors = {g.label: s.color for g, s in zip(overlay.groups, paint.groups, strict=True)}
@@ -164,6 +165,12 @@ def _finish_strips(paint: Paint, boxes: Sequence[Box], overlay: Overlay) -> None
                 cell.notes.append(_counted_as(mark.label, count))
         notes = dict.fromkeys(overlay.notes[node] for node in nodes if node in overlay.notes)
         cell.notes += [visible(note, _NOTE_LIMIT) for note in list(notes)[:_MOST_NOTES]]
+
+
+def _touched(mark: Mark, producer: Mapping[str, NodeId]) -> set[NodeId]:
+    """Its nodes, those that its edges lead to, and those that make its tensors."""
+    makers = (producer[tensor] for tensor in mark.tensors if tensor in producer)
+    return {*mark.nodes, *(reader for _, reader in mark.edges), *makers}
 
 
 def _by_operator(scene: Scene) -> Categories:

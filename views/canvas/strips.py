@@ -9,7 +9,8 @@ from graphwright.views.palette import Color
 
 _LEAST_SHARE = 0.3
 """However few nodes have a colour, it gets about this much of the cell."""
-_MOST_KINDS = 4
+_MOST_KINDS = 8
+"""Of more, the rarest are shown: they are what the strip is there to reveal."""
 
 
 @dataclass
@@ -26,7 +27,7 @@ class CellPaint:
     ) -> Counter[str]:
         """A bar for each kind among the nodes, which it counts."""
         counts = Counter(kind_of[node] for node in nodes if node in kind_of)
-        shown = sorted(counts.most_common(_MOST_KINDS))
+        shown = sorted(counts.most_common()[-_MOST_KINDS:])
         shares = [(colors[kind], max(_LEAST_SHARE, n / len(nodes))) for kind, n in shown]
         total = max(1, sum(share for _, share in shares))
         self.bars = [(color, round(share / total, 3)) for color, share in shares]

@@ -1,7 +1,7 @@
 """Chooses what to draw of a model, and turns it into boxes and wires."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from math import sqrt
@@ -53,6 +53,7 @@ class Wiring:
     """What the symbols in the labels stand for."""
     hidden: dict[str, int]
     """The tensors and weights that have no wire or line of their own, and the box each is in."""
+    producer: Mapping[str, NodeId]
 
 
 def wire_up(model: Model, view: View, facts: Facts) -> Wiring:
@@ -108,6 +109,7 @@ class _Builder:
             self._architecture,
             self._labeller.symbols.key,
             self._hidden_tensors(wires),
+            dag.producer,
         )
 
     def _count_readers(self, tensor: str) -> int:

@@ -92,6 +92,11 @@ def test_one_node_of_another_kind_shows_in_its_cell(kind):
     assert "no: 1 node" in cells[5].notes
 
 
+def test_a_marked_tensor_shows_in_the_cell_that_makes_it():
+    cells = strip(Overlay(marks=[Mark("held", tensors=[MODEL.nodes[node_of(3)].output])]))
+    assert [number for number, cell in enumerate(cells) if cell.bars] == [3]
+
+
 def test_blocks_that_take_turns_make_one_stack_and_a_long_one_has_few_cells():
     net, x = Net(), "x"
     for number in range(300):
