@@ -16,6 +16,7 @@ from pathlib import Path
 from graphwright.core.errors import GraphwrightError, InputError
 from graphwright.core.io.load import Source, load
 from graphwright.core.io.save import save
+from graphwright.workspace.store import create_data_folder
 
 KEY_VARIABLE = "GRAPHWRIGHT_KEY"
 """Hands the owner's key to the server. Other users of a machine can read a command line."""
@@ -39,6 +40,7 @@ def launch(
     address that is printed. With `classroom`, and on any host but loopback, nobody can do these.
     """
     port = _free_port(host, port)
+    create_data_folder()
     key = "" if classroom or not is_loopback(host) else new_key()
     environment = {**os.environ, KEY_VARIABLE: key}
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
@@ -49,6 +51,7 @@ def launch(
         command += ["--", "--end-with-stdin", *(["--classroom"] if classroom else [])]
         if model is not None:
             command.append(f"--model={_openable(model, Path(folder))}")
+            command += ["--copy-model"] if any(Path(folder).iterdir()) else []
         # Leaving the block closes the server's input, which ends it; so does our own death.
         with (
             subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as server,

@@ -12,7 +12,6 @@ from graphwright.pages.learn_parts.playground import show_playground
 from graphwright.pages.learn_parts.state import LearnState, learn_state
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.header import page_header
-from graphwright.pages.shared.visitors import workspace
 
 _WORKSHOP = {
     PLAYGROUND: ("Playground", "science", show_playground),
@@ -23,7 +22,7 @@ _WORKSHOP = {
 
 def show() -> None:
     st.html(Path(__file__).with_name("learn_parts") / "learn.css")
-    learner = learn_state(workspace())
+    learner = learn_state()
     with st.container(key="learn", horizontal=True, wrap=False, gap="medium"):
         with st.container(key="learn-rail", width=178, gap=None):
             page_header("learn")
@@ -52,9 +51,10 @@ def _show_rail(learner: LearnState) -> None:
                 args=(topic,),
             )
 
+    solved = learner.solved
     st.caption("Lessons")
     for number, lesson in enumerate(LESSONS.values(), start=1):
-        symbol = "check_circle" if lesson.name in learner.solved else f"counter_{number}"
+        symbol = "check_circle" if lesson.name in solved else f"counter_{number}"
         entry(lesson.name, lesson.title, symbol)
     st.caption("Workshop")
     for topic, (title, symbol, _) in _WORKSHOP.items():

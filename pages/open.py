@@ -1,12 +1,15 @@
 """Open: what is this model, and what is worth doing to it?"""
 
 import time
+from functools import partial
 
 import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.analysis.summary import Info
 from graphwright.api.info import info
 from graphwright.core.units import counted, format_bytes, format_count
+from graphwright.pages.shared import safety
 from graphwright.pages.shared.advice import show_advice
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.choices import sizes_popover
@@ -14,16 +17,26 @@ from graphwright.pages.shared.commands import command_box, size_flags
 from graphwright.pages.shared.header import page_header, version_chooser
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.notes import show_notes
-from graphwright.pages.shared.opening import open_requested, sample_gallery
+from graphwright.pages.shared.opening import (
+    CHOOSING,
+    offer_servers_model,
+    open_requested,
+    sample_gallery,
+    set_choosing,
+)
+from graphwright.pages.shared.recent import list_recent, show_quota
+from graphwright.pages.shared.recipes import queue_recipe, run_queued
 from graphwright.pages.shared.sources import offer_sources
 from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.uploads import save_uploads, uploader
 from graphwright.pages.shared.visitors import workspace
+from graphwright.workspace.unpacking import recipe_in
 from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
 
-_CHOOSING = "open.choosing"
+_RECIPE = "open.recipe"
 _NODES_UNPACKED_A_SECOND = 50_000
-_TABS = ("Worth doing", "Interface", "Operators", "Versions")
+_TABS = ("Worth doing", "Interface", "Operators", "Versions and recipes")
 _WELCOME = (
     "**Graphwright** is a glass-box optimizer for ONNX models. Every analysis is drawn on the "
     "graph, every change can be stepped through, and every result is run against its original."
@@ -31,37 +44,37 @@ _WELCOME = (
 
 
 def show() -> None:
+    offer_servers_model()
     space = workspace()
-    is_choosing = not space.versions or space.transient.get(_CHOOSING, False)
+    is_choosing = not space.folder.exists or st.session_state.get(CHOOSING, False)
     with page_header("open"):
-        if not is_choosing:
+        if space.versions and not is_choosing:
             version_chooser(space)
             sizes_popover(space)
+        if not is_choosing:
             st.button(
                 "Open another",
                 key="open-another",
                 icon=":material/folder_open:",
-                on_click=_set_choosing,
-                args=(space, True),
+                on_click=set_choosing,
+                args=(True,),
             )
         elif space.versions:
             label = f"Back to {escape(space.model.name)}"
-            st.button(label, key="open-back", on_click=_set_choosing, args=(space, False))
+            st.button(label, key="open-back", on_click=set_choosing, args=(False,))
     with st.container(key="opening"):
         open_requested(space)
+        is_busy = run_queued(space)
     if is_choosing:
         if not space.versions:
             st.markdown(_WELCOME)
-        offer_sources(space)
+        offer_sources()
+        show_quota(space.store)
+        list_recent(space.store)
         st.subheader("Or try a sample", anchor=False)
-        sample_gallery(space)
-    else:
+        sample_gallery()
+    elif space.versions and not is_busy:
         _show_model(space)
-
-
-def _set_choosing(space: Workspace, is_choosing: bool) -> None:
-    space.withdraw_request()
-    space.transient[_CHOOSING] = is_choosing
 
 
 def _show_model(space: Workspace) -> None:
@@ -155,6 +168,33 @@ def _show_versions(space: Workspace) -> None:
             st.markdown(f"**{escape(version.name)}**&ensp;:gray[{about}]", width="stretch")
             if version.parent:
                 _offer_removal(space, version)
+    for why in space.damaged.values():
+        st.warning(f"A stored version does not open: {escape(why)}.")
+    uploader(
+        "Apply a recipe to the chosen version: a .toml with the files it reads, or their zip",
+        key="recipe-files",
+        on_upload=partial(_receive_recipe, space),
+        accept_multiple_files=True,
+    )
+    _read_recipe(space)
+    show_quota(space.store)
+
+
+def _receive_recipe(space: Workspace, files: list[UploadedFile]) -> None:
+    space.discard(space.transient.pop(_RECIPE, None))
+    folder = space.new_subfolder()
+    save_uploads(files, folder)
+    space.transient[_RECIPE] = folder
+
+
+def _read_recipe(space: Workspace) -> None:
+    folder, limits = space.transient.get(_RECIPE), (safety.upload_limit_bytes(), space.store)
+    steps = folder and run_job(
+        "Reading the recipe", recipe_in, folder, *limits, is_trusted=safety.is_owner()
+    )
+    if steps and space.transient.pop(_RECIPE, None):
+        queue_recipe(space, steps)
+        st.rerun()
 
 
 def _offer_removal(space: Workspace, version: Version) -> None:

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from graphwright.analysis.sized import RunPolicy, SizedModel
 from graphwright.core.errors import CheckError, InputError
@@ -169,6 +169,10 @@ class Pass(SizeOptions, ABC, Generic[R]):
     def analyze(self, model: Model) -> R | None:
         """What the pass finds without changing the model, if that is of use by itself."""
         return None
+
+    def repeating(self, result: R) -> Self:
+        """The options that give just this result again, if these leave something to chance."""
+        return self
 
     def is_worth_writing(self, result: R) -> bool:
         return result.verdict.status != "missed"

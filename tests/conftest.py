@@ -1,6 +1,7 @@
 """Importing the package turns telemetry off, before any test file can import ONNX Runtime."""
 
 import os
+import secrets
 from pathlib import Path
 
 import pytest
@@ -25,3 +26,11 @@ def webgpu():
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up(str(error))
     return "webgpu"
+
+
+@pytest.fixture(autouse=True)
+def data_folder(tmp_path_factory, monkeypatch):
+    """No test reads or writes the workspaces of whoever runs it. The folder is made on demand."""
+    folder = tmp_path_factory.getbasetemp() / f"data-{secrets.token_hex(4)}"
+    monkeypatch.setenv("GRAPHWRIGHT_DATA", str(folder))
+    return folder

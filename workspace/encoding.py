@@ -188,6 +188,14 @@ class HistoryEncoding(Encoding):
         return {_hash(data): data for data in own if _is_large(data)}
 
 
+def structure_hash(model: Model) -> str:
+    """Of its nodes, wiring and interface. It tells whether stored steps gave what they once did."""
+    nodes = sorted((node.id, node.op, node.inputs, node.outputs) for node in model.nodes.values())
+    weights = sorted(name for graph in model.graphs.values() for name in graph.initializers)
+    ports = [(p.name, p.dtype, p.shape) for p in (*model.graph.inputs, *model.graph.outputs)]
+    return _hash(json.dumps([nodes, weights, ports], default=int).encode())
+
+
 def _is_large(value: object) -> bool:
     return isinstance(value, Span) or (isinstance(value, bytes) and len(value) > LARGE_BYTES)
 

@@ -1,11 +1,13 @@
 """Choices that are written to disk as they are made."""
 
 from collections.abc import Iterator, MutableMapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from graphwright.core.errors import InputError
 from graphwright.workspace.encoding import Encoding, read_document, write_document
 
 
@@ -18,7 +20,15 @@ class Settings(MutableMapping[str, Any]):
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
         self._encoding = Encoding(path.parent if path else Path())
-        self._values = {key: self._encoding.decode(data) for key, data in self._stored().items()}
+        self._values: dict[str, Any] = {}
+        try:
+            stored = self._stored()
+        except InputError:
+            stored, self._path = {}, None  # A file that we cannot read is left as it is.
+        for key, data in stored.items():
+            # A choice that only a later release knows is left out.
+            with suppress(InputError, LookupError, TypeError):
+                self._values[key] = self._encoding.decode(data)
 
     def __getitem__(self, key: str) -> Any:
         return self._values[key]

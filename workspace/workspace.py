@@ -3,8 +3,9 @@
 import re
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,9 +13,12 @@ from graphwright.core.errors import CheckError, InputError
 from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.infer import input_dims
 from graphwright.passes.contract import Pass, Result
+from graphwright.workspace.encoding import structure_hash
+from graphwright.workspace.folder import Opened, WorkspaceFolder
 from graphwright.workspace.memo import Memo, call_key
 from graphwright.workspace.pool import Job, pool
 from graphwright.workspace.settings import Settings
+from graphwright.workspace.store import Store
 from graphwright.workspace.version import ORIGINAL, Version
 
 Value = TypeVar("Value")
@@ -23,90 +27,102 @@ MAX_VERSIONS = 24
 _REMEMBERED = 64
 
 
-@dataclass(frozen=True, eq=False)
-class Request:
-    """A model that is yet to be read."""
-
-    source: str | Path
-    folder: Path
-    """Becomes the workspace's folder if the model opens. An upload lies in it already."""
-
-
 class Workspace:
-    def __init__(self) -> None:
-        self.root = Path(tempfile.mkdtemp(prefix="graphwright-workspace-"))
-        self.folder = self.new_folder()
-        """For files that belong to the open model: uploads, and the weights that passes make."""
-        self.requested: Request | None = None
+    """The server's side of a folder. It has no versions until its model has been read."""
+
+    def __init__(self, store: Store, folder: WorkspaceFolder) -> None:
+        self.store, self.folder = store, folder
+        self.scratch = Path(tempfile.mkdtemp(prefix="graphwright-workspace-"))
+        """For the weights that jobs make. Those of a kept version are copied to the folder."""
         self.jobs = Memo[Job](_REMEMBERED, on_drop=pool.cancel)
         self._results = Memo[Any](_REMEMBERED)
-        self.transient: dict[str, Any] = {}
-        """What pages find again after a reload but not after a restart: playheads and results."""
-        self._forget()
+        self._lock = threading.RLock()
+        self.settings = Settings()
+        """Each page's plain choices, under keys like "depth.range". They are stored."""
+        self.dims = Settings()
+        self.unload()
 
-    def _forget(self) -> None:
+    def unload(self) -> None:
+        """Forget all that is not on disk."""
         self.jobs.clear()
         self._results.clear()
         self.versions: list[Version] = []
-        self._chosen: Version | None = None
+        self.damaged: dict[str, str] = {}
+        """By id, why a stored version does not open."""
+        self._opened: Opened | None = None
         self.selection: tuple[NodeId, ...] = ()
         """Ids survive passes, so it carries between versions, and may name nodes that are gone."""
-        self.dims: dict[str, int] = {}
-        self.inputs: list[Path] = []
-        self.target_source: str | Path | None = None
-        """A preset's name, or an uploaded file."""
-        self.settings = Settings()
-        """Each page's plain choices, under keys like "depth.range"."""
-        # Learn has nothing to do with the open model.
-        self.transient = {k: v for k, v in self.transient.items() if k.startswith("learn")}
-
-    def is_upload(self, path: Path) -> bool:
-        return path.is_relative_to(self.root)
-
-    def new_folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self.root))
-
-    def new_subfolder(self) -> Path:
-        """An empty folder that lasts as long as the open model."""
-        return Path(tempfile.mkdtemp(dir=self.folder))
-
-    def request(self, source: str | Path, folder: Path | None = None) -> None:
-        """Ask for a model. The open one stays until the new one has been read."""
-        self.withdraw_request()
-        self.requested = Request(source, folder or self.new_folder())
-
-    def withdraw_request(self) -> None:
-        if self.requested:
-            shutil.rmtree(self.requested.folder, ignore_errors=True)
-        self.requested = None
-
-    def open(self, model: Model, file_name: str, folder: Path | None = None) -> None:
-        """Start afresh with this model as the original."""
-        if folder == self.folder:
-            return  # Another tab of this visitor got here first.
-        self._forget()
-        shutil.rmtree(self.folder, ignore_errors=True)
-        self.folder, self.requested = folder or self.new_folder(), None
-        self.versions = [Version(ORIGINAL, ORIGINAL, model, file_name)]
-        self._chosen = self.versions[0]
+        self.transient: dict[str, Any] = {}
+        """What pages find again after a reload but not after a restart: playheads and results."""
 
     def close(self) -> None:
-        self._forget()
-        shutil.rmtree(self.root, ignore_errors=True)
+        self.unload()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def open(self, model: Model, opened: Opened) -> None:
+        """Take this model as the original, with whatever the folder holds for it."""
+        with self._lock:
+            if self.versions:
+                return  # Another tab got here first.
+            if not self.folder.exists:
+                self.folder.create(opened)
+            self.settings = Settings(self.folder.path / "settings.json")
+            self.dims = Settings(self.folder.path / "sizes.json")
+            self._opened = opened
+            self._read_versions([Version(ORIGINAL, ORIGINAL, model, opened.label)])
+
+    def refresh(self) -> None:
+        """Follow the disk, where another server or the user may have changed something."""
+        with self._lock:
+            if self._opened is None:
+                return
+            if self.folder.exists and all(file.is_unchanged() for file in self._opened.files):
+                self._read_versions(self.versions)
+            else:
+                self.unload()
+
+    def _read_versions(self, known: list[Version]) -> None:
+        stored = self.folder.version_ids()
+        found = {each.id: each for each in known if each.id in stored or not each.parent}
+        self.damaged = {key: why for key, why in self.damaged.items() if key in stored}
+        for version_id in stored:
+            if version_id not in found and version_id not in self.damaged:
+                try:
+                    found[version_id] = self.folder.read_version(version_id, found)
+                except InputError as error:
+                    self.damaged[version_id] = str(error)
+        self.versions = list(found.values())
+
+    # Uploads
+
+    def new_subfolder(self) -> Path:
+        """An empty folder for an upload, which lasts as long as the workspace."""
+        return self.folder.new_upload_folder()
+
+    def is_upload(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self.folder.path)
+
+    def discard(self, path: Path | None) -> None:
+        """Delete an upload that a page has let go of, unless a kept version was made with it."""
+        if path and self.is_upload(path):
+            self.folder.remove_upload(path)
+
+    # Versions
 
     @property
     def version(self) -> Version:
         """The one that every page works on."""
-        if self._chosen is None:
+        versions, chosen = self.versions, self.settings.get("version")
+        if not versions:
             raise InputError("no model is open")
-        return self._chosen
+        return next((version for version in versions if version.id == chosen), versions[0])
 
     @property
     def model(self) -> Model:
         return self.version.model
 
     def choose(self, version: Version) -> None:
-        self._chosen = version
+        self.settings["version"] = version.id
 
     def keep(
         self,
@@ -117,40 +133,78 @@ class Workspace:
         parent: Version | None = None,
         choose: bool = True,
     ) -> Version:
-        """Make a version of what `step` made of `parent`, which by default is the chosen one."""
+        """Store what `step` made of `parent`, which by default is the chosen version."""
         if result.verdict.status == "wrong":
             raise CheckError(f"the result cannot be kept: {result.verdict.summary}")
         parent = parent or self.version
-        version = self._version_of(result.model, step)
-        if version is None:
-            if len(self.versions) >= MAX_VERSIONS:
-                raise InputError(f"a workspace holds {MAX_VERSIONS} versions; remove one first")
-            name = self._unused(name)
-            stem = re.sub(r"[^\w.]+", "-", f"{self.versions[0].model.name}.{name}").strip("-.")
-            made = result.history, result.verdict, tuple(result.notes), result.verification
-            version = Version(name, name, result.model, f"{stem}.onnx", parent, step, *made)
-            self.versions.append(version)
+        with self._lock, self.folder.lock():
+            self.refresh()
+            if parent not in self.versions or not _is_copy(result.original, parent.model):
+                raise InputError("the version that this was made from is no longer the chosen one")
+            same = (v for v in self.versions if v.model is result.model and v.step == step)
+            version = next(same, None) or self._stored(self._unused(name), step, result, parent)
         if choose:
             self.choose(version)
         return version
 
-    def _version_of(self, model: Model, step: Pass[Any]) -> Version | None:
-        return next((v for v in self.versions if v.model is model and v.step == step), None)
-
-    def remove_version(self, version: Version) -> None:
-        """Those that were made from it go too."""
-        if version.parent:
-            self.versions = [other for other in self.versions if version not in other.lineage]
-            if self.version not in self.versions:
-                self.choose(version.parent)
+    def _stored(self, name: str, step: Pass[Any], result: Result, parent: Version) -> Version:
+        if len(self.versions) >= MAX_VERSIONS:
+            raise InputError(f"a workspace holds {MAX_VERSIONS} versions; remove one first")
+        stem = re.sub(r"[^\w.]+", "-", f"{self.versions[0].model.name}.{name}").strip("-.")
+        version = Version(
+            id=self.folder.next_version_id(),
+            name=name,
+            model=result.model,
+            file_name=f"{stem}.onnx",
+            parent=parent,
+            step=step,
+            history=result.history,
+            verdict=result.verdict,
+            notes=tuple(result.notes),
+            verification=result.verification,
+        )
+        self.folder.write_version(version, self.store.require_room)
+        self.versions = [*self.versions, version]
+        return version
 
     def _unused(self, name: str) -> str:
         taken = {version.name for version in self.versions}
-        numbered = (f"{name} {number}" for number in range(2, MAX_VERSIONS + 2))
-        return next(candidate for candidate in (name, *numbered) if candidate not in taken)
+        numbered = (f"{name} {number}" for number in count(2))
+        return next(other for other in numbered if other not in taken) if name in taken else name
+
+    def remove_version(self, version: Version) -> None:
+        """Those that were made from it go too."""
+        if version.parent is None:
+            return
+        with self._lock, self.folder.lock():
+            self.refresh()
+            if version in self.version.lineage:
+                self.choose(version.parent)
+            self.folder.remove_versions([v.id for v in self.versions if version in v.lineage])
+            self.refresh()
+
+    # The choices that pages share
 
     def select(self, nodes: Iterable[NodeId]) -> None:
         self.selection = tuple(dict.fromkeys(nodes))
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        return tuple(self.settings.get("inputs", ()))
+
+    @inputs.setter
+    def inputs(self, paths: Iterable[Path]) -> None:
+        self.settings["inputs"] = tuple(paths)
+
+    @property
+    def target_source(self) -> str | Path | None:
+        """A preset's name, or an uploaded file."""
+        source: str | Path | None = self.settings.get("target")
+        return source
+
+    @target_source.setter
+    def target_source(self, source: str | Path | None) -> None:
+        self.settings["target"] = source
 
     def symbols(self, model: Model) -> list[str]:
         """The names of the model's dynamic input axes."""
@@ -160,7 +214,7 @@ class Workspace:
     def sizes_for(self, model: Model) -> Mapping[str, Any]:
         """The `dims` and `inputs` keywords of the library. A version may have fixed some axes."""
         dims = {name: self.dims[name] for name in self.symbols(model) if name in self.dims}
-        return {"dims": dims, "inputs": tuple(self.inputs)}
+        return {"dims": dims, "inputs": self.inputs}
 
     @property
     def sizes(self) -> Mapping[str, Any]:
@@ -171,3 +225,12 @@ class Workspace:
         key = call_key(function, args, kwargs)
         result: Value = self._results.get(key, lambda: function(*args, **kwargs))
         return result
+
+
+def _is_copy(first: Model, second: Model) -> bool:
+    """A job hands back a copy of the model that it was given."""
+
+    def contents(model: Model) -> object:
+        return structure_hash(model), model.opsets, [tensor.data for tensor in model.tensors()]
+
+    return first is second or contents(first) == contents(second)

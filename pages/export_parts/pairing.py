@@ -107,12 +107,13 @@ def _receive(space: Workspace, files: list[UploadedFile]) -> None:
 def read_upload(space: Workspace) -> None:
     """Show progress, or what went wrong, until an upload is open."""
     folder: Path | None = space.transient.get(_UPLOAD_FOLDER)
-    paths = folder and run_job("Reading the upload", models_in, folder, upload_limit_bytes())
+    limits = upload_limit_bytes(), space.store
+    paths = folder and run_job("Reading the upload", models_in, folder, *limits)
     if not (folder and paths):
         return
     if len(paths) > 1:
         st.error(f"The upload holds {len(paths)} models. Send only the one to compare with.")
-    elif model := run_job("Opening the other model", read_model, paths[0], folder):
+    elif model := run_job("Opening the other model", read_model, paths[0], space.scratch):
         version = Version("upload", f"the upload {paths[0].name}", model, f"./{paths[0].name}")
         space.transient.update({_UPLOADED: version, _UPLOAD_FOLDER: None})
         space.settings[_OTHER] = version.name

@@ -90,7 +90,7 @@ def _realistic(learner: LearnState, lesson: Lesson, key: str) -> None:
 def _exercise(learner: LearnState, lesson: Lesson, key: str) -> None:
     def tick_off() -> None:
         if lesson.name not in learner.solved:
-            learner.solved.add(lesson.name)
+            learner.tick_off(lesson.name)
             st.rerun()
         names = [*LESSONS, PLAYGROUND]
         following = names[names.index(lesson.name) + 1]

@@ -91,7 +91,7 @@ def _show_heading(learner: LearnState) -> None:
 def _drafts_by_title(learner: LearnState) -> dict[str, Sketch]:
     return {
         f"Draft {number}: {shortened(' '.join(draft.graph.split()), 24)}": draft
-        for number, draft in enumerate(learner.drafts, start=1)
+        for number, draft in enumerate(learner.drafts.values(), start=1)
     }
 
 

@@ -1,6 +1,6 @@
 """Where one visitor is on the Learn page, and how links take them elsewhere."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import streamlit as st
@@ -15,28 +15,47 @@ from graphwright.lessons.links import (
     to_parameters,
 )
 from graphwright.lessons.playground import examples
+from graphwright.pages.shared.visitors import store, token, workspace_of
+from graphwright.workspace.folder import new_id
 from graphwright.workspace.workspace import Workspace
 
 _FOLLOWED = "learn-followed"
 """In the session, since each tab has an address of its own."""
 _STATE = "learn.learner"
-"""In the session, this tab's. In the workspace, the one that was last used."""
+"""In the session, this tab's. In the store's settings, the place that was last used."""
+_SOLVED = "learn.solved."
+_DRAFT = "learn.draft."
+"""Each lesson and draft has a key of its own, so that tabs and servers only add to them."""
 
 
 @dataclass
 class LearnState:
-    """One tab's place. All tabs of a visitor share `solved` and `drafts`."""
+    """One tab's place. `solved` and `drafts` are in the visitor's store."""
 
-    space: Workspace
     topic: str = TOPICS[0]
     part: str = PARTS[0]
     rule: str = ""
     sketch: Sketch = field(default_factory=lambda: next(iter(examples().values())))
     wanted_step: int | None = None
     """From a link, until there is a stepper to show it."""
-    solved: set[str] = field(default_factory=set)
-    drafts: list[Sketch] = field(default_factory=list)
-    """Everything that the visitor has typed, each as it was last edited."""
+
+    @property
+    def space(self) -> Workspace:
+        """Learn has nothing to do with the open model."""
+        return workspace_of(token())
+
+    @property
+    def solved(self) -> set[str]:
+        return {key.removeprefix(_SOLVED) for key in store().settings() if key.startswith(_SOLVED)}
+
+    def tick_off(self, lesson: str) -> None:
+        store().settings()[_SOLVED + lesson] = True
+
+    @property
+    def drafts(self) -> dict[str, Sketch]:
+        """Everything that the visitor has typed, each as it was last edited, the oldest first."""
+        settings = store().settings()
+        return {key: Sketch(**settings[key]) for key in sorted(settings) if key.startswith(_DRAFT)}
 
     @property
     def place(self) -> Bookmark:
@@ -67,27 +86,27 @@ class LearnState:
 
     def edit(self, **changes: Any) -> None:
         edited = replace(self.sketch, **changes)
-        if self.sketch in self.drafts:
-            self.drafts[self.drafts.index(self.sketch)] = edited
-        elif changes.keys() & {"graph", "rules"}:
-            self.drafts.append(edited)
+        key = next((key for key, draft in self.drafts.items() if draft == self.sketch), None)
+        if key or changes.keys() & {"graph", "rules"}:
+            store().settings()[key or _DRAFT + new_id()] = asdict(edited)
         self.play_with(edited)
 
     def _moved(self) -> None:
         """The address follows, without the graph: a reload must not bring back an older one."""
         self.wanted_step = None
-        self.space.transient[_STATE] = self
+        store().settings()[_STATE] = asdict(self)
         parameters = to_parameters(replace(self.place, sketch=None))
         st.session_state[_FOLLOWED] = parameters
         if parameters != st.query_params.to_dict():
             st.query_params.from_dict(parameters)
 
 
-def learn_state(space: Workspace) -> LearnState:
+def learn_state() -> LearnState:
     """A new tab starts where the visitor last was, and from then on goes its own way."""
-    if _STATE not in space.transient:
-        space.transient[_STATE] = st.session_state[_STATE] = LearnState(space)
-    elif _STATE not in st.session_state:
-        st.session_state[_STATE] = replace(space.transient[_STATE])
+    if _STATE not in st.session_state:
+        last = store().settings().get(_STATE)
+        is_known = last and last["topic"] in TOPICS
+        values = last | {"sketch": Sketch(**last["sketch"])} if is_known else {}
+        st.session_state[_STATE] = LearnState(**values)
     learner: LearnState = st.session_state[_STATE]
     return learner

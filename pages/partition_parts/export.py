@@ -63,7 +63,7 @@ def _wrap(space: Workspace, step: Partition) -> None:
 
 def _split(space: Workspace, step: Partition, found: PartitionResult) -> None:
     heavy = is_large(space.model)
-    made = run_job("Splitting", zipped_split, step, found, space.folder, heavy=heavy)
+    made = run_job("Splitting", zipped_split, step, found, space.scratch, heavy=heavy)
     if made is None:
         return
     archive, verification = made

@@ -51,17 +51,23 @@ def data_popover(space: Workspace) -> None:
         else:
             safety.explain_key("use a path on this computer")
         if data:
-            st.button("Stop using this data", on_click=space.settings.pop, args=(_DATA, None))
+            st.button("Stop using this data", on_click=_use, args=(space, None))
 
 
 def _receive(space: Workspace, files: list[UploadedFile]) -> None:
     folder = space.new_subfolder() / "data"
     paths = save_uploads(files, folder)
     is_one_stack = len(paths) == 1 and paths[0].suffix.lower() != ".pb"
-    space.settings[_DATA] = paths[0] if is_one_stack else folder
+    _use(space, paths[0] if is_one_stack else folder)
 
 
 def _use_path(space: Workspace, text: str) -> None:
     safety.require_owner("read files on the server")
     path = text.strip().strip("\"'")
-    space.settings[_DATA] = Path(path).expanduser() if path else None
+    _use(space, Path(path).expanduser() if path else None)
+
+
+def _use(space: Workspace, data: Path | None) -> None:
+    if data != chosen_data(space):
+        space.discard(chosen_data(space))
+    space.settings[_DATA] = data

@@ -61,12 +61,12 @@ def _add_inputs(space: Workspace, files: list[UploadedFile]) -> None:
         raise InputError(
             f"Sizes takes up to {_MOST_INPUT_FILES} files of inputs; add fewer, or remove some"
         )
-    space.inputs += save_uploads(files, space.new_subfolder())
+    space.inputs = [*space.inputs, *save_uploads(files, space.new_subfolder())]
 
 
 def _remove_inputs(space: Workspace, path: Path) -> None:
     space.inputs = [other for other in space.inputs if other != path]
-    path.unlink(missing_ok=True)
+    space.discard(path)
 
 
 def target_popover(space: Workspace) -> None:

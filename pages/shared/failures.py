@@ -9,7 +9,7 @@ import streamlit as st
 
 from graphwright.core.errors import GraphwrightError, one_line
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.visitors import workspace
+from graphwright.pages.shared.visitors import store
 
 FAULT = "Graphwright met a fault of its own"
 
@@ -17,7 +17,7 @@ FAULT = "Graphwright met a fault of its own"
 def show_error(error: GraphwrightError) -> None:
     # An upload's place on the server means nothing to the person who sent it.
     separator = re.escape(os.sep)
-    upload_folder = re.escape(str(workspace().root)) + rf"({separator}[^{separator}]+)+{separator}"
+    upload_folder = re.escape(str(store().root)) + rf"({separator}[^{separator}]+)+{separator}"
     message = re.sub(upload_folder, "", str(error), count=1)
     st.error(escape(message), icon=":material/error:")
 

@@ -5,8 +5,14 @@ from streamlit.delta_generator import DeltaGenerator
 
 from graphwright.pages.shared.choices import sizes_popover, target_popover
 from graphwright.pages.shared.navigation import PAGES, page_link
-from graphwright.pages.shared.opening import open_requested, sample_gallery
+from graphwright.pages.shared.opening import (
+    CHOOSING,
+    offer_servers_model,
+    open_requested,
+    sample_gallery,
+)
 from graphwright.pages.shared.passes import verdict_badge
+from graphwright.pages.shared.recipes import run_queued
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import shortened
 from graphwright.pages.shared.visitors import workspace
@@ -18,6 +24,7 @@ def start_page(name: str, *, sizes: bool = False, target: bool = False) -> Works
 
     `sizes` and `target` say whether the page depends on those choices.
     """
+    offer_servers_model()
     space = workspace()
     with page_header(name):
         if space.versions:
@@ -29,12 +36,16 @@ def start_page(name: str, *, sizes: bool = False, target: bool = False) -> Works
     # A page's elements keep their place, and a canvas its viewport, only if this is always there.
     with st.container(key="opening"):
         if not space.versions:
+            st.session_state[CHOOSING] = False
             open_requested(space)
+        is_busy = run_queued(space)
+    if is_busy or (space.folder.exists and not space.versions):
+        st.stop()
     if not space.versions:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown("No model is open. Start with a sample, or", width="content")
             page_link("open", "open your own")
-        sample_gallery(space)
+        sample_gallery()
         st.stop()
     return space
 

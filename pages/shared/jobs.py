@@ -50,7 +50,7 @@ def run_job(
         nonlocal is_new
         is_new = True
         limit = safety.CLASSROOM_JOB_SECONDS if safety.is_classroom() else None
-        return pool.submit(Job(partial(function, *args, **kwargs), space.folder, heavy, limit))
+        return pool.submit(Job(partial(function, *args, **kwargs), space.scratch, heavy, limit))
 
     job = space.jobs.get(key, submit)
     _abandon_previous(label, job)

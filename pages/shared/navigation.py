@@ -9,6 +9,7 @@ import streamlit as st
 from streamlit.navigation.page import Page
 
 from graphwright.pages.shared.failures import errors_shown
+from graphwright.pages.shared.visitors import start_visit
 
 _HERE = Path(__file__).parent
 
@@ -32,6 +33,7 @@ class PageEntry:
 
     def show(self) -> None:
         with errors_shown():
+            start_visit()
             self.module().show()
 
     def page(self) -> Page:

@@ -1,5 +1,7 @@
-"""Reads the model that a visitor has asked for, and offers samples while there is none."""
+"""Reads the model that a tab has asked for or comes back to, and offers samples."""
 
+import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import streamlit as st
@@ -7,61 +9,154 @@ import streamlit as st
 from graphwright.core.io.load import HUB_PREFIX, SAMPLE_PREFIX
 from graphwright.core.samples import sample_descriptions, sample_path
 from graphwright.core.units import counted
-from graphwright.pages.shared import safety
+from graphwright.pages.shared import safety, visitors
 from graphwright.pages.shared.jobs import run_job
+from graphwright.pages.shared.navigation import PAGES
+from graphwright.pages.shared.recipes import queue_recipe
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import empty_uploader
-from graphwright.workspace.unpacking import models_in, read_model
-from graphwright.workspace.workspace import Request, Workspace
+from graphwright.workspace.folder import Opened, WorkspaceFolder
+from graphwright.workspace.unpacking import models_in, read_again, read_source
+from graphwright.workspace.workspace import Workspace
 
 FILES_UPLOADER = "model-files"
 FOLDER_UPLOADER = "model-folder"
+CHOOSING = "open-choosing"
+"""In the session state, whether Open offers other models in place of the open one."""
+_REQUEST = "open-request"
+_REPLAYED = "open-replayed"
+"""In the session state, the workspace whose recipes are to run on the next model that opens."""
+
+_have_chosen: set[str] = set()
+"""The browsers that have been given the server's MODEL, or have opened another instead."""
 
 
-def open_requested(space: Workspace) -> None:
-    """Show progress, or what went wrong, until the requested model is open."""
-    request = space.requested
-    if request is None:
-        return
-    source = _choose_among(request) if isinstance(request.source, Path) else request.source
-    model = source and run_job("Opening the model", read_model, source, request.folder)
-    if source and model and _may_replace(space):
-        space.open(model, _spelling(source), request.folder)
-        _empty_uploaders()
-        st.rerun()
+@dataclass(frozen=True)
+class _Request:
+    """A model that is yet to be read."""
+
+    source: str | Path
+    folder: WorkspaceFolder
+    """Becomes a workspace if the model opens. An upload lies in it already."""
 
 
-def _may_replace(space: Workspace) -> bool:
-    """Opening a model deletes the versions that were kept of the last one, so ask."""
-    kept = [version.name for version in space.versions[1:]]
-    if not kept:
-        return True
-    loss = f"{counted(len(kept), 'kept version')} of {space.model.name}: {', '.join(kept)}"
-    st.warning(f"Opening another model deletes {escape(loss)}. Export can download them first.")
-    with st.container(horizontal=True):
-        st.button("Keep them", key="open-keep", type="primary", on_click=_withdraw, args=(space,))
-        return st.button("Delete them and open it", key="open-replace")
+def request(source: str | Path, folder: WorkspaceFolder | None = None) -> None:
+    """Ask for a model. The open one stays until the new one has been read."""
+    withdraw_request()
+    st.session_state[_REQUEST] = _Request(source, folder or visitors.store().folder())
 
 
-def _withdraw(space: Workspace) -> None:
-    space.withdraw_request()
-    _empty_uploaders()
+def withdraw_request() -> None:
+    if asked := st.session_state.pop(_REQUEST, None):
+        asked.folder.delete()
 
 
-def _empty_uploaders() -> None:
+def set_choosing(is_choosing: bool) -> None:
+    withdraw_request()
+    st.session_state.pop(_REPLAYED, None)
+    st.session_state[CHOOSING] = is_choosing
+
+
+def reopen(folder: WorkspaceFolder) -> None:
+    set_choosing(False)
+    _have_chosen.add(visitors.token())
+    visitors.switch_to(folder)
     for key in (FILES_UPLOADER, FOLDER_UPLOADER):
         empty_uploader(key)
 
 
-def _choose_among(upload: Request) -> Path | None:
-    paths = run_job("Reading the upload", models_in, upload.source, safety.upload_limit_bytes())
+def offer_servers_model() -> None:
+    """The MODEL of `graphwright app MODEL` is what each browser finds first."""
+    source = safety.options.model
+    if not source or visitors.token() in _have_chosen or st.session_state.get("open-offered"):
+        return
+    st.session_state["open-offered"] = True
+    store = visitors.store()
+    if folder := store.last_of(source):
+        reopen(folder)
+        return
+    visitors.switch_to(None)
+    if safety.options.copy_model:
+        folder = store.folder()
+        upload = folder.new_upload_folder()
+        request(shutil.copytree(Path(source).parent, upload, dirs_exist_ok=True), folder)
+    else:
+        request(source)
+
+
+def open_requested(space: Workspace) -> None:
+    """Show progress, or what went wrong, until a model is open."""
+    if _REPLAYED in st.session_state:
+        st.info("The recipes of this workspace will run on the next model that you open.")
+    if asked := st.session_state.get(_REQUEST):
+        _open_new(asked)
+    elif space.folder.exists and not space.versions and not st.session_state.get(CHOOSING):
+        _open_again(space)
+
+
+def _open_new(asked: _Request) -> None:
+    source = _choose_among(asked.source) if isinstance(asked.source, Path) else asked.source
+    space = visitors.workspace_of(visitors.token(), asked.folder.id)
+    read = source and run_job("Opening the model", read_source, source, space.folder, space.scratch)
+    if not (source and read):
+        return
+    model, files = read
+    space.open(model, Opened(_spelling(source), files))
+    del st.session_state[_REQUEST]
+    replayed = st.session_state.get(_REPLAYED)
+    reopen(space.folder)
+    if replayed:
+        for name, steps in replayed.copy_recipes(space.folder, space.store.require_room):
+            queue_recipe(space, steps, name=name)
+    st.rerun()
+
+
+def _open_again(space: Workspace) -> None:
+    folder = space.folder
+    opened = folder.opened()
+    now = opened.files_now()
+    problem: str | None = ""
+    if now != opened.files:
+        problem = run_job("Comparing the file", WorkspaceFolder.source_problem, folder, now)
+    if problem:
+        _offer_replay(folder, opened, problem)
+    if problem == "" and (model := run_job("Opening it again", read_again, now, space.scratch)):
+        space.open(model, Opened(opened.label, now))
+        st.rerun()
+
+
+def _offer_replay(folder: WorkspaceFolder, opened: Opened, problem: str) -> None:
+    kept = len(folder.version_ids())
+    loss = f" Until it is back, {counted(kept, 'version')} made from it cannot open."
+    st.warning(escape(f"{problem} since this workspace was made.{loss if kept else ''}"))
+    path = str(opened.files[0].path)
+    may_open = safety.is_owner() or opened.is_of(safety.options.model or "")
+    action = "Replay the recipe on" if kept else "Open"
+    with st.container(horizontal=True):
+        is_there = may_open and opened.files[0].path.is_file()
+        if is_there and st.button(f"{action} the new file", key="replay-new", type="primary"):
+            request(path)
+        elif st.button(f"{action} another file", key="replay-other"):
+            set_choosing(True)
+        else:
+            return
+    if kept:
+        st.session_state[_REPLAYED] = folder
+    if st.session_state.get(CHOOSING):
+        st.switch_page(PAGES["open"].page())
+    st.rerun()
+
+
+def _choose_among(upload: Path) -> Path | None:
+    limit = safety.upload_limit_bytes()
+    paths = run_job("Reading the upload", models_in, upload, limit, visitors.store())
     if not paths or len(paths) == 1:
         return paths[0] if paths else None
     return st.selectbox(
         "The upload holds several models. Which one?",
         paths,
         index=None,
-        format_func=lambda path: path.relative_to(upload.source).as_posix(),
+        format_func=lambda path: path.relative_to(upload).as_posix(),
     )
 
 
@@ -73,7 +168,7 @@ def _spelling(source: str | Path) -> str:
     return f"./{source}" if source.startswith("-") else source
 
 
-def sample_gallery(space: Workspace) -> None:
+def sample_gallery() -> None:
     """A card for each sample, which opens it."""
     grid = st.grid(min_column_width=270, gap="small")
     descriptions = sample_descriptions()
@@ -86,7 +181,7 @@ def sample_gallery(space: Workspace) -> None:
                 key=f"sample-{name}",
                 type="tertiary",
                 icon=":material/account_tree:",
-                on_click=space.request,
+                on_click=request,
                 args=(SAMPLE_PREFIX + name,),
             )
             st.caption(escape(descriptions[name]))

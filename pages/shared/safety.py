@@ -11,9 +11,10 @@ from streamlit import config
 
 from graphwright.api.launch import KEY_VARIABLE, is_loopback, new_key, single_use_key
 from graphwright.core.errors import InputError
+from graphwright.workspace.store import Store
 
 COOKIE = "graphwright_workspace"
-"""Holds the token that names a visitor. The session state has it under the same name."""
+"""Holds the token that names a browser. The session state has it under the same name."""
 CLASSROOM_UPLOAD_MIB = 200
 CLASSROOM_JOB_SECONDS = 600
 _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
@@ -24,6 +25,8 @@ class ServerOptions:
     classroom: bool = False
     model: str | None = None
     """What a new visitor finds open."""
+    copy_model: bool = False
+    """Whether its folder is a temporary one, which no workspace may rely on."""
     end_with_stdin: bool = False
     key: str = ""
     """The owner's. A classroom has none."""
@@ -40,6 +43,7 @@ def configure(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="streamlit run app.py --")
     parser.add_argument("--classroom", action="store_true")
     parser.add_argument("--model")
+    parser.add_argument("--copy-model", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--end-with-stdin", action="store_true", help=argparse.SUPPRESS)
     parser.parse_args(arguments, namespace=options)
     address = config.get_option("server.address")
@@ -66,9 +70,10 @@ def accept_key(token: str, key: str) -> None:
     """Make this visitor an owner, if the key is right."""
     if _is_same_key(key, options.single_use_key):
         options.single_use_key = ""
-        options.owners.add(token)
-    elif _is_same_key(key, options.key):
-        options.owners.add(token)
+    elif not _is_same_key(key, options.key):
+        return
+    Store.give_to_owner(token)
+    options.owners.add(token)
 
 
 def _is_same_key(given: str, ours: str) -> bool:

@@ -21,13 +21,16 @@ from streamlit import config
 from graphwright.api.launch import KEY_PARAMETER, announce
 from graphwright.pages.shared import safety, visitors
 from graphwright.workspace.pool import pool
+from graphwright.workspace.store import create_data_folder, delete_expired
 
 _SWEEP_SECONDS = 60
+_COOKIE_SECONDS = 400 * 24 * 60 * 60
+"""The most that browsers allow. Each visit starts it anew."""
 _ASSET_FOLDERS = {"static", "media", "_stcore", "component"}
 
 
 class Admission:
-    """Gives each browser a token that names its workspace, and takes the owner's key.
+    """Gives each browser a token that names its store, and takes the owner's key.
 
     The token is a cookie, which scripts and links never see.
     """
@@ -44,7 +47,7 @@ class Admission:
             token = request.cookies.get(visitors.COOKIE, "")
             if not visitors.is_token(token):
                 token = secrets.token_hex(visitors.TOKEN_BYTES)
-                send = _with_cookie(send, token, is_secure=scope["scheme"] == "https")
+            send = _with_cookie(send, token, is_secure=scope["scheme"] == "https")
             if KEY_PARAMETER in request.query_params:
                 safety.accept_key(token, request.query_params[KEY_PARAMETER])
                 app = _redirect_without_key(request)
@@ -60,7 +63,8 @@ def _is_from_another_site(request: HTTPConnection) -> bool:
 
 
 def _with_cookie(send: Send, token: str, *, is_secure: bool) -> Send:
-    cookie = f"{visitors.COOKIE}={token}; Path=/; HttpOnly; SameSite=Lax"
+    lasting = f"{visitors.COOKIE}={token}; Max-Age={_COOKIE_SECONDS}"
+    cookie = f"{lasting}; Path=/; HttpOnly; SameSite=Lax"
 
     async def send_with_cookie(message: Message) -> None:
         if message["type"] == "http.response.start":
@@ -82,12 +86,13 @@ def _redirect_without_key(request: HTTPConnection) -> RedirectResponse:
 @asynccontextmanager
 async def lifespan(_app: object) -> AsyncIterator[None]:
     safety.configure(sys.argv[1:])
+    create_data_folder()
     if safety.options.end_with_stdin:
         threading.Thread(target=_end_with_stdin, daemon=True).start()
     else:
         threading.Thread(target=_announce, daemon=True).start()
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
-        # A closed terminal must end the server in good order, or the uploads would stay on disk.
+        # A closed terminal must end the server in good order, or its scratch files would stay.
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     pool.warm_up()
     # Plotly uses pandas if it has been imported, even while another visitor's thread is half-way.
@@ -103,6 +108,7 @@ async def lifespan(_app: object) -> AsyncIterator[None]:
 
 async def _sweep_forever() -> None:
     while True:
+        await asyncio.to_thread(delete_expired)
         await asyncio.sleep(_SWEEP_SECONDS)
         await asyncio.to_thread(visitors.sweep)
 

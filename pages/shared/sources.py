@@ -5,12 +5,17 @@ import streamlit as st
 from graphwright.core.io.load import HUB_PREFIX
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.failures import errors_shown
-from graphwright.pages.shared.opening import FILES_UPLOADER, FOLDER_UPLOADER
+from graphwright.pages.shared.opening import (
+    FILES_UPLOADER,
+    FOLDER_UPLOADER,
+    request,
+    withdraw_request,
+)
 from graphwright.pages.shared.uploads import save_uploads, uploaded, uploader_key
-from graphwright.workspace.workspace import Workspace
+from graphwright.pages.shared.visitors import store
 
 
-def offer_sources(space: Workspace) -> None:
+def offer_sources() -> None:
     columns = st.container(key="sources").columns(3 if safety.is_owner() else 2, border=True)
     columns[0].file_uploader(
         "**Files**: a model with its external data, a zip, or a plain graph",
@@ -19,14 +24,14 @@ def offer_sources(space: Workspace) -> None:
         accept_multiple_files=True,
         key=uploader_key(FILES_UPLOADER),
         on_change=_request_upload,
-        args=(space, FILES_UPLOADER),
+        args=(FILES_UPLOADER,),
     )
     columns[1].file_uploader(
         "**A folder** that holds a model and its external data",
         accept_multiple_files="directory",
         key=uploader_key(FOLDER_UPLOADER),
         on_change=_request_upload,
-        args=(space, FOLDER_UPLOADER),
+        args=(FOLDER_UPLOADER,),
     )
     if safety.is_owner():
         with columns[2], st.form("model-address-form", border=False):
@@ -38,25 +43,26 @@ def offer_sources(space: Workspace) -> None:
                 )
                 st.form_submit_button(
                     "Open",
-                    on_click=lambda: request_address(space, st.session_state["model-address"]),
+                    on_click=lambda: request_address(st.session_state["model-address"]),
                 )
             st.caption("The quickest way for a large model: its weights stay on disk.")
     else:
         safety.explain_key("open a path on this machine or a file on the hub")
 
 
-def _request_upload(space: Workspace, key: str) -> None:
+def _request_upload(key: str) -> None:
     """The files stay in the drop zone until they open, so that a missing one can be added."""
-    space.withdraw_request()
+    withdraw_request()
     if files := uploaded(key):
-        folder = space.new_folder()
+        folder = store().folder()
         with errors_shown():
-            save_uploads(files, folder)
-            space.request(folder, folder)
+            upload = folder.new_upload_folder()
+            save_uploads(files, upload)
+            request(upload, folder)
 
 
-def request_address(space: Workspace, typed: str) -> None:
+def request_address(typed: str) -> None:
     safety.require_owner("open its files or make it download")
     # Windows puts quotes around a path that is copied.
     if address := typed.strip().strip('"'):
-        space.request(address)
+        request(address)

@@ -12,14 +12,17 @@ from graphwright.core.errors import InputError
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.safety import upload_limit_bytes
 from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.visitors import store
 from graphwright.workspace.unpacking import place_for
 
 
 def save_uploads(files: Sequence[UploadedFile], folder: Path) -> list[Path]:
     """Of two files with one name the later counts, since it is the corrected one."""
     files = list({file.name: file for file in files}.values())
-    if sum(file.size for file in files) > upload_limit_bytes():
+    size = sum(file.size for file in files)
+    if size > upload_limit_bytes():
         raise InputError(f"an upload may have at most {upload_limit_bytes() >> 20:,} MiB in all")
+    store().require_room(size)
     paths = [place_for(file.name, folder) for file in files]
     for file, path in zip(files, paths, strict=True):
         path.write_bytes(file.getvalue())

@@ -6,10 +6,11 @@ import secrets
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from graphwright.core.io.load import load
 from graphwright.pages.shared import safety, visitors
 from graphwright.pages.shared.failures import FAULT
 from graphwright.tests.pages.driver import PATIENCE_MS, Visitor, chromium, chromium_path, serve
+from graphwright.tests.pages.versions import open_in
+from graphwright.workspace.folder import new_id
 
 _PAGE_SCRIPT = """
 from graphwright.pages.shared.navigation import PAGES
@@ -66,15 +67,21 @@ def visit(browser, server):
 class PageRun:
     """A page in Streamlit's AppTest, as `app`, with its workspace as `space`."""
 
-    def __init__(self, name, model):
-        token = secrets.token_hex(visitors.TOKEN_BYTES)
-        safety.options.owners.add(token)
-        self.space = visitors.workspace_of(token)
-        if model is not None:
-            self.space.open(load(model), model if isinstance(model, str) else "model.onnx")
+    def __init__(self, name, model, token=None):
+        """With the `token` of another run, it is a new tab of that browser."""
+        self.token = token or secrets.token_hex(visitors.TOKEN_BYTES)
+        if token is None:
+            safety.options.owners.add(self.token)
         script = _PAGE_SCRIPT.format(name=name)
         self.app = AppTest.from_string(script, default_timeout=PATIENCE_MS / 1000)
-        self.app.session_state[visitors.COOKIE] = token
+        self.app.session_state[visitors.COOKIE] = self.token
+        if model is not None:
+            self.app.session_state[visitors.CURRENT] = new_id()
+            open_in(self.space, model)
+
+    @property
+    def space(self):
+        return visitors.workspace_of(self.token, self.app.session_state[visitors.CURRENT])
 
     def settle(self):
         """Run the page, and again after each job that it starts."""
@@ -89,5 +96,5 @@ class PageRun:
 
 @pytest.fixture
 def run_page():
-    yield lambda name, model=None: PageRun(name, model).settle()
+    yield lambda name, model=None, token=None: PageRun(name, model, token).settle()
     visitors.close_all()

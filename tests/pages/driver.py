@@ -1,10 +1,12 @@
 """Starts the app and works it through Chromium, as a visitor would."""
 
+import os
 import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -35,10 +37,21 @@ def chromium():
 
 
 @contextmanager
-def serve(*arguments):
-    """Run `graphwright app ARGUMENTS` on a free port, and give its address."""
+def serve(*arguments, data=None):
+    """Run `graphwright app ARGUMENTS` on a free port, and give its address.
+
+    Its workspaces are kept in the folder `data`, or else in a temporary one.
+    """
     command = [sys.executable, "-P", "-m", "graphwright", "app", "--port=0", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as launcher:
+    with (
+        TemporaryDirectory(ignore_cleanup_errors=True) as temporary,
+        subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            text=True,
+            env={**os.environ, "GRAPHWRIGHT_DATA": str(data or temporary)},
+        ) as launcher,
+    ):
         try:
             announcement = next(line for line in launcher.stdout if "http://" in line)
             link = next(word for word in announcement.split() if word.startswith("http://"))
@@ -109,9 +122,8 @@ class Visitor:
     def _opened(self, then):
         asks = self.keyed("opening").locator("[data-testid=stAlert], [data-testid=stSelectbox]")
         expect(self.keyed("open-another").or_(asks).first).to_be_visible()
-        if self.settle().keyed("open-replace").count():
-            self.click("Delete them and open it")
-        return self.go(then) if then else self.settle()
+        self.settle()
+        return self.go(then) if then else self
 
     def keyed(self, key):
         """The widget or container that was given this key."""

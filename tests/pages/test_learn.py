@@ -3,8 +3,8 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
-from graphwright.core.io.load import load
 from graphwright.lessons.links import PARTS, Bookmark, Sketch, to_parameters
+from graphwright.pages.shared import visitors
 
 
 def press(run, label):
@@ -14,16 +14,16 @@ def press(run, label):
 
 def test_a_lesson_needs_no_model_and_marks_its_exercise(run_page):
     run = run_page("learn")
-    learner = run.space.transient["learn.learner"]
+    learner = run.app.session_state["learn.learner"]
     for learner.part in PARTS:
         assert not run.settle().app.error
     assert "is not below" in press(run, "Check my answer").app.warning[0].value
     for box, depth in zip(run.app.number_input, [1, 1, 2, 3, 2, 4, 3, 5], strict=True):
         box.set_value(depth)
     assert press(run, "Check my answer").app.success
-    assert learner.solved == {"depth"}
-    run.space.open(load("sample:branchy"), "sample:branchy")
-    assert run.space.transient["learn.learner"].solved == {"depth"}
+    visitors.close_all()
+    later = run_page("learn", "sample:branchy", run.token)
+    assert later.app.button("learn-go-depth").icon == ":material/check_circle:"
 
 
 def test_a_damaged_link_costs_a_message_and_not_the_page(run_page):

@@ -65,7 +65,7 @@ def test_missing_external_data_is_named_and_can_be_added(run_page, exported):
     run = upload(run_page("open"), exported / "net.onnx")
     (error,) = errors(run)
     assert "net.data" in error
-    assert run.space.root.name not in error
+    assert run.space.store.root.name not in error
     upload(run, exported / "net.onnx", exported / "net.data")
     assert run.space.model.has_external_data
 
@@ -111,18 +111,6 @@ def test_versions_can_be_chosen_and_removed(run_page):
     assert figures(run.settle())["Nodes"] == "9"
     run.app.button("remove-cut").click()
     assert figures(run.settle())["Nodes"] == "5"
-
-
-def test_kept_versions_are_deleted_only_after_asking(run_page):
-    run = run_page("open", "sample:hard_swish")
-    keep_model(run.space, "cut", load("sample:redundant"))
-    run.app.button("open-another").click()
-    for answer, versions in (("open-keep", 2), ("open-replace", 1)):
-        run.settle().app.button("sample-branchy").click()
-        assert "1 kept version" in run.settle().app.warning[0].value
-        run.app.button(answer).click()
-        assert len(run.settle().space.versions) == versions
-    assert run.space.model.name == "branchy"
 
 
 def test_a_folder_uploads_and_is_drawn(visit, exported):

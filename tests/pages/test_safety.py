@@ -19,7 +19,6 @@ from graphwright.pages.shared import safety, visitors
 from graphwright.pages.shared.sources import request_address
 from graphwright.tests.pages.driver import OWNER_LINKS
 from graphwright.tests.pages.protocol import Tab
-from graphwright.workspace.workspace import Workspace
 
 SAMPLE = sample_path("hard_swish").read_bytes()
 
@@ -59,11 +58,8 @@ def test_loopback_is_no_classroom_and_answers_to_no_other_name(configure, addres
 @pytest.mark.parametrize(("flags", "cause"), [(["--classroom"], "shared server"), ([], "key")])
 def test_a_visitor_is_refused_paths_and_downloads_even_if_asking(configure, address, flags, cause):
     configure("127.0.0.1", *flags)
-    space = Workspace()
     with pytest.raises(InputError, match=cause):
-        request_address(space, address)
-    assert space.requested is None
-    space.close()
+        request_address(address)
 
 
 def test_by_default_the_app_listens_on_loopback_alone(server):
@@ -163,5 +159,5 @@ def test_an_upload_cannot_name_a_server_file_as_its_weights(classroom, tmp_path,
 def test_inputs_that_hold_a_pickle_are_refused(run_page, tmp_path):
     np.savez(tmp_path / "objects.npz", x=np.array([{}], object))
     run = run_page("open", "sample:hard_swish")
-    run.space.inputs.append(tmp_path / "objects.npz")
+    run.space.inputs = [tmp_path / "objects.npz"]
     assert "never loaded" in run.settle().app.error[0].value

@@ -12,15 +12,18 @@ from graphwright.runtime.compare.models import Verification
 from graphwright.runtime.process.child import CancelledError
 from graphwright.tests.pages.shared.work import wait_for
 from graphwright.tests.pages.versions import keep_model
+from graphwright.workspace.folder import Opened
 from graphwright.workspace.memo import Memo, call_key
 from graphwright.workspace.pool import Job, pool
+from graphwright.workspace.store import Store
 from graphwright.workspace.workspace import MAX_VERSIONS, Workspace
 
 
 @pytest.fixture
 def space():
-    space = Workspace()
-    space.open(load("sample:redundant"), "my model.onnx")
+    store = Store.of("token", is_classroom=False)
+    space = Workspace(store, store.folder())
+    space.open(load("sample:redundant"), Opened("my model.onnx", ()))
     yield space
     space.close()
 
@@ -59,29 +62,21 @@ def test_versions_are_limited(space):
         derive(space)
 
 
-def test_opening_another_model_forgets_the_last_and_its_files(space):
-    old_folder = space.new_subfolder()
-    space.dims["batch"] = 4
-    space.select([1])
-    space.open(load("sample:hard_swish"), "sample:hard_swish")
-    assert (space.dims, space.selection, old_folder.exists()) == ({}, (), False)
-
-
 def test_only_the_axes_that_a_version_has_are_passed_on(space):
     space.dims.update(batch=4, gone=7)
     assert space.sizes["dims"] == {"batch": 4}
 
 
-def test_an_abandoned_workspace_loses_its_files_and_its_jobs(tmp_path):
+def test_an_abandoned_workspace_loses_its_scratch_files_and_its_jobs(tmp_path):
     token = secrets.token_hex(visitors.TOKEN_BYTES)
     space = visitors.workspace_of(token)
-    endless = Job(partial(wait_for, tmp_path / "never"), space.folder)
+    endless = Job(partial(wait_for, tmp_path / "never"), space.scratch)
     space.jobs.get("endless", lambda: pool.submit(endless))
 
     visitors.sweep()
     assert visitors.workspace_of(token) is space
     visitors.sweep(idle_seconds=0)
-    assert not space.root.exists()
+    assert not space.scratch.exists()
     assert endless.finished.wait(60)
     assert isinstance(endless.error, CancelledError)
     assert visitors.workspace_of(token) is not space
