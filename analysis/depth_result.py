@@ -10,7 +10,7 @@ from graphwright.analysis.critical_path import (
     find_critical_path,
 )
 from graphwright.analysis.depth import Depths, check_depths, measure_depths
-from graphwright.analysis.layers import Cuts, Layer, check_cut, find_cuts, measure_layers
+from graphwright.analysis.depth_layers import Cuts, Layer, check_cut, find_cuts, measure_layers
 from graphwright.analysis.sized import SizedModel
 from graphwright.analysis.violations import require_none
 from graphwright.core.collector import collection_paused

@@ -7,7 +7,7 @@ from plotly import graph_objects as go
 
 from graphwright.analysis.critical_path import CriticalPath
 from graphwright.analysis.depth import Depths
-from graphwright.analysis.layers import Layer
+from graphwright.analysis.depth_layers import Layer
 from graphwright.core.steps import Step
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Bands, Mark, Numbers, Overlay

@@ -6,7 +6,7 @@ import pytest
 
 from graphwright.analysis.critical_path import check_critical_path, find_critical_path
 from graphwright.analysis.depth import Depths, check_depths, measure_depths
-from graphwright.analysis.layers import Cuts, check_cut, find_cuts
+from graphwright.analysis.depth_layers import Cuts, check_cut, find_cuts
 from graphwright.core.dag import Dag
 from graphwright.tests.models import model_from
 
