@@ -16,7 +16,7 @@ from graphwright.views.animation import Frame
 from graphwright.views.canvas.overlay import Mark, Overlay
 from graphwright.views.rewrite import facts_of_steps
 
-_GUIDE = Path(__file__).parents[2] / "docs" / "writing-rules.md"
+_GUIDE = Path(__file__).parents[1] / "docs" / "writing-rules.md"
 
 
 @dataclass(frozen=True)
