@@ -29,8 +29,12 @@ def has_examples(page):
 
 @pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
-    """The examples of a page run in order, in one folder."""
     monkeypatch.chdir(tmp_path)
+    run_examples(page)
+
+
+def run_examples(page):
+    """The examples of a page run in order, in one folder."""
     namespace = {"__name__": "example"}
     for language, file_name, text in blocks(page):
         if file_name:

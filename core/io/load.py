@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import onnx
 import webencodings
@@ -69,7 +70,7 @@ def _refuse_deep_nesting(text: str) -> None:
     """The parser recurses on braces, so it must not meet an endless run of them."""
     depth = 0
     for token in re.findall(r'"(?:[^"\\]|\\.)*"|#.*|[{}]', text):
-        depth += (token == "{") - (token == "}")
+        depth += {"{": 1, "}": -1}.get(token, 0)
         if depth > MAX_NESTING + 2:
             raise InputError(f"its bodies are nested more than {MAX_NESTING} levels deep")
 
@@ -94,13 +95,16 @@ def _load_file(path: Path, fetch: Callable[[str], object] | None = None) -> Mode
         raise InputError(f"cannot open {path.name}: {error}") from error
 
 
-def read_text(file: SourceFile) -> str:
-    """The file as UTF-8, or as the UTF-16 that its byte order mark declares."""
+def read_text(file: SourceFile, errors: Literal["strict", "replace"] = "strict") -> str:
+    """The file as UTF-8, or as the UTF-16 that its byte order mark declares.
+
+    "replace" is for formats in which a byte that is not UTF-8 can spoil only a comment or a label.
+    """
     if file.size > MAX_TEXT_BYTES:
         raise InputError(f"a text file may have at most {MAX_TEXT_BYTES >> 20} MiB")
     advice = 'it is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in Excel)'
     try:
-        text, _ = webencodings.decode(file.path.read_bytes(), "utf-8", errors="strict")
+        text, _ = webencodings.decode(file.path.read_bytes(), "utf-8", errors=errors)
     except UnicodeDecodeError as error:
         raise InputError(advice) from error
     if "\0" in text:

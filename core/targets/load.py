@@ -105,7 +105,7 @@ def _read_list(path: Path, in_model: Collection[str], supported: bool) -> frozen
 
 def _text_of(path: Path) -> str:
     try:
-        return read_text(SourceFile.at(path.expanduser()))
+        return read_text(SourceFile.at(path.expanduser()), "replace")
     except OSError as error:
         raise InputError(error.strerror) from error
 

@@ -49,7 +49,7 @@ def _rules_in(path: Path) -> list[Rule]:
 
 def _text_rules_in(path: Path) -> list[Rule]:
     try:
-        rules = parse_rules(read_text(SourceFile.at(path)))
+        rules = parse_rules(read_text(SourceFile.at(path), "replace"))
     except (InputError, OSError) as error:
         raise InputError(f"cannot read the rules in {path.name}: {error}") from error
     if not rules:
