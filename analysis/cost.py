@@ -18,8 +18,8 @@ from graphwright.analysis.violations import Violation
 from graphwright.core import dtypes, operators
 from graphwright.core.collector import collection_paused
 from graphwright.core.limits import MAX_NESTING
-from graphwright.core.model import MAIN, Graph, GraphId, Model, Node, NodeId, Port, RawAttribute
-from graphwright.core.order import nested_graphs
+from graphwright.core.model import MAIN, Graph, Model, Node, NodeId, Port
+from graphwright.core.order import graphs_used_by, nested_graphs
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
 from graphwright.core.shapes.infer import InputShapes
 from graphwright.core.shapes.proved import proved_shapes
@@ -126,7 +126,7 @@ def _stored_weights(model: Model) -> dict[str, tuple[int, int]]:
     found = {}
     for name, tensor in {**model.graph.initializers, **model.constants}.items():
         counts = tensor.dtype not in _NOT_PARAMETERS and (name not in literals or tensor.size > 1)
-        found[name] = tensor.size * counts, tensor.nbytes
+        found[name] = (tensor.size if counts else 0), tensor.nbytes
     for graph in model.graphs.values():
         for name, proto in graph.sparse_initializers.items():
             found[name] = math.prod(SparseTensorProto.FromString(proto).values.dims), len(proto)
@@ -215,7 +215,7 @@ class _Counter:
         touched = node.outputs + (node.outputs if node.op in _READ_WHAT_THEY_WRITE else node.inputs)
         moved = 0 if node.op in _TOUCH_NO_DATA else sum(self._bytes(n) or 0 for n in touched if n)
         busy = max(min(flops or 0, 1e30) / FLOPS_PER_SECOND, min(moved, 1e30) / BYTES_PER_SECOND)
-        return flops, busy + SECONDS_PER_NODE * (node.op != "Constant")
+        return flops, busy if node.op == "Constant" else busy + SECONDS_PER_NODE
 
     def _bodies(self, node: Node) -> Work:
         work = [self._graph(self._model.graphs[body]) for body in node.bodies.values()]
@@ -263,15 +263,6 @@ def _as_model(
 ) -> Model:
     passed = dict(zip((port.name for port in function.inputs), arguments, strict=False))
     absent = {port.name for port in function.inputs if passed.get(port.name) is None}
-
-    def bound(node: Node) -> Node:
-        attributes = {
-            name: given.get(v.refers_to, v) if isinstance(v, RawAttribute) else v
-            for name, v in node.attributes.items()
-        }
-        inputs = tuple("" if name in absent else name for name in node.inputs)
-        return replace(node, inputs=inputs, attributes=attributes)
-
     ports, values = [], dict(function.initializers)
     for name, fact in passed.items():
         if fact and fact.ints is not None:
@@ -279,29 +270,18 @@ def _as_model(
         elif fact:
             ports.append(Port.of(name, fact.dtype, fact.static_shape))
     nested = [g for node in function.nodes for g in nested_graphs(node, model.graphs)]
-    graphs = _graphs_below(model, function)
-    graphs |= {g.id: g.with_nodes(tuple(map(bound, g.nodes))) for g in nested}
+    graphs = graphs_used_by(function, model)
+    graphs.pop(function.id, None)  # It may call itself.
+    graphs |= {g.id: g.with_nodes(tuple(n.bound(given, absent) for n in g.nodes)) for g in nested}
     graphs[MAIN] = Graph(
         MAIN,
         function.name,
         tuple(ports),
         function.outputs,
-        tuple(replace(bound(node), graph=MAIN) for node in function.nodes),
+        tuple(replace(node.bound(given, absent), graph=MAIN) for node in function.nodes),
         values,
     )
     return model.changed(graphs=graphs, opsets=function.opsets or model.opsets)
-
-
-def _graphs_below(model: Model, function: Graph) -> dict[GraphId, Graph]:
-    """Only what a call can reach, so that the work does not grow with the other functions."""
-    below: dict[GraphId, Graph] = {}
-    pending = [function]
-    while pending:
-        for inner in model.graphs_run_by(pending.pop()):
-            if inner not in below and inner != function.id:
-                below[inner] = model.graphs[inner]
-                pending.append(below[inner])
-    return below
 
 
 def check_costs(model: Model, costs: Costs) -> Iterator[Violation]:

@@ -109,17 +109,17 @@ def analyze_depth(sized: SizedModel, cut: int | None = None) -> DepthResult:
 def depth_steps(model: Model) -> list[Step]:
     """How the main graph's depths are found, one node at a time. A Constant is only a weight."""
     steps: list[Step] = []
-    measure_depths(Dag.of(model), steps, input_depth=_input_depth(model))
+    measure_depths(Dag.of(model), steps, input_depth=input_depth_of(model))
     return [s for s in steps if model.is_plain or model.nodes[s.nodes[0]].op != "Constant"]
 
 
-def _input_depth(model: Model) -> int:
+def input_depth_of(model: Model) -> int:
     """A plain graph's sources are its inputs, so it is they that lie at depth 0."""
     return -1 if model.is_plain else 0
 
 
 def _checked_depths(model: Model, dag: Dag) -> Depths:
-    depths = measure_depths(dag, input_depth=_input_depth(model))
+    depths = measure_depths(dag, input_depth=input_depth_of(model))
     require_none(check_depths(dag, depths), "the depths")
     return depths
 

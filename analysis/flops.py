@@ -82,7 +82,9 @@ def _gemm(call: _Call) -> int:
 
 def _conv(weight: int, bias: int | None) -> Callable[[_Call], int]:
     """Each output element sums over one filter, whose shape already allows for groups."""
-    return lambda c: c.written * (2 * prod(c.input(weight)[1:]) + bool(bias and c.has(bias)))
+    return lambda c: (
+        c.written * (2 * prod(c.input(weight)[1:]) + (1 if bias and c.has(bias) else 0))
+    )
 
 
 def _conv_transpose(call: _Call) -> int:

@@ -57,7 +57,7 @@ class Pupil:
 
 
 @dataclass
-class Lesson:
+class Visit:
     address: str
     pages: tuple[str, ...]
     seated: threading.Barrier
@@ -71,7 +71,7 @@ Step = Callable[[], None]
 
 
 @contextmanager
-def _by_protocol(pupil: Pupil, lesson: Lesson) -> Iterator[Step]:
+def _by_protocol(pupil: Pupil, lesson: Visit) -> Iterator[Step]:
     def step() -> None:
         wanted = (tab.stepper["done"] + 1) % (tab.stepper["count"] + 1)
         if tab.step_to(wanted).stepper["done"] != wanted:
@@ -84,7 +84,7 @@ def _by_protocol(pupil: Pupil, lesson: Lesson) -> Iterator[Step]:
 
 
 @contextmanager
-def _by_browser(pupil: Pupil, lesson: Lesson) -> Iterator[Step]:
+def _by_browser(pupil: Pupil, lesson: Visit) -> Iterator[Step]:
     def step() -> None:
         forward = visitor.page.get_by_label("Next step")
         done = int(visitor.page.locator("output[data-shown]").get_attribute("data-shown") or 0)
@@ -106,7 +106,7 @@ def _by_browser(pupil: Pupil, lesson: Lesson) -> Iterator[Step]:
         pupil.failures += visitor.errors + visitor.script_errors
 
 
-def _attend(pupil: Pupil, lesson: Lesson) -> None:
+def _attend(pupil: Pupil, lesson: Visit) -> None:
     try:
         with (_by_browser if pupil.has_browser else _by_protocol)(pupil, lesson) as step:
             lesson.seated.wait()
@@ -121,7 +121,7 @@ def _attend(pupil: Pupil, lesson: Lesson) -> None:
         lesson.seated.abort()
 
 
-def _optimize_throughout(model: Path, teacher: Pupil, lesson: Lesson, seconds: float) -> float:
+def _optimize_throughout(model: Path, teacher: Pupil, lesson: Visit, seconds: float) -> float:
     """Optimize the model again and again for so long. Returns the mean time of a round."""
     with Tab(lesson.address, teacher.hear) as tab:
         upload = partial(tab.upload, f"{teacher.name}.onnx", model.read_bytes())
@@ -160,7 +160,7 @@ def main(
     teacher = Pupil(users, has_browser=False)
     pages, subject = ((page,), f"/{page}") if page else (_LESSON_PAGES, "the lessons")
     with serve("--classroom") as address, ThreadPoolExecutor(users) as seats:
-        lesson = Lesson(address, pages, threading.Barrier(users + 1, timeout=_ARRIVAL_SECONDS))
+        lesson = Visit(address, pages, threading.Barrier(users + 1, timeout=_ARRIVAL_SECONDS))
         started = time.perf_counter()
         for pupil in pupils:
             seats.submit(_attend, pupil, lesson)

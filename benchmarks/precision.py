@@ -41,7 +41,7 @@ _FLOAT16_SAMPLES = 4
 
 
 @dataclass(frozen=True)
-class Entry:
+class Contender:
     name: str
     model: Model | None
     remark: str = ""
@@ -72,15 +72,15 @@ def unseen_evaluator(model: Model, data: Path, count: int) -> Evaluator:
     return Evaluator(model, Samples(feeds, Split(tuple(feeds), (), len(feeds))), "l2", threads=1)
 
 
-def timed_entry(name: str, output: Path, write: Callable[[], object]) -> Entry:
+def timed_entry(name: str, output: Path, write: Callable[[], object]) -> Contender:
     started = time.perf_counter()
     try:
         write()
     except subprocess.TimeoutExpired as error:
-        return Entry(name, None, f"not finished in {error.timeout:.0f} s")
+        return Contender(name, None, f"not finished in {error.timeout:.0f} s")
     except subprocess.CalledProcessError as error:
-        return Entry(name, None, f"failed: {error.stderr.strip().splitlines()[-1][:120]}")
-    return Entry(name, graphwright.load(output), f"{time.perf_counter() - started:.0f} s")
+        return Contender(name, None, f"failed: {error.stderr.strip().splitlines()[-1][:120]}")
+    return Contender(name, graphwright.load(output), f"{time.perf_counter() - started:.0f} s")
 
 
 class _Reader(quantization.CalibrationDataReader):
@@ -93,7 +93,7 @@ class _Reader(quantization.CalibrationDataReader):
 
 def rival_entries(
     original: Model, data: Path, target: float, options: argparse.Namespace
-) -> list[Entry]:
+) -> list[Contender]:
     folded, static, dynamic, controlled = (
         data.with_name(f"{original.name}.{kind}.onnx")
         for kind in ("folded", "static", "dynamic", "nncf")
@@ -124,14 +124,14 @@ def rival_entries(
     ]
 
 
-def own_entries(result: QuantizeResult, seconds: float) -> list[Entry]:
+def own_entries(result: QuantizeResult, seconds: float) -> list[Contender]:
     outcome = result.outcome
     cut = f"{outcome.cut.side} at {outcome.cut.depth}, {outcome.bisection_evaluations} evaluations"
     whole = f"{describe_candidate(result, result.chosen)}; {outcome.evaluations} evaluations"
     return [
-        Entry("Graphwright, all 8-bit", result.candidates[1].model),
-        Entry("Graphwright, bisection", outcome.bisected.model, cut),
-        Entry("Graphwright", result.model, f"{whole}, {seconds:.0f} s"),
+        Contender("Graphwright, all 8-bit", result.candidates[1].model),
+        Contender("Graphwright, bisection", outcome.bisected.model, cut),
+        Contender("Graphwright", result.model, f"{whole}, {seconds:.0f} s"),
     ]
 
 

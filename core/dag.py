@@ -1,12 +1,14 @@
 """One graph as a plain DAG: the view that every analysis shares."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.core.order import reads
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,18 +82,18 @@ class Dag:
         return ((source, node) for node in self.order for source in self.predecessors[node])
 
     def ancestors(self, nodes: Iterable[NodeId]) -> set[NodeId]:
-        return _reachable(nodes, self.predecessors)
+        return reachable(nodes, self.predecessors.__getitem__)
 
     def descendants(self, nodes: Iterable[NodeId]) -> set[NodeId]:
-        return _reachable(nodes, self.successors)
+        return reachable(nodes, self.successors.__getitem__)
 
 
-def _reachable(starts: Iterable[NodeId], next_to: Mapping[NodeId, Iterable[NodeId]]) -> set[NodeId]:
-    """Nodes one or more edges away from a start."""
-    found: set[NodeId] = set()
+def reachable(starts: Iterable[Item], next_to: Callable[[Item], Iterable[Item]]) -> set[Item]:
+    """The nodes, or tensors, that lie one or more edges away from a start."""
+    found: set[Item] = set()
     stack = list(starts)
     while stack:
-        for node in next_to[stack.pop()]:
+        for node in next_to(stack.pop()):
             if node not in found:
                 found.add(node)
                 stack.append(node)

@@ -24,8 +24,10 @@ from graphwright.core.tensor import Tensor
 _HEADER_FIELDS = ("opsets", "ir_version", "spellings", "extras")
 
 
-@dataclass
-class _Uncommitted:
+@dataclass(eq=False)
+class PendingEdit:
+    """The changes of a step that is not in the history yet. The fields are those of `Edit`."""
+
     removed: dict[NodeId, Node] = field(default_factory=dict)
     added: dict[NodeId, Node] = field(default_factory=dict)
     rewired: dict[NodeId, Node] = field(default_factory=dict)
@@ -35,7 +37,7 @@ class _Uncommitted:
     header: dict[str, Any] = field(default_factory=dict)
     sources: dict[NodeId, NodeId] = field(default_factory=dict)
 
-    def as_edit(self, rule: str, why: str, order: tuple[NodeId, ...]) -> Edit:
+    def as_edit(self, rule: str, why: str, order: tuple[NodeId, ...] = ()) -> Edit:
         return Edit(
             rule,
             why,
@@ -60,7 +62,7 @@ class Editor:
         self._model: Model | None = model
         self._next_id = model.next_id
         self._constants: dict[bytes, str] = {}
-        self._change = _Uncommitted()
+        self._change = PendingEdit()
 
     def model(self) -> Model:
         """The model after the last step."""
@@ -171,7 +173,7 @@ class Editor:
 
     def commit(self, rule: str, why: str, *, order: Iterable[NodeId] = ()) -> None:
         """End the step, unless it has changed nothing. `order` lists nodes in a new order."""
-        change, self._change = self._change, _Uncommitted()
+        change, self._change = self._change, PendingEdit()
         order = tuple(order)
         if order or any(vars(change).values()):
             self.apply(change.as_edit(rule, why, order))

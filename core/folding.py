@@ -22,7 +22,8 @@ def acyclic_parts(
     for node, above in predecessors.items():
         for source in above:
             successors[source].append(node)
-            unit_waits[unit[node]] += unit[source] != unit[node]
+            if unit[source] != unit[node]:
+                unit_waits[unit[node]] += 1
         if not above:
             runnable[unit[node]].append(node)
 

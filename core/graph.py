@@ -1,6 +1,6 @@
 """The parts of a model: graphs, nodes and ports. `core.model` offers them with the whole."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -71,6 +71,22 @@ class Node:
     def input(self, index: int) -> str:
         """The name of an input, or "" if it is absent."""
         return self.inputs[index] if index < len(self.inputs) else ""
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """Reading and writing the tensors that `names` has in place of its own."""
+        inputs = tuple(names.get(name, name) for name in self.inputs)
+        return replace(self, inputs=inputs, outputs=tuple(names.get(n, n) for n in self.outputs))
+
+    def bound(self, attributes: Mapping[str, Any], absent: Collection[str]) -> Self:
+        """A function's node in one call: with the caller's attributes, less the absent inputs."""
+        stated = {
+            key: attributes.get(value.refers_to, value)
+            if isinstance(value, RawAttribute)
+            else value
+            for key, value in self.attributes.items()
+        }
+        inputs = tuple("" if name in absent else name for name in self.inputs)
+        return replace(self, inputs=inputs, attributes=stated)
 
     @property
     def label(self) -> str:

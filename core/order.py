@@ -18,12 +18,10 @@ def graphs_used_by(main: Graph, model: Model) -> dict[GraphId, Graph]:
     """`main`, with the bodies and functions of `model` that it needs."""
     used, pending = {MAIN: main}, [main]
     while pending:
-        for node in pending.pop().nodes:
-            function = model.function_called_by(node)
-            for graph_id in (*node.bodies.values(), *([function.id] if function else ())):
-                if graph_id not in used:
-                    used[graph_id] = model.graphs[graph_id]
-                    pending.append(used[graph_id])
+        for graph_id in model.graphs_run_by(pending.pop()):
+            if graph_id not in used:
+                used[graph_id] = model.graphs[graph_id]
+                pending.append(used[graph_id])
     return dict(sorted(used.items()))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from graphwright.analysis.depth import Depths, check_depths, measure_depths
-from graphwright.analysis.depth_result import depth_steps
+from graphwright.analysis.depth_result import depth_steps, input_depth_of
 from graphwright.analysis.violations import Violation
 from graphwright.core.dag import Dag
 from graphwright.core.io.load import load
@@ -48,12 +48,12 @@ def _row(model: Model, step: Step) -> tuple[object, ...]:
 
 
 def _depths(model: Model) -> Depths:
-    return measure_depths(Dag.of(model), input_depth=-model.is_plain)
+    return measure_depths(Dag.of(model), input_depth=input_depth_of(model))
 
 
 def _judge(model: Model, level: Mapping[NodeId, int]) -> Marking:
     first_faults: dict[NodeId | str, Violation] = {}
-    for each in check_depths(Dag.of(model), Depths(level, input_depth=-model.is_plain)):
+    for each in check_depths(Dag.of(model), Depths(level, input_depth=input_depth_of(model))):
         first_faults.setdefault(each.subject, each)
     wrong = [node for node in level if node in first_faults]
     violations = [first_faults[node] for node in wrong]

@@ -47,7 +47,7 @@ _NEVER_GROWING = (
 
 def varying_shapes(model: Model, facts: Mapping[str, Fact]) -> set[str]:
     """The tensors whose shape may differ between two runs on inputs of the same shape."""
-    search = _Search(model, facts)
+    search = _VaryingWalk(model, facts)
     for port in model.graph.inputs:
         search.values.add(port.name)
         if facts[port.name].static_shape is None:
@@ -56,7 +56,7 @@ def varying_shapes(model: Model, facts: Mapping[str, Fact]) -> set[str]:
     return search.shapes
 
 
-class _Search:
+class _VaryingWalk:
     """Recurses on the nesting of bodies and calls, which is limited."""
 
     def __init__(self, model: Model, facts: Mapping[str, Fact]) -> None:

@@ -107,7 +107,9 @@ def _cell_color(level: int, is_lit: bool, dark: bool) -> str:
     if not level:
         return palette.mix(palette.GREY.on(dark), background, 0.5)
     color = palette.ACCENT if is_lit else palette.EDGE
-    return palette.mix(color.on(dark), background, (0 if level == 1 else 0.5) + 0.25 * (not is_lit))
+    return palette.mix(
+        color.on(dark), background, (0 if level == 1 else 0.5) + (0 if is_lit else 0.25)
+    )
 
 
 def _describe(stream: int, other: int, level: int) -> str:

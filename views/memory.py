@@ -52,7 +52,9 @@ def arena_chart(
         marker={
             "color": fills,
             "line_color": [ink if index in outlined else gap for index in shown],
-            "line_width": [2.5 if index in outlined else 0.3 + is_small for index in shown],
+            "line_width": [
+                2.5 if index in outlined else (1.3 if is_small else 0.3) for index in shown
+            ],
         },
         text=list(map(_label, buffers)) if is_small else None,
         textfont={"color": list(map(palette.text_on, fills))},
@@ -106,7 +108,8 @@ def _label(buffer: Buffer) -> str:
 def _describe(buffer: Buffer) -> str:
     lines = [f"<b>{_name(buffer.tensors[0], 60)}</b>"]
     lines += [f"then {_name(name, 60)}" for name in buffer.tensors[1:4]]
-    lines += [f"and {len(buffer.tensors) - 4:,} more"] * (len(buffer.tensors) > 4)
+    if len(buffer.tensors) > 4:
+        lines.append(f"and {len(buffer.tensors) - 4:,} more")
     return "<br>".join([*lines, f"{format_bytes(buffer.size)} at offset {buffer.offset:,}"])
 
 
@@ -125,7 +128,9 @@ def _add_level(figure: go.Figure, level: int, name: str, dark: bool) -> None:
 def _time_axis(model: Model, plan: MemoryPlan) -> dict[str, object]:
     order = plan.schedule.order
     first = min((buffer.first for buffer in plan.buffers), default=0)
-    title = "Nodes in running order" + ", for one interleaving" * (len(plan.schedule.streams) > 1)
+    title = "Nodes in running order"
+    if len(plan.schedule.streams) > 1:
+        title += ", for one interleaving"
     axis: dict[str, object] = {"title": title, "range": [first - 0.5, len(order) - 0.5]}
     if len(order) <= 16:
         names = [_name(model.nodes[node].label, 8) for node in order]

@@ -24,7 +24,7 @@ def stream_colors(schedule: Schedule) -> Categories:
     """Past the palette's end colours repeat, and the legend names each colour once."""
     count, colors = len(schedule.streams), len(palette.SERIES)
     names = [
-        f"Streams {index}, {index + colors}{', …' * (index + 2 * colors < count)}"
+        f"Streams {index}, {index + colors}{', …' if index + 2 * colors < count else ''}"
         if index + colors < count
         else f"Stream {index}"
         for index in range(min(count, colors))
@@ -73,7 +73,7 @@ def timeline_chart(
             marker={
                 "color": fills,
                 "line_color": [palette.TEXT.on(dark) if on else gap for on in is_chosen],
-                "line_width": [2.5 if on else 0.4 + bool(labels) for on in is_chosen],
+                "line_width": [2.5 if on else (1.4 if labels else 0.4) for on in is_chosen],
             },
             text=labels,
             textfont={"color": list(map(palette.text_on, fills))},

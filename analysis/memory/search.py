@@ -27,7 +27,7 @@ _MEMORY = 0.97
 
 
 @dataclass(frozen=True, slots=True)
-class _Part:
+class _Component:
     """Unplaced blocks that conflict with no other unplaced ones."""
 
     blocks: Ints
@@ -39,7 +39,7 @@ class _Part:
     """How many choices led here. Undoing a later one would not help this part."""
 
 
-_Agenda = tuple[_Part, "_Agenda"] | None
+_Agenda = tuple[_Component, "_Agenda"] | None
 
 
 class OffsetSearch:
@@ -56,7 +56,7 @@ class OffsetSearch:
         noise = self._random.lognormal(0, _NOISE, len(sections.size))
         priority = sections.load @ (self._weight + 1) * noise
         offsets = np.zeros(len(sections.size), np.int64)
-        whole = _Part(np.arange(len(offsets)), offsets.copy(), offsets.copy(), 0)
+        whole = _Component(np.arange(len(offsets)), offsets.copy(), offsets.copy(), 0)
         agenda: _Agenda = (whole, None)
         alternatives: list[_Agenda] = []
         while agenda:
@@ -77,7 +77,7 @@ class OffsetSearch:
                 agenda = (piece, agenda)
         return offsets
 
-    def _choose(self, part: _Part, height: int, priority: np.ndarray) -> int | None:
+    def _choose(self, part: _Component, height: int, priority: np.ndarray) -> int | None:
         """Which of the part's blocks to try next, or None at a dead end."""
         sections, blocks = self._sections, part.blocks
         self._effort.spend(70)
@@ -108,7 +108,7 @@ class OffsetSearch:
             candidates = candidates[covers[:, tightest]]
         return int(candidates[priority[blocks[candidates]].argmax()])
 
-    def _lowest_offsets(self, part: _Part, is_open: np.ndarray, level: int) -> Ints | None:
+    def _lowest_offsets(self, part: _Component, is_open: np.ndarray, level: int) -> Ints | None:
         """A block that may not lie where it would drop must wait for another to lift it."""
         lowest: Ints = np.maximum(np.maximum(part.rest, part.least), level)
         waiting = np.flatnonzero(~is_open)
@@ -121,14 +121,14 @@ class OffsetSearch:
             self._effort.spend(25 + lifted.size / 200)
         return lowest
 
-    def _ruled_out(self, part: _Part, chosen: int) -> _Part:
+    def _ruled_out(self, part: _Component, chosen: int) -> _Component:
         """The same part, where neither the block nor a twin of it may lie at this level."""
         kind = self._sections.kind[part.blocks]
         level = part.rest[chosen]
         twins = (kind == kind[chosen]) & (part.rest == level)
         return replace(part, least=np.where(twins, level + 1, part.least))
 
-    def _after_placing(self, part: _Part, chosen: int) -> Iterator[_Part]:
+    def _after_placing(self, part: _Component, chosen: int) -> Iterator[_Component]:
         """What is left, in independent parts. The hardest comes last, to be tried first."""
         sections, level = self._sections, part.rest[chosen]
         others = part.blocks != part.blocks[chosen]
@@ -144,4 +144,4 @@ class OffsetSearch:
         if len(pieces) > 1:
             pieces.sort(key=lambda piece: self._weight[sections.span(blocks[piece])].sum())
         for piece in pieces:
-            yield _Part(blocks[piece], rest[piece], least[piece], part.choices + 1)
+            yield _Component(blocks[piece], rest[piece], least[piece], part.choices + 1)

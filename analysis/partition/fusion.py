@@ -30,7 +30,7 @@ _REPORT_EVERY = 5000
 
 
 @dataclass(slots=True)
-class _Part:
+class _Vertex:
     """A vertex of the graph of groups: a group, or a node that is in none."""
 
     member: NodeId
@@ -81,13 +81,13 @@ class _Grouping:
         self._steps, self._label, self._bytes = steps, label, tensor_bytes
         self._quotient = Quotient()
         self._vertices: dict[NodeId, Vertex] = {}
-        self._parts: dict[Vertex, _Part] = {}
+        self._parts: dict[Vertex, _Vertex] = {}
         self._numbers = count()
 
     def vertex_of(self, node: NodeId) -> Vertex:
         return self._quotient.find(self._vertices[node])
 
-    def _part_of(self, node: NodeId) -> _Part:
+    def _part_of(self, node: NodeId) -> _Vertex:
         return self._parts[self.vertex_of(node)]
 
     def visit(self, node: NodeId) -> None:
@@ -113,7 +113,7 @@ class _Grouping:
 
     def _add(self, node: NodeId, kind: FusionKind, sources: list[Vertex]) -> None:
         inputs = frozenset(self._dag.reads[node] if self._problem.max_inputs else ())
-        part = _Part(node, EMPTY, node in self._problem.forward, inputs)
+        part = _Vertex(node, EMPTY, node in self._problem.forward, inputs)
         for source in sources:
             part.exclude(self._parts[source].excluded)
             if kind is not FusionKind.COMPATIBLE:
@@ -155,7 +155,7 @@ class _Grouping:
             group.inputs = inputs
             self._absorb(group, own, node, producer)
 
-    def _spread(self, group: _Part, node: NodeId, detour: list[Vertex]) -> None:
+    def _spread(self, group: _Vertex, node: NodeId, detour: list[Vertex]) -> None:
         on_the_way = [self._parts[vertex] for vertex in detour if vertex in self._parts]
         for part in (*on_the_way, self._part_of(node)):
             part.exclude(group.ids)
@@ -174,7 +174,7 @@ class _Grouping:
             if name not in producer or self.vertex_of(producer[name]) not in vertices
         )
 
-    def _broken_rule(self, group: _Part, own: _Part, inputs: frozenset[str]) -> str | None:
+    def _broken_rule(self, group: _Vertex, own: _Vertex, inputs: frozenset[str]) -> str | None:
         max_size, max_inputs = self._problem.max_size, self._problem.max_inputs
         if group.is_forward != own.is_forward:
             return "which belongs to the forward pass"
@@ -184,7 +184,7 @@ class _Grouping:
             return f"which would then have more than {max_inputs} inputs"
         return None
 
-    def _absorb(self, group: _Part, own: _Part, node: NodeId, producer: NodeId) -> None:
+    def _absorb(self, group: _Vertex, own: _Vertex, node: NodeId, producer: NodeId) -> None:
         assert group.number is not None
         group.size += own.size
         group.excluded = own.excluded  # The node has inherited all that its producers exclude.

@@ -36,7 +36,8 @@ def find_regions(
         latest = held_up_by[node] = max(dag.predecessors[node], key=stage.__getitem__, default=None)
         earliest = 0 if latest is None else stage[latest]
         is_on_device = node not in rejected
-        stage[node] = earliest + (earliest % 2 != is_on_device)
+        is_device_stage = earliest % 2 == 1
+        stage[node] = earliest if is_device_stage == is_on_device else earliest + 1
         if steps is not None:
             steps.append(_placing(node, latest, stage, label))
     proof = _trace_back(stage, held_up_by)

@@ -23,7 +23,7 @@ class Source(NamedTuple):
     output: int = 0
 
 
-class Cuts(NamedTuple):
+class PathCuts(NamedTuple):
     """What has happened at each place of a path."""
 
     totals: list[int]
@@ -122,7 +122,7 @@ class Flow:
                 paths.append(path[::-1])
         return sorted(paths, key=len, reverse=True)
 
-    def cuts_along(self, path: Sequence[NodeId]) -> Cuts:
+    def cuts_along(self, path: Sequence[NodeId]) -> PathCuts:
         """A node beside the path runs when the path first needs it."""
         needed_at: dict[NodeId, int] = {}
         used_until: dict[NodeId, int] = {}
@@ -142,7 +142,7 @@ class Flow:
         lifetimes: list[list[int]] = [[] for _ in path]
         for node, last in used_until.items():
             lifetimes[needed_at[node]].append(last)
-        return Cuts(totals, lifetimes)
+        return PathCuts(totals, lifetimes)
 
     def between(self, first: NodeId, last: NodeId) -> set[NodeId]:
         """The nodes on any path from one node to another, without the first."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 LONGEST_PERIOD = 2000
 
 
-class Run(NamedTuple):
+class Repetition(NamedTuple):
     start: int
     stop: int
     period: int
@@ -21,7 +21,7 @@ class Run(NamedTuple):
         return (self.start + self.stop) // 2
 
 
-def find_runs(text: str) -> Iterator[Run]:
+def find_runs(text: str) -> Iterator[Repetition]:
     """Each longest stretch of at least two periods, by its shortest period.
 
     A run of period p covers a multiple of p and the letter p further on, so only those pairs are
@@ -38,7 +38,7 @@ def find_runs(text: str) -> Iterator[Run]:
             if known_until - start >= period:
                 word = text[start : start + period]
                 if (word + word).find(word, 1) == period:
-                    yield Run(start, known_until + period, period)
+                    yield Repetition(start, known_until + period, period)
 
 
 def _agreement(text: str, start: int, shift: int) -> int:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby, pairwise
 
-from graphwright.analysis.repeats.flow import Cuts, Flow
-from graphwright.analysis.repeats.runs import Run, find_runs
+from graphwright.analysis.repeats.flow import Flow, PathCuts
+from graphwright.analysis.repeats.runs import Repetition, find_runs
 from graphwright.analysis.repeats.template import Template, complete
 from graphwright.core.folding import acyclic_parts
 from graphwright.core.model import NodeId
@@ -34,10 +34,10 @@ class _Word:
 
     period: int
     has_skip: bool
-    runs: list[tuple[int, Run]] = field(default_factory=list)
+    runs: list[tuple[int, Repetition]] = field(default_factory=list)
     """Each with the index of its path."""
 
-    def runs_within(self, other: "_Word") -> list[tuple[int, Run]]:
+    def runs_within(self, other: "_Word") -> list[tuple[int, Repetition]]:
         """Those whose middle lies in a run of the other word, if that is the longer one."""
         runs = self.runs if other.period > self.period else []
         return [(path, run) for path, run in runs if (path, run.middle) in other.places]
@@ -63,7 +63,7 @@ class Search:
         """For a copy's last node, what lies on paths that leave the copy and come back."""
         self._letters: dict[tuple[str, int], str] = {}
         self._texts = [self._spell(path) for path in flow.paths]
-        self._cuts: dict[int, Cuts] = {}
+        self._cuts: dict[int, PathCuts] = {}
         self._by_op = defaultdict[str, list[NodeId]](list)
         for node in sorted(flow.parent, key=flow.depth.__getitem__):
             self._by_op[flow.op[node]].append(node)
@@ -93,7 +93,7 @@ class Search:
             letters.append(self._letters.setdefault(token, chr(len(self._letters) % _LETTERS)))
         return "".join(letters)
 
-    def _cuts_along(self, path: int) -> Cuts:
+    def _cuts_along(self, path: int) -> PathCuts:
         if path not in self._cuts:
             self._cuts[path] = self._flow.cuts_along(self._flow.paths[path])
         return self._cuts[path]
@@ -132,7 +132,7 @@ class Search:
                 return other
         return best
 
-    def _nodes_in(self, runs: Iterable[tuple[int, Run]]) -> int:
+    def _nodes_in(self, runs: Iterable[tuple[int, Repetition]]) -> int:
         spans = ((self._cuts_along(path).totals, run) for path, run in runs)
         return sum(totals[run.stop - 1] - totals[run.start] for totals, run in spans)
 
@@ -145,7 +145,7 @@ class Search:
         count = sum(run.repetitions for _, run in word.runs)
         return _saving(size, count)
 
-    def _try_run(self, index: int, run: Run) -> None:
+    def _try_run(self, index: int, run: Repetition) -> None:
         """A run does not say where a copy starts: that is decided by how many copies result."""
         path = self._flow.paths[index]
         free = sum(node not in self._taken for node in path[run.start : run.stop])
@@ -160,7 +160,7 @@ class Search:
             if template := self._template(first, last):
                 self._claim(template, ends, "follow one another along a path")
 
-    def _phases(self, path: int, run: Run) -> list[int]:
+    def _phases(self, path: int, run: Repetition) -> list[int]:
         """The places of one period where the fewest results are in use, the likeliest first.
 
         A block tends to start with its largest part, as a layer does with its attention.

@@ -88,7 +88,7 @@ def _steps(
     state = {"stream": stream, "frontier": frontier, "found": found, "levels": levels}
     if meets_itself:
         sentence = (
-            f"Stream {stream} itself feeds {'one of ' * (len(frontier) > 1)}"
+            f"Stream {stream} itself feeds {'one of ' if len(frontier) > 1 else ''}"
             f"{name_streams(frontier)}: it lies on a cycle, but is not its own ancestor."
         )
         before = levels[:-1] if found else levels

@@ -32,7 +32,8 @@ def assign_chains(
         else:
             action, after = "open", None
         stream_of.append(opened if after is None else stream_of[after])
-        opened += after is None
+        if after is None:
+            opened += 1
         if node not in next_of:
             ended |= 1 << node
         if steps is not None:

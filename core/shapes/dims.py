@@ -67,7 +67,8 @@ class Expr:
         text = ""
         for monomial, factor in sorted(self.terms, key=lambda term: (term[1] < 0, not term[0])):
             parts = [str(abs(factor))] if abs(factor) != 1 or not monomial else []
-            text += "+-"[factor < 0] + "*".join([*parts, *(atom.text for atom in monomial)])
+            sign = "-" if factor < 0 else "+"
+            text += sign + "*".join([*parts, *(atom.text for atom in monomial)])
         return text.removeprefix("+")
 
     @property

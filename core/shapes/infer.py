@@ -338,18 +338,7 @@ def _unneeded(model: Model) -> frozenset[str]:
 def _with_arguments(function: Graph, caller: Node) -> Graph:
     """With the attributes that the caller states, and without the inputs that it leaves out."""
     absent = {port.name for index, port in enumerate(function.inputs) if not caller.input(index)}
-
-    def bound(node: Node) -> Node:
-        attributes = {
-            key: caller.attributes.get(value.refers_to, value)
-            if isinstance(value, RawAttribute)
-            else value
-            for key, value in node.attributes.items()
-        }
-        inputs = tuple("" if name in absent else name for name in node.inputs)
-        return replace(node, inputs=inputs, attributes=attributes)
-
-    return function.with_nodes(tuple(map(bound, function.nodes)))
+    return function.with_nodes(tuple(n.bound(caller.attributes, absent) for n in function.nodes))
 
 
 def _is_usable(dim: Dim) -> bool:

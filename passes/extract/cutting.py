@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
-from graphwright.core.dag import Dag
+from graphwright.core.dag import Dag, reachable
 from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.model import Model, Node, NodeId, Port
 from graphwright.core.names import Namer
@@ -18,15 +18,9 @@ def nodes_between(model: Model, starts: Sequence[str], ends: Sequence[str]) -> s
     if both := [name for name in ends if name in starts]:
         raise InputError(f"the part cannot both start and end at {both[0]!r}")
     dag, given = Dag.of(model), set(starts)
-    nodes: set[NodeId] = set()
-    needed, pending = set(ends), list(ends)
-    while pending:
-        name = pending.pop()
-        node = None if name in given else dag.producer.get(name)
-        if node is not None and node not in nodes:
-            nodes.add(node)
-            needed.update(dag.reads[node])
-            pending += dag.reads[node]
+    computed = {name: node for name, node in dag.producer.items() if name not in given}
+    needed = {*ends, *reachable(ends, lambda n: dag.reads[computed[n]] if n in computed else ())}
+    nodes = {computed[name] for name in needed if name in computed}
     if idle := [name for name in starts if name not in needed]:
         raise InputError(
             f"nothing up to {ends[0]!r} reads {idle[0]!r}: it lies downstream, on another branch, "
@@ -80,7 +74,7 @@ def cut_out(
     dag, graph = Dag.of(model), model.graph
     kept = nodes_between(model, starts, ends)
     read = {*ends, *(name for node in kept for name in dag.reads[node])}.difference(starts)
-    namer = Namer(name for each in model.graphs.values() for name in each.defined_names())
+    namer = Namer(model.defined_names())
     nodes = tuple(_without(node, starts, namer) for node in graph.nodes if node.id in kept)
     inner = {name for node in nodes for name in node.outputs}.difference(ends)
     declared = {port.name: port for port in (*graph.outputs, *graph.inputs)}

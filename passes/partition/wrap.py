@@ -83,7 +83,7 @@ class _Wrapper:
         )
         editor.put_frame(function)
         for member in map(nodes.__getitem__, group):
-            editor.put(_renamed(member, formal, function.id))
+            editor.put(replace(member.renamed(formal), graph=function.id))
             for body in nested_graphs(member, editor.model().graphs) if member.bodies else ():
                 self._rename_in(body, formal)
         why = f"The {counted(len(group), 'node')} of this {noun} move into the function {name}."
@@ -91,7 +91,7 @@ class _Wrapper:
 
     def _rename_in(self, body: Graph, formal: Mapping[str, str]) -> None:
         for node in body.nodes:
-            self._editor.put(_renamed(node, formal, body.id))
+            self._editor.put(replace(node.renamed(formal), graph=body.id))
         outputs = tuple(replace(p, name=formal.get(p.name, p.name)) for p in body.outputs)
         declared = {name: port for name, port in body.value_info.items() if name not in formal}
         self._editor.put_frame(replace(body, outputs=outputs, value_info=declared))
@@ -101,9 +101,3 @@ class _Wrapper:
         fresh = self._editor.names.fresh(name)
         self.spellings[fresh] = self.spellings.get(name, name)
         return fresh
-
-
-def _renamed(node: Node, names: Mapping[str, str], graph: GraphId) -> Node:
-    inputs = tuple(names.get(name, name) for name in node.inputs)
-    outputs = tuple(names.get(name, name) for name in node.outputs)
-    return replace(node, inputs=inputs, outputs=outputs, graph=graph)

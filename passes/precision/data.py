@@ -40,7 +40,8 @@ class Split:
         used = len(self.searched) + len(self.held_out)
         count = f"{used:,} of {self.available:,}" if used < self.available else f"{used:,}"
         kind = "generated sample" if self.is_generated else "sample"
-        return f"{count} {kind}{'s' * (used != 1)}, {len(self.held_out) or 'none'} held out"
+        plural = "" if used == 1 else "s"
+        return f"{count} {kind}{plural}, {len(self.held_out) or 'none'} held out"
 
 
 @dataclass(frozen=True, eq=False)

@@ -149,8 +149,10 @@ def _index_arithmetic(model: Model) -> dict[NodeId, str]:
             exact.update(filter(None, node.inputs))
         elif node.op == "Cast" and node.attributes.get("to") in (dtypes.INT32, dtypes.INT64):
             exact.add(node.inputs[0])
-        elif node.op in ("Range", "Resize"):
-            exact.update(filter(None, node.inputs[node.op == "Resize" :]))
+        elif node.op == "Range":
+            exact.update(filter(None, node.inputs))
+        elif node.op == "Resize":
+            exact.update(filter(None, node.inputs[1:]))
     return found
 
 

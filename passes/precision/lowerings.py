@@ -140,7 +140,7 @@ class LoweringBuilder:
 
     def _tensors(self, unit: Unit) -> list[str]:
         has_grid = unit[0].op not in PRODUCTS and unit[0].op != "Gather"
-        return data_inputs(unit[0], self._model) + [unit[-1].output] * has_grid
+        return data_inputs(unit[0], self._model) + ([unit[-1].output] if has_grid else [])
 
     def _calibrated(self, scope: Scope, products: Mapping[NodeId, Unit]) -> dict[str, Range]:
         channels = {name: 1 for unit in scope.units.values() for name in self._tensors(unit)}

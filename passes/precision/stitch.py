@@ -32,7 +32,7 @@ class Stitcher:
         self.model = model
         self._may_guard = may_guard
         self.next_id = model.next_id
-        self._names = Namer(n for graph in model.graphs.values() for n in graph.defined_names())
+        self._names = Namer(model.defined_names())
         self._weights: dict[bytes, tuple[str, Tensor]] = {}
         self._nodes: dict[object, Node] = {}
         self._guards: dict[str, Node] = {}

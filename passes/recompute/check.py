@@ -111,7 +111,7 @@ def check_schedule(problem: Problem, schedule: Schedule, budget: int) -> Iterato
     for time, task in enumerate(problem.tasks[index] for index in schedule):
         for buffer in task.reads:
             if buffer in latest:
-                latest[buffer][2] = time - (buffer == task.overwrites)
+                latest[buffer][2] = time - 1 if buffer == task.overwrites else time
             else:
                 yield Violation(task.node, f"reads {problem.names[buffer]} before it exists")
         for buffer in task.writes:

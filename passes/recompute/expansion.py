@@ -27,8 +27,7 @@ def runs_out_of_turn(model: Model, node: Node) -> bool:
     schema = operators.schema_of(node.op, model.opset)
     if schema is None:
         return model.function_called_by(node) is not None
-    is_defined = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
-    return is_defined and not has_kernel(schema)
+    return operators.has_definition(schema) and not has_kernel(schema)
 
 
 def write_out(editor: Editor, tensors: Mapping[str, ConcreteTensor]) -> None:
@@ -41,10 +40,7 @@ def write_out(editor: Editor, tensors: Mapping[str, ConcreteTensor]) -> None:
             for name in part.outputs:
                 if name not in renamed:
                     renamed[name] = editor.names.fresh(f"{node.output}_part")
-            inputs, outputs = (
-                tuple(renamed[n] for n in each) for each in (part.inputs, part.outputs)
-            )
-            editor.put(replace(part, id=editor.new_id(), name="", inputs=inputs, outputs=outputs))
+            editor.put(replace(part.renamed(renamed), id=editor.new_id(), name=""))
         if parts:
             editor.remove(node)
             why = f"The {node.op} is written out, so that the runtime keeps its parts in order."

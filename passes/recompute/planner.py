@@ -74,7 +74,7 @@ class Planner:
 
     def __init__(self, problem: Problem, options: SearchOptions | None = None) -> None:
         self._problem, self._options = problem, options or SearchOptions()
-        self._search = search = _Search(problem, Random(self._options.seed))
+        self._search = search = _FrontierSearch(problem, Random(self._options.seed))
         # With the baseline's plans among our candidates, we never do worse than it does.
         self.baseline = plan_like_megengine(problem, None, self._options).frontier
         search.survey()
@@ -113,7 +113,7 @@ class Planner:
         return self._search.story_of(plan)
 
 
-class _Search:
+class _FrontierSearch:
     def __init__(self, problem: Problem, random: Random) -> None:
         self._problem, self._random = problem, random
         report_progress("Reordering")
@@ -125,7 +125,7 @@ class _Search:
         self._work = 0
         self._attempts: list[tuple[int, Plan | None]] = []
 
-    def forked(self) -> "_Search":
+    def forked(self) -> "_FrontierSearch":
         """A search that goes on from here, and leaves this one as it is."""
         fork = copy(self)
         fork._random, fork.plans = copy(self._random), list(self.plans)

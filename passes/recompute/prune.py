@@ -135,4 +135,4 @@ class _Timeline:
         if buffer in self._problem.outputs:
             return len(self.schedule)
         last = self._last_use(buffer, born)
-        return last + (self._problem.tasks[self.schedule[last]].overwrites != buffer)
+        return last if self._problem.tasks[self.schedule[last]].overwrites == buffer else last + 1

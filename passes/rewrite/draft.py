@@ -4,24 +4,19 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from graphwright.core.history import Edit, Stored
-from graphwright.core.model import Graph, GraphId, Node, NodeId
+from graphwright.core.editor import PendingEdit
+from graphwright.core.history import Stored
+from graphwright.core.model import Graph, GraphId, Node
 from graphwright.core.shapes.fact import Fact, best_of, contradict
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline, Unlock
 
 
-class Draft:
+class Draft(PendingEdit):
     def __init__(self, editor: IndexedEditor) -> None:
+        super().__init__()
         self.editor = editor
-        self.removed: dict[NodeId, Node] = {}
-        self.added: dict[NodeId, Node] = {}
-        self.rewired: dict[NodeId, Node] = {}
-        self.dropped: dict[str, None] = {}
-        self.stored: dict[str, Stored] = {}
-        self.frames: dict[GraphId, Graph | None] = {}
-        self.header: dict[str, object] = {}
         self.renamed: dict[str, str] = {}
         """Readers of the first name now read the second."""
         self.facts: dict[str, Fact] = {}
@@ -181,16 +176,3 @@ class Draft:
             raise Decline(f"it would bypass {name}, which is kept", Unlock("keep", name))
         if name in protection.variables:
             raise Decline(f"training or the model's own notes rely on {name}")
-
-    def finish(self, rule: str, why: str) -> Edit:
-        return Edit(
-            rule,
-            why,
-            tuple(self.removed.values()),
-            tuple(self.added.values()),
-            tuple(self.rewired.values()),
-            tuple(self.dropped),
-            self.stored,
-            self.frames,
-            self.header,
-        )

@@ -216,7 +216,7 @@ class _Round:
                     draft_inlining(draft, proposal)
                 case _:
                     raise TypeError(f"a rule returns Replace, Decline or None, not {proposal!r}")
-            step = draft.finish(rule.name, proposal.why or describe_change(draft, root))
+            step = draft.as_edit(rule.name, proposal.why or describe_change(draft, root))
             if isinstance(proposal, Replace) and proposal.only_if_smaller and step.node_change >= 0:
                 raise NoGainError
             self._require_not_withheld(step)

@@ -65,7 +65,7 @@ def raise_opset(editor: IndexedEditor, wanted: int) -> Iterator[Edit]:
         except Decline as decline:
             raise InputError(f"cannot raise the opset to {opset}: {decline.reason}") from decline
         _set_opset(draft, opset)
-        step = draft.finish(RAISE_OPSET, _sentence(reached, opset, draft))
+        step = draft.as_edit(RAISE_OPSET, _sentence(reached, opset, draft))
         yield step
         editor.apply(step, draft.facts)
         reached = opset

@@ -72,7 +72,7 @@ class GraphView:
 
     def use_count(self, name: str) -> int:
         """The nodes that read the tensor, in any graph, and one more if it is an output."""
-        return len(self._editor.readers(name)) + self._editor.is_pinned(name)
+        return len(self._editor.readers(name)) + (1 if self._editor.is_pinned(name) else 0)
 
     def is_pinned(self, name: str) -> bool:
         """Whether the tensor is an output or kept, and so must stay under its name."""

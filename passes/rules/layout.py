@@ -142,7 +142,8 @@ def _shortest(graph: GraphView, chain: Sequence[Node]) -> Value | None:
     for before, perm in layout.plans():
         after = tuple(before[axis] for axis in perm)
         is_moved = list(perm) != sorted(perm)
-        if (before != source) + is_moved + (after != wanted) < len(chain):
+        needs_node = [before != source, is_moved, after != wanted]
+        if needs_node.count(True) < len(chain):
             try:
                 value = reshaped(graph, data, source, before, last)
                 value = op.Transpose(value, perm=perm) if is_moved else value

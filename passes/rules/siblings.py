@@ -54,7 +54,7 @@ def merge_sibling_layers(node: Node, graph: GraphView) -> Proposal:
     candidates = (_layer(graph, other) for other in others if other.inputs[0] == data)
     layers = [layer for layer in candidates if layer and _are_alike(first, layer, axis)]
     separate_biases = sum(layer.result != layer.node.output for layer in layers)
-    is_smaller = len(layers) + separate_biases > 2 + bool(separate_biases)
+    is_smaller = len(layers) + separate_biases > (3 if separate_biases else 2)
     if not is_smaller or sum(layer.weight.nbytes for layer in layers) > _MAX_MERGED_BYTES:
         return None
     weight, bias = _joined([layer.weight for layer in layers], axis), _joined_biases(layers)
@@ -79,7 +79,8 @@ def _layer(graph: GraphView, node: Node) -> _Layer | None:
     if weight is None or weight.dtype not in dtypes.FLOATS or not graph.is_private(node.inputs[1]):
         return None
     is_conv = node.op == "Conv"
-    if not weight.size or weight.rank != 2 + is_conv or node.attributes.get("group", 1) != 1:
+    rank = 3 if is_conv else 2
+    if not weight.size or weight.rank != rank or node.attributes.get("group", 1) != 1:
         return None
     width = weight.shape[_width_axis(node)]
     if node.input(2):

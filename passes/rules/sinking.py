@@ -136,11 +136,11 @@ class _Region:
                 how = self._undone(name)
                 old_one_goes = how is not None and self._outside_uses(name) == ([], 0)
                 new_one_comes = how != "cancels"
-                saved += old_one_goes - new_one_comes
+                saved += (1 if old_one_goes else 0) - (1 if new_one_comes else 0)
         for name in (name for node in self.nodes.values() for name in node.outputs):
             turning, others = self._outside_uses(name)
             perms = [list(self.graph.call(node).permutation()) for node in turning]
-            saved += perms.count(self.inverse) - bool(others)
+            saved += perms.count(self.inverse) - (1 if others else 0)
         return saved
 
     def flipped(self) -> Replace:

@@ -39,7 +39,7 @@ def unpack_projections(node: Node, graph: GraphView) -> Proposal:
     require(graph.is_private(packing.output) and packed[: last + 1] == (*source[:-1], len(picks)))
     width = known(exact_quotient(source[-1], len(picks)))
     require(isinstance(width, int) and len(picks) > 1)
-    remaining = [other - (other > last) for other in perm if other != last]
+    remaining = [other - 1 if other > last else other for other in perm if other != last]
     results: list[Value] = []
     for piece in op.Split(data, axis=last, split=[width] * len(picks), outputs=len(picks)).outputs:
         apart = (*packed[:last], *packed[last + 1 :])

@@ -218,7 +218,7 @@ def _meetings(node: Node, shapes: list[Shape]) -> Iterator[tuple[Dim, Dim]]:
         yield from zip(reversed(shapes[0][:-2]), reversed(shapes[1][:-2]), strict=False)
     elif node.op == "Gemm":
         left, right = (bool(node.attributes.get(flag)) for flag in ("transA", "transB"))
-        yield shapes[0][not left], shapes[1][right]
+        yield shapes[0][0 if left else 1], shapes[1][1 if right else 0]
     elif node.op == "Conv" and isinstance(group := node.attributes.get("group", 1), int):
         yield shapes[0][1], shapes[1][1] * group
     elif node.op == "Concat" and isinstance(axis := node.attributes.get("axis"), int):

@@ -16,7 +16,22 @@ def test_turns_before_into_after(rule):
     done = run_on_example(rule)
     assert set(done.history.counts) == {rule.name}
     assert_valid(done.model)
-    assert encode(done.history.model_at(0)) == encode(rule.example.model("before"))
+
+
+@every_rule
+def test_each_step_records_what_it_takes_to_undo_it(rule):
+    done = run_on_example(rule)
+    history = done.history
+    assert encode(history.model_at(len(history))) == encode(done.model)
+    for number, step in enumerate(history.steps):
+        before, after = history.model_at(number), history.model_at(number + 1)
+        undone = dict(after.nodes)
+        for node in step.added:
+            assert undone.pop(node.id) == node
+        undone.update((node.id, before.nodes[node.id]) for node in step.rewired)
+        undone.update((node.id, node) for node in step.removed)
+        assert undone == dict(before.nodes)
+    assert encode(history.original) == encode(rule.example.model("before"))
 
 
 @every_rule
