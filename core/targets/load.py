@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from graphwright.core import dtypes
 from graphwright.core.errors import InputError, blaming, one_line, unknown_name
@@ -64,7 +64,7 @@ def load_target(source: TargetSource, in_model: Collection[str] = ()) -> Target:
         error = unknown_name("target", str(source), presets)
         raise InputError(f"{error} (the presets are {', '.join(presets)}; or give a .toml file)")
     with blaming(str(path)):
-        return parse_target(_text_of(path), path.stem, in_model)
+        return parse_target(_text_of(path, "replace"), path.stem, in_model)
 
 
 def listed_target(listed: OperatorList, in_model: Collection[str], *, supported: bool) -> Target:
@@ -103,9 +103,9 @@ def _read_list(path: Path, in_model: Collection[str], supported: bool) -> frozen
             raise InputError(f"{error} (a title or a remark needs a # before it)") from error
 
 
-def _text_of(path: Path) -> str:
+def _text_of(path: Path, errors: Literal["strict", "replace"] = "strict") -> str:
     try:
-        return read_text(SourceFile.at(path.expanduser()), "replace")
+        return read_text(SourceFile.at(path.expanduser()), errors)
     except OSError as error:
         raise InputError(error.strerror) from error
 

@@ -68,7 +68,10 @@ def test_every_form_gives_the_same_answer(name, tmp_path, monkeypatch, capsys):
     assert clean[0] == 0
     for label, form in (TEXT_FORMS | (TABLE_FORMS if name in TABLES else {})).items():
         assert answer(form(text)) == clean, label
-    for encoding in ("cp1251", "utf-16-le"):
+    refused = ["cp1251", "utf-16-le"]
+    if name.endswith(".toml"):  # The comment is spoilt, which does a target no harm.
+        assert answer(f"# вход\n{text}".encode(refused.pop(0))) == clean
+    for encoding in refused:
         status, printed = answer(f"# вход\n{text}".encode(encoding))
         assert (status, "save it as UTF-8" in printed.err) == (2, True)
     assert answer(text.encode(), Path(name).with_suffix(Path(name).suffix.upper())) == clean
