@@ -30,14 +30,18 @@ def function_of(kind: Callable[Keywords, Pass[R]]) -> PassFunction[Keywords, R]:
         step: Pass[R] = cast(Any, kind)(**options)
         return run_step(step, model, output)
 
-    declared = cast(type[Options], kind)
-    options = options_of(declared).values()
+    declare_options(function, cast(type[Options], kind))
+    return cast(PassFunction[Keywords, R], function)
+
+
+def declare_options(function: Callable[..., object], kind: type[Options]) -> None:
+    """Give a function that takes `**options` the name, the help and the keywords of a step."""
+    options = options_of(kind).values()
     leading = list(inspect.signature(function).parameters.values())[:-1]
     keywords = inspect.signature(kind).parameters
     signature = inspect.Signature([*leading, *(keywords[each.name] for each in options)])
     listed = "\n".join(f"{each.name}: {each.help}" for each in options)
-    function.__doc__ = f"{inspect.getdoc(declared)}\n\n{listed}"
-    function.__name__ = function.__qualname__ = declared.command_name().replace("-", "_")
+    function.__doc__ = f"{inspect.getdoc(function) or inspect.getdoc(kind)}\n\n{listed}"
+    function.__name__ = function.__qualname__ = kind.command_name().replace("-", "_")
     function.__module__ = "graphwright"
     function.__signature__ = signature  # type: ignore[attr-defined]
-    return cast(PassFunction[Keywords, R], function)

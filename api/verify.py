@@ -1,29 +1,22 @@
 """`graphwright.verify`."""
 
-from collections.abc import Mapping, Sequence
+from typing import Any
 
+from graphwright.api.passes import declare_options
 from graphwright.core.io.load import Source, load
 from graphwright.passes.verify import Verify
-from graphwright.runtime.compare.models import Verification
-from graphwright.runtime.inputs.supplied import Inputs
-from graphwright.runtime.session import TIME_LIMIT
+from graphwright.passes.verify_result import Comparison
 
 
-def verify(
-    a: Source,
-    b: Source,
-    *,
-    dims: Mapping[str, int] | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    inputs: Inputs = (),
-    exact: bool = False,
-    time_limit: float = TIME_LIMIT,
-) -> Verification:
+def verify(a: Source, b: Source | None = None, **options: Any) -> Comparison:
     """Run two models on the same inputs, and say whether `b` can stand in for `a`.
 
-    Without `inputs`, several sets are generated to suit `a`. With `exact`, not even rounding may
-    differ. `time_limit` is in seconds, for one run. A difference is a result, not an exception.
+    Without `inputs` or `data`, several sets are generated to suit `a`. With a `provider` and no
+    `b`, the one model runs there and on the CPU. A difference is a result, not an exception.
     """
-    check = Verify(dims=dims, shapes=shapes, inputs=inputs, exact=exact, time_limit=time_limit)
+    check = Verify(**options)
     check.validate()
-    return check.compare(load(a), load(b))
+    return check.compare(load(a), None if b is None else load(b))
+
+
+declare_options(verify, Verify)

@@ -8,8 +8,8 @@ from graphwright.api.profile import ProfileResult, Totals, profile
 from graphwright.cli.options import json_option, size_options
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.core.io.load import load
-from graphwright.core.units import format_bytes, format_count
-from graphwright.views.amounts import format_seconds, or_unknown
+from graphwright.core.units import format_bytes, format_count, format_seconds
+from graphwright.views.amounts import or_unknown
 from graphwright.views.text import visible
 
 

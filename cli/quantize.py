@@ -4,11 +4,10 @@ from collections import Counter
 
 from graphwright.cli.output import print_table, say
 from graphwright.cli.passes import command_of
-from graphwright.core.units import format_bytes
+from graphwright.core.units import format_bytes, format_seconds
 from graphwright.passes.precision.quantize import Quantize
 from graphwright.passes.precision.result import QuantizeResult
-from graphwright.runtime.compare.metrics import METRIC_NAMES, format_error
-from graphwright.views.amounts import format_seconds
+from graphwright.runtime.compare.metrics import format_error, metric_name
 from graphwright.views.precision import describe_candidate, landmarks, speed_up
 
 
@@ -17,7 +16,7 @@ def _print_result(result: QuantizeResult) -> None:
     mix = ", ".join(f"{count:,} {precision}" for precision, count in counts.most_common())
     say(f"{result.original.name}: {describe_candidate(result, result.chosen)}")
     say(f"  nodes    {mix}")
-    say(f"  target   {METRIC_NAMES[result.goal.metric]} of at most {result.target:.3g}")
+    say(f"  target   {metric_name(result.goal.metric)} of at most {result.target:.3g}")
     say(f"  data     {result.samples.describe()}")
     say(f"  search   {outcome.evaluations} evaluations, {outcome.bisection_evaluations} to bisect")
     say(f"  latency  {result.latency_label}")

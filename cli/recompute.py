@@ -2,10 +2,10 @@
 
 from graphwright.cli.output import say
 from graphwright.cli.passes import command_of
-from graphwright.core.units import format_bytes
+from graphwright.core.units import format_bytes, format_seconds
 from graphwright.passes.recompute.recompute import Recompute
 from graphwright.passes.recompute.result import RecomputeResult
-from graphwright.views.amounts import format_seconds, or_unknown
+from graphwright.views.amounts import or_unknown
 
 _LEAST_TELLING_RATIO = 1.1
 

@@ -1,4 +1,4 @@
-"""Sizes and counts as people read and type them."""
+"""Sizes, counts and times as people read and type them."""
 
 import re
 
@@ -28,6 +28,17 @@ def format_count(count: float) -> str:
     return f"{count:.0f}"
 
 
+def format_seconds(seconds: float) -> str:
+    for scale, unit in ((1.0, "s"), (1e-3, "ms")):
+        if seconds >= scale:
+            return f"{_three_digits(seconds / scale)} {unit}"
+    return f"{_three_digits(seconds * 1e6)} µs"
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
 def counted(count: int, noun: str) -> str:
     """As "1 node" or "1,200 nodes"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -49,3 +60,11 @@ def parse_bytes(text: str) -> int:
     number, prefix, binary = match.groups()
     scale: int = (1024 if binary else 1000) ** (" kmgt".index(prefix) if prefix else 0)
     return int(float(number) * scale)
+
+
+def parse_seconds(text: str) -> float:
+    """Read "20ms" or "1.5 s". A bare number could be either, so it is refused."""
+    match = re.fullmatch(r"(\d{1,24}(?:\.\d+)?)\s*([muµ]?)s", text.strip().lower())
+    if not match:
+        raise InputError(f"{text!r} should be a time with its unit, such as 20ms")
+    return float(match[1]) * {"": 1, "m": 1e-3}.get(match[2], 1e-6)

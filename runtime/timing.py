@@ -19,6 +19,7 @@ from graphwright.runtime.host import read_runtime_json
 from graphwright.runtime.inputs.sizes import Dims, Shapes, choose_sizes, given_sizes
 from graphwright.runtime.inputs.supplied import Feed, Inputs, Trial
 from graphwright.runtime.inputs.trials import find_runs, supplied_trials, taken_by
+from graphwright.runtime.providers import CPU
 from graphwright.runtime.session import Session
 
 _LOADS = 3
@@ -88,12 +89,13 @@ def time_models(
     optimized: bool = True,
     threads: int = 0,
     seconds: float = 3.0,
+    providers: Sequence[str] = (),
 ) -> list[Timing]:
     """The load time and latency of each model, on the same inputs."""
     with ExitStack() as stack:
         sessions = [
-            stack.enter_context(Session(model, optimized=optimized, threads=threads))
-            for model in models
+            stack.enter_context(Session(model, optimized=optimized, threads=threads, provider=on))
+            for model, on in zip(models, providers or [CPU] * len(models), strict=True)
         ]
         trial = _timing_trial(sessions[0], models[0], dims, shapes, inputs)
         feeds = [taken_by(model, trial.feed) for model in models]

@@ -3,17 +3,7 @@
 from collections.abc import Callable
 
 from graphwright.core.model import Model
-
-
-def format_seconds(seconds: float) -> str:
-    for scale, unit in ((1.0, "s"), (1e-3, "ms")):
-        if seconds >= scale:
-            return f"{_three_digits(seconds / scale)} {unit}"
-    return f"{_three_digits(seconds * 1e6)} µs"
-
-
-def _three_digits(number: float) -> str:
-    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+from graphwright.core.units import format_seconds
 
 
 def format_time(time: float, model: Model) -> str:

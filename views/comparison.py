@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from graphwright.analysis.summary import Info
-from graphwright.core.units import format_bytes, format_count
+from graphwright.core.units import format_bytes, format_count, format_seconds
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.timing import Spread, Timing
-from graphwright.views.amounts import format_seconds
 
 OUTPUT_HEADERS = ("Output", "Result", "Largest error", "Relative", "Tolerance")
 

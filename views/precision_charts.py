@@ -7,13 +7,12 @@ from typing import Any
 import plotly.graph_objects as go
 
 from graphwright.core.steps import Step
-from graphwright.core.units import format_bytes
+from graphwright.core.units import format_bytes, format_seconds
 from graphwright.passes.precision.bisection import SIDES, reversals
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.result import QuantizeResult
-from graphwright.runtime.compare.metrics import METRIC_NAMES
+from graphwright.runtime.compare.metrics import metric_name
 from graphwright.views import palette
-from graphwright.views.amounts import format_seconds
 
 _SIDE_COLORS = {"front": palette.BLUE, "back": palette.GREEN}
 _UNFADED = {"marker": {"opacity": 1}}
@@ -137,7 +136,7 @@ def _with_line(
         showlegend=True,
     )
     figure.update_traces(cliponaxis=False)
-    name = METRIC_NAMES[result.goal.metric]
+    name = metric_name(result.goal.metric)
     return figure.update_layout(
         yaxis={"title": name[0].upper() + name[1:], "rangemode": "tozero", "fixedrange": True},
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False},

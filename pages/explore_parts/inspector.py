@@ -16,14 +16,14 @@ from graphwright.core.model import Model, Node
 from graphwright.core.shapes.fact import NOTHING_KNOWN
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.core.tensor import Tensor
-from graphwright.core.units import counted, format_bytes, format_count
+from graphwright.core.units import counted, format_bytes, format_count, format_seconds
 from graphwright.pages.shared.canvas import SELECTED_TENSOR
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.text import escape, shortened
 from graphwright.views import html
-from graphwright.views.amounts import format_seconds, format_time, or_unknown
+from graphwright.views.amounts import format_time, or_unknown
 from graphwright.views.weights import histogram
 from graphwright.workspace.workspace import Workspace
 

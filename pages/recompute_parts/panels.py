@@ -5,7 +5,7 @@ from typing import get_args
 import streamlit as st
 
 from graphwright.core.dag import Dag
-from graphwright.core.units import format_bytes
+from graphwright.core.units import format_bytes, format_seconds
 from graphwright.pages.shared.downloads import model_download
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
@@ -19,7 +19,7 @@ from graphwright.passes.recompute.peak import REASONS
 from graphwright.passes.recompute.recompute import Recompute
 from graphwright.passes.recompute.result import RecomputeResult
 from graphwright.passes.recompute.study import measure_both
-from graphwright.views.amounts import format_seconds, or_unknown
+from graphwright.views.amounts import or_unknown
 from graphwright.workspace.workspace import Workspace
 
 OUTPUT = "recomputed.onnx"

@@ -13,16 +13,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
 
-from graphwright.core.dtypes import Array
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
 from graphwright.core.progress import listening, report_progress
 from graphwright.core.storage import spilling_to
-from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.data import Samples
-from graphwright.runtime.compare.metrics import Distance, Metric, Outputs, output_scales
+from graphwright.runtime.compare.metrics import (
+    Distance,
+    Metric,
+    MetricSource,
+    Outputs,
+    StoredOutputs,
+    flat_outputs,
+    load_metric,
+    output_scales,
+)
 from graphwright.runtime.inputs.supplied import Feed
-from graphwright.runtime.inputs.trials import arrays_in
 from graphwright.runtime.session import RunError, Session
 from graphwright.runtime.timing import time_in_turn
 
@@ -44,21 +50,20 @@ class Evaluation:
 
 
 class Evaluator:
-    def __init__(self, original: Model, samples: Samples, metric: Metric, threads: int) -> None:
-        self._samples, self._metric, self._threads = samples, metric, threads
+    def __init__(
+        self, original: Model, samples: Samples, metric: MetricSource, threads: int
+    ) -> None:
+        self._samples, self._metric, self._threads = samples, load_metric(metric), threads
         self._original = original
         self._timed_feed = samples.searched[0]
-        self._expected: dict[int, dict[str, Tensor | Array]] = {}
+        self._expected: dict[int, StoredOutputs] = {}
         folder = Path(mkdtemp(prefix="graphwright-"))  # Large outputs wait on disk.
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         try:
             with self._session(original) as session, spilling_to(folder):
                 for done, (place, feed) in enumerate(samples.feeds.items()):
                     report_progress("Running the original", done, len(samples.feeds))
-                    self._expected[place] = {
-                        name: Tensor.of(array) if array.dtype.kind in "biuf" else array
-                        for name, array in _outputs(session, feed).items()
-                    }
+                    self._expected[place] = StoredOutputs(_outputs(session, feed))
                 # The held-out samples must not sway the search, even by their size.
                 self._searched_scales = output_scales(map(self._wanted, samples.split.searched))
                 self._all_scales = output_scales(map(self._wanted, samples.feeds))
@@ -66,7 +71,7 @@ class Evaluator:
                 against_itself, _ = self._errors(session, samples.split.searched[:1], "l2")
         except RunError as error:
             raise InputError(f"{original.name} does not run on the data: {error}") from error
-        if not any(kept.size for outputs in self._expected.values() for kept in outputs.values()):
+        if not any(a.size for place in self._expected for a in self._wanted(place).values()):
             raise InputError("the model's outputs hold no numbers, so there is nothing to compare")
         if against_itself > _ROUNDING:
             raise InputError(
@@ -136,10 +141,7 @@ class Evaluator:
             return min(time_in_turn([(session, self._timed_feed)], _TIMED_SECONDS, 0)[0])
 
     def _wanted(self, place: int) -> Outputs:
-        return {
-            name: kept.numpy() if isinstance(kept, Tensor) else kept
-            for name, kept in self._expected[place].items()
-        }
+        return self._expected[place].read()
 
     def _errors(
         self, session: Session, places: Iterable[int], metric: Metric
@@ -168,9 +170,4 @@ class Evaluator:
 
 
 def _outputs(session: Session, feed: Feed) -> Outputs:
-    """Each tensor of a sequence counts as an output."""
-    return {
-        f"{name}[{index}]": array
-        for name, value in session.run(feed).items()
-        for index, array in enumerate(arrays_in(value))
-    }
+    return flat_outputs(session.run(feed))

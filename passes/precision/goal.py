@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from graphwright.core.errors import InputError
-from graphwright.passes.options import Options, option
-from graphwright.runtime.compare.metrics import Metric
+from graphwright.passes.metric_options import MetricOptions
+from graphwright.passes.options import option
 
 High = Literal["float", "int16"]
 Low = Literal["int8", "float16"]
@@ -31,7 +31,7 @@ def usable_share(samples: int) -> float:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Goal(Options):
+class Goal(MetricOptions):
     """The options of `quantize` that steer its search."""
 
     ratio: float | None = option(
@@ -40,7 +40,6 @@ class Goal(Options):
         metavar="R",
     )
     max_error: float | None = option(None, "The target as a number.", metavar="E")
-    metric: Metric = option("l2", "Relative L2 error, mean absolute error, or top-1 disagreement.")
     high: High = option("float", "The precision of the nodes that stay precise.")
     low: Low = option("int8", "The precision of the others. float16 needs no data.")
     objective: Objective | None = option(None, "By default latency; size for float16.")

@@ -18,7 +18,7 @@ from graphwright.passes.precision.lowerings import Scheme
 from graphwright.passes.precision.scope import Scope
 from graphwright.passes.precision.search import SearchResult
 from graphwright.passes.precision.stitch import record_stitching
-from graphwright.runtime.compare.metrics import METRIC_NAMES, format_error
+from graphwright.runtime.compare.metrics import format_error, metric_key, metric_name
 from graphwright.runtime.compare.verification import Verification
 
 Value = TypeVar("Value")
@@ -83,7 +83,7 @@ class QuantizeResult(Result):
 
     def verdict_on(self, candidate: Candidate) -> str:
         """Whether a candidate meets the target, and on what evidence, as a clause."""
-        target, name = f"the target of {self.target:.3g}", METRIC_NAMES[self.goal.metric]
+        target, name = f"the target of {self.target:.3g}", metric_name(self.goal.metric)
         kind = "generated sample" if self.samples.is_generated else "sample"
         if candidate.error > self.target:
             error = format_error(candidate.error)
@@ -183,7 +183,7 @@ class QuantizeResult(Result):
             **self._candidate_json(self.chosen),
             "target": self.target,
             "search_limit": outcome.limit,
-            "metric": self.goal.metric,
+            "metric": metric_key(self.goal.metric),
             "high": self.goal.high,
             "low": self.goal.low,
             "objective": self.goal.minimizes,

@@ -1,15 +1,14 @@
 """Which rules run: the built-in ones, the user's own, and what the user switched on or off."""
 
 import os
-import runpy
-import traceback
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from graphwright.core.errors import GraphwrightError, InputError, one_line, unknown_name
+from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.io.load import TEXT_SUFFIX, read_text
 from graphwright.core.storage import SourceFile
+from graphwright.core.user_code import definitions_in
 from graphwright.passes.rewrite.rule import Rule
 from graphwright.passes.rewrite.text_rules import parse_rules
 
@@ -34,13 +33,7 @@ def _rules_in(path: Path) -> list[Rule]:
         raise InputError(f"cannot open the rules in {path}: there is no such file")
     if path.suffix.lower() == TEXT_SUFFIX:
         return _text_rules_in(path)
-    try:
-        defined = runpy.run_path(str(path))
-    except Exception as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-        where = f" at line {frames[-1].lineno}" if frames else ""
-        kind = "" if isinstance(error, GraphwrightError) else f"{type(error).__name__}: "
-        raise InputError(f"{path.name} failed{where}: {kind}{one_line(error)}") from error
+    defined = definitions_in(path)
     rules = list(dict.fromkeys(value for value in defined.values() if isinstance(value, Rule)))
     if not rules:
         raise InputError(f"{path.name} defines no rule; put @graphwright.rule above a function")

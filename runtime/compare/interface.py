@@ -1,15 +1,20 @@
 """Whether a caller of one model could call another in the same way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from onnx import TypeProto
 
 from graphwright.core import dtypes
-from graphwright.core.model import Model, Port
+from graphwright.core.errors import InputError, unknown_name
+from graphwright.core.model import MAIN, Model, Port
+from graphwright.core.names import Namer
 from graphwright.core.shapes.infer import input_dims
+from graphwright.runtime.errors import RunError
 from graphwright.runtime.inputs.sizes import Sizes
+from graphwright.runtime.inputs.supplied import Feed, checked_feed
 
 
 def interface_changes(original: Model, candidate: Model, given: Sizes) -> list[str]:
@@ -108,3 +113,67 @@ def fixed_dims(before: Model, after: Model) -> dict[str, int]:
         for symbol, size in zip(old[name] or (), new.get(name) or (), strict=False)
         if isinstance(symbol, str) and isinstance(size, int)
     }
+
+
+def paired_outputs(a: Model, b: Model, chosen: Sequence[str] = ()) -> dict[str, str]:
+    """From outputs of A to those of B. `chosen` has names, or OLD=NEW for one that B has renamed.
+
+    With none chosen, all are paired: by name, and those that are left by their order.
+    """
+    ours, theirs = ([port.name for port in model.graph.outputs] for model in (a, b))
+    every = _paired_names(ours, theirs)
+    pairs = {}
+    for text in chosen:
+        old, sign, new = (text, "", "") if text in ours else map(str.strip, text.partition("="))
+        if old not in ours:
+            raise unknown_name("output of A", old, ours)
+        pairs[old] = new if sign else every.get(old, old)
+        if pairs[old] not in theirs:
+            raise unknown_name("output of B", pairs[old], theirs)
+    if len(set(pairs.values())) < len(pairs):
+        raise InputError("two outputs of A are mapped to the same output of B")
+    return pairs or every
+
+
+def _paired_names(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
+    """Order pairs the names that only one side has, if both have as many of them."""
+    gone, new = [n for n in ours if n not in theirs], [n for n in theirs if n not in ours]
+    renamed = dict(zip(gone, new, strict=True)) if len(gone) == len(new) else {}
+    return {name: renamed.get(name, name) for name in ours if name in theirs or name in renamed}
+
+
+def feed_for(b: Model, a: Model, feed: Feed) -> Feed:
+    """A's inputs under B's names, and in B's types."""
+    required = ([port.name for port in model.required_inputs] for model in (a, b))
+    names = {port.name: port.name for port in b.graph.inputs} | _paired_names(*required)
+    try:
+        return checked_feed(b, {names[n]: value for n, value in feed.items() if n in names})
+    except InputError as error:
+        raise RunError(f"the inputs of A do not suit B: {error}") from error
+
+
+def with_outputs(model: Model, names: Mapping[str, str]) -> Model:
+    """The model with only some of its outputs. `names` has the old name for each new one."""
+    ports = {port.name: port for port in model.graph.outputs}
+    if list(names.items()) == [(name, name) for name in ports]:
+        return model
+    taken = Namer(model.defined_names())
+    renames = {new: taken.fresh(new) for new, old in names.items() if new != old}
+    renames |= {old: new for new, old in names.items()}
+
+    def renamed(each: Iterable[str]) -> tuple[str, ...]:
+        return tuple(renames.get(name, name) for name in each)
+
+    graphs = {}
+    for graph in model.graphs.values():
+        outputs = [ports[old] for old in names.values()] if graph.id == MAIN else graph.outputs
+        graphs[graph.id] = graph.with_nodes(
+            tuple(
+                replace(node, inputs=renamed(node.inputs), outputs=renamed(node.outputs))
+                for node in graph.nodes
+            ),
+            outputs=tuple(replace(p, name=renames.get(p.name, p.name)) for p in outputs),
+            initializers={renames.get(n, n): t for n, t in graph.initializers.items()},
+            value_info={n: port for n, port in graph.value_info.items() if n not in renames},
+        )
+    return model.changed(graphs=graphs)

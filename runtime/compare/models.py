@@ -18,6 +18,7 @@ from graphwright.runtime.inputs.seeds import random_nodes, seeded, seeded_like, 
 from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes, given_sizes
 from graphwright.runtime.inputs.supplied import Inputs, Trial
 from graphwright.runtime.inputs.trials import Run, Runs, find_runs, may_not_end, supplied_trials
+from graphwright.runtime.providers import CPU
 from graphwright.runtime.session import TIME_LIMIT, RunError, Session
 
 __all__ = ["Verification", "compare_models", "compare_run", "first_failing"]
@@ -42,12 +43,14 @@ def compare_models(
     time_limit: float = TIME_LIMIT,
     in_process: bool = False,
     may_refuse_empty: bool | None = None,
+    provider: str = CPU,
 ) -> Verification:
     """Run both on `inputs`, or else on generated ones, with graph optimizations off and on.
 
     `dims` and `shapes` hold those axes at one size, and the candidate may have fixed them.
     With `may_refuse_empty`, a candidate that refuses generated empty tensors can still be equal,
     and the summary says so. By default, that holds if it has kernels from a later opset.
+    On another `provider` the candidate runs only as users run it, with the optimizations on.
     """
     for model in (original, candidate):
         model.require_onnx("run")
@@ -68,7 +71,7 @@ def compare_models(
                 may_refuse_empty = _has_later_kernels(original, candidate)
             patient = partial(start, time_limit=_patience(time_limit, candidate, runs.accepted))
             judge = _Judge(original, runs.accepted, patient, exact, may_refuse_empty, Path(folder))
-            found = judge.of(candidate)
+            found = judge.of(candidate, provider)
             # Without a single run, the candidate can still be found not to load.
             if obstacle and found.status != "different":
                 found = Verification("not verified", obstacle)
@@ -189,14 +192,15 @@ class _Judge:
             seeded(original), runs, start, exact=exact, may_refuse_empty=may_refuse_empty
         )
 
-    def of(self, candidate: Model) -> Verification:
+    def of(self, candidate: Model, provider: str = CPU) -> Verification:
         """Under each way of pairing the random nodes, until one agrees."""
         candidate = with_own_draws(candidate, self._folder / "candidate.onnx")
+        on_provider = None if provider == CPU else partial(self._start_optimized, provider=provider)
         first = None
         for paired in seeded_like(self._original, candidate):
-            found = self._reference.judge(paired)
+            found = self._reference.judge(paired, on_provider)
             if found.status != "different":
-                return self._at_default_level(paired, found)
+                return found if on_provider else self._at_default_level(paired, found)
             first = found if first is None else first
         assert first is not None
         return first

@@ -36,10 +36,10 @@ class OutputError:
         return {
             "name": self.name,
             "status": self.status,
-            "absolute_error": _finite(self.absolute),
-            "relative_error": _finite(self.relative),
+            "absolute_error": finite_or_none(self.absolute),
+            "relative_error": finite_or_none(self.relative),
             "tolerance": self.tolerance,
-            "sensitivity": _finite(self.sensitivity),
+            "sensitivity": finite_or_none(self.sensitivity),
         }
 
 
@@ -144,7 +144,7 @@ class Verification:
         }
 
 
-def _finite(number: float | None) -> float | None:
+def finite_or_none(number: float | None) -> float | None:
     """JSON has no infinity, which is the error of a NaN or of a wrong shape."""
     return number if number is not None and math.isfinite(number) else None
 

@@ -20,9 +20,6 @@ from graphwright.core.units import format_bytes
 
 Feed = Mapping[str, Any]
 """Values by name: arrays or, for sequences, maps and absent optionals, lists, dicts and None."""
-InputSet = str | os.PathLike[str] | Feed
-Inputs = InputSet | Sequence[InputSet] | None
-"""An `.npz` file or a mapping of arrays, or several of these."""
 
 Edge = Literal["values", "apart", "broadcast", "empty"]
 """Special values; axes of one name at two sizes; the same where one is 1; axes of size 0."""
@@ -41,11 +38,19 @@ class Trial:
     """Which edge case it was generated for, if any."""
 
 
+InputSet = str | os.PathLike[str] | Feed | Trial
+Inputs = InputSet | Sequence[InputSet] | None
+"""An `.npz` file or a mapping of arrays or a set that was read before, or several of these."""
+
+
 def read_inputs(model: Model, inputs: Inputs) -> list[Trial]:
     """Each set, complete and in the model's own types."""
-    sets = [inputs] if isinstance(inputs, str | os.PathLike | Mapping) else inputs
+    sets = [inputs] if isinstance(inputs, str | os.PathLike | Mapping | Trial) else inputs
     trials = []
     for number, source in enumerate(() if sets is None else sets, 1):
+        if isinstance(source, Trial):
+            trials.append(source)
+            continue
         if not isinstance(source, str | os.PathLike | Mapping):
             raise InputError("inputs must be .npz files, or mappings from names to arrays")
         label = f"input set {number}" if isinstance(source, Mapping) else Path(source).name

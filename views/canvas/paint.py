@@ -8,9 +8,8 @@ from itertools import cycle
 from typing import Any
 
 from graphwright.core.model import NodeId
-from graphwright.core.units import counted, format_bytes, format_count
+from graphwright.core.units import counted, format_bytes, format_count, format_seconds
 from graphwright.views import palette
-from graphwright.views.amounts import format_seconds
 from graphwright.views.canvas.boxes import LABEL_HEIGHT, Box
 from graphwright.views.canvas.layout.place import Layout
 from graphwright.views.canvas.overlay import Bands, Categories, Group, Mark, Numbers, Overlay
