@@ -20,7 +20,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def blocks(page):
     """Each fenced block's language, the file that it is to be saved as, and its text."""
     text = page.read_text(encoding="utf-8")
-    return re.findall(r'^```(\w*)(?: title="(.+)")?\n(.*?)^```', text, re.DOTALL | re.MULTILINE)
+    return re.findall(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', text, re.DOTALL | re.MULTILINE)
 
 
 def has_examples(page):
