@@ -112,6 +112,8 @@ def _answer_time(page: Page, attribute: str, act: Callable[[], None]) -> float:
 
 def _clicks(visitor: Visitor, model: Path) -> list[float]:
     page = visitor.go("explore").page
+    page.get_by_label("Fold scopes").select_option("0")
+    visitor.settle()
     nodes = [node.id for node in load(model).graph.nodes if node.op != "Constant"]
     times = []
     for node in nodes[:: len(nodes) // _ACTIONS]:

@@ -26,6 +26,7 @@ _LEAST_SHARE = 0.25
 _SMALL_STACK = 12
 _MOST_PARTS = 5
 """So many folded boxes, one below the other, fit a small screen."""
+_TINY_SHARE = 0.005
 _MANY_PARTS = 60
 _MOST_CELLS = 128
 _known = WeakKeyDictionary[Model, dict[GraphId, "Part | None"]]()
@@ -174,7 +175,7 @@ class _Divider:
         return Part("section", title, tuple(nodes), scope)
 
     def _grouped(self, parts: Sequence[Part]) -> tuple[Part, ...]:
-        """Join neighbours until few are left: those of one scope first, and then the smallest."""
+        """Join neighbours until few are left: tiny parts first, then by scope, then by size."""
         if len(parts) <= _MOST_PARTS:
             return tuple(parts)
         if len(parts) > _MANY_PARTS:
@@ -182,11 +183,15 @@ class _Divider:
             return tuple(self._group([part for _, part in run]) for _, run in runs)
         scopes = [set(nested_scopes(part.scope)) for part in parts]
         kinship = [len(one & other) for one, other in pairwise(scopes)]
-        least, groups = min(kinship), [[part] for part in parts]
-        last_joined = max(kinship)
-        while len(groups) > _MOST_PARTS or max(kinship) == last_joined > least:
-            sizes = [sum(map(_size, a + b)) for a, b in pairwise(groups)]
-            at = min(range(len(sizes)), key=lambda n: (-kinship[n], sizes[n]))
+        groups, last_joined = [[part] for part in parts], max(kinship)
+        # Once parts of a scope are being joined, all the others of that depth are too.
+        while len(groups) > _MOST_PARTS or min(kinship) < max(kinship) == last_joined:
+            sizes = [sum(map(_size, group)) for group in groups]
+            costs = [
+                (min(pair) > _TINY_SHARE * sum(sizes), -shared, sum(pair))
+                for pair, shared in zip(pairwise(sizes), kinship, strict=True)
+            ]
+            at = costs.index(min(costs))
             groups[at : at + 2] = [groups[at] + groups[at + 1]]
             last_joined = kinship.pop(at)
         return tuple(map(self._group, groups))

@@ -12,9 +12,9 @@ _MOST_PORTS = 3
 
 
 def bundle(
-    boxes: Sequence[Box], wires: Sequence[Wire], readers: Callable[[str], int]
+    boxes: Sequence[Box], wires: Sequence[Wire], rank: Callable[[str], tuple[bool, int]]
 ) -> tuple[list[Box], list[Wire], list[int]]:
-    """Also gives each box's new index. `readers` counts the nodes that read a tensor."""
+    """Also gives each box's new index. Of merged tensors, the lowest in `rank` stands for all."""
     kept_as = list(range(len(boxes)))
     for ports in _alike_ports(boxes, wires):
         if len(ports) > _MOST_PORTS:
@@ -35,7 +35,7 @@ def bundle(
         wire.targets = list(dict.fromkeys(moved[target] for target in wire.targets))
         is_bundled = kept[wire.source].is_folded or kept[wire.source].tensors
         together[(wire.source, *wire.targets) if is_bundled else wire.tensor].append(wire)
-    merged = [_merged(alike, readers) for alike in together.values()]
+    merged = [_merged(alike, rank) for alike in together.values()]
     return kept, sorted(merged, key=lambda wire: wire.source), moved
 
 
@@ -66,8 +66,7 @@ def _stem(name: str) -> str:
     return re.split(r"[._]?\d", name, maxsplit=1)[0]
 
 
-def _merged(wires: Sequence[Wire], readers: Callable[[str], int]) -> Wire:
-    """The one that fewest nodes read stands for all: it is the data, and the rest are masks."""
-    main = min(wires, key=lambda wire: (wire.is_light, readers(wire.tensor)))
+def _merged(wires: Sequence[Wire], rank: Callable[[str], tuple[bool, int]]) -> Wire:
+    main = min(wires, key=lambda wire: (wire.is_light, rank(wire.tensor)))
     main.others = tuple(wire.tensor for wire in wires if wire is not main)
     return main

@@ -7,9 +7,11 @@ from heapq import heappop, heappush
 from math import sqrt
 
 from graphwright.analysis.depth import measure_depths
+from graphwright.core import dtypes
 from graphwright.core.dag import Dag
 from graphwright.core.folding import acyclic_parts
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
+from graphwright.core.shapes.fact import NOTHING_KNOWN
 from graphwright.core.units import counted, format_count
 from graphwright.views import palette
 from graphwright.views.canvas.architecture import Part, PartPath, architecture_of, folded_parts
@@ -64,6 +66,7 @@ class _Builder:
     def __init__(self, model: Model, view: View, facts: Facts) -> None:
         self._model = model
         self._view = view
+        self._facts = facts
         self._dag = Dag.of(model, view.graph)
         self._labeller = Labeller(model, facts)
         self._boxes: list[Box] = []
@@ -96,7 +99,7 @@ class _Builder:
         self._house_weight_makers()
         wires = [wire for wire in self._wires.values() if wire.targets]
         if any(box.is_folded for box in self._boxes):
-            self._boxes, wires, moved = bundle(self._boxes, wires, self._count_readers)
+            self._boxes, wires, moved = bundle(self._boxes, wires, self._rank)
             self._box_of = {node: moved[box] for node, box in self._box_of.items()}
         for wire in wires:
             self._labeller.add_words(wire)
@@ -112,8 +115,10 @@ class _Builder:
             dag.producer,
         )
 
-    def _count_readers(self, tensor: str) -> int:
-        return len(self._dag.readers.get(tensor, ()))
+    def _rank(self, tensor: str) -> tuple[bool, int]:
+        """The data comes first: unlike a mask, it is a float that few nodes read."""
+        is_float = self._facts.get(tensor, NOTHING_KNOWN).dtype in dtypes.FLOATS
+        return not is_float, len(self._dag.readers.get(tensor, ()))
 
     def _hidden_tensors(self, wires: Iterable[Wire]) -> dict[str, int]:
         dag, hidden = self._dag, {}

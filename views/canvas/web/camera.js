@@ -119,6 +119,12 @@ export class Camera {
     return { x, y: top - above + (this.height / 2 - TOOLBAR_ROOM - 12) / zoom, zoom };
   }
 
+  /** Whether the whole page is in view, and the reader has not moved it. */
+  isFitted() {
+    const all = this.fitting(this.page);
+    return ["x", "y", "zoom"].every((name) => Math.abs(this[name] - all[name]) < 1e-6);
+  }
+
   showWhole() {
     this.isWrapped = false;
     this.isWrapped = this.fitting(this.page).zoom < SMALLEST_ARCHITECTURE;

@@ -95,7 +95,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
   const host = (parentElement.canvasHost ??= new AppHost(parentElement));
   host.receive(JSON.parse(new TextDecoder().decode(data)), setTriggerValue);
   // What lies above the canvas may still be arriving.
-  setTimeout(host.onResize, 400);
+  for (const delay of [400, 2500]) setTimeout(host.onResize, delay);
   window.addEventListener("resize", host.onResize);
   return () => window.removeEventListener("resize", host.onResize);
 }

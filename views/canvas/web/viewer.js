@@ -68,6 +68,11 @@ export class Viewer {
     const { clientWidth: width, clientHeight: height } = this.root;
     if (!width || !height) return false;
     const { camera } = this;
+    const isResized = width !== camera.width || height !== camera.height;
+    if (this.isPlaced && isResized && camera.isFitted()) {
+      Object.assign(camera, { width, height });
+      camera.jumpTo(camera.fitting(camera.page));
+    }
     if (this.isPlaced) camera.y += (height - camera.height) / 2 / camera.zoom;
     Object.assign(camera, { width, height });
     return true;
