@@ -173,7 +173,8 @@ def fold_into_normalization(node: Node, graph: GraphView) -> Proposal:
     if is_by_group or lacks_a_bias or norm.attributes.get("training_mode"):
         return None
     # Of one element the result is all rounding error, magnified by 1/sqrt(epsilon).
-    require(norm.op != "InstanceNormalization" or set(graph.shape(norm.inputs[0])[2:]) != {1})
+    if norm.op == "InstanceNormalization":
+        require(any(graph.at_least(size, 2) for size in graph.shape(norm.inputs[0])[2:]))
     axis = 1 if norm.op in _BY_CHANNEL else rank - 1
     require(gain.ndim == 1 and graph.shape(norm.inputs[0])[axis : axis + 1] == gain.shape)
     scale, shift = affine.along(axis, rank, gain.size)
