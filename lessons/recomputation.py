@@ -16,10 +16,10 @@ from graphwright.passes.recompute.blocks import Splits, plan_for_splits
 from graphwright.passes.recompute.check import check_schedule
 from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
 from graphwright.passes.recompute.narration import describe_plan, plan_step
-from graphwright.passes.recompute.problem import Plan, Problem, live_bytes, plan_of, unchanged
+from graphwright.passes.recompute.problem import Plan, Problem, plan_of, unchanged
 from graphwright.passes.recompute.study import Study, study_model
 from graphwright.views.animation import Animation, Frame, Table
-from graphwright.views.recompute import Load, live_chart, step_overlay
+from graphwright.views.recompute import live_chart, load_of, split_nodes, step_overlay
 from graphwright.views.text import visible
 
 _GENERATIONS = 6
@@ -34,18 +34,13 @@ def _study(model: Model) -> Study:
     return study
 
 
-def _load(problem: Problem, plan: Plan) -> Load:
-    nodes = (problem.tasks[index].node for index in plan.schedule)
-    return tuple(zip(nodes, live_bytes(problem, plan.schedule), strict=True))
-
-
 def _frame(study: Study, bare: Frame, step: Step, budget: int | None = None) -> Frame:
     problem, plan = study.problem, cast(Plan, step.state["plan"])
-    splits = problem.nodes_of(cast(Splits, step.state["splits"])[:-1])
-    loads = {"Keeping everything": _load(problem, unchanged(problem))}
-    loads["This plan"] = _load(problem, plan)
+    splits = split_nodes(problem, step)
+    loads = {"Keeping everything": load_of(problem, unchanged(problem))}
+    loads["This plan"] = load_of(problem, plan)
     chart = partial(live_chart, loads, study.model, budget)
-    return replace(bare, overlay=step_overlay(step, splits, ()), nodes=splits[:1], chart=chart)
+    return replace(bare, overlay=step_overlay(problem, step), nodes=splits[:1], chart=chart)
 
 
 def _row(problem: Problem, step: Step) -> tuple[object, ...]:
@@ -60,7 +55,7 @@ def play(model: Model) -> Animation:
     problem, bare = study.problem, Frame(study.model)
     plan = plan_like_megengine(problem, None, study.options, steps).plan
     rows = [_row(problem, step) for step in steps]
-    before = {"Keeping everything": _load(problem, unchanged(problem))}
+    before = {"Keeping everything": load_of(problem, unchanged(problem))}
     frames = [replace(bare, chart=partial(live_chart, before, study.model, None))]
     for done, step in enumerate(steps, start=1):
         frames.append(

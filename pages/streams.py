@@ -139,7 +139,7 @@ def _timeline(space: Workspace, found: StreamsResult) -> _Shown:
         height=min(150 + 36 * len(schedule.streams), 400),
         on_click=select,
     )
-    cut = f" These are the first {MOST_ROWS} streams." * (len(schedule.streams) > MOST_ROWS)
+    cut = f" These are the first {MOST_ROWS} streams." if len(schedule.streams) > MOST_ROWS else ""
     sizes = f" At {escape(found.sizes.describe())}." if found.sizes.symbols else ""
     st.caption(
         f"A prediction from {found.basis} node times: each stream has a processor to itself, and "
@@ -179,8 +179,9 @@ def _ancestry(space: Workspace, found: StreamsResult) -> _Shown:
             on_click=lambda point: choose(point["customdata"]),
         )
     cycles = [f"{name_streams(c).capitalize()} form a cycle." for c in ancestry.cycles[:3]]
-    cycles += [f"There are {len(ancestry.cycles):,} cycles in all."] * (len(ancestry.cycles) > 3)
-    cut = f" The graph shows {MOST_IN_GRAPH} of the streams." * (count > MOST_IN_GRAPH)
+    if len(ancestry.cycles) > 3:
+        cycles.append(f"There are {len(ancestry.cycles):,} cycles in all.")
+    cut = f" The graph shows {MOST_IN_GRAPH} of the streams." if count > MOST_IN_GRAPH else ""
     story = " They take turns to wait, which is no deadlock." if cycles else "There is no cycle."
     st.caption(" ".join(cycles) + story + cut)
     return _Shown(None if chosen is None else {chosen, *ancestry.ancestors[chosen]})

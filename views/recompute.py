@@ -3,11 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from html import escape
 from itertools import islice
+from typing import cast
 
 from plotly import graph_objects as go
 
 from graphwright.core.model import Model, NodeId
 from graphwright.core.steps import Step
+from graphwright.passes.recompute.problem import Plan, Problem, live_bytes
+from graphwright.passes.recompute.result import RecomputeResult
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Categories, Mark, Overlay
 from graphwright.views.text import visible
@@ -147,15 +150,36 @@ def first_restart(
     return tuple(islice(starts, 1))
 
 
-def step_overlay(
-    step: Step | None, splits: Collection[NodeId], held: Collection[NodeId]
-) -> Overlay:
+def load_of(problem: Problem, plan: Plan) -> Load:
+    """The live bytes at each node of a plan."""
+    nodes = (problem.tasks[index].node for index in plan.schedule)
+    return tuple(zip(nodes, live_bytes(problem, plan.schedule), strict=True))
+
+
+def split_nodes(problem: Problem, step: Step) -> Sequence[NodeId]:
+    """Where a step cuts the order into blocks. The end of the last block is no cut."""
+    return problem.nodes_of(cast(Sequence[int], step.state.get("splits", ()))[:-1])
+
+
+def step_loads(problem: Problem, result: RecomputeResult, step: Step | None) -> dict[str, Load]:
+    """The live bytes of the original, and of the plan that one step of a search is about."""
+    loads: dict[str, Load] = {"Before": result.live_before}
+    if step and isinstance(plan := step.state.get("plan"), Plan):
+        loads["This plan"] = load_of(problem, plan)
+    elif step and step.nodes:
+        loads["The final plan"] = result.live_after
+    return loads
+
+
+def step_overlay(problem: Problem, step: Step | None) -> Overlay:
     """For the original model: what one step of a search copies, or what it holds and acts on."""
     if step is None:
         return Overlay()
     if "plan" not in step.state:
+        held = cast(Collection[NodeId], step.state.get("held", ()))
         colors = Categories(dict.fromkeys(held, "In memory"), {"In memory": palette.BLUE})
         return Overlay(colors=colors, marks=[Mark("This step", nodes=step.nodes)])
+    splits = split_nodes(problem, step)
     kinds = dict.fromkeys(step.nodes, "Runs again") | dict.fromkeys(splits, "Split point")
     legend = {"Split point": palette.BLUE} if splits else {}
     return Overlay(colors=Categories(kinds, legend | {"Runs again": palette.ORANGE}))

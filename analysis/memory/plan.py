@@ -1,8 +1,10 @@
 """A memory plan as plain data."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from heapq import nlargest
 from itertools import accumulate
 
 from graphwright.analysis.memory.storage import Alias
@@ -86,6 +88,40 @@ class MemoryPlan:
         position, producer = self.schedule.position, self.dag.producer
         made = (n for n in reversed(buffer.tensors[1:]) if position[producer[n]] <= moment)
         return next(made, buffer.tensors[0])
+
+    @property
+    def peak_moment(self) -> int:
+        return self.live_bytes.index(max(self.live_bytes))
+
+    def live_at(self, moment: int) -> Counter[str]:
+        """The bytes that each tensor holds at some moment."""
+        sizes: Counter[str] = Counter()
+        for buffer in self.buffers:
+            if buffer.first <= moment <= buffer.last:
+                sizes[self.tensor_at(buffer, moment)] += buffer.size
+        return sizes
+
+    def bound_sizes(self) -> Counter[str]:
+        """The bytes that each tensor adds to the lower bound."""
+        sizes: Counter[str] = Counter()
+        for buffer in (self.buffers[index] for index in self.bound_buffers):
+            sizes[buffer.tensors[0]] += buffer.size
+        return sizes
+
+    def sharers(self, tensor: str) -> list[str]:
+        """The other tensors that lie on some of its bytes."""
+        slot = self.slots[tensor]
+        return [
+            name
+            for name, other in self.slots.items()
+            if name != tensor and max(slot.offset, other.offset) < min(slot.end, other.end)
+        ]
+
+    def largest(self, count: int) -> list[str]:
+        return nlargest(count, self.slots, lambda name: self.slots[name].size)
+
+    def producers(self, tensors: Iterable[str]) -> tuple[NodeId, ...]:
+        return tuple(dict.fromkeys(self.dag.producer[name] for name in tensors))
 
     def body_slots(self) -> Iterator[tuple[str, Slot]]:
         """Of the tensors in bodies at any depth, with offsets from the start of the arena."""

@@ -58,7 +58,8 @@ def _show_rule(learner: LearnState, rule: RuleInfo) -> None:
         f":blue-badge[{rule.accuracy}]",
         f":gray-badge[priority {rule.priority.name.lower()}]",
     ]
-    badges += [":orange-badge[off by default]"] * (not rule.is_default)
+    if not rule.is_default:
+        badges.append(":orange-badge[off by default]")
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**{rule.name}**&ensp;{' '.join(badges)}", width="stretch")
         st.button(

@@ -59,10 +59,6 @@ def _tensors_of(plan: MemoryPlan, nodes: Iterable[NodeId], tensor: str | None) -
     return [name for node in nodes for name in plan.dag.writes.get(node, ()) if name in plan.slots]
 
 
-def _producers(plan: MemoryPlan, names: Iterable[str]) -> tuple[NodeId, ...]:
-    return tuple(dict.fromkeys(plan.dag.producer[name] for name in names))
-
-
 def _show_arena(
     space: Workspace,
     plan: MemoryPlan,
@@ -72,7 +68,7 @@ def _show_arena(
 ) -> None:
     def select(point: dict[str, Any]) -> None:
         names = plan.buffers[point["customdata"]].tensors
-        space.select(_producers(plan, names))
+        space.select(plan.producers(names))
         space.transient.pop(SELECTED_TENSOR, None)
         _add_to_pair(space, plan, names[0])
 
@@ -85,32 +81,26 @@ def _arena(space: Workspace, found: MemoryResult) -> Shown:
     marked = _tensors_of(plan, space.selection, space.transient.get(SELECTED_TENSOR))
     _show_arena(space, plan, marked, 340)
     if not marked:
-        pale = " A pale tail is time for which a slower stream may still need it."
-        cut = f" These are the {MOST_RECTANGLES:,} largest."
-        st.caption(
-            "A rectangle is a tensor and its aliases. Click one, or a node; drag to zoom."
-            + pale * (len(plan.schedule.streams) > 1)
-            + cut * (len(plan.buffers) > MOST_RECTANGLES)
-        )
+        caption = "A rectangle is a tensor and its aliases. Click one, or a node; drag to zoom."
+        if len(plan.schedule.streams) > 1:
+            caption += " A pale tail is time for which a slower stream may still need it."
+        if len(plan.buffers) > MOST_RECTANGLES:
+            caption += f" These are the {MOST_RECTANGLES:,} largest."
+        st.caption(caption)
         return Shown()
-    slot = plan.slots[marked[0]]
-    sharers = [
-        name
-        for name, other in plan.slots.items()
-        if name != marked[0] and max(slot.offset, other.offset) < min(slot.end, other.end)
-    ]
+    slot, sharers = plan.slots[marked[0]], plan.sharers(marked[0])
     entry = found.tensors.get(marked[0])
     st.caption(
         f"**{escape(shortened(marked[0]))}** takes {format_bytes(slot.size)}"
         f"{f' ({entry.origin})' if entry else ''} at offset {slot.offset:,}, "
         f"and shares bytes with {counted(len(sharers), 'other tensor')}."
     )
-    return Shown(Overlay(marks=[Mark("Uses the same bytes", _RING, _producers(plan, sharers))]))
+    return Shown(Overlay(marks=[Mark("Uses the same bytes", _RING, plan.producers(sharers))]))
 
 
 def _peak(space: Workspace, found: MemoryResult) -> Shown:
     plan, live = found.plan, found.plan.live_bytes
-    peak = live.index(max(live))
+    peak = plan.peak_moment
     owner, moment = space.transient.get(_MOMENT, (None, peak))
     moment = moment if owner == id(plan) else peak
     show_chart(
@@ -126,32 +116,28 @@ def _peak(space: Workspace, found: MemoryResult) -> Shown:
             "Any interleaving", **setting(space, "memory.worst", False)
         )
     if worst:
-        buffers = [plan.buffers[index] for index in plan.bound_buffers]
-        names = [buffer.tensors[0] for buffer in buffers]
+        sizes = plan.bound_sizes()
         bound = format_bytes(plan.lower_bound)
         sentence.markdown(f"Any two of these can be live at once, so they need **{bound}**.")
     else:
-        buffers = [buffer for buffer in plan.buffers if buffer.first <= moment <= buffer.last]
-        names = [plan.tensor_at(buffer, moment) for buffer in buffers]
+        sizes = plan.live_at(moment)
+        opening = "At the peak, " if live[moment] == live[peak] else ""
         sentence.markdown(
-            f"{'At the peak, ' * (live[moment] == live[peak])}**{format_bytes(live[moment])}** is "
+            f"{opening}**{format_bytes(live[moment])}** is "
             f"live while {escape(shortened(space.model.nodes[node].label, 36))} runs."
         )
-    sizes = dict.fromkeys(names, 0)
-    for name, buffer in zip(names, buffers, strict=True):
-        sizes[name] += buffer.size
     _size_table(space, plan, sizes)
-    producers = _producers(plan, sizes)
+    producers = plan.producers(sizes)
     label = "Makes the bound" if worst else "Live at this moment"
     mark = Mark(label, _RING, producers, list(sizes))
-    return Shown(Overlay(marks=[mark]), _producers(plan, nlargest(1, sizes, sizes.__getitem__)))
+    return Shown(Overlay(marks=[mark]), plan.producers(nlargest(1, sizes, sizes.__getitem__)))
 
 
 def _size_table(space: Workspace, plan: MemoryPlan, sizes: dict[str, int]) -> None:
     names, total = sorted(sizes, key=lambda name: -sizes[name]), sum(sizes.values())
     linked_table(
         space,
-        [_producers(plan, [name]) for name in names],
+        [plan.producers([name]) for name in names],
         {
             "Tensor": names,
             "Size": [format_bytes(sizes[name]) for name in names],
@@ -163,20 +149,16 @@ def _size_table(space: Workspace, plan: MemoryPlan, sizes: dict[str, int]) -> No
     )
 
 
-def _largest(plan: MemoryPlan, count: int) -> list[str]:
-    return nlargest(count, plan.slots, lambda name: plan.slots[name].size)
-
-
 def _pair(space: Workspace, plan: MemoryPlan) -> tuple[str, str]:
     chosen = [name for name in space.settings.get(_PAIR, ()) if name in plan.slots]
-    names = chosen if len(chosen) == 2 else _largest(plan, 2)
+    names = chosen if len(chosen) == 2 else plan.largest(2)
     return names[0], names[-1]
 
 
 def _sharing(space: Workspace, found: MemoryResult) -> Shown:
     plan = found.plan
     pair = _pair(space, plan)
-    offered = {*pair, *_largest(plan, _MOST_OFFERED)}
+    offered = {*pair, *plan.largest(_MOST_OFFERED)}
 
     def choose(side: int, name: str) -> None:
         space.settings[_PAIR] = (name, pair[1]) if side == 0 else (pair[0], name)
@@ -194,8 +176,10 @@ def _sharing(space: Workspace, found: MemoryResult) -> Shown:
     )
     _show_arena(space, plan, pair, 230)
     marks = [Mark("The two tensors", palette.ACCENT, tensors=pair)]
-    marks += [Mark("Decides it", _RING, sharing.nodes)] * bool(sharing.nodes)
-    marks += [Mark("Synchronisation", palette.RED, edges=sharing.syncs)] * bool(sharing.syncs)
+    if sharing.nodes:
+        marks.append(Mark("Decides it", _RING, sharing.nodes))
+    if sharing.syncs:
+        marks.append(Mark("Synchronisation", palette.RED, edges=sharing.syncs))
     return Shown(Overlay(marks=marks), sharing.nodes[-1:])
 
 
@@ -227,7 +211,7 @@ def _export(space: Workspace, found: MemoryResult) -> Shown:
             )
     linked_table(
         space,
-        [_producers(plan, [name]) for name in entries],
+        [plan.producers([name]) for name in entries],
         {
             "Tensor": list(entries),
             "Offset": [entry.offset for entry in entries.values()],

@@ -1,17 +1,14 @@
 """Plays the chosen planner's search, and its refinement."""
 
-from typing import cast
-
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.stepper import stepper
-from graphwright.passes.recompute.problem import Plan, live_bytes
 from graphwright.passes.recompute.result import RecomputeResult
 from graphwright.passes.recompute.study import Study
-from graphwright.views.recompute import live_chart, step_overlay
+from graphwright.views.recompute import live_chart, step_loads, step_overlay
 from graphwright.workspace.workspace import Workspace
 
 _METHODS = {
@@ -35,25 +32,18 @@ def show_search(
     picture: DeltaGenerator,
     side: DeltaGenerator,
 ) -> None:
-    problem, steps = study.problem, result.search_steps
+    steps = result.search_steps
     with picture:
         done = stepper(space, steps, key="recompute", noun="kind of step", title_of=str.capitalize)
         step = steps[done - 1] if done else None
-        state = step.state if step else {}
-        splits = problem.nodes_of(cast(tuple[int, ...], state.get("splits", ())))
         workspace_canvas(
             space,
             key="recompute-search-canvas",
             model=study.model,
-            overlay=step_overlay(step, splits, cast(tuple[int, ...], state.get("held", ()))),
-            focus=step.nodes if step and "plan" not in state else (),
+            overlay=step_overlay(study.problem, step),
+            focus=step.nodes if step and "plan" not in step.state else (),
         )
-    loads = {"Before": result.live_before}
-    if isinstance(plan := state.get("plan"), Plan):
-        nodes = (problem.tasks[index].node for index in plan.schedule)
-        loads["This plan"] = tuple(zip(nodes, live_bytes(problem, plan.schedule), strict=True))
-    elif step and step.nodes:
-        loads["The final plan"] = result.live_after
+    loads = step_loads(study.problem, result, step)
     with side:
         chart = live_chart(loads, result.model, result.limit_bytes, dark=is_dark())
         show_chart(chart, key="recompute-step-chart", height=230)

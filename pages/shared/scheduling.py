@@ -61,4 +61,8 @@ def export_stem(space: Workspace) -> str:
 
 
 def stream_flags(choice: dict[str, Any]) -> list[object]:
-    return ["--streams", choice["streams"] or "max", *["--measured"] * choice["measured"]]
+    return [
+        "--streams",
+        choice["streams"] or "max",
+        *(["--measured"] if choice["measured"] else []),
+    ]
