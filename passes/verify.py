@@ -250,4 +250,8 @@ def _extended(found: Verification) -> Comparison:
 def _limit(written: int | str, parse: Callable[[str], float], original: float) -> float:
     """A percentage is of the original's figure."""
     text = str(written)
-    return parse_share(text) * original if "%" in text else parse(text)
+    if "%" not in text:
+        return parse(text)
+    if not 0 <= parse_share(text) < math.inf:
+        raise InputError(f"{text!r} should read like 80%")
+    return parse_share(text) * original

@@ -15,7 +15,7 @@ from typing import Literal
 from graphwright.analysis.depth import measure_depths
 from graphwright.analysis.layerwise.non_finite import non_finite_in
 from graphwright.analysis.layerwise.pairing import Partner, ValueMatcher, likely_partners
-from graphwright.analysis.layerwise.recording import Recording
+from graphwright.analysis.layerwise.recording import Recording, recordings
 from graphwright.analysis.layerwise.replay import OwnError, Pairs, Replayer
 from graphwright.analysis.layerwise.result import (
     LayerComparison,
@@ -23,15 +23,14 @@ from graphwright.analysis.layerwise.result import (
     NodeReference,
     NonFinite,
 )
-from graphwright.analysis.layerwise.rounding import LEAST_ALLOWED
+from graphwright.analysis.layerwise.rounding import LEAST_ALLOWED, format_of
 from graphwright.analysis.layerwise.values import as_real, is_float, quantizations
 from graphwright.core import operators
 from graphwright.core.dtypes import Array
 from graphwright.core.history import History
 from graphwright.core.model import Model, Node
-from graphwright.runtime.compare.interface import feed_for, paired_outputs
+from graphwright.runtime.compare.interface import paired_outputs
 from graphwright.runtime.compare.reference import Start
-from graphwright.runtime.inputs.seeds import seeded, seeded_like
 from graphwright.runtime.inputs.supplied import Trial
 from graphwright.runtime.session import Session
 
@@ -61,9 +60,7 @@ def compare_layers(
     Raises RunError if either model does not run.
     """
     outputs = outputs or paired_outputs(a, b)
-    first = Recording(seeded(a), trial.feed, list(outputs), start_a)
-    feed = feed_for(b, a, trial.feed)
-    second = Recording(next(seeded_like(a, b)), feed, list(outputs.values()), start_b)
+    first, second = recordings(a, b, trial, outputs, start_a, start_b)
     search = _LayerSearch(first, second, likely_partners(a, b, history))
     non_finite = tuple(search.record())
     pairs, own = search.settle(outputs)
@@ -217,17 +214,21 @@ def _layers(replayer: Replayer, pairs: Pairs, own: Mapping[str, OwnError]) -> It
 
 
 def _main_node(recording: Recording, layer: Sequence[Node]) -> Node:
-    """The first that does more than convert, on the longest way into the layer's result."""
-    made_by = {name: node for node in layer for name in node.outputs if name in recording.values}
-    path = [layer[-1]]
-    while inner := [name for name in recording.data_inputs(path[-1]) if name in made_by]:
-        largest = max(inner, key=lambda name: recording.values[name].size)
-        if recording.values[largest].size < _largest_input(recording, path[-1]):
-            break
-        path.append(made_by[largest])
-    return next((node for node in reversed(path) if node.op_type not in _CONVERSIONS), layer[-1])
+    """The node that starts the longest chain of work in a layer."""
+    chains: dict[str, tuple[int, Node]] = {}
+    for node in layer:
+        above = (chains[name] for name in recording.data_inputs(node) if name in chains)
+        length, start = max(above, key=lambda chain: chain[0], default=(0, node))
+        if _does_work(recording, node):
+            length += 1
+        if length:
+            chains.update(dict.fromkeys(node.outputs, (length, start)))
+    return start
 
 
-def _largest_input(recording: Recording, node: Node) -> int:
-    read = (recording.values.get(name) for name in recording.data_inputs(node))
-    return max(tensor.size for tensor in read if tensor)
+def _does_work(recording: Recording, node: Node) -> bool:
+    """Conversions do none, nor do the nodes that prepare a weight, a scale or an index."""
+    result = recording.values.get(node.output)
+    if not result or result.size <= 1 or node.op_type in _CONVERSIONS:
+        return False
+    return is_float(result.dtype) or format_of(recording, node) == "quantized"

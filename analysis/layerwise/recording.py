@@ -14,10 +14,12 @@ from graphwright.core.names import Namer
 from graphwright.core.order import graphs_used_by
 from graphwright.core.progress import listening, report_progress
 from graphwright.core.tensor import Tensor
+from graphwright.runtime.compare.interface import feed_for
 from graphwright.runtime.compare.reference import Start
 from graphwright.runtime.concrete import concrete_shapes
+from graphwright.runtime.inputs.seeds import seeded, seeded_like
 from graphwright.runtime.inputs.sizes import given_sizes
-from graphwright.runtime.inputs.supplied import Feed
+from graphwright.runtime.inputs.supplied import Feed, Trial
 from graphwright.runtime.probe import whole_value, with_probes
 
 STAGE_BYTES = 128 << 20
@@ -144,6 +146,15 @@ class Recording:
             found = probed.read(session.run(fed))
         values = {name: found[shown_as.get(name, name)] for name in ends}
         return {name: value for name, value in values.items() if _holds_numbers(value)}
+
+
+def recordings(
+    a: Model, b: Model, trial: Trial, outputs: Mapping[str, str], start_a: Start, start_b: Start
+) -> tuple[Recording, Recording]:
+    """Of two models on the same inputs and the same noise. Neither has run yet."""
+    first = Recording(seeded(a), trial.feed, list(outputs), start_a)
+    feed = feed_for(b, a, trial.feed)
+    return first, Recording(next(seeded_like(a, b)), feed, list(outputs.values()), start_b)
 
 
 def _holds_numbers(value: object) -> bool:

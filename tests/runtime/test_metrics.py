@@ -60,3 +60,22 @@ def test_a_new_nan_or_shape_is_infinitely_wrong_but_a_kept_infinity_is_not(metri
     assert error(metric, [[1.0, 2.0]], [[1.0]]) == math.inf
     assert error(metric, [[-math.inf, 2.0]], [[math.nan, 2.0]]) == math.inf
     assert error(metric, [[-math.inf, 2.0]], [[-math.inf, 2.0]]) == 0
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected", "actual", "distance"),
+    [
+        ("cosine", [3.0, 4.0], [6.0, 8.0], 0),
+        ("cosine", [3.0, 4.0], [4.0, 3.0], 1 / 25),
+        ("cosine", [3.0, 4.0], [0.0, 0.0], 1),
+        ("cosine", [2.0], [3.0], 0.5),
+        ("kl", [0.5, 0.5], [0.25, 0.75], math.log(4 / 3) / 2),
+        ("kl", [2.0, 2.0], [0.0, math.log(3)], math.log(4 / 3) / 2),
+        ("kl", [1.0, 2.0, -math.inf], [6.0, 7.0, -math.inf], 0),
+        ("kl", [0.5, 0.5], [1.0, 1.0], 1 - math.log(2)),
+        (lambda expected, actual: abs(actual - expected).max(), [1.0, 2.0], [1.0, 5.0], 3),
+        (lambda expected, actual: math.nan, [1.0], [1.0], math.inf),
+    ],
+)
+def test_cosine_kl_and_a_function(metric, expected, actual, distance):
+    assert error(metric, [expected], [actual]) == pytest.approx(distance, abs=1e-9)
