@@ -16,9 +16,10 @@ from graphwright.analysis.streams.assign import intermediates
 from graphwright.analysis.streams.schedule import Schedule
 from graphwright.analysis.violations import require_none
 from graphwright.core.errors import InputError, unknown_name
-from graphwright.core.model import Address, Model, NodeId
+from graphwright.core.model import Address, NodeId
 from graphwright.core.progress import report_progress
 from graphwright.core.steps import Recorder, Step
+from graphwright.core.units import format_bytes
 from graphwright.runtime.inputs.sizes import Sizes
 
 DEFAULT_ALIGNMENT = 64
@@ -50,7 +51,7 @@ class MemoryResult:
             sized, plan, (item for item in plan.slots.items() if item[0] not in scratch)
         )
         inner = _entries(sized, plan, plan.body_slots())
-        caveats = _caveats(model, plan, main | inner)
+        caveats = _caveats(sized, plan, main | inner)
         addresses = {node: model.address(node) for node in plan.schedule.order}
         return cls(model.name, plan, main, inner, sized.sizes, caveats, tuple(steps), addresses)
 
@@ -184,13 +185,18 @@ def _unplanned(plan: MemoryPlan) -> dict[str, str]:
     return {name: why for _, each in plan.nested_plans() for name, why in each.unplanned.items()}
 
 
-def _caveats(model: Model, plan: MemoryPlan, entries: Mapping[str, PlanEntry]) -> tuple[str, ...]:
-    found = []
+def _caveats(
+    sized: SizedModel, plan: MemoryPlan, entries: Mapping[str, PlanEntry]
+) -> tuple[str, ...]:
+    model, found = sized.model, []
     if unplanned := _unplanned(plan):
         name, why = next(iter(unplanned.items()))
         found.append(
             f"Not in the arena: {len(unplanned):,} of the tensors, such as {name!r} ({why})."
         )
+        measured = (sized.tensors[name].bytes or 0 for name in unplanned if name in sized.tensors)
+        if largest := max(measured, default=0):
+            found.append(f"In one run, the largest of those took {format_bytes(largest)}.")
     if bounded := [name for name, entry in entries.items() if entry.origin == "bounded"]:
         found.append(
             f"The data decides {len(bounded):,} of the sizes, such as that of {bounded[0]!r}. "

@@ -269,3 +269,12 @@ def test_allocate_with_nothing_to_place_or_constraints_that_it_lacks(say):
     assert say("allocate in.csv --json")["offsets"] == {"empty": 0}
     Path("in.csv").write_text("id,lower,upper,size,alignment\na,0,1,4,16\n")
     assert "not supported" in say("allocate in.csv", status=2)
+
+
+def test_a_plan_says_how_large_an_unplanned_tensor_was(say):
+    Path("open.onnxtxt").write_text(
+        '<ir_version: 8, opset_import: ["" : 18]> g (int64[1] n) => (float[?] y)'
+        "{ t = ConstantOfShape(n)  y = Exp(t) }"
+    )
+    np.savez("n.npz", n=np.array([256]))
+    assert "the largest of those took 1.0 KiB" in say("memory open.onnxtxt --inputs n.npz")
