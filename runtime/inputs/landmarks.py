@@ -7,7 +7,7 @@ a wrong landmark costs one useless set of inputs.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -29,6 +29,8 @@ _MOST_ELEMENTS = 1 << 18
 _MOST_DEPTH = 32
 _MOST_CONSTANT_DEPTH = 5
 _MOST_LANDMARKS = 64
+_MOST_WAYS = 2
+"""To one tensor. An input may be joined with what is computed from it."""
 _LEAST_OFFSET = 4.0
 """In spreads. Ordinary inputs already lie around a centre that is nearer to 0 than this."""
 _NEAR = 0.01
@@ -48,6 +50,7 @@ _PASSING = MOVES_FIRST_INPUT | {
     *("Relu", "LeakyRelu", "Abs", "Clip", "Dropout", "Trilu", "Compress", "Resize", "MaxPool"),
     *("ReduceMax", "ReduceMin", "DepthToSpace", "SpaceToDepth", "ReduceSum", "ReduceMean"),
     *("SplitToSequence", "SequenceAt", "SequenceErase", "ConcatFromSequence", "ReverseSequence"),
+    *("Optional", "OptionalGetElement", "AveragePool", "ScatterElements", "ScatterND"),
 }
 """Nodes that hand on at least some of their first input's elements unchanged, at some sizes."""
 _INVERSES: Mapping[str, Undo] = {
@@ -141,7 +144,7 @@ class Landmarks:
         self._producers = {node.output: node for node in model.nodes.values()}
         self._readers: dict[str, list[tuple[Node, int]]] = defaultdict(list)
         self._aliases: dict[str, list[str]] = defaultdict(list)
-        """The names under which a tensor enters or leaves a function or a branch."""
+        """The names under which a tensor enters or leaves a function or a body."""
         self._arguments: dict[str, str] = {}
         for node in model.nodes.values():
             for index, name in enumerate(node.inputs):
@@ -167,21 +170,25 @@ class Landmarks:
         return frozenset(self._constants_met)
 
     def _note_aliases(self, node: Node) -> None:
-        graphs = [self._model.graphs[body] for body in node.bodies.values() if node.op == "If"]
+        graphs = [self._model.graphs[body] for body in node.bodies.values()]
+        for body in graphs:
+            for name, port in zip(node.inputs, body.inputs, strict=False):
+                self._aliases[name].append(port.name)
         if function := self._model.function_called_by(node):
             graphs.append(function)
             for name, port in zip(node.inputs, function.inputs, strict=False):
                 self._aliases[name].append(port.name)
                 self._arguments.setdefault(port.name, name)
         for graph in graphs:
-            for port, name in zip(graph.outputs, node.outputs, strict=False):
+            results = graph.outputs[1:] if node.op == "Loop" else graph.outputs
+            for port, name in zip(results, node.outputs, strict=False):
                 self._aliases[port.name].append(name)
 
     def _walk(self, start: str) -> list[Landmark]:
         found: list[Landmark] = []
         returned = {port.name for port in self._model.graph.outputs}
         pending: list[tuple[str, tuple[Undo, ...], Partners]] = [(start, (), ())]
-        seen = {start, ""}
+        ways = Counter({start: _MOST_WAYS, "": _MOST_WAYS})
         for name, path, partners in pending:  # The list grows as we go.
             onward = [(alias, path, partners) for alias in self._aliases.get(name, ())]
             gains = [1.0] if name in returned else []
@@ -204,8 +211,10 @@ class Landmarks:
                 found.append(Landmark("centre", (*path, _dividing_by(max(gains))), 0.0, partners))
             if len(found) >= _MOST_LANDMARKS:
                 break
-            pending.extend(way for way in onward if way[0] not in seen)
-            seen.update(way[0] for way in onward)
+            for way in onward:
+                ways[way[0]] += 1
+                if ways[way[0]] <= _MOST_WAYS:
+                    pending.append(way)
         return [landmark for landmark in found if start not in dict(landmark.partners)]
 
     def _within_limits(self, node: Node, path: tuple[Undo, ...]) -> tuple[Undo, ...]:
@@ -236,6 +245,8 @@ class Landmarks:
     def _hands_on(self, node: Node, index: int) -> bool:
         if node.op == "Where":
             return index > 0
+        if node.op.startswith("Scatter") and index == 2:
+            return True
         if node.op in ("Conv", "Einsum", "Gemm", "MatMul") and index == 0:
             return len(node.inputs) == 1 or self._only_selects(node.inputs[1])
         return node.op in _SELECTING or (node.op in _PASSING and index == 0)

@@ -64,7 +64,7 @@ WRONG_VALUES = {
     ),
     **{
         f"pixels across an integer, through {name}": pair(
-            "(float[N,4] x) => (int32[N,4] y)",
+            "(float[N,4] x) => (int32[M,4] y)",
             f"""float half = {{0.5}}, float top = {{255}}, float k = {{127.5}}, int64 at = {{0}},
             float[4,4] p = {listed(np.eye(4)[::-1].ravel())}""",
             f"a = Mul(x, half)  b = Add(a, half)  c = Mul(b, top)  {way}  y = Cast<to=6>(t)",
@@ -72,6 +72,8 @@ WRONG_VALUES = {
         )
         for name, way in {
             "a sequence": "s = SequenceConstruct(c)  t = SequenceAt(s, at)",
+            "a join with the input": "t = Concat<axis=0>(x, c)",
+            "a Scan": "t = Scan<num_scan_inputs=1, body=b (e) => (o) {o = Neg(e)}>(c)",
             "a permutation matrix": "t = MatMul(c, p)",
             "an Einsum": 't = Einsum<equation="ij->ij">(c)',
         }.items()
