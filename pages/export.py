@@ -8,6 +8,7 @@ from graphwright.analysis.diff import find_difference
 from graphwright.pages.export_parts.changes import draw_side, list_changes
 from graphwright.pages.export_parts.offer import offer_model
 from graphwright.pages.export_parts.pairing import Pair, choose_pair, read_upload, verification_of
+from graphwright.pages.export_parts.repeating import offer_recipe
 from graphwright.pages.shared.commands import (
     command_line,
     commands_of,
@@ -17,6 +18,7 @@ from graphwright.pages.shared.commands import (
 )
 from graphwright.pages.shared.downloads import file_stem
 from graphwright.pages.shared.header import start_page
+from graphwright.pages.shared.history import play_version
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.navigation import page_link
 from graphwright.pages.shared.settings import setting
@@ -37,6 +39,7 @@ from graphwright.views.reporting import make_report, summarize_both
 from graphwright.workspace.workspace import Workspace
 
 _TIMING_SECONDS = 1.5
+_RESULT = "Result"
 _REPORT = "export.report"
 _BOXES = {
     "equal": (st.success, "verified"),
@@ -46,7 +49,24 @@ _BOXES = {
 
 
 def show() -> None:
-    _export(start_page("export", sizes=True))
+    space = start_page("export", sizes=True)
+    played = [version for version in space.version.lineage if version.history]
+    titles = {version.id: f"Steps of {escape(version.name)}" for version in played}
+    # It is always there, so that what follows keeps its place and the canvas its viewport.
+    with st.container(key="export-views"):
+        view = played and st.segmented_control(
+            "View",
+            [_RESULT, *titles],
+            default=_RESULT,
+            format_func=lambda key: titles.get(key, key),
+            required=True,
+            label_visibility="collapsed",
+            key=f"export-view-{space.version.id}",
+        )
+    if version := next((each for each in played if each.id == view), None):
+        play_version(space, version)
+    else:
+        _export(space)
 
 
 @st.fragment
@@ -79,9 +99,10 @@ def _export(space: Workspace) -> None:
                 offer_model(space, pair, verification)
             _offer_report(space, pair, verification, timings)
         if not pair.is_single:
-            changes, outputs, repeat = st.tabs(
-                ["Changes", "Verification", "Commands"], height="stretch"
-            )
+            tabs = ["Changes", "Verification", "Commands", "Recipe"]
+            changes, outputs, repeat, recipe = st.tabs(tabs, height="stretch")
+            with recipe:
+                offer_recipe(space)
             with changes:
                 models = pair.before.model, pair.after.model
                 difference = run_job("Matching nodes", find_difference, *models)
@@ -213,6 +234,7 @@ def _offer_report(
         title=f"{space.model.name}: {names}",
         verification=verification,
         timings=timings,
+        steps=pair.after.steps_since(pair.before),
         commands=_commands(space, pair),
         **pair.sizes(space),
     )

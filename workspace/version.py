@@ -1,14 +1,16 @@
 """A version: a model, with the pass that made it and the version that it was made from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from graphwright.core.history import History, Origin
 from graphwright.core.model import Model, NodeId
+from graphwright.core.steps import Step
 from graphwright.passes.contract import Pass, Verdict
 from graphwright.runtime.compare.verification import Verification
 
 ORIGINAL = "original"
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,15 @@ class Version:
         """Whether it computes something else than its parent on purpose."""
         return self.step is not None and not self.step.keeps_results
 
+    def steps_since(self, earlier: "Version") -> list[Step]:
+        """The steps of every pass after its last common ancestor with `earlier`."""
+        return [
+            replace(step, action=f"{version.step.command_name()}: {step.action}")
+            for version in self.lineage
+            if version.step and version.history and version not in earlier.lineage
+            for step in version.history.played
+        ]
+
     def origin(self, node: NodeId) -> list[tuple["Version", Origin]]:
         """The versions whose passes led to a node, the latest first, each with its part in it."""
         found = []
@@ -51,3 +62,24 @@ class Version:
                 found.append((version, origin))
                 nodes = origin.nodes
         return found
+
+
+def describe_origin(version: Version, node: NodeId) -> str:
+    """Where a node came from, as a sentence or two."""
+    found = version.origin(node)
+    if not found:
+        return "This node is from the original."
+    clauses = []
+    for made, origin in reversed(found):
+        assert made.history
+        steps = [f"{number:,} ({made.history.steps[number - 1].rule})" for number in origin.steps]
+        clauses.append(f"{'steps' if steps[1:] else 'step'} {_listed(steps)} of “{made.name}”")
+    nodes = version.lineage[0].model.nodes
+    sources = [f"{nodes[n].op} {nodes[n].label}" for n in found[-1][1].nodes if n in nodes]
+    source = f"It stands for the original's {_listed(sources)}." if sources else "It is new."
+    return f"Made by {', then '.join(clauses)}. {source}"
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -25,6 +25,7 @@ from graphwright.pages.shared.text import escape, shortened
 from graphwright.views import html
 from graphwright.views.amounts import format_time, or_unknown
 from graphwright.views.weights import histogram
+from graphwright.workspace.version import describe_origin
 from graphwright.workspace.workspace import Workspace
 
 _STYLE = Path(__file__).with_name("inspector.css")
@@ -111,6 +112,8 @@ def _inspect_node(space: Workspace, node: Node, found: ProfileResult | None) -> 
         return
     _heading(node.op, node.name or f"Node {model.address(node.id)}, which has no name")
     _figures(model, [node], found)
+    if space.version.parent:
+        st.caption(escape(describe_origin(space.version, node.id)))
     manual = documentation_of(model, node)
     roles = (manual.input_roles, manual.output_roles) if manual else ((), ())
     outputs = [(f"→ {role}", name) for role, name in _with_roles(node.outputs, roles[1])]

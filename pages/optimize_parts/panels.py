@@ -5,7 +5,6 @@ from collections import Counter
 import streamlit as st
 
 from graphwright.core.history import Edit
-from graphwright.core.units import counted
 from graphwright.pages.optimize_parts.choices import (
     choices_of,
     is_optional,
@@ -14,11 +13,10 @@ from graphwright.pages.optimize_parts.choices import (
 )
 from graphwright.pages.optimize_parts.keeping import request_step
 from graphwright.pages.optimize_parts.shown_step import ShownStep
-from graphwright.pages.shared.charts import is_dark
 from graphwright.pages.shared.commands import pass_box
+from graphwright.pages.shared.history import show_close_up
 from graphwright.pages.shared.text import escape
 from graphwright.runtime.compare.models import Verification
-from graphwright.views.rewrite import step_close_up
 
 _ACCURACY = {
     "exact": ":green-badge[exact]",
@@ -45,7 +43,7 @@ def show_step(shown: ShownStep) -> None:
         st.caption(escape(checks[shown.head.done - 1].summary))
     reasons = rule.explanation.partition("\n\n")[2]
     st.container(key="optimize-explanation").markdown(f"**{rule.summary}** {reasons}")
-    _show_close_up(shown, step)
+    show_close_up(shown, step)
 
 
 def _step_actions(shown: ShownStep, step: Edit, *, is_rule: bool) -> None:
@@ -66,24 +64,6 @@ def _step_actions(shown: ShownStep, step: Edit, *, is_rule: bool) -> None:
     if st.button("Keep this step", key="optimize-keep-step", icon=":material/flag:", size="small"):
         request_step(shown.space, shown.head.done)
         st.rerun()
-
-
-def _show_close_up(shown: ShownStep, step: Edit) -> None:
-    before = shown.model_at(shown.head.done - 1)
-    sides = step_close_up(step, before, shown.model, shown.facts, dark=is_dark())
-    if not (sides.before or sides.after):
-        return
-    columns = st.container(key="optimize-close-up").columns(2, border=True, gap="xsmall")
-    for column, title, source in zip(
-        columns, ("Before", "After"), (sides.before, sides.after), strict=True
-    ):
-        column.caption(title if source else f"{title}: nothing")
-        if source:
-            # Under one name, the browser would spend longer on morphing edges than on the rest.
-            named = source.replace("digraph", f"digraph step_{shown.head.done}", 1)
-            column.graphviz_chart(named, alt=f"{title} the step")
-    if sides.left_out:
-        st.caption(f"Not drawn: {counted(sides.left_out, 'more node')} of this step.")
 
 
 def show_fired_rules(shown: ShownStep) -> None:

@@ -38,7 +38,7 @@ def replay(
 ) -> None:
     steps = result.history.played
     stepper(space, steps, key=STEPPER, start=1, noun="rule", sentence=False)
-    shown = ShownStep(space, result, playhead(space, steps, key=STEPPER), facts)
+    shown = ShownStep(space, result.history, playhead(space, steps, key=STEPPER), facts, result)
     picture, side = st.columns([5, 4])
     with picture:
         marks, focus = step_marks(shown.step, shown.model) if shown.step else ([], [])

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ _IS_SETTLED = """() => {
 
 OWNER_LINKS = {}
 """For the address of each server that `serve` started, the one that it printed."""
+_LAUNCHERS = {}
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -49,6 +51,7 @@ def serve(*arguments, data=None):
             command,
             stdout=subprocess.PIPE,
             text=True,
+            start_new_session=True,
             env={**os.environ, "GRAPHWRIGHT_DATA": str(data or temporary)},
         ) as launcher,
     ):
@@ -56,10 +59,15 @@ def serve(*arguments, data=None):
             announcement = next(line for line in launcher.stdout if "http://" in line)
             link = next(word for word in announcement.split() if word.startswith("http://"))
             address = link.partition("/?")[0]
-            OWNER_LINKS[address] = link
+            OWNER_LINKS[address], _LAUNCHERS[address] = link, launcher
             yield address
         finally:
             launcher.terminate()
+
+
+def crash(address):
+    """End a server that `serve` started, with no chance to tidy up."""
+    os.killpg(_LAUNCHERS[address].pid, signal.SIGKILL)
 
 
 class Visitor:

@@ -47,7 +47,7 @@ def test_upload_explore_step_reload_and_download(visit, tmp_path):
     assert "BatchNormalization" in visitor.text
 
     visitor.go("optimize").expect_step(1)
-    expect(visitor.keyed("optimize-close-up").locator("g.graph")).to_have_count(2)
+    expect(visitor.keyed("close-up").locator("g.graph")).to_have_count(2)
     assert "normalize" in visitor.keyed("optimize-selection").inner_text()  # It is still selected.
     visitor.page.keyboard.press("ArrowRight")
     visitor.expect_step(2)
@@ -94,7 +94,7 @@ def test_awkward_names_stay_text_on_every_page(visit, tmp_path):
         assert not [error for error in visitor.errors if FAULT in error], name
         if name == "optimize":
             assert AWKWARD[-30:] in visitor.text
-            assert visitor.keyed("optimize-close-up").get_by_text("名前 שם").count()
+            assert visitor.keyed("close-up").get_by_text("名前 שם").count()
 
 
 def test_cancel_ends_an_endless_model_and_the_app_goes_on(visit, tmp_path):
