@@ -71,14 +71,16 @@ def test_the_command_and_the_recipe_on_screen_give_the_pages_model(
     lines = [shlex.split(box.splitlines()[0]) for box in boxes]
     (words,) = [words for words in lines if words[1] == version.step.command_name()]
     assert run_command(words[1:]) == 0
-    written = graphwright.load(words[words.index("-o") + 1])
-    assert written.to_proto() == version.model.to_proto()
+    graphwright.save(version.model, "page.onnx")
+    expected = (tmp_path / "page.onnx").read_bytes()
+    assert (tmp_path / words[words.index("-o") + 1]).read_bytes() == expected
 
     run.space.choose(version)
     export = run_page("export", token=run.token)
     (recipe,) = [code.value for code in export.app.code if code.language == "toml"]
     (tmp_path / "recipe.toml").write_text(recipe)
-    assert graphwright.run("recipe.toml", f"sample:{sample}").model.to_proto() == written.to_proto()
+    graphwright.run("recipe.toml", f"sample:{sample}", output="recipe.onnx")
+    assert (tmp_path / "recipe.onnx").read_bytes() == expected
     export.app.button_group(f"export-view-{version.id}").set_value(version.id)
     assert version.history.steps[0].rule in texts(export.settle().app.markdown)
 
