@@ -303,7 +303,9 @@ export class Viewer {
     );
     this.minimap.draw();
     this.toolbar.overview.ariaPressed = camera.isWrapped;
-    if (!camera.isWrapped && !scene.leftOut) lastViews.set(scene.id, { ...camera, scene: null });
+    // A picture that was fitted to this canvas is fitted anew to the next.
+    if (!camera.isWrapped && !scene.leftOut)
+      lastViews.set(scene.id, camera.isFitted() ? null : { ...camera, scene: null });
     Object.assign(this.root.dataset, {
       ready: true,
       scene: scene.id,
