@@ -211,10 +211,10 @@ class Landmarks:
                 found.append(Landmark("centre", (*path, _dividing_by(max(gains))), 0.0, partners))
             if len(found) >= _MOST_LANDMARKS:
                 break
-            for way in onward:
-                ways[way[0]] += 1
-                if ways[way[0]] <= _MOST_WAYS:
-                    pending.append(way)
+            for reached, undoing, others in onward:
+                ways[reached] += 1
+                if ways[reached] <= _MOST_WAYS:
+                    pending.append((reached, undoing, others))
         return [landmark for landmark in found if start not in dict(landmark.partners)]
 
     def _within_limits(self, node: Node, path: tuple[Undo, ...]) -> tuple[Undo, ...]:
