@@ -7,18 +7,12 @@ from typing import Any
 from onnx import AttributeProto, TypeProto, helper
 
 from graphwright.core import dtypes
-from graphwright.core.model import Body, DeclaredShape, Model, NodeId, Port, RawAttribute
+from graphwright.core.model import Body, Model, NodeId, Port, RawAttribute
 from graphwright.core.tensor import Tensor
 from graphwright.core.units import format_count
 
 _SHOWN_VALUES = 8
 _SHOWN_ITEMS = 16
-
-
-def describe_type(dtype: int, shape: DeclaredShape | None) -> str:
-    """As "float[batch,3,?]"."""
-    dims = ",".join("?" if dim is None else str(dim) for dim in shape or ())
-    return dtypes.type_name(dtype) + ("" if shape is None else f"[{dims}]")
 
 
 def describe_flops(counted: int, uncounted_nodes: int) -> str:
@@ -50,12 +44,12 @@ def _describe_proto(kind: TypeProto) -> str:
         case "sparse_tensor_type":
             return f"sparse({dtypes.type_name(kind.sparse_tensor_type.elem_type)})"
     port = Port.from_proto(helper.make_value_info("", kind))
-    return describe_type(port.dtype, port.shape)
+    return dtypes.describe_type(port.dtype, port.shape)
 
 
 def describe_tensor(tensor: Tensor) -> str:
     """Its type and shape, and its values too if they are few."""
-    kind = describe_type(tensor.dtype, tensor.shape)
+    kind = dtypes.describe_type(tensor.dtype, tensor.shape)
     if tensor.size > _SHOWN_VALUES:
         return kind
     values = ", ".join(str(value) for value in tensor.numpy().reshape(-1))

@@ -1,5 +1,6 @@
 """ONNX element types, which are plain integers, and what NumPy calls them."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -56,3 +57,9 @@ def bit_width(dtype: int) -> int:
 
 def byte_count(dtype: int, elements: int) -> int:
     return (elements * bit_width(dtype) + 7) // 8
+
+
+def describe_type(dtype: int, shape: Sequence[int | str | None] | None) -> str:
+    """As "float[batch,3,?]"."""
+    dims = ",".join("?" if dim is None else str(dim) for dim in shape or ())
+    return type_name(dtype) + ("" if shape is None else f"[{dims}]")

@@ -15,5 +15,7 @@ MAX_TEXT_BYTES = 64 << 20
 """One model or graph in a text format."""
 MAX_INPUT_BYTES = 4 << 30
 """One file of inputs, unpacked."""
+MAX_DATA_FILES = 200_000
+"""In a folder or a zip of samples."""
 MAX_GENERATED_BYTES = 512 << 20
 """One set of generated inputs."""

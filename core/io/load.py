@@ -96,15 +96,19 @@ def _load_file(path: Path, fetch: Callable[[str], object] | None = None) -> Mode
 
 
 def read_text(file: SourceFile, errors: Literal["strict", "replace"] = "strict") -> str:
-    """The file as UTF-8, or as the UTF-16 that its byte order mark declares.
+    if file.size > MAX_TEXT_BYTES:
+        raise InputError(f"a text file may have at most {MAX_TEXT_BYTES >> 20} MiB")
+    return decode_text(file.path.read_bytes(), errors)
+
+
+def decode_text(content: bytes, errors: Literal["strict", "replace"] = "strict") -> str:
+    """The bytes as UTF-8, or as the UTF-16 that their byte order mark declares.
 
     "replace" is for formats in which a byte that is not UTF-8 can spoil only a comment or a label.
     """
-    if file.size > MAX_TEXT_BYTES:
-        raise InputError(f"a text file may have at most {MAX_TEXT_BYTES >> 20} MiB")
     advice = 'it is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in Excel)'
     try:
-        text, _ = webencodings.decode(file.path.read_bytes(), "utf-8", errors=errors)
+        text, _ = webencodings.decode(content, "utf-8", errors=errors)
     except UnicodeDecodeError as error:
         raise InputError(advice) from error
     if "\0" in text:

@@ -7,12 +7,12 @@ from typing import Any, cast
 import streamlit as st
 
 from graphwright.core.model import Model, NodeId
-from graphwright.pages.precision_parts.data import chosen_data, data_popover
+from graphwright.pages.shared.data import data_options, data_popover
 from graphwright.pages.shared.settings import setting
 from graphwright.passes.precision import goal
 from graphwright.passes.precision.quantize import Quantize
 from graphwright.runtime.compare.metrics import METRIC_NAMES
-from graphwright.runtime.data.reading import StampedPath
+from graphwright.runtime.data.files import StampedPath
 from graphwright.workspace.workspace import Workspace
 
 PINS = "precision.pins"
@@ -56,8 +56,8 @@ def ask(space: Workspace) -> SearchRequest:
 
 
 def _source(space: Workspace) -> dict[str, Any]:
-    if data := chosen_data(space):
-        return {"data": StampedPath.of(data)}
+    if options := data_options(space):
+        return options
     if space.inputs:
         return {"inputs": tuple(map(StampedPath.of, space.inputs))}
     return {"generated_data": True, "dims": space.sizes["dims"]}

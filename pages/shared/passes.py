@@ -9,8 +9,9 @@ from graphwright.pages.shared import safety
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import workspace
-from graphwright.passes.contract import Pass, R, RecipeStep, Verdict
+from graphwright.passes.contract import Pass, R, Verdict
 from graphwright.passes.driver import run_pass
+from graphwright.passes.options import Options
 
 _BADGES: dict[str, tuple[str, str, Literal["orange", "blue", "green"]]] = {
     "missed": ("Target missed", "warning", "orange"),
@@ -27,7 +28,7 @@ def pass_job(label: str, step: Pass[R], model: Model, *, heavy: bool = False) ->
     return run_job(label, run_pass, step, model, heavy=heavy or is_large(model))
 
 
-def require_allowed(step: RecipeStep) -> None:
+def require_allowed(step: Options) -> None:
     """Options outlive the key with which they were chosen."""
     if step.runs_python:
         safety.require_owner("load Python rules")

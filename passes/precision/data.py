@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from graphwright.core.errors import InputError
@@ -28,6 +28,8 @@ class Split:
     """These choose nothing, so they can judge whether the choice meets the target."""
     available: int
     is_generated: bool = False
+    notes: tuple[str, ...] = ()
+    """How the samples were prepared, and what was passed over."""
 
     @classmethod
     def of(cls, places: Sequence[int], available: int, *, is_generated: bool = False) -> "Split":
@@ -51,14 +53,20 @@ class Samples:
 
     @classmethod
     def of(
-        cls, feeds: Mapping[int, Feed], available: int, *, is_generated: bool = False
+        cls,
+        feeds: Mapping[int, Feed],
+        available: int,
+        *,
+        is_generated: bool = False,
+        notes: tuple[str, ...] = (),
     ) -> "Samples":
         """A sample that repeats another is dropped: held out, it would be no new data."""
         first_places: dict[bytes, int] = {}
         for place, feed in feeds.items():
             first_places.setdefault(_digest(feed), place)
         distinct = {place: feeds[place] for place in first_places.values()}
-        return cls(distinct, Split.of(list(distinct), available, is_generated=is_generated))
+        split = Split.of(list(distinct), available, is_generated=is_generated)
+        return cls(distinct, replace(split, notes=notes))
 
     @property
     def searched(self) -> list[Feed]:

@@ -73,8 +73,8 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
                 "8-bit needs samples of real inputs: give --data, or --generated-data "
                 "to see the search on random ones"
             )
-        if self._data is not None and (self.generated_data or self.dims or self.shapes):
-            raise InputError("--generated-data, --dim and --shape are for use without --data")
+        if self._data is not None and self.generated_data:
+            raise InputError("--generated-data is for use without --data")
         if self.target is not None:
             load_target(self.target)
 
@@ -163,7 +163,7 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
         dataset = replace(self, data=self._data).dataset(model)
         if dataset is None:
             return generate_samples(model, self.dims, self.shapes, self.max_samples)
-        return Samples.of(dataset.feeds, dataset.available)
+        return Samples.of(dataset.feeds, dataset.available, notes=dataset.notes)
 
     def _number_for(self, model: Model) -> int | None:
         applies = self.candidate_for is None or self.candidate_for == _hash_of_weights(model)

@@ -134,7 +134,7 @@ class QuantizeResult(Result):
         return {source: value for node, value in values.items() for source in sources[node]}
 
     def _data_notes(self) -> list[str]:
-        notes = []
+        notes = [f"{note[0].upper()}{note[1:]}." for note in self.samples.notes]
         if self.samples.is_generated:
             notes.append("The inputs were generated, so these errors say little about real data.")
         elif len(self.samples.searched) < _FEW_SAMPLES:

@@ -5,9 +5,10 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -62,10 +63,14 @@ def read_inputs(model: Model, inputs: Inputs) -> list[Trial]:
     return trials
 
 
-def read_arrays(path: Path) -> dict[str, Array]:
+def read_arrays(source: Path | IO[bytes]) -> dict[str, Array]:
     """The arrays of an `.npz` file, or the one array of an `.npy` file."""
     try:
-        with path.expanduser().open("rb") as stream:
+        with (
+            source.expanduser().open("rb")
+            if isinstance(source, Path)
+            else nullcontext(source) as stream
+        ):
             loaded = np.load(stream, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return {_UNNAMED: loaded}

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from graphwright.tests.models import ops
 from graphwright.tests.pages.versions import reproduced
@@ -36,12 +37,12 @@ def test_a_result_goes_when_what_it_depends_on_changes(run_page, tmp_path, monke
     np.save(tmp_path / "rows.npy", noise(8, 24))
     page = run_page("precision", SAMPLE)
     settings = page.space.settings
-    settings.update({"precision.data": tmp_path / "rows.npy", "precision.search": "depth"})
+    settings.update({"data.path": tmp_path / "rows.npy", "precision.search": "depth"})
     press(page.settle(), "Search")
     if change == "budget":
         next(box for box in page.app.number_input if box.label == "Ratio").set_value(0.1)
     elif change == "path":
-        page.app.text_input("precision-path").set_value("")
+        page.app.text_input("data-path").set_value("")
     else:
         np.save(tmp_path / "rows.npy", 9 * noise(8, 24))
     press(page, "Keep as a version")
@@ -57,9 +58,7 @@ def test_uploaded_data_and_a_pin_reach_the_search(visit, tmp_path):
     np.save(tmp_path / "rows.npy", noise(12, 24))
     visitor = visit().open(SAMPLE).go("precision", wait=False)
     visitor.page.get_by_role("button", name="Add data").click()
-    visitor.page.locator("[class*=st-key-precision-files] input").set_input_files(
-        tmp_path / "rows.npy"
-    )
+    visitor.page.locator("[class*=st-key-data-files] input").set_input_files(tmp_path / "rows.npy")
     visitor.page.get_by_text("12 samples, 3 held out").wait_for()
     assert "Generated inputs" not in visitor.text
     visitor.page.keyboard.press("Escape")
@@ -71,3 +70,20 @@ def test_uploaded_data_and_a_pin_reach_the_search(visit, tmp_path):
     visitor.page.get_by_text("--pin-high").wait_for()
     assert "--data rows.npy" in visitor.text
     assert "--pin-high 8" in visitor.text
+
+
+def test_pictures_are_previewed_once_their_scaling_is_chosen(run_page, tmp_path, monkeypatch):
+    monkeypatch.setattr("graphwright.pages.precision._UNASKED_BYTES", 0)
+    for number in range(3):
+        Image.new("RGB", (40, 50), (number, 0, 255)).save(tmp_path / f"{number}.png")
+    (tmp_path / "notes.pdf").write_text("")
+    page = run_page("precision", "sample:residual_cnn")
+    page.space.settings["data.path"] = tmp_path
+    assert "scaled" in page.settle().app.error[0].value
+
+    page.space.settings["data.preset"] = "0-1"
+    app = page.settle().app
+    assert not app.error
+    assert "image: float[1,3,32,32] from 0 to 1" in [code.value for code in app.code]
+    assert any("--preprocess 0-1" in code.value for code in app.code)
+    assert any("stray file" in caption.value for caption in app.caption)

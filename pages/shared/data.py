@@ -1,0 +1,162 @@
+"""The user's data, which every page that takes data shares: its choice, and a preview of it.
+
+data_popover(space)
+step = Quantize(**data_options(space), …)
+"""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from graphwright.pages.shared import safety
+from graphwright.pages.shared.failures import errors_shown
+from graphwright.pages.shared.jobs import run_job
+from graphwright.pages.shared.notes import show_notes
+from graphwright.pages.shared.passes import require_allowed
+from graphwright.pages.shared.settings import linked, setting
+from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.uploads import removable, save_uploads, uploader
+from graphwright.passes.data_options import HIGHEST_RATE, DataOptions
+from graphwright.runtime.data.dataset import Sound
+from graphwright.runtime.data.files import StampedPath
+from graphwright.runtime.data.reading import kind_to_prepare
+from graphwright.views.data import DataPreview, preview_data
+from graphwright.workspace.workspace import Workspace
+
+_DATA, _CONFIG, _TOKENIZER = "data.path", "data.config", "data.tokenizer"
+_PRESETS = {"imagenet": "ImageNet", "0-1": "0 to 1", "0-255": "0 to 255"}
+_PICTURE_WIDTH = 96
+
+
+def data_options(space: Workspace) -> dict[str, Any]:
+    """The keywords of `DataOptions`. Empty if no data is chosen."""
+    settings = space.settings
+    if not settings.get(_DATA):
+        return {}
+    data, config, tokenizer = (
+        StampedPath.of(path) if (path := settings.get(key)) else None
+        for key in (_DATA, _CONFIG, _TOKENIZER)
+    )
+    by_kind: dict[str, dict[str, Any]] = {
+        "pictures": {
+            "preprocess": config or settings.get("data.preset"),
+            "mean": settings.get("data.mean") or None,
+            "std": settings.get("data.std") or None,
+            "bgr": settings.get("data.bgr", False),
+        },
+        "sound": {"preprocess": config, "sample_rate": settings.get("data.sample_rate")},
+        "text": {"tokenizer": tokenizer},
+    }
+    kind = _kind(space, data)
+    return {"data": data, "dims": space.sizes["dims"], **by_kind[kind]} if kind else {"data": data}
+
+
+def data_popover(space: Workspace) -> None:
+    data: Path | None = space.settings.get(_DATA)
+    label = shortened(data.name, 22) if data else "Real inputs" if space.inputs else "Add data"
+    with st.popover(escape(label), icon=":material/dataset:", key="data"), st.container(width=460):
+        if data:
+            removable([data], key="data", on_remove=lambda _: _use(space, _DATA, None))
+        else:
+            _offer_uploads(space)
+        if safety.is_owner():
+            typed = str(data) if data and not space.is_upload(data) else ""
+            st.text_input(
+                "A path on this computer",
+                placeholder="Or a path on this computer",
+                label_visibility="collapsed",
+                **linked("data-path", typed, partial(_use_path, space)),
+            )
+        elif not data:
+            safety.explain_key("use a path on this computer")
+        if data:
+            with errors_shown():
+                _ask_how(space, _kind(space, StampedPath.of(data)))
+                options = DataOptions(**data_options(space))
+                require_allowed(options)
+                if preview := run_job("Reading the data", preview_data, options, space.model):
+                    _show_preview(preview)
+
+
+def _kind(space: Workspace, data: StampedPath | None) -> str | None:
+    require_allowed(DataOptions(data=data))
+    return space.cached(kind_to_prepare, data)
+
+
+def _offer_uploads(space: Workspace) -> None:
+    st.caption(
+        "Pictures, a .txt file with a sample on each line, WAV or FLAC, or arrays as .npz, .npy "
+        "or ONNX test data. Some dozens of real samples are enough."
+    )
+    receive = partial(_receive, space, _DATA)
+    uploader("Files, or a zip", key="data-files", on_upload=receive, accept_multiple_files=True)
+    uploader("Or a folder", key="data-folder", on_upload=receive, accept_multiple_files="directory")
+
+
+def _ask_how(space: Workspace, kind: str | None) -> None:
+    if kind == "text":
+        _ask_for_file(space, _TOKENIZER, "The model's tokenizer.json")
+    elif kind == "sound":
+        rate = setting(space, "data.sample_rate", None)
+        st.number_input(
+            "The model's sample rate", 1, HIGHEST_RATE, None, placeholder="16000", **rate
+        )
+        _ask_for_file(space, _CONFIG, "Or the model's preprocessor_config.json")
+    elif kind == "pictures":
+        if not space.settings.get(_CONFIG):
+            st.segmented_control(
+                "Preprocess as the model was trained",
+                _PRESETS,
+                format_func=_PRESETS.__getitem__,
+                **setting(space, "data.preset", None),
+            )
+        with st.expander("A preprocessor_config.json, or a mean and std of your own"):
+            _ask_for_file(space, _CONFIG, "The model's preprocessor_config.json")
+            with st.container(horizontal=True, vertical_alignment="bottom"):
+                for name in ("mean", "std"):
+                    written = setting(space, f"data.{name}", "")
+                    st.text_input(name.capitalize(), placeholder="0.5,0.5,0.5", **written)
+                st.toggle("BGR", **setting(space, "data.bgr", False))
+
+
+def _ask_for_file(space: Workspace, key: str, label: str) -> None:
+    name = key.replace(".", "-")
+    if path := space.settings.get(key):
+        removable([path], key=name, on_remove=lambda _: _use(space, key, None))
+    else:
+        uploader(label, key=name, on_upload=partial(_receive, space, key), type="json")
+
+
+def _show_preview(preview: DataPreview) -> None:
+    st.markdown(f"**What the model is fed**, from {escape(preview.count)}")
+    with st.container(key="data-preview", horizontal=True):
+        for label, shown in preview.samples:
+            if isinstance(shown, str):
+                st.text(shown, help=escape(label), width="stretch")
+            elif isinstance(shown, Sound):
+                st.audio(shown.waveform, sample_rate=shown.rate)
+            else:
+                st.image(shown, escape(shortened(label, 14)), width=_PICTURE_WIDTH)
+    st.code("\n".join(preview.inputs), language=None, wrap_lines=True)
+    show_notes(preview.notes)
+
+
+def _receive(space: Workspace, key: str, files: list[UploadedFile]) -> None:
+    folder = space.new_subfolder() / "data"
+    paths = save_uploads(files, folder)
+    _use(space, key, paths[0] if len(paths) == 1 else folder)
+
+
+def _use_path(space: Workspace, text: str) -> None:
+    safety.require_owner("read files on the server")
+    path = text.strip().strip("\"'")
+    _use(space, _DATA, Path(path).expanduser() if path else None)
+
+
+def _use(space: Workspace, key: str, path: Path | None) -> None:
+    if path != space.settings.get(key):
+        space.discard(space.settings.get(key))
+    space.settings[key] = path

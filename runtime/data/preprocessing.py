@@ -1,0 +1,155 @@
+"""How pictures and sound become numbers: from a preset, or from a `preprocessor_config.json`."""
+
+import json
+import math
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from graphwright.core.errors import InputError, one_line
+from graphwright.core.io.load import decode_text
+from graphwright.core.limits import MAX_TEXT_BYTES
+from graphwright.runtime.data.files import DataFile
+
+CONFIG_NAME = "preprocessor_config.json"
+NEAREST, BILINEAR, BICUBIC, HAMMING = 0, 2, 3, 5
+"""Pillow's numbers for its filters, which a config uses too."""
+_LARGEST_CROPPED = 383
+"""ConvNeXt's processor, which ResNet shares, stretches a larger picture and does not crop it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """A pixel from 0 to 255 becomes `(pixel * scale - mean) / std`."""
+
+    scale: float | None = None
+    """None where nobody has said how the model wants its pixels."""
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    is_bgr: bool = False
+    size: tuple[int, int] | None = None
+    """The height and width, for a model that leaves them open."""
+    edges: tuple[int, int] | None = None
+    """Or the length of the shorter edge, and the most that the longer may have."""
+    crop: float | None = None
+    """The share of the picture's centre that is kept. With None, all of it is stretched to fit."""
+    keeps_aspect: bool = True
+    """Whether the crop is a share of the shorter edge, and not of each edge."""
+    resample: int = BILINEAR
+    sample_rate: int | None = None
+    standardizes: bool = False
+    """Whether each waveform gets a mean of 0 and a variance of 1."""
+
+
+PRESETS = {
+    "imagenet": Preprocessing(
+        scale=1 / 255,
+        mean=(0.485, 0.456, 0.406),
+        std=(0.229, 0.224, 0.225),
+        size=(224, 224),
+        crop=224 / 256,
+    ),
+    "0-1": Preprocessing(scale=1 / 255),
+    "0-255": Preprocessing(scale=1.0),
+}
+
+
+def read_config(file: DataFile) -> Preprocessing:
+    """A processor's settings as Hugging Face's `transformers` saves them."""
+    try:
+        document = json.loads(decode_text(file.read(MAX_TEXT_BYTES)))
+        config = {key: value for key, value in document.items() if value is not None}
+        if "sampling_rate" in config:
+            return _for_sound(config)
+        if not config.keys() & {"size", "crop_size", "image_mean", "do_rescale"}:
+            raise InputError(f"it has none of the settings of a {CONFIG_NAME}")
+        return _with_geometry(_for_pixels(config), config)
+    except InputError as error:
+        raise InputError(f"cannot use {file}: {error}") from error
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
+        raise InputError(f"{file} is not a valid {CONFIG_NAME}: {one_line(error)}") from error
+
+
+def _for_sound(config: Mapping[str, Any]) -> Preprocessing:
+    if config.get("feature_size", 1) != 1:
+        raise InputError("it makes spectrograms, and not a waveform; save those as arrays")
+    rate = _positive(config["sampling_rate"])
+    return Preprocessing(sample_rate=rate, standardizes=bool(config.get("do_normalize", True)))
+
+
+def _for_pixels(config: Mapping[str, Any]) -> Preprocessing:
+    for key in ("do_pad", "rescale_offset", "keep_aspect_ratio", "do_thumbnail"):
+        # A processor that makes a mask pads only to fill a batch.
+        if config.get(key) and not (key == "do_pad" and "format" in config):
+            raise InputError(f"its step `{key}` is not supported; save the samples as arrays")
+    found = Preprocessing(
+        scale=float(config.get("rescale_factor", 1 / 255)) if config.get("do_rescale", True) else 1,
+        is_bgr=bool(config.get("do_flip_channel_order")),
+        resample=int(config.get("resample", BILINEAR)),
+    )
+    if not NEAREST <= found.resample <= HAMMING:
+        raise InputError(f"there is no filter {found.resample} for `resample`")
+    if not config.get("do_normalize", "image_mean" in config):
+        return found
+    return replace(found, mean=numbers(config["image_mean"]), std=numbers(config["image_std"]))
+
+
+def _with_geometry(found: Preprocessing, config: Mapping[str, Any]) -> Preprocessing:
+    size = config.get("size") if config.get("do_resize", True) else None
+    is_cropped = config.get("do_center_crop", "crop_size" in config)
+    cropped = _height_and_width(config["crop_size"]) if is_cropped else None
+    if size is None:
+        if cropped:
+            raise InputError("a crop without resizing is not supported; save the samples as arrays")
+        return found
+    if isinstance(size, Mapping) and "shortest_edge" in size:
+        shortest, longest = _positive(size["shortest_edge"]), size.get("longest_edge")
+    elif isinstance(size, int) and (cropped or config.keys() & {"crop_pct", "max_size"}):
+        shortest, longest = _positive(size), config.get("max_size")
+    else:
+        stretched = _height_and_width(size)
+        crop = min(cropped[0] / stretched[0], 1) if cropped else None
+        return replace(found, size=cropped or stretched, crop=crop, keeps_aspect=False)
+    if cropped:
+        return replace(found, size=cropped, crop=min(min(cropped) / shortest, 1))
+    if "crop_pct" in config:
+        crop = shortest / _positive(shortest / config["crop_pct"])
+        is_small = shortest <= _LARGEST_CROPPED
+        return replace(found, size=(shortest, shortest), crop=min(crop, 1) if is_small else None)
+    return replace(found, edges=(shortest, _positive(longest or sys.maxsize)))
+
+
+def _height_and_width(size: Any) -> tuple[int, int]:
+    if isinstance(size, Mapping):
+        size = size["height"], size["width"]
+    height, width = (size, size) if isinstance(size, int) else size
+    return _positive(height), _positive(width)
+
+
+def _positive(value: Any) -> int:
+    if int(value) < 1:
+        raise ValueError(f"{value} is no size")
+    return int(value)
+
+
+def numbers(written: Any) -> tuple[float, ...]:
+    """One number for all channels, or one for each, as a list or as "0.5,0.5,0.5"."""
+    listed = (
+        written.strip("[]() ").replace(",", " ").split() if isinstance(written, str) else written
+    )
+    try:
+        found = tuple(map(float, [listed] if isinstance(listed, int | float) else listed))
+    except (ValueError, TypeError):
+        found = ()
+    if len(found) not in (1, 3) or not all(map(math.isfinite, found)):
+        shown = one_line(repr(written), 60)
+        raise InputError(f"{shown} should be one number or three, as in 0.485,0.456,0.406")
+    return found
