@@ -12,6 +12,7 @@ from pathlib import Path
 
 import click
 
+from graphwright import optimize
 from graphwright.analysis.repeats.check import check_repeats
 from graphwright.analysis.repeats.find import find_repeats
 from graphwright.analysis.violations import require_none
@@ -19,7 +20,6 @@ from graphwright.benchmarks.canvas_graphs import write_attention_stack
 from graphwright.benchmarks.tables import print_table
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
-from graphwright.passes.rewrite.optimize import optimize
 from graphwright.tests.analysis.repeats.graphs import anonymous
 
 _OPTIMIZED = ("smollm2_cached", "minilm", "resnet50")

@@ -15,6 +15,8 @@ from graphwright.views.canvas.export import to_html
 from graphwright.views.canvas.folding import ARCHITECTURE
 from graphwright.views.canvas.navigation import Navigation
 from graphwright.views.canvas.overlay import Categories, Group, Mark, Overlay
+from graphwright.workspace.folder import Opened
+from graphwright.workspace.store import Store
 from graphwright.workspace.workspace import Workspace
 
 
@@ -171,8 +173,9 @@ def test_in_the_app_copies_open_and_the_saved_picture_follows(visit, tmp_path):
 
 
 def test_labels_have_numbers_for_the_axes_that_have_sizes():
-    space = Workspace()
-    space.open(load("sample:transformer"), "sample:transformer")
+    store = Store.of("token", is_classroom=False)
+    space = Workspace(store, store.folder())
+    space.open(load("sample:transformer"), Opened("transformer.onnx", ()))
     space.dims["sequence"] = 24
     batch, sequence = facts_at_sizes(space, space.model)[space.model.graph.inputs[0].name].shape[:2]
     space.close()
