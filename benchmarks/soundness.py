@@ -18,7 +18,7 @@ from graphwright.core.history import History
 from graphwright.passes.rewrite.run import RewriteSettings
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.tests.passes.fuzz.node_cases import all_cases, try_cases
-from graphwright.tests.passes.fuzz.search import search
+from graphwright.tests.passes.fuzz.search import VERIFY_EVERY, search
 from graphwright.tests.passes.fuzz.trial import try_graph
 
 
@@ -26,7 +26,7 @@ from graphwright.tests.passes.fuzz.trial import try_graph
 @click.option("--graphs", default=50_000, help="How many valid graphs to optimize.")
 @click.option("--seed", default=0)
 @click.option("--jobs", default=os.cpu_count() or 1, help="How many processes share the graphs.")
-@click.option("--verify-every", default=20, help="One graph in so many also meets `verify`.")
+@click.option("--verify-every", default=VERIFY_EVERY, help="One graph in so many meets `verify`.")
 @click.option("--node-cases/--no-node-cases", default=True)
 @click.option("--replay", type=int, help="Try only the graph of this number, and show it.")
 def main(

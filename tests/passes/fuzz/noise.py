@@ -1,8 +1,8 @@
 """Measures how far a model's own rounding can move its outputs (Monte Carlo arithmetic).
 
 A copy of the model disturbs the last bits wherever the original rounds. Inputs and constants are
-taken as exact, so a subtraction that keeps its digits keeps them in the copy too. The arithmetic
-before a step or a pole is not disturbed either: a rewrite must leave that as it is.
+taken as exact, so a subtraction that keeps its digits keeps them in the copy too. A step or a pole
+reads an undisturbed copy of the arithmetic before it: a rewrite must not change what it sees.
 """
 
 from contextlib import suppress
@@ -69,7 +69,7 @@ def _with_factors(proto, floats):
     # The runtime computes float16 in float32 or not, by which nodes are neighbours.
     has_halves = any(array.dtype == np.float16 for array in floats.values())
     undisturbed = set() if has_halves else _before_steps(proto.graph, floats)
-    noisy, disturbed = onnx.ModelProto(), {}
+    noisy, disturbed, exact_names = onnx.ModelProto(), {}, set()
     noisy.CopyFrom(proto)
     nodes = list(noisy.graph.node)
     del noisy.graph.node[:]
@@ -80,11 +80,22 @@ def _with_factors(proto, floats):
         disturbed[factor] = like
         return helper.make_node("Mul", [source, factor], [result])
 
+    def exact(name):
+        return f"{name}_exact" if name in exact_names else name
+
     for node in nodes:
         result, before, after = node.output[0], [], []
+        for index in _sensitive_inputs(node, floats):
+            node.input[index] = exact(node.input[index])
         # The runtime's Attention rounds in another order from one opset to the next.
-        is_kept = result in undisturbed and node.op_type != "Attention"
-        if node.op_type in _ROUNDING and result in floats and not is_kept:
+        if undisturbed.intersection(node.output) and node.op_type != "Attention":
+            twin = noisy.graph.node.add()
+            twin.CopyFrom(node)
+            exact_names.update(filter(None, node.output))
+            twin.name, twin.output[:] = "", map(exact, node.output)
+            if _carries(node):
+                twin.input[:] = map(exact, node.input)
+        if node.op_type in _ROUNDING and result in floats:
             operands = 3 if node.op_type == "Attention" else 1
             for index in range(operands) if node.op_type in _SUMMING else ():
                 operand, node.input[index] = node.input[index], f"{result}_operand{index}"
@@ -99,12 +110,18 @@ def _before_steps(graph, floats):
     """The tensors that reach a step or a pole through arithmetic and nodes that move values."""
     found = set()
     for node in reversed(graph.node):
-        is_step = node.op_type in _STEPS or (
-            node.op_type == "Cast" and node.output[0] not in floats
-        )
-        carries = node.op_type in _ARITHMETIC or node.op_type not in _ROUNDING | {"Shape"}
-        if is_step or (carries and found.intersection(node.output)):
+        if _carries(node) and found.intersection(node.output):
             found.update(node.input)
-        elif node.op_type == "Div":
-            found.add(node.input[1])
-    return found
+        found.update(node.input[index] for index in _sensitive_inputs(node, floats))
+    return found - {""}
+
+
+def _carries(node):
+    return node.op_type in _ARITHMETIC or node.op_type not in _ROUNDING | {"Shape"}
+
+
+def _sensitive_inputs(node, floats):
+    """The positions at which the node has a step or a pole."""
+    if node.op_type in _STEPS or (node.op_type == "Cast" and node.output[0] not in floats):
+        return range(len(node.input))
+    return [1] if node.op_type == "Div" else []

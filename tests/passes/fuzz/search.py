@@ -7,10 +7,11 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 from multiprocessing import get_context
-from threading import Lock
+from threading import Lock, Semaphore
 
 from graphwright.tests.passes.fuzz.trial import Outcome, try_graph
 
+VERIFY_EVERY = 100
 _NUMBERS_PER_SEED = 1_000_000
 _SECONDS_PER_GRAPH = 120
 
@@ -40,16 +41,19 @@ class Tally:
         self.rules.update(outcome.rules)
 
 
-def search(count, seed, *, jobs=1, verify_every=20, on_finding=lambda finding: None):
-    """Tries graphs until `count` of them were valid. No two seeds share a graph."""
+def search(count, seed, *, jobs=1, verify_every=VERIFY_EVERY, on_finding=lambda finding: None):
+    """Tries the seed's first `count` valid graphs, whatever `jobs` is. No two seeds share one."""
     tally, lock = Tally(), Lock()
     numbers = itertools.count(seed * _NUMBERS_PER_SEED)
+    wanted = Semaphore(count)
 
     def work():
-        with _Worker() as worker:
-            while tally.tried < count:
+        with Worker(try_graph, _SECONDS_PER_GRAPH) as worker:
+            while wanted.acquire(blocking=False):
                 number = next(numbers)
-                outcome, problem = worker.try_graph(number, number % verify_every == 0)
+                outcome, problem = worker.try_graph(number, verify=number % verify_every == 0)
+                if outcome.left_out:
+                    wanted.release()
                 with lock:
                     tally.add(outcome)
                     if problem:
@@ -62,13 +66,19 @@ def search(count, seed, *, jobs=1, verify_every=20, on_finding=lambda finding: N
     return tally
 
 
-class _Worker:
-    """A process that is replaced when it dies: some odd graphs crash ONNX Runtime as they are."""
+class Worker:
+    """A process that is replaced when it dies: some odd graphs crash ONNX Runtime as they are.
 
-    def __enter__(self):
+    An alarm ends it when a graph takes too long, even inside the runtime.
+    """
+
+    def __init__(self, trial, seconds):
+        self._trial, self._seconds = trial, seconds
         self._context = get_context("forkserver")
         self._context.set_forkserver_preload([__name__])
         self._is_optimizing = self._context.RawValue("b")
+
+    def __enter__(self):
         self._start()
         return self
 
@@ -78,17 +88,18 @@ class _Worker:
     def _start(self):
         self._process = ProcessPoolExecutor(1, self._context, _share, (self._is_optimizing,))
 
-    def try_graph(self, number, verify):
+    def try_graph(self, number, *, verify):
         """The outcome, and what was found, if anything."""
         self._is_optimizing.value = False
+        job = (self._trial, self._seconds, number, verify)
         try:
-            return self._process.submit(_in_worker, number, verify).result()
+            return self._process.submit(_in_worker, *job).result()
         except BrokenProcessPool:
             self._process.shutdown()
             self._start()
             if self._is_optimizing.value:
                 return Outcome(), "the optimizer or its result crashed or did not end"
-            return Outcome(left_out="it crashes the runtime"), None
+            return Outcome(left_out="it crashes or stalls the runtime"), None
 
 
 _shared = {}
@@ -98,14 +109,14 @@ def _share(is_optimizing):
     _shared["is_optimizing"] = is_optimizing
 
 
-def _in_worker(number, verify):
+def _in_worker(trial, seconds, number, verify):
     def note_optimizing():
         _shared["is_optimizing"].value = True
 
-    signal.alarm(_SECONDS_PER_GRAPH)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
-        return try_graph(number, verify=verify, before_optimizing=note_optimizing), None
+        return trial(number, verify=verify, before_optimizing=note_optimizing), None
     except Exception as error:
         return Outcome(), f"{type(error).__name__}: {error}"
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_REAL, 0)

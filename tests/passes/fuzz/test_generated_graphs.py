@@ -99,3 +99,9 @@ def test_each_kind_of_input_shows_its_fault(inputs, before, after, feed):
 
 def test_rounding_that_reaches_no_step_is_no_finding():
     assert not _mismatch("float[N,M] x", f"{_PIXELS}  y = Tanh(c)", f"{_REGROUPED}  y = Tanh(c)")
+
+
+def test_a_step_forbids_only_the_rounding_that_it_passes_on():
+    scaled = "r = Add(x, mean)  n = Sub(r, mean)  c = Mul(n, gain)"
+    step = "above = Greater(c, top)  y = Where(above, top, c)"
+    assert not _mismatch("float[N,M] x", f"{scaled}  {step}", f"c = Mul(x, gain)  {step}")
