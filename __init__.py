@@ -64,6 +64,7 @@ if TYPE_CHECKING:
     from graphwright.core.io.load import load as load
     from graphwright.core.io.save import save as save
     from graphwright.core.model import Model as Model
+    from graphwright.passes.edit.edit import EditModel
     from graphwright.passes.extract.extract import Extract
     from graphwright.passes.partition.partition import Partition
     from graphwright.passes.precision.quantize import Quantize
@@ -78,6 +79,7 @@ if TYPE_CHECKING:
     from graphwright.passes.rewrite.rule import rule as rule
     from graphwright.passes.training.training_step import TrainingStep
 
+    edit = function_of(EditModel)
     extract = function_of(Extract)
     optimize = function_of(Optimize)
     partition = function_of(Partition)

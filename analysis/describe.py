@@ -32,6 +32,14 @@ def describe_port(port: Port) -> str:
     return _describe_proto(port.to_proto().type)
 
 
+def interface_json(model: Model) -> dict[str, list[dict[str, str]]]:
+    sides = {"inputs": model.required_inputs, "outputs": model.graph.outputs}
+    return {
+        side: [{"name": port.name, "type": describe_port(port)} for port in ports]
+        for side, ports in sides.items()
+    }
+
+
 def _describe_proto(kind: TypeProto) -> str:
     match kind.WhichOneof("value"):
         case "sequence_type":

@@ -1,20 +1,14 @@
 """`graphwright extract`."""
 
-from graphwright.analysis.describe import describe_port
-from graphwright.cli.output import print_table, say
-from graphwright.cli.passes import command_of
+from graphwright.cli.output import say
+from graphwright.cli.passes import command_of, print_interface
 from graphwright.core.units import counted
 from graphwright.passes.extract.extract import Extract, ExtractResult
 
 
 def _print_interface(result: ExtractResult) -> None:
     part = result.model
-    sides = {"input": part.required_inputs, "output": part.graph.outputs}
-    print_table(
-        ["Interface", "Name", "Type"],
-        [(side, port.name, describe_port(port)) for side, ports in sides.items() for port in ports],
-    )
-    say()
+    print_interface(part)
     say(f"The part has {counted(part.node_count, 'node')}")
 
 

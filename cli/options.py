@@ -1,6 +1,6 @@
 """Turns declared options into flags. Each arrives under the name of its Python argument."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -24,7 +24,40 @@ def flags_of(kind: type[Options], *only: str) -> Callable[[Command], Command]:
     return decorate
 
 
+class _ListedOption(click.Option):
+    """A flag that adds to the list of another name."""
+
+    def __init__(self, names: Sequence[str], list_name: str, **details: Any) -> None:
+        super().__init__(names, multiple=True, expose_value=False, **details)
+        self.list_name = list_name
+
+
+class OrderedCommand(click.Command):
+    """Click gathers values flag by flag. This also keeps their order across the flags of a list."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        texts, _, order = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)
+        for flag in order:
+            if isinstance(flag, _ListedOption):
+                item = f"{flag.opts[0]} {texts[flag.name].pop(0)}"
+                ctx.params[flag.list_name] = (*ctx.params.get(flag.list_name, ()), item)
+        return rest
+
+
+def _listed_flags(declared: Option) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for name, flag in reversed(list(declared.flags.items())):
+            details = {"metavar": flag.metavar, "help": flag.help, "list_name": declared.name}
+            click.option(f"--{name}", cls=_ListedOption, **details)(command)
+        return command
+
+    return decorate
+
+
 def _flag(declared: Option) -> Callable[[Command], Command]:
+    if declared.flags:
+        return _listed_flags(declared)
     is_switch = bool in declared.types
     is_multiple = declared.is_repeated or declared.is_mapping
 

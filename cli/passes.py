@@ -6,10 +6,12 @@ from typing import Any
 
 import click
 
-from graphwright.cli.options import flags_of, json_option, output_option
+from graphwright.analysis.describe import describe_port
+from graphwright.cli.options import OrderedCommand, flags_of, json_option, output_option
 from graphwright.cli.output import print_error, print_json, print_table, say, showing_progress
 from graphwright.cli.verdict import print_verdict
 from graphwright.core.errors import CheckError
+from graphwright.core.model import Model
 from graphwright.core.units import counted
 from graphwright.passes.contract import Pass, R, Result
 from graphwright.workspace.running import run_step
@@ -23,6 +25,15 @@ def print_steps(result: Result) -> None:
     say(f"Nodes: {result.nodes_before:,} -> {result.nodes_after:,} in {steps}")
 
 
+def print_interface(model: Model) -> None:
+    sides = {"input": model.required_inputs, "output": model.graph.outputs}
+    print_table(
+        ["Interface", "Name", "Type"],
+        [(side, port.name, describe_port(port)) for side, ports in sides.items() for port in ports],
+    )
+    say()
+
+
 def command_of(
     kind: type[Pass[R]],
     print_findings: Callable[[R], None] = print_steps,
@@ -30,7 +41,7 @@ def command_of(
 ) -> click.Command:
     """`print_usage` follows the name of the written file, and says how to load it."""
 
-    @click.command(kind.command_name(), help=inspect.getdoc(kind))
+    @click.command(kind.command_name(), cls=OrderedCommand, help=inspect.getdoc(kind))
     @click.argument("model")
     @output_option()
     @flags_of(kind)

@@ -151,6 +151,11 @@ class Pass(SizeOptions, ABC, Generic[R]):
     keeps_results: ClassVar[bool] = True
     """Whether the new model is meant to compute what the old one does."""
 
+    @property
+    def changes_meaning(self) -> bool:
+        """Whether the user has asked for other results, and not for the same in another form."""
+        return False
+
     def validate(self) -> None:
         super().validate()
         if self.require_verified and not self.verify:

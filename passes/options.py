@@ -24,6 +24,25 @@ _TYPE_NAMES = {
 }
 
 
+@dataclass(frozen=True)
+class ListedFlag:
+    """One of several flags that add to the same list, in the order in which they are given.
+
+    An item of the list is the flag's name and then its text, as "rename a=b".
+    """
+
+    metavar: str
+    help: str
+    reads: Callable[[str], bool] | None = None
+    """Whether what follows the first `=`, or else the whole text, is the path of a file."""
+
+
+def split_item(item: str) -> tuple[str, str]:
+    """The flag's name, and its text."""
+    name, text = (*item.split(maxsplit=1), "", "")[:2]
+    return name.lstrip("-").casefold().replace("_", "-"), text
+
+
 @dataclass(frozen=True, kw_only=True)
 class Option:
     """What there is to know of one field."""
@@ -42,6 +61,8 @@ class Option:
     """Whether a text is the path of a file or folder that the pass reads."""
     writes: bool = False
     """Whether it is the path of a further output."""
+    flags: Mapping[str, ListedFlag] = field(default_factory=dict)
+    """For an ordered list, the flags that fill it. It then has no flag of its own."""
 
     @property
     def types(self) -> list[Any]:
@@ -72,14 +93,38 @@ class Option:
             return value.casefold()
         if self.is_repeated:
             is_one = isinstance(value, str | Mapping) or not isinstance(value, Iterable)
-            return (value,) if is_one else tuple(value)
+            items = (value,) if is_one else tuple(value)
+            return tuple(map(self._listed, items)) if self.flags else items
         return (dict(value) or None) if self.is_mapping and isinstance(value, Mapping) else value
+
+    def _listed(self, item: Any) -> str:
+        if not isinstance(item, str):
+            raise InputError(f"each of the {self.name} is text: a flag's name, and what follows it")
+        name, text = split_item(item)
+        if name not in self.flags:
+            raise unknown_name(self.name.removesuffix("s"), name, self.flags)
+        if not text:
+            raise InputError(f"`{name}` needs a text, as in `{name} {self.flags[name].metavar}`")
+        return f"{name} {text}"
+
+    def with_listed_path(self, item: str, change: Callable[["Option", Path], Path]) -> str:
+        name, text = split_item(item)
+        reads = self.flags[name].reads
+        path = text.partition("=")[2] or text
+        if reads is None or not reads(path.strip()):
+            return item
+        changed = os.fspath(change(replace(self, reads=reads), Path(path.strip())))
+        # An `=` in a bare path would be taken for the end of a name.
+        before = text.removesuffix(path) or ("=" if "=" in changed else "")
+        return f"{name} {before}{changed}"
 
     def words(self, value: Any) -> list[str]:
         """The flags that give it this value."""
         if bool in self.types:
             on, _, off = self.flag.partition("/")
             return [on if value else off]
+        if self.flags:
+            return [word for name, text in map(split_item, value) for word in (f"--{name}", text)]
         if self.is_mapping:
             texts = [f"{key}={_with_commas(item)}" for key, item in value.items()]
         else:
@@ -170,11 +215,14 @@ class Options:
         def changed(declared: Option, value: Any) -> Any:
             if isinstance(value, tuple):
                 return tuple(changed(declared, item) for item in value)
+            if declared.flags:
+                return declared.with_listed_path(value, change)
             names_file = isinstance(value, str) and (not declared.reads or declared.reads(value))
             is_path = names_file or isinstance(value, os.PathLike)
             return change(declared, Path(value)) if is_path else value
 
-        with_paths = (each for each in options_of(type(self)).values() if each.reads or each.writes)
+        declared = options_of(type(self)).values()
+        with_paths = (each for each in declared if each.reads or each.writes or each.flags)
         changes = {each.name: changed(each, getattr(self, each.name)) for each in with_paths}
         return replace(self, **changes)
 

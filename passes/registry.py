@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 PASSES = {
     "optimize": "graphwright.passes.rewrite.optimize:Optimize",
+    "edit": "graphwright.passes.edit.edit:EditModel",
     "quantize": "graphwright.passes.precision.quantize:Quantize",
     "extract": "graphwright.passes.extract.extract:Extract",
     "partition": "graphwright.passes.partition.partition:Partition",

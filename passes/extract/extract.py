@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from graphwright.analysis.describe import describe_port
+from graphwright.analysis.describe import interface_json
 from graphwright.analysis.sized import SizedModel
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, one_line
@@ -27,14 +27,7 @@ class ExtractResult(Result):
         return replace(super().verdict, status="checked") if self.verified else super().verdict
 
     def to_json(self) -> dict[str, Any]:
-        def ports(listed: Sequence[Port]) -> list[dict[str, str]]:
-            return [{"name": port.name, "type": describe_port(port)} for port in listed]
-
-        return super().to_json() | {
-            "nodes": self.model.node_count,
-            "inputs": ports(self.model.required_inputs),
-            "outputs": ports(self.model.graph.outputs),
-        }
+        return super().to_json() | {"nodes": self.model.node_count} | interface_json(self.model)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,14 +57,16 @@ class Extract(Pass[ExtractResult]):
         ends = ends or [port.name for port in model.graph.outputs if port.name not in starts]
         editor = Editor(model)
         why = f"Only the nodes that compute {one_line(', '.join(ends), 100)} stay."
-        editor.become(cut_out(model, starts, ends, _declarer(self.sized(model))), "cut-out", why)
+        editor.become(
+            cut_out(model, starts, ends, port_declarer(self.sized(model))), "cut-out", why
+        )
         return ExtractResult(model=editor.model(), history=editor.history())
 
     def check(self, result: ExtractResult, written: Model) -> ExtractResult:
         return replace(result, verification=compare_part(result.original, written, **self.sizes))
 
 
-def _declarer(sized: SizedModel) -> Callable[[str], Port]:
+def port_declarer(sized: SizedModel) -> Callable[[str], Port]:
     """An interface needs types and ranks. Where inference has none, a run may tell them."""
     facts = ranked_shapes(sized.model)
 

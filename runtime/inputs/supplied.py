@@ -134,10 +134,10 @@ def checked_feed(model: Model, arrays: Feed) -> Feed:
     for port in required:
         if port.name not in arrays and not port.to_proto().type.HasField("optional_type"):
             raise InputError(f"it has no value for the input {port.name!r}")
-    return {name: _converted(ports[name], value) for name, value in arrays.items()}
+    return {name: checked_value(ports[name], value) for name, value in arrays.items()}
 
 
-def _converted(port: Port, value: Any) -> Any:
+def checked_value(port: Port, value: Any) -> Any:
     """NumPy saves float64 and int64 by default, so any type that keeps the meaning will do."""
     if port.dtype not in dtypes.KNOWN:
         return value

@@ -17,6 +17,7 @@ from graphwright.passes.registry import PASSES, step_named
 CASES = {
     "optimize": ("transformer", {"opset": 23, "skip": ["fuse-gelu"], "dims": {"batch": 2}}),
     "quantize": ("sensitive_layer", {"generated_data": True, "objective": "size", "ratio": 0.9}),
+    "edit": ("transformer", {"edits": ["metadata a=1", "--RENAME batch=n", "metadata a=2"]}),
     "extract": ("conv_batch_norm", {"ends": []}),
     "partition": ("control_flow", {"unsupported": ["Relu"]}),
     "training-step": ("sensitive_layer", {"loss": "l1", "verify": False}),
