@@ -51,14 +51,14 @@ _BOXES = {
 def show() -> None:
     space = start_page("export", sizes=True)
     played = [version for version in space.version.lineage if version.history]
-    titles = {version.id: f"Steps of {escape(version.name)}" for version in played}
+    titles = {_RESULT: _RESULT} | {each.id: f"Steps: {escape(each.name)}" for each in played}
     # It is always there, so that what follows keeps its place and the canvas its viewport.
     with st.container(key="export-views"):
         view = played and st.segmented_control(
             "View",
-            [_RESULT, *titles],
+            titles,
             default=_RESULT,
-            format_func=lambda key: titles.get(key, key),
+            format_func=titles.__getitem__,
             required=True,
             label_visibility="collapsed",
             key=f"export-view-{space.version.id}",

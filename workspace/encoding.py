@@ -37,6 +37,10 @@ _CLASSES = {
 _COLLECTIONS = {kind.__name__: kind for kind in (list, set, frozenset)}
 
 
+class LaterFormatError(InputError):
+    """The file is sound, but not for this release to read or to replace."""
+
+
 def read_document(path: Path) -> dict[str, Any]:
     try:
         document: dict[str, Any] = json.loads(path.read_bytes())
@@ -44,7 +48,7 @@ def read_document(path: Path) -> dict[str, Any]:
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"its file {path.name} is missing or damaged") from error
     if found != FORMAT:
-        raise InputError(f"it was stored by a later Graphwright, in format {found}")
+        raise LaterFormatError(f"it was stored by a later Graphwright, in format {found}")
     return document
 
 

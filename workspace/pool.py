@@ -130,7 +130,7 @@ def _warm(child: Child) -> None:
 
 
 def _import_library() -> None:
-    for module in ("core.io.load", "core.shapes.infer"):
+    for module in ("workspace.unpacking", "core.shapes.infer"):
         import_module(f"graphwright.{module}")
 
 

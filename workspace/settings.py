@@ -8,7 +8,7 @@ from typing import Any
 from filelock import FileLock
 
 from graphwright.core.errors import InputError
-from graphwright.workspace.encoding import Encoding, read_document, write_document
+from graphwright.workspace.encoding import Encoding, LaterFormatError, read_document, write_document
 
 
 class Settings(MutableMapping[str, Any]):
@@ -23,8 +23,8 @@ class Settings(MutableMapping[str, Any]):
         self._values: dict[str, Any] = {}
         try:
             stored = self._stored()
-        except InputError:
-            stored, self._path = {}, None  # A file that we cannot read is left as it is.
+        except LaterFormatError:
+            stored, self._path = {}, None
         for key, data in stored.items():
             # A choice that only a later release knows is left out.
             with suppress(InputError, LookupError, TypeError):
@@ -49,7 +49,13 @@ class Settings(MutableMapping[str, Any]):
         self._save(key, {})
 
     def _stored(self) -> dict[str, Any]:
-        return read_document(self._path)["values"] if self._path and self._path.exists() else {}
+        """A file that is missing or damaged holds no choices."""
+        try:
+            return dict(read_document(self._path)["values"]) if self._path else {}
+        except LaterFormatError:
+            raise
+        except (InputError, LookupError):
+            return {}
 
     def _save(self, key: str, entry: dict[str, Any]) -> None:
         if self._path:

@@ -104,8 +104,8 @@ class LearnState:
 def learn_state() -> LearnState:
     """A new tab starts where the visitor last was, and from then on goes its own way."""
     if _STATE not in st.session_state:
-        last = store().settings().get(_STATE)
-        is_known = last and last["topic"] in TOPICS
+        last = store().settings().get(_STATE, {})
+        is_known = last.get("topic") in TOPICS
         values = last | {"sketch": Sketch(**last["sketch"])} if is_known else {}
         st.session_state[_STATE] = LearnState(**values)
     learner: LearnState = st.session_state[_STATE]

@@ -102,7 +102,8 @@ def play_version(space: Workspace, version: Version) -> None:
     with side:
         if shown.step:
             st.markdown(f"**{escape(shown.step.rule)}**\n\n{escape(shown.step.why)}")
-            show_close_up(shown, shown.step)
+            if shown.step.removed:  # Otherwise there is no before to set beside the canvas.
+                show_close_up(shown, shown.step)
         else:
             st.info("This is the model that the pass was given.")
     shown.prepare_next()

@@ -7,6 +7,7 @@ Whichever page is on screen then shows their progress.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import streamlit as st
 
@@ -45,8 +46,9 @@ def queue_recipe(
 
 def _without_outputs(step: RecipeStep) -> RecipeStep:
     """Export makes the reports, and Partition the pieces."""
-    written = (name for name, option in options_of(type(step)).items() if option.writes)
-    return replace(step, **dict.fromkeys(written))
+    options = options_of(type(step)).values()
+    unset: Any = {option.name: None for option in options if option.writes}
+    return replace(step, **unset)
 
 
 def run_queued(space: Workspace) -> bool:

@@ -166,6 +166,8 @@ def test_a_damaged_version_costs_only_itself(load_workspace, damage):
     (space.folder.path / "sizes.json").write_text("[")
     again = load_workspace(space.folder)
     assert (names(again), list(again.damaged)) == (["original", "sound"], [path.stem])
+    again.dims["batch"] = 2
+    assert load_workspace(space.folder).dims == {"batch": 2}
 
 
 def test_an_upload_stays_while_a_version_needs_it_and_goes_along_with_the_recipe(load_workspace):
