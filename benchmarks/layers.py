@@ -27,7 +27,7 @@ from graphwright.runtime.session import RunError, Session
 from graphwright.tests.analysis.layerwise.damage import nameless, spoilt
 
 Converter = Callable[[Path, Path, Feed], Model]
-"""From a model's file, a path to write to, and inputs to calibrate on."""
+"""From a file, a path to write to, and inputs to calibrate on, which are not those of the test."""
 
 _FLOAT_DAMAGE = (1e-3, 1.0)
 _QUANTIZED_DAMAGE = (0.2, 1.0)
@@ -113,7 +113,8 @@ def _row(case: str, corpus: Path, folder: Path, trials: int, seed: int) -> tuple
     name, convert, sizes = CASES[case]
     original = load(corpus / f"{name}.onnx")
     (trial,) = read_inputs(original, corpus / f"{name}.inputs.npz")
-    converted = nameless(convert(corpus / f"{name}.onnx", folder / "converted.onnx", trial.feed))
+    (other,) = read_inputs(original, corpus / f"{name}.inputs2.npz")
+    converted = nameless(convert(corpus / f"{name}.onnx", folder / "converted.onnx", other.feed))
     started = time.perf_counter()
     unspoilt = compare_layers(original, converted, trial)
     seconds = time.perf_counter() - started

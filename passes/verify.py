@@ -36,7 +36,6 @@ from graphwright.runtime.session import TIME_LIMIT, RunError, Session, require_p
 from graphwright.runtime.timing import time_models
 
 _MOST_SECONDS = 86_400
-_GENERATED_SETS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,9 +118,14 @@ class _Verifier:
         # The outputs of a quantized model always differ, and the question is by how much and why.
         is_lossy = found.status == "different" and is_lossier(self._b, self._a)
         if not is_measured and found.outputs and (is_lossy or options.metric != "l2"):
-            found = replace(found, accuracy=self._measured().accuracy)
+            measured = self._measured()
+            # Ordinary inputs say more of a lossy model than the edge case on which it does worst.
+            is_clearer = is_lossy and measured.status == "different"
+            found = measured if is_clearer else replace(found, accuracy=measured.accuracy)
             if is_lossy:
-                self._notes.append("B has a lower precision than A; --max-error allows for that")
+                self._notes.append(
+                    "B has a lower precision than A; judge it by --max-error and --data"
+                )
         found = replace(self._with_limits(found), provider=self._provider)
         if options.layers or (is_lossy and found.accuracy and not found):
             found = self._with_layers(found)
@@ -155,10 +159,10 @@ class _Verifier:
         return partial(Session, provider=provider, optimized=optimized, time_limit=limit)
 
     def _ordinary_trials(self) -> list[Trial]:
-        """The user's, or else generated ones without edge cases. Raises RunError."""
+        """The user's, or else one generated set of ordinary values. Raises RunError."""
         if not self._trials:
             with Session(self._a, time_limit=self._options.time_limit) as session:
-                runs = find_runs(session, self._a, self._given, (), _GENERATED_SETS).accepted
+                runs = find_runs(session, self._a, self._given, (), count=1).accepted
             self._trials = [run.trial for run in runs]
         return self._trials
 
@@ -179,7 +183,7 @@ class _Verifier:
         )
         if interface := tuple(interface_changes(*self._chosen(), self._given)):
             found = replace(found, status="different", reason=interface[0], interface=interface)
-        return replace(_extended(found), accuracy=accuracy, given=self._given)
+        return replace(_extended(found), accuracy=accuracy, exact=options.exact, given=self._given)
 
     def _with_limits(self, found: Comparison) -> Comparison:
         options = self._options
@@ -194,7 +198,7 @@ class _Verifier:
     def _limits(self, found: Comparison) -> Iterator[LimitCheck]:
         options, a, b = self._options, self._a, self._b
         if options.max_error is not None and (accuracy := found.accuracy):
-            samples = counted(len(self._trials), "sample" if self._is_supplied else "random input")
+            samples = counted(len(self._trials), "sample") if self._is_supplied else "random inputs"
             subject = f"on {samples}, the {accuracy.metric_name} of {accuracy.worst_output!r}"
             yield LimitCheck("error", subject, accuracy.error, options.max_error)
         if options.max_size is not None:
@@ -236,7 +240,9 @@ class _Verifier:
 
     def _telling_trials(self, found: Comparison) -> Iterator[Trial]:
         """An edge case comes last, since special values hide how the layers usually do."""
-        worst = found.accuracy.worst_trial if found.accuracy else found.counterexample
+        worst = found.counterexample
+        if found.accuracy:
+            worst = found.accuracy.worst_trial if self._is_supplied else None
         if worst is None or worst.edge:
             yield self._ordinary_trials()[0]
         if worst:

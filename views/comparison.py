@@ -1,4 +1,4 @@
-"""Two models side by side in figures, for the Export page and the report."""
+"""Two models side by side in figures, for the pages and the report."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ def timed_figures(timings: Sequence[Timing]) -> list[Figure]:
 
 def describe_timing(timing: Timing) -> str:
     return (
-        f"Times are medians, measured in ONNX Runtime on this CPU with its own optimizations on "
+        f"Times are medians, measured here in ONNX Runtime with its own optimizations on "
         f"({timing.latency.count:,} runs; inputs: {timing.label}). "
         "The sign ≈ means that the middle halves of the two measurements overlap."
     )

@@ -7,8 +7,9 @@
    scale that was moved from one layer to the next changes the tensor between them, but no result.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import median
 from typing import Literal
 
@@ -24,7 +25,7 @@ from graphwright.analysis.layerwise.result import (
     NonFinite,
 )
 from graphwright.analysis.layerwise.rounding import LEAST_ALLOWED, format_of
-from graphwright.analysis.layerwise.values import as_real, is_float, quantizations
+from graphwright.analysis.layerwise.values import as_real, is_float
 from graphwright.core import operators
 from graphwright.core.dtypes import Array
 from graphwright.core.history import History
@@ -71,8 +72,7 @@ class _LayerSearch:
     def __init__(self, first: Recording, second: Recording, likely: Mapping[str, str]) -> None:
         self._first, self._second, self._likely = first, second, likely
         self._matcher = ValueMatcher(likely)
-        self._scales = {side: quantizations(side.model) for side in (first, second)}
-        self.replayer = Replayer(first, second, lambda n, values: self._observe(second, n, values))
+        self.replayer = Replayer(first, second, partial(self._observe, second))
         self._experiments = 0
 
     def record(self) -> Iterator[NonFinite]:
@@ -86,14 +86,18 @@ class _LayerSearch:
             if found:
                 yield found
 
-    def _observe(self, side: Recording, name: str, values: Array) -> None:
+    def _observe(
+        self, side: Recording, name: str, values: Array, fed: Collection[str] = ()
+    ) -> None:
         if values.size and self._is_real_valued(side, name):
             place = side.dag.position[side.dag.producer[name]] / len(side.dag)
-            add = self._matcher.add_first if side is self._first else self._matcher.add_second
-            add(name, as_real(values, self._scales[side].get(name)), place)
+            if side is self._first:
+                self._matcher.add_first(name, side.real(name, values), place)
+            else:
+                self._matcher.add_second(name, side.real(name, values), place, fed)
 
     def _is_real_valued(self, side: Recording, name: str) -> bool:
-        return is_float(side.values[name].dtype) or name in self._scales[side]
+        return is_float(side.values[name].dtype) or name in side.scales
 
     def settle(self, outputs: Mapping[str, str]) -> tuple[Pairs, dict[str, OwnError]]:
         ends = {
@@ -121,7 +125,7 @@ class _LayerSearch:
             theirs = self._first.values.get(other)
             if theirs and ours.size >= _LEAST_INTEGERS and not is_float(ours.dtype):
                 is_alike = (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-                if is_alike and name not in self._scales[self._second]:
+                if is_alike and name not in self._second.scales:
                     yield name, Partner(other)
 
     def _without_harmless(self, pairs: Pairs) -> Pairs:
@@ -209,6 +213,7 @@ def _layers(replayer: Replayer, pairs: Pairs, own: Mapping[str, OwnError]) -> It
             own_error=found.error if found else None,
             allowed_error=found.allowed if found else None,
             number_format=found.number_format if found else "float32",
+            clipped_share=found.clipped_share if found else 0.0,
             differs=bool(found and found.is_real),
         )
 
@@ -219,16 +224,17 @@ def _main_node(recording: Recording, layer: Sequence[Node]) -> Node:
     for node in layer:
         above = (chains[name] for name in recording.data_inputs(node) if name in chains)
         length, start = max(above, key=lambda chain: chain[0], default=(0, node))
-        if _does_work(recording, node):
+        data = [name for name in node.outputs if _is_data(recording, node, name)]
+        if data and node.op_type not in _CONVERSIONS:
             length += 1
         if length:
-            chains.update(dict.fromkeys(node.outputs, (length, start)))
+            chains.update(dict.fromkeys(data, (length, start)))
     return start
 
 
-def _does_work(recording: Recording, node: Node) -> bool:
-    """Conversions do none, nor do the nodes that prepare a weight, a scale or an index."""
-    result = recording.values.get(node.output)
-    if not result or result.size <= 1 or node.op_type in _CONVERSIONS:
+def _is_data(recording: Recording, node: Node, name: str) -> bool:
+    """Whether a node's result is neither a weight, nor a scale, nor an index."""
+    result = recording.values.get(name)
+    if not result or result.size <= 1:
         return False
     return is_float(result.dtype) or format_of(recording, node) == "quantized"

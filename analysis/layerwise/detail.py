@@ -6,7 +6,7 @@ import numpy as np
 
 from graphwright.analysis.layerwise.recording import Recording, recordings
 from graphwright.analysis.layerwise.result import LayerError
-from graphwright.analysis.layerwise.values import as_real, quantizations, without_specials
+from graphwright.analysis.layerwise.values import without_specials
 from graphwright.core.dtypes import Array
 from graphwright.core.model import Model
 from graphwright.runtime.compare.metrics import MASKED
@@ -57,7 +57,7 @@ def inspect_layer(
 
 def _last_value(side: Recording) -> Array:
     (name,) = side.outputs
-    return as_real(side.run([name], {})[name], quantizations(side.model).get(name))
+    return side.real(name, side.run([name], {})[name])
 
 
 def _worst_elements(want: Array, got: Array) -> tuple[ElementPair, ...]:

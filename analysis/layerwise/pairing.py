@@ -3,7 +3,7 @@ where the values say nothing, as after a NaN."""
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, permutations
@@ -87,8 +87,11 @@ class ValueMatcher:
         self._samples[name] = _sample(values)
         self._by_size.setdefault(values.size, []).append(name)
 
-    def add_second(self, name: str, values: Array, place: float) -> None:
-        """A tensor may be added again, from another run. Its least distances count."""
+    def add_second(self, name: str, values: Array, place: float, fed: Collection[str] = ()) -> None:
+        """A tensor may be added again, from another run. Its least distances count.
+
+        Its likeness to the first model's tensors that it was `fed` says nothing.
+        """
         self._second_shapes.setdefault(name, values.shape)
         if values.shape != self._second_shapes[name]:
             return
@@ -106,7 +109,7 @@ class ValueMatcher:
                 sample = _sample(values.squeeze().transpose(axes) if axes else values)
                 for other, distance in zip(others, _distances(samples, sample), strict=True):
                     partner = Partner(other, axes)
-                    if distance < found.get(partner, _ALIKE):
+                    if other not in fed and distance < found.get(partner, _ALIKE):
                         found[partner] = max(float(distance), _SAME)
 
         def rank(partner: Partner) -> tuple[float, bool, float]:

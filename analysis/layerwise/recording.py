@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import ValueInfoProto
 
+from graphwright.analysis.layerwise.values import as_real, quantizations
 from graphwright.core import dtypes
 from graphwright.core.dag import Dag
 from graphwright.core.dtypes import Array
@@ -38,6 +39,7 @@ class Recording:
         self.dag = Dag.of(model)
         self.values: dict[str, Tensor] = {}
         """Each tensor of numbers that follows from the inputs, in running order."""
+        self.scales = quantizations(model)
         self._namer = Namer(model.defined_names())
         self._bytes: dict[str, int] = {}
 
@@ -65,6 +67,11 @@ class Recording:
                 varying.update(node.outputs)
                 names += dag.writes[node.id]
         return names
+
+    def real(self, name: str, values: Array | None = None) -> Array:
+        """A tensor as real numbers: from the recorded run, or from the `values` of another."""
+        stored = self.values[name].numpy() if values is None else values
+        return as_real(stored, self.scales.get(name))
 
     def producer(self, name: str) -> Node:
         return self.model.nodes[self.dag.producer[name]]

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from graphwright.analysis.layerwise.clipping import unclipped_error
 from graphwright.analysis.layerwise.pairing import Partner
 from graphwright.analysis.layerwise.recording import Recording
 from graphwright.analysis.layerwise.rounding import (
@@ -26,9 +27,7 @@ from graphwright.analysis.layerwise.values import (
     as_real,
     as_stored,
     is_float,
-    quantizations,
     relative_error,
-    unclipped_error,
 )
 from graphwright.core.dtypes import Array
 from graphwright.core.model import Node
@@ -40,6 +39,8 @@ Pairs = Mapping[str, Partner]
 """By the second model's tensors."""
 
 _MOST_FAILED_RUNS = 32
+_USUAL_CLIPPING = 0.01
+"""Any calibrated range cuts off a few outliers."""
 
 
 @dataclass(frozen=True)
@@ -48,32 +49,32 @@ class OwnError:
     number_format: NumberFormat
     allowed: float
     """What rounding to that format explains."""
-    judged: float
-    """What is held against `allowed`: the error, less a few clipped outliers."""
+    clipped_share: float = 0.0
+    """If clipping to a calibrated range explains the rest: the share of the values that it cuts."""
 
     @property
     def is_real(self) -> bool:
-        return self.judged > self.allowed
+        return self.error > self.allowed and not 0 < self.clipped_share <= _USUAL_CLIPPING
 
 
 class Replayer:
     def __init__(
-        self, first: Recording, second: Recording, observe: Callable[[str, Array], None]
+        self,
+        first: Recording,
+        second: Recording,
+        observe: Callable[[str, Array, Collection[str]], None],
     ) -> None:
-        """`observe` is shown each tensor that the second model computes on the first's values."""
+        """`observe` is shown each tensor that a layer computes, and the tensors that it was fed."""
         self.first, self.second, self._observe = first, second, observe
-        self._first_scales = quantizations(first.model)
-        self._second_scales = quantizations(second.model)
         self._known: dict[object, OwnError] = {}
         self._totals: dict[tuple[str, Partner], float] = {}
         self._failed_runs = 0
 
     def wanted(self, partner: Partner) -> Array:
-        values = self.first.values[partner.name].numpy()
-        return as_real(values, self._first_scales.get(partner.name))
+        return self.first.real(partner.name)
 
     def _like_first(self, name: str, partner: Partner, values: Array) -> Array:
-        real = as_real(values, self._second_scales.get(name))
+        real = self.second.real(name, values)
         if real.shape != self.second.values[name].shape:
             return real
         return partner.to_first(real, self.first.values[partner.name].shape)
@@ -122,12 +123,12 @@ class Replayer:
         inner = [name for name in made if name in self.second.values and name not in pairs]
         values = self.second.run([*names, *inner], self._given(pairs, None))
         for name, value in values.items():
-            self._observe(name, value)
+            self._observe(name, value, {pairs[n].name for n in self.sources(name, pairs)})
         found = {name: self._like_first(name, pairs[name], values[name]) for name in names}
         errors = {name: relative_error(self.wanted(pairs[name]), found[name]) for name in names}
         formats = self._formats(names, pairs)
         allowed = {name: LEAST_ALLOWED[formats[name]] for name in names}
-        judged = dict(errors)
+        clipped = dict.fromkeys(names, 0.0)
         doubted = [name for name in names if allowed[name] < errors[name] < math.inf]
         for number_format in {formats[name] for name in doubted}:
             alike = [name for name in doubted if formats[name] == number_format]
@@ -135,9 +136,15 @@ class Replayer:
                 moved = relative_error(found[name], self._like_first(name, pairs[name], value))
                 if math.isfinite(moved):
                     allowed[name] = max(allowed[name], MARGIN * moved)
-                if number_format == "quantized":
-                    judged[name] = unclipped_error(self.wanted(pairs[name]), found[name])
-        return {n: OwnError(errors[n], formats[n], allowed[n], judged[n]) for n in names}
+                if number_format == "quantized" and errors[name] > allowed[name]:
+                    rest, share = self._unclipped(name, pairs, found[name])
+                    clipped[name] = share if rest <= allowed[name] else 0.0
+        return {n: OwnError(errors[n], formats[n], allowed[n], clipped[n]) for n in names}
+
+    def _unclipped(self, name: str, pairs: Pairs, found: Array) -> tuple[float, float]:
+        partners = {own: partner.name for own, partner in pairs.items()}
+        layer = self.layer(name, pairs)
+        return unclipped_error(self.first, self.second, layer, partners, (partners[name], found))
 
     def _with_noise(
         self, names: Sequence[str], pairs: Pairs, number_format: NumberFormat
@@ -154,7 +161,7 @@ class Replayer:
 
     def _given(self, pairs: Pairs, noise: NumberFormat | None) -> dict[str, Callable[[], Array]]:
         def value_for(name: str) -> Array:
-            own, scale = self.second.values[name], self._second_scales.get(name)
+            own, scale = self.second.values[name], self.second.scales.get(name)
             values = self.wanted(pairs[name])
             if values.size != own.size:
                 return own.numpy()

@@ -55,6 +55,8 @@ class LayerError:
     allowed_error: float | None
     """How much of its own error rounding explains."""
     number_format: NumberFormat
+    clipped_share: float
+    """Of its values, if a calibrated range that is too narrow explains its error."""
     differs: bool
 
     @property
@@ -76,6 +78,7 @@ class LayerError:
             "inherited_error": finite_or_none(self.inherited_error),
             "allowed_error": self.allowed_error,
             "format": self.number_format,
+            "clipped_share": self.clipped_share,
             "differs": self.differs,
         }
 
@@ -132,6 +135,8 @@ class LayerComparison:
                 f"its own error is {format_error(first.own_error or 0)}, "
                 f"and it inherits {format_error(first.inherited_error)}"
             )
+            if first.clipped_share:
+                yield f"{first.clipped_share:.0%} of its values lie beyond the calibrated range"
             if others := sum(layer.differs for layer in self.layers) - 1:
                 yield f"rounding does not explain {counted(others, 'later layer')} either"
         else:

@@ -14,7 +14,6 @@ from graphwright.runtime.compare.metrics import MASKED
 QUANTIZED_TYPES = frozenset(
     getattr(TensorProto, name) for name in ("INT4", "UINT4", "INT8", "UINT8", "INT16", "UINT16")
 )
-_MOST_CLIPPED = 0.01
 
 
 @dataclass(frozen=True)
@@ -83,15 +82,6 @@ def relative_error(want: Array, got: Array) -> float:
     if not math.isfinite(error):
         return math.inf
     return error / (size or _norm(got) or 1.0)
-
-
-def unclipped_error(want: Array, got: Array) -> float:
-    """The same, without the few outliers that any calibrated range cuts off."""
-    if want.shape == got.shape and want.size and np.isfinite(got).all():
-        clipped = np.clip(want, got.min(), got.max())
-        if np.count_nonzero(clipped != want) <= _MOST_CLIPPED * want.size:
-            want = clipped
-    return relative_error(want, got)
 
 
 def _norm(values: Array) -> float:

@@ -2,15 +2,35 @@
 
 import streamlit as st
 
-from graphwright.pages.export_parts.pairing import Pair, verification_of
 from graphwright.pages.shared.downloads import file_stem, model_download
 from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.pairs import Pair
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
+from graphwright.runtime.compare.models import compare_models
 from graphwright.runtime.compare.verification import Status, Verification
 from graphwright.workspace.download import sample_files
 from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
+
+
+def verification_of(space: Workspace, pair: Pair, label: str) -> Verification | None:
+    """None until the job has ended."""
+    before, after = pair.before.model, pair.after.model
+    if before.is_plain or after.is_plain:
+        return Verification("not verified", "a plain graph cannot be run")
+    known = None if pair.after.is_meant_to_differ else pair.after.verification
+    if pair.after.parent is pair.before and known is not None and known.equal and not space.inputs:
+        return known
+    return run_job(
+        label,
+        compare_models,
+        before,
+        after,
+        dims=pair.fixed_dims,
+        inputs=tuple(space.inputs),
+        heavy=is_large(before) or is_large(after),
+    )
 
 
 def _standard_of(version: Version) -> Pair:
@@ -20,7 +40,7 @@ def _standard_of(version: Version) -> Pair:
 
 
 def _judge(space: Workspace, standard: Pair, shown: Pair, found: Verification | None) -> Status:
-    """Whatever two models are on screen, the download is held to its own standard."""
+    """The download is held to its own standard, which need not be the original."""
     if not standard.is_single:
         if standard != shown:
             found = verification_of(space, standard, "Verifying the download")
@@ -37,7 +57,6 @@ def offer_model(space: Workspace, shown: Pair, found: Verification | None) -> No
     version, model = space.version, space.model
     standard = _standard_of(version)
     status = _judge(space, standard, shown, found)
-    which = "the model" if shown.after is version else f"the {escape(version.name)} model"
     if status == "different":
         reference = escape(standard.before.name)
         st.error(
@@ -60,7 +79,7 @@ def offer_model(space: Workspace, shown: Pair, found: Verification | None) -> No
         space,
         model,
         file_stem(space),
-        label=f"Download {which}" + ("" if status == "equal" else " (not verified)"),
+        label="Download the model" + ("" if status == "equal" else " (not verified)"),
         companions=companions,
         type="primary" if status == "equal" else "secondary",
         disabled=wants_samples and companions is None,

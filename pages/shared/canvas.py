@@ -4,7 +4,7 @@ A rerun sends only what the browser lacks, so a click costs the same on a graph 
 """
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from secrets import token_hex
 from typing import Any
@@ -45,6 +45,17 @@ class Selection:
     """The edge, graph input, graph output or weight that was clicked."""
 
 
+@dataclass(frozen=True)
+class Twin:
+    """Another canvas on the page, which moves with this one."""
+
+    key: str
+    partners: Mapping[NodeId, NodeId]
+    """From this canvas's nodes to the other's."""
+    on_view: Callable[[], None]
+    """Called when the reader has folded or opened something here."""
+
+
 def workspace_canvas(
     space: Workspace,
     *,
@@ -75,17 +86,17 @@ def workspace_canvas(
         selected=space.selection,
         tensor=space.transient.get(SELECTED_TENSOR),
         on_select=share,
-        navigation=_navigation(space, key),
+        navigation=navigation_of(space, key),
         **options,
     )
 
 
 def shown_view(space: Workspace, key: str, overlay: Overlay | None) -> View:
     """What the workspace's canvas with this key shows now, for a saved picture to match."""
-    return _navigation(space, key).view(space.model, overlay or Overlay())
+    return navigation_of(space, key).view(space.model, overlay or Overlay())
 
 
-def _navigation(space: Workspace, key: str) -> Navigation:
+def navigation_of(space: Workspace, key: str) -> Navigation:
     opening = Navigation(folding=ARCHITECTURE)
     navigation: Navigation = space.transient.setdefault(f"{key}.navigation", opening)
     return navigation
@@ -125,6 +136,7 @@ def graph_canvas(
     height: int | None = None,
     on_select: Callable[[Selection], None] | None = None,
     navigation: Navigation | None = None,
+    twin: Twin | None = None,
 ) -> Selection:
     """Draw a model, and return what is selected.
 
@@ -150,6 +162,11 @@ def graph_canvas(
         if on_select and selected is not None:  # The page has the last word.
             link.given = link.selection
 
+    def change_view() -> None:
+        link.navigation.apply(st.session_state[key]["view"], overlay)
+        if twin:
+            twin.on_view()
+
     with collection_paused():
         message = link.message(
             _scene(model, view, facts, link.scene if stepping else None), overlay
@@ -157,6 +174,8 @@ def graph_canvas(
         message |= {"height": height, "canNarrow": is_large and view.around is None}
         can_fold = not stepping and not view.by_depth
         message["hasArchitecture"] = can_fold and architecture_of(model, view.graph) is not None
+        if twin and "paint" in message:
+            message["twin"] = {"name": key, "other": twin.key, "partners": [*twin.partners.items()]}
         data = json.dumps(message, separators=(",", ":"), check_circular=False).encode()
     # Registering is cheap, and a test's runtime does not outlive one run.
     component = st.components.v2.component(
@@ -166,7 +185,7 @@ def graph_canvas(
         key=key,
         data=data,
         on_select_change=select,
-        on_view_change=lambda: link.navigation.apply(st.session_state[key]["view"], overlay),
+        on_view_change=change_view,
         on_resend_change=link.forget_browser,
     )
     return link.selection

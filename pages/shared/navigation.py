@@ -52,6 +52,9 @@ _ENTRIES = (
     PageEntry("streams", "alt_route", "What can run at once, and which stream waits for which?"),
     PageEntry("memory", "memory", "How small can the arena be, and who shares bytes with whom?"),
     PageEntry("partition", "dashboard", "What fuses, or fits my accelerator, and what splits it?"),
+    PageEntry(
+        "compare", "compare", "Are these two the same, where do they part, and which is faster?"
+    ),
     PageEntry("export", "download", "Is it still right, what did I gain, and how do I repeat it?"),
     PageEntry("learn", "school", "How does this algorithm work, on a graph that I can edit?"),
 )

@@ -71,10 +71,8 @@ def test_the_first_difference_is_named(capsys):
 
 
 def test_a_quantized_model_is_explained_and_gated_as_quantize_measured_it(capsys):
-    data = np.random.default_rng(0).standard_normal((1, 3, 32, 32), np.float32)
+    data = np.random.default_rng(0).standard_normal((2, 3, 32, 32), np.float32)
     source = "sample:residual_cnn"
-    shape = graphwright.load(source).required_inputs[0].shape
-    data = np.resize(data, [size if isinstance(size, int) else 1 for size in shape])
     options = {"data": [data], "metric": "cosine"}
     result = graphwright.quantize(
         source, "q.onnx", ratio=1, max_evaluations=2, candidate=1, **options

@@ -1,4 +1,4 @@
-"""Explore, Depth and Export."""
+"""Explore, Depth, Compare and Export."""
 
 import zipfile
 
@@ -26,7 +26,7 @@ def figures(page):
 
 
 def downloads(page):
-    return [button.label for button in page.app.get("download_button")]
+    return [each.label for each in page.app.get("download_button") if "recipe" not in each.label]
 
 
 def with_settings(page, settings):
@@ -66,13 +66,10 @@ def test_a_plain_graph_is_explored_but_not_run(run_page):
     assert (figures(page), downloads(page)) == ({"Nodes": "4"}, [])
 
 
-def test_a_wrong_version_is_withheld_whatever_it_is_compared_with(run_page):
+def test_a_wrong_version_is_withheld(run_page):
     page = run_page("export", MODEL)
-    keep_model(page.space, "twin", WRONG.changed(), choose=False)
     keep_model(page.space, "wrong", WRONG)
-    with_settings(page, {"export.other": "twin"})
-    assert "verified" in page.app.success[0].value
-    assert "not offered" in page.app.error[0].value
+    assert "not offered" in page.settle().app.error[1].value
     assert not downloads(page)
 
 
@@ -87,7 +84,28 @@ def test_fixed_axes_and_intended_changes_are_no_mismatch(run_page):
     assert downloads(page) == ["Download the model"]
 
 
-def test_export_in_a_browser(visit, tmp_path):
+def test_the_first_difference_is_pinned_in_precision(run_page):
+    page = run_page("compare", MODEL)
+    assert "Choose another version" in page.app.info[0].value
+    wrong = keep_model(page.space, "wrong", WRONG)
+
+    def press(label):
+        next(button for button in page.app.button if button.label == label).click()
+
+    page.settle()
+    press("Go to the first difference")
+    (selected, _) = page.settle().space.selection
+    assert wrong.model.nodes[selected].op not in {node.op for node in MODEL.nodes.values()}
+    assert figures(with_settings(page, {"compare.panel": "Speed"})).keys() >= {"Nodes", "Latency"}
+    with_settings(page, {"compare.panel": "Layers", "compare.max_error": 1e9})
+    assert page.app.success[0].value.startswith("Met")
+    press("Pin in Precision")
+    page.app.run()
+    assert page.space.version is page.space.versions[0]
+    assert page.space.settings["precision.pins"] == dict.fromkeys(page.space.selection, "high")
+
+
+def test_export_and_compare_in_a_browser(visit, tmp_path):
     graphwright.save(MODEL, tmp_path / "m.onnx")
     graphwright.save(WRONG, tmp_path / "wrong.onnx")
     visitor = visit().open(tmp_path / "m.onnx", then="export")
@@ -98,13 +116,24 @@ def test_export_in_a_browser(visit, tmp_path):
     (answer,) = run(graphwright.load(tmp_path / "got/m.onnx"), dict(feed))
     assert np.array_equal(answer, expected["y"])
 
-    visitor.click("Compare with a file")
+    visitor.go("compare").click("Compare with a file")
     visitor.page.locator("[class*=st-key-second-model] input").set_input_files(
         tmp_path / "wrong.onnx"
     )
-    visitor.page.get_by_text("1 removed, 1 added").wait_for()
-    assert "different: in the output 'y'" in visitor.settle().errors[0]
+    visitor.page.get_by_role("button", name="Go to the first difference").wait_for()
+    assert "Different: in the output 'y'" in visitor.settle().errors[0]
     visitor.page.keyboard.press("Escape")
+    assert "own error" in visitor.click("Go to the first difference").text
+    zooms = "canvases => canvases.map(canvas => canvas.viewer.camera.zoom)"
+    canvases = visitor.page.locator(".gw-canvas")
+    before = canvases.evaluate_all(zooms)
+    canvases.first.locator("canvas.surface").press("-")
+    visitor.page.wait_for_timeout(600)
+    left, right = canvases.evaluate_all(zooms)
+    assert left == right < before[1]
+    visitor.page.get_by_role("radio", name="Changes").click()
+    visitor.page.get_by_text("1 removed, 1 added").wait_for()
+    visitor.page.get_by_role("radio", name="Report").click()
     report = visitor.click("Make a report").download("Download the report")
 
     visitor.requests.clear()

@@ -47,6 +47,21 @@ class Navigation:
             case {"whole": bool(whole)}:
                 self.wants_whole = whole
 
+    def open_nodes(self, model: Model) -> Sequence[NodeId]:
+        """Those of the innermost part that is open."""
+        whole = architecture_of(model, self.graph)
+        steps = list(whole.along(self.folding.path or ())) if whole else []
+        return steps[-1][0].parts[steps[-1][1]].nodes if steps else ()
+
+    def imitate(self, leader: "Navigation", model: Model, nodes: Sequence[NodeId]) -> None:
+        """Fold as another canvas does. `nodes` stand for those that are open there."""
+        whole, path = architecture_of(model, self.graph), leader.folding.path
+        if path is None:
+            self.folding = Folding(leader.folding.level)
+        else:
+            own = whole.path_to([nodes[len(nodes) // 2]]) if whole and nodes else ()
+            self.folding = Folding(path=own[: len(path)])
+
     def _enter(self, graph: GraphId) -> None:
         self.graph = graph
         if self.folding.path:

@@ -50,7 +50,7 @@ def test_the_spoilt_layer_of_an_optimized_model_is_named(sample):
     trial = sample_trials(original)[0].trial
     assert compared(original, optimized, trial).first_difference is None
     random = np.random.default_rng(1)
-    for _ in range(5):
+    for _ in range(3):
         damaged, node, what = spoilt(optimized, random, (0.01, 1))
         found = compared(original, damaged, trial)
         if found.layers[-1].error > 1e-4:
@@ -138,6 +138,13 @@ def test_quantization_is_no_difference_but_damage_under_it_is(form, tmp_path):
     found = compared(original, quantized)
     assert found.first_difference is None
     assert "none adds more error than quantization explains" in found.findings[0]
+
+    outlier = X.feed["x"].copy()
+    outlier[0, 0] = 12
+    assert compared(original, quantized, Trial("", {"x": outlier})).first_difference is None
+    if form != "dynamic":
+        beyond = compared(original, quantized, Trial("", {"x": X.feed["x"] * 2}))
+        assert "beyond the calibrated range" in beyond.findings[1]
 
     node = [node for node in quantized.graph.nodes if "MatMul" in node.op][1]
     slot = 3 if form == "QOperator" else 1

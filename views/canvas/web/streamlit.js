@@ -1,5 +1,6 @@
 // Hosts the canvas in the app. pages/shared/canvas.py is the other end of this conversation.
 
+import { Twin } from "./twin.js";
 import { Viewer } from "./viewer.js";
 
 const LOST_CLICK_MS = 3000;
@@ -51,6 +52,7 @@ class AppHost {
     const scene = isNewScene && completed(message.scene, viewer.scene);
     if ((isNewScene && !scene) || (isNewPaint && !message.paint)) return send("resend", true);
     if (isNewScene) viewer.setScene(scene);
+    if (message.twin) (viewer.twin ??= new Twin(viewer)).link(message.twin);
     viewer.scene.canNarrow = message.canNarrow;
     const isDark = isDarkTheme(viewer.root);
     if (isNewPaint) Object.assign(this, { paintId: message.paintId, paint: message.paint });

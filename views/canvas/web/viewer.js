@@ -302,6 +302,7 @@ export class Viewer {
       this.emphasis,
     );
     this.minimap.draw();
+    this.twin?.lead();
     this.toolbar.overview.ariaPressed = camera.isWrapped;
     // A picture that was fitted to this canvas is fitted anew to the next.
     if (!camera.isWrapped && !scene.leftOut)

@@ -1,0 +1,47 @@
+"""The difference in structure, in a table that is linked to both graphs."""
+
+import streamlit as st
+
+from graphwright.analysis.diff import Difference
+from graphwright.core.model import Model, NodeId
+from graphwright.pages.compare_parts.graphs import PairedGraphs
+from graphwright.pages.shared.pairs import Pair
+from graphwright.pages.shared.tables import linked_table
+from graphwright.pages.shared.text import escape, shortened
+from graphwright.views.diff import ChangedNode, changed_nodes
+from graphwright.workspace.workspace import Workspace
+
+
+def list_changes(space: Workspace, pair: Pair, graphs: PairedGraphs, found: Difference) -> None:
+    if found.is_empty:
+        st.caption("The two have the same nodes, attributes, weights and interface.")
+        return
+    counts = f"{len(found.removed):,} removed, {len(found.added):,} added"
+    interface = "".join(f" The {change.describe()}." for change in found.interface[:8])
+    st.caption(
+        escape(f"Matched by structure: {counts}, {len(found.changed):,} changed.{interface}")
+    )
+    nodes = space.cached(_listed, pair.before.model, pair.after.model, found)
+    if nodes:
+        linked_table(
+            space,
+            [_selection_of(node, graphs) for node in nodes],
+            {
+                "": [node.fate for node in nodes],
+                "Operator": [node.op for node in nodes],
+                "Node": [shortened(node.label, 24) for node in nodes],
+                "Change": [node.detail for node in nodes],
+            },
+            key="compare-changes",
+        )
+
+
+def _listed(before: Model, after: Model, found: Difference) -> list[ChangedNode]:
+    return list(changed_nodes(before, after, found))
+
+
+def _selection_of(node: ChangedNode, graphs: PairedGraphs) -> list[NodeId]:
+    if node.after is not None:
+        return graphs.selection_of("B", [node.after])
+    assert node.before is not None
+    return graphs.selection_of("A", [node.before])
