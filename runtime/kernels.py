@@ -3,15 +3,26 @@
 from collections import defaultdict
 from functools import cache
 
+from onnx import TensorProto
 from onnx.defs import OpSchema
 
-from graphwright.core.operators import has_definition, schema_of
+from graphwright.core import dtypes
+from graphwright.core.operators import family, has_definition, schema_of
 
 _OPEN_ENDED = (1 << 31) - 1
 _BUILT_ON = {"Bernoulli": "RandomUniformLike"}
 """Operators that the runtime expands into one that it may lack."""
 _LAST_OPSET = {"Swish": 24}
 """Operators whose definition the runtime cannot expand in later opsets."""
+_ACTIVATIONS = family(
+    "Elu HardSigmoid HardSwish LeakyRelu Mish Selu Softplus Softsign ThresholdedRelu"
+)
+_EXPANDED_IN_18 = {
+    **{op: frozenset({dtypes.DOUBLE}) for op in _ACTIVATIONS},
+    "PRelu": dtypes.INTEGERS | {dtypes.DOUBLE},
+    "ReduceLogSumExp": frozenset({TensorProto.UINT32, TensorProto.UINT64}),
+}
+"""The types that have no kernel. The runtime expands these operators, but not after opset 18."""
 
 
 @cache
@@ -39,6 +50,11 @@ def runtime_can_run(op: str, opset: int) -> bool | None:
     if op == "Constant" or has_definition(schema):
         return True
     return has_kernel(schema)
+
+
+def types_lost_in(op: str, opset: int) -> frozenset[int]:
+    """Types in which the runtime runs the operator in the opset before, and not in this one."""
+    return _EXPANDED_IN_18.get(op, frozenset()) if opset == 19 else frozenset()
 
 
 def has_kernel(schema: OpSchema) -> bool:

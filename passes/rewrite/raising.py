@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from onnx import helper
 
+from graphwright.core import dtypes
 from graphwright.core.errors import InputError
 from graphwright.core.history import Edit
 from graphwright.core.model import Model
@@ -16,7 +17,7 @@ from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline, Replace, Value
 from graphwright.passes.rewrite.replacing import draft_replacement
 from graphwright.passes.rewrite.validity import FIRST_OPSET
-from graphwright.runtime.kernels import newest_runtime_opset, runtime_can_run
+from graphwright.runtime.kernels import newest_runtime_opset, runtime_can_run, types_lost_in
 
 RAISE_OPSET = "raise-opset"
 
@@ -76,7 +77,10 @@ def _conversions(editor: IndexedEditor, opset: int) -> Iterable[tuple[str, Value
         if not node.is_standard or editor.opset(node.graph) >= opset:
             continue
         try:
-            if needs_adapting(node, editor.inference.possible_types(node.input(0)), opset):
+            types = editor.inference.possible_types(node.input(0))
+            if lost := types & types_lost_in(node.op, opset):
+                raise Decline(f"ONNX Runtime cannot run it there in {dtypes.type_name(min(lost))}")
+            if needs_adapting(node, types, opset):
                 call = editor.inference.call(node, proving=False)
                 yield from Replace(node, by=adapted(call, opset)).values.items()
         except (Decline, UnprovedError) as error:

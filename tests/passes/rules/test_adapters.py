@@ -61,6 +61,8 @@ CASES = [
 ]  # fmt: skip
 
 REFUSED = [
+    (18, "double[N] x", "", "y = Selu(x)", "cannot run it there in double"),
+    (16, "int32[N] x", "", "y = PRelu(x, x)", "cannot run it there in int32"),
     (7, "float[N,2] x", _STATISTICS, "y = BatchNormalization<spatial = 0>(x, k, b, b, k)", "spatial=0"),
     (8, "float[1,2] x, float[1,3,2] all", "", f'y = Scan<num_scan_inputs = 1, {_SCAN}>("", x, all)', "batch axis"),
     (9, _IMAGE, "", "t, y = Dropout(x)", "needed too"),
