@@ -152,7 +152,8 @@ def fuse_attention(node: Node, graph: GraphView) -> Proposal:
         _require_checked_batch(graph, query, keys, value)
     if kt[-1] == 1 != v[-2]:
         return Decline("there is one key for many values, so the mask stretches the scores")
-    are_paired = graph.may_demand_equal(kt[-1:], v[-2:-1], node)
+    is_checked = rank == 4 or graph.opset < _NO_KERNEL_FROM
+    are_paired = kt[-1] == v[-2] or (is_checked and graph.may_demand_equal(kt[-1:], v[-2:-1], node))
     if scores.mask and not are_paired and scores.mask.shape[-1:] not in (kt[-1:], (1,)):
         return Decline("the mask may stretch one key over several values")
     mask = _mask(graph, scores, query, keys, zeroes_nan=zeroes_nan)
@@ -279,6 +280,9 @@ def let_attention_split_heads(node: Node, graph: GraphView) -> Proposal:
     back = known(graph.only_reader(node.output, "Transpose"))
     require(graph.call(back).permutation() == _HEADS_FIRST)
     _require_checked_batch(graph, *node.inputs[:3])
+    if graph.opset >= _NO_KERNEL_FROM and node.input(3):
+        # Spelt out, it also reshapes the values to the length of the keys.
+        require(graph.shape(node.inputs[1])[2] == graph.shape(node.inputs[2])[2])
     operands = [_flat(graph, name) for name in node.inputs[:3]]
     query_heads, key_heads = (fixed_size(graph.shape(name)[1]) for name in node.inputs[:2])
     require(query_heads > 0 and key_heads > 0)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from graphwright import optimize
 from graphwright.tests.models import model_from, ops
 from graphwright.tests.passes.fuzz.trial import require_sound
 from graphwright.tests.passes.rewriting import checked
@@ -163,3 +164,13 @@ def test_batches_that_only_share_a_name_need_a_kernel_that_checks_them(opset, fu
     nodes = "m = MatMul(q, kt)  w = Softmax(m)  y = MatMul(w, v)"
     outcome = require_sound(model_from(f"g ({inputs}) => (y) {{ {nodes} }}", opset))
     assert ("fuse-attention" in outcome.rules) == fuses
+
+
+@pytest.mark.parametrize("opset", [23, 25])
+def test_one_key_that_a_mask_stretches_over_the_values_gives_no_other_answer(opset):
+    inputs = "float[4,M,3] q, float[4,M,3] k, float[4,M,3] v, float[1,M] mask"
+    nodes = """kt = Transpose<perm = [0, 2, 1]>(k)  raw = MatMul(q, kt)  scores = Add(raw, mask)
+        weights = Softmax<axis = -1>(scores)  y = MatMul(weights, v)"""
+    model = model_from(f"g ({inputs}) => (float[4,?,3] y) {{ {nodes} }}", 23)
+    result = optimize(model, opset=opset, verify=False)
+    assert ("fuse-attention" in result.history.counts) == (opset == 23)
