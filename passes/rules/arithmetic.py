@@ -28,6 +28,7 @@ from graphwright.passes.rules.matching import (
     is_float,
     keeps_shape,
     pointwise_input,
+    require_where_keeps_zeros,
     scalar_like,
     with_constant,
     with_scalar,
@@ -223,6 +224,7 @@ def absorb_negation(node: Node, graph: GraphView) -> Proposal:
     """Adding a negation is subtracting, and a Where on a negated condition swaps its operands."""
     if node.op == "Where":
         negation = known(graph.producer(node.inputs[0], "Not"))
+        require_where_keeps_zeros(graph, node.output, *map(graph.constant, node.inputs[1:]))
         return Replace(node, by=op.Where(negation.inputs[0], node.inputs[2], node.inputs[1]))
     for kept, name in either_way(node):
         if (negated := graph.producer(name, "Neg")) and graph.is_private(name):
@@ -295,4 +297,7 @@ def fold_into_where(node: Node, graph: GraphView) -> Proposal:
         tensors = [known(graph.constant(branch if n == where.output else n)) for n in node.inputs]
         require(all(tensor.size == 1 and tensor.dtype in dtypes.NATIVE for tensor in tensors))
         branches += known(in_numpy(graph.call(node), [t.numpy() for t in tensors], dtype))
-    return Replace(node, by=op.Where(where.inputs[0], *map(Tensor.of, branches)))
+    yes, no = map(Tensor.of, branches)
+    require_where_keeps_zeros(graph, where.output, *map(graph.constant, where.inputs[1:]))
+    require_where_keeps_zeros(graph, node.output, yes, no)
+    return Replace(node, by=op.Where(where.inputs[0], yes, no))

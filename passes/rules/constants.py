@@ -18,6 +18,7 @@ from graphwright.passes.rewrite.rule import ANY_NODE, Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.affine import SMALL_TERM, small_constant
 from graphwright.passes.rules.evaluation import ELEMENTWISE, in_numpy, in_runtime
+from graphwright.passes.rules.matching import require_where_keeps_zeros
 from graphwright.passes.rules.tied_weights import is_embedding
 
 _NEVER_FOLDED = operators.CONTROL_FLOW | {"Constant", "Dropout", "Identity"}
@@ -63,6 +64,8 @@ def fold_constants(node: Node, graph: GraphView) -> Proposal:
         return _reshape(node, graph, data)
     if _would_lose_digits(node, graph):
         return Decline("a runtime may hand on more digits than float16 holds, and they matter here")
+    if node.op == "Where":
+        require_where_keeps_zeros(graph, node.output, *map(graph.constant, node.inputs[1:]))
     outputs = [name for name in node.outputs if name]
     results = _evaluate(node, graph, inputs)
     for name, result in zip(outputs, results, strict=True):

@@ -43,6 +43,22 @@ def fixed_size(size: Dim | None) -> int:
     return known(size if isinstance(size, int) else None)
 
 
+def require_where_keeps_zeros(graph: GraphView, result: str, *picked: Tensor | None) -> None:
+    """ONNX Runtime's Where may give 0 for -0, depending on the operand's place and shape.
+
+    `picked` are the operands that it may pick, each None unless it is constant.
+    """
+    if graph.dtype(result) in dtypes.FLOATS and any(map(_may_hold_negative_zero, picked)):
+        graph.sensitivity.require_zero_sign_hidden(result)
+
+
+def _may_hold_negative_zero(tensor: Tensor | None) -> bool:
+    if tensor is None or tensor.dtype not in dtypes.NATIVE:
+        return True
+    values = tensor.numpy()
+    return bool(np.any(np.signbit(values) & (values == 0)))
+
+
 def with_constant(graph: GraphView, node: Node) -> tuple[str, Tensor] | None:
     """For `x op constant`, or a commuting `constant op x`: x and the constant."""
     for variable, other in either_way(node):

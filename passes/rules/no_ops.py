@@ -8,7 +8,13 @@ from graphwright.core.shapes.slices import slice_cuts
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.matching import either_way, is_float, keeps_shape, uniform_value
+from graphwright.passes.rules.matching import (
+    either_way,
+    is_float,
+    keeps_shape,
+    require_where_keeps_zeros,
+    uniform_value,
+)
 
 
 @rule(
@@ -176,6 +182,7 @@ def drop_decided_where(node: Node, graph: GraphView) -> Proposal:
     picked = yes if decided else no
     if not keeps_shape(graph, node, picked):
         return Decline("the other operands may change the shape")
+    require_where_keeps_zeros(graph, node.output, graph.constant(picked))
     return Replace(node, by=picked)
 
 

@@ -133,6 +133,19 @@ def test_activations_keep_the_sign_of_a_zero(nodes):
     assert not fired(f"{nodes} y = Reciprocal(u)") & {"merge-clips", "fuse-prelu"}
 
 
+@pytest.mark.parametrize(
+    ("nodes", "rule"),
+    [
+        ("odd = IsNaN(x)  n = Not(odd)  u = Where(n, x, three)", "absorb-negation"),
+        ("odd = IsNaN(x)  u = Where(odd, x, x)", "drop-decided-where"),
+        ("odd = IsNaN(x)  v = Where(odd, zero, three)  u = Neg(v)", "fold-into-where"),
+    ],
+)
+def test_no_negative_zero_moves_in_or_out_of_what_a_where_picks(nodes, rule):
+    assert rule in fired(f"{nodes} y = Atan(u)", only=rule)
+    assert rule not in fired(f"{nodes} y = Reciprocal(u)", only=rule)
+
+
 STATISTICS = """float[2,1] m = {10, -12}, float[2,1] sd = {0.0001, 0.0001}, float[2] ones = {1, 1},
     float[2] mean = {10, -12}, float[2] variance = {1e-8, 1e-8}, float[2] shift = {-10, 12},
     float[2,2,1] same = {1, 0, 0, 1}, float[2,2,1] steep = {9000, 0, 0, 9000}, float big = {9000},
