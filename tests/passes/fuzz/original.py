@@ -50,8 +50,7 @@ class Original:
         self.runs = self._run([*self._feeds.of_many_sizes(), self._feeds.roomy()])
         if not self.runs:
             raise InvalidError("it runs on none of the inputs")
-        ordinary = [run for run in self.runs if run[0].kind == "ordinary"]
-        self._ordinary, self.takes_ordinary_inputs = ordinary or self.runs[:1], bool(ordinary)
+        self.takes_ordinary_inputs = any(feed.kind == "ordinary" for feed, _ in self.runs)
 
     def _run(self, feeds):
         completed = []
@@ -95,8 +94,6 @@ class Original:
         except Exception as error:
             return f"unloadable: {error}"
         for feed, want in self.runs:
-            if rounds and feed.kind == "huge":  # Any other order of operations overflows elsewhere.
-                continue
             self.counts["compared"] += 1
             try:
                 got = session.run(None, feed.arrays)
@@ -125,8 +122,8 @@ class Original:
         if problem and precision:
             noise = noise_of(self._plain, self._tensors(feed), np.random.default_rng(0))
             problems = (
-                runs.difference(a, b, least_precise=precision, noise=n, peak=peak)
-                for a, b, n, peak in zip(want, got, noise, self._peaks, strict=True)
+                runs.difference(a, b, least_precise=precision, noise=n)
+                for a, b, n in zip(want, got, noise, strict=True)
             )
             problem = next(filter(None, problems), None)
             if not problem:
@@ -154,11 +151,6 @@ class Original:
     def _tensors(self, feed):
         names = {port.name for port in self._plain.graph.input}
         return self._plain_witness.tensors({n: a for n, a in feed.arrays.items() if n in names})
-
-    @cached_property
-    def _peaks(self):
-        by_output = zip(*(results for _, results in self._ordinary), strict=True)
-        return [max(runs.finite_sizes(a).max(initial=0) for a in arrays) for arrays in by_output]
 
     @cached_property
     def _plain_witness(self):

@@ -44,11 +44,10 @@ def finite_sizes(array):
     return np.where(np.isfinite(array), np.abs(array), 0).astype(np.float64)
 
 
-def difference(want, got, *, least_precise=None, noise=None, peak=0):
+def difference(want, got, *, least_precise=None, noise=None):
     """How two results differ, or None. Floats must be equal unless a float type is named.
 
-    `noise` is how far the original's own rounding moves each element. `peak` is the output's
-    largest size on ordinary inputs, whose last bits do not count even if all is near 0 here.
+    `noise` is how far the original's own rounding moves each element.
     """
     if isinstance(want, list):
         if not isinstance(got, list) or len(want) != len(got):
@@ -64,9 +63,7 @@ def difference(want, got, *, least_precise=None, noise=None, peak=0):
     if want.dtype.kind == "f":
         tolerance = least_precise and max(_TOLERANCE[least_precise], _TOLERANCE[want.dtype.name])
         sizes = finite_sizes(want)
-        allowed = (tolerance or 0) * (
-            sizes + np.clip(sizes.max(), np.clip(peak / 100, 1e-2, 1), 1e2)
-        )
+        allowed = (tolerance or 0) * (sizes + np.clip(sizes.max(), 1e-2, 1e2))
         if noise is not None:
             has_no_digit = noise > _ALL_DIGITS_LOST * sizes.max()
             allowed += _NOISE_MARGIN * noise * np.where(has_no_digit, _WIDE_MARGIN, 1)

@@ -5,6 +5,7 @@ import signal
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from multiprocessing import get_context
 from threading import Lock, Semaphore
@@ -14,6 +15,8 @@ from graphwright.tests.passes.fuzz.trial import Outcome, try_graph
 VERIFY_EVERY = 100
 _NUMBERS_PER_SEED = 1_000_000
 _SECONDS_PER_GRAPH = 120
+_CPU_SECONDS_PER_ORIGINAL = 3
+"""Most take a few thousandths of that."""
 
 
 @dataclass
@@ -76,7 +79,7 @@ class Worker:
         self._trial, self._seconds = trial, seconds
         self._context = get_context("forkserver")
         self._context.set_forkserver_preload([__name__])
-        self._is_optimizing = self._context.RawValue("b")
+        self._runs_original = self._context.RawValue("b")
 
     def __enter__(self):
         self._start()
@@ -86,36 +89,44 @@ class Worker:
         self._process.shutdown()
 
     def _start(self):
-        self._process = ProcessPoolExecutor(1, self._context, _share, (self._is_optimizing,))
+        self._process = ProcessPoolExecutor(1, self._context, _share, (self._runs_original,))
 
     def try_graph(self, number, *, verify):
         """The outcome, and what was found, if anything."""
-        self._is_optimizing.value = False
+        self._runs_original.value = False
         job = (self._trial, self._seconds, number, verify)
         try:
             return self._process.submit(_in_worker, *job).result()
         except BrokenProcessPool:
             self._process.shutdown()
             self._start()
-            if self._is_optimizing.value:
-                return Outcome(), "the optimizer or its result crashed or did not end"
-            return Outcome(left_out="it crashes or stalls the runtime"), None
+            if self._runs_original.value:
+                return Outcome(left_out="it crashes or stalls the runtime"), None
+            return Outcome(), "the optimizer or its result crashed or did not end"
 
 
 _shared = {}
 
 
-def _share(is_optimizing):
-    _shared["is_optimizing"] = is_optimizing
+def _share(runs_original):
+    _shared["runs_original"] = runs_original
+
+
+@contextmanager
+def _running_original():
+    _shared["runs_original"].value = True
+    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_PER_ORIGINAL)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        _shared["runs_original"].value = False
 
 
 def _in_worker(trial, seconds, number, verify):
-    def note_optimizing():
-        _shared["is_optimizing"].value = True
-
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
-        return trial(number, verify=verify, before_optimizing=note_optimizing), None
+        return trial(number, verify=verify, running_original=_running_original), None
     except Exception as error:
         return Outcome(), f"{type(error).__name__}: {error}"
     finally:

@@ -13,12 +13,13 @@ def test_the_graphs_do_not_depend_on_the_number_of_jobs():
     assert alone == shared
 
 
-def _troubled(number, *, verify, before_optimizing):
-    if number != "crashes as it is":
-        before_optimizing()
+def _troubled(number, *, verify, running_original):
+    with running_original():
+        if number == "crashes as it is":
+            os.kill(os.getpid(), signal.SIGKILL)
     if number == "hangs":
         signal.pause()
-    if number != "is fine":
+    if number == "crashes":
         os.kill(os.getpid(), signal.SIGKILL)
     return Outcome(rules={"some-rule"})
 

@@ -1,6 +1,7 @@
 """Optimizes one generated graph, and looks for anything wrong with the result."""
 
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from random import Random
 
@@ -38,25 +39,26 @@ class Outcome:
     """What our own verification said, if it was asked."""
 
 
-def try_graph(number, *, verify=False, before_optimizing=lambda: None, show=lambda *_: None):
+def try_graph(number, *, verify=False, running_original=nullcontext, show=lambda *_: None):
     """With `verify`, a right result must also pass our own verification, if the original takes
     ordinary inputs.
 
-    `show` is given the graph, and then the run of the optimizer.
+    `show` is given the graph, and then the run of the optimizer. The original alone is run
+    inside the context `running_original`.
     """
     try:
         graphs = generate(number)
         if graphs is None:
             raise InvalidError("its outputs have no type")
         show(graphs[1])
-        original = Original(*graphs, np.random.default_rng(number))
+        random = Random(f"options {number}")
+        with running_original():
+            original = Original(*graphs, np.random.default_rng(number))
+            false_shape = original.false_shape()
+            rules, settings = _options(original, random)
+            original.add_delicate_runs()
     except InvalidError as error:
         return Outcome(left_out=error.args[0])
-    false_shape = original.false_shape()
-    random = Random(f"options {number}")
-    rules, settings = _options(original, random)
-    original.add_delicate_runs()
-    before_optimizing()
     try:
         outcome = _optimize(original, rules, settings, random, show)
     except Finding:
