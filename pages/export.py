@@ -1,5 +1,6 @@
 """Export: is it still right, what did I gain, and how do I repeat it?"""
 
+from collections.abc import Sequence
 
 import streamlit as st
 
@@ -25,6 +26,7 @@ from graphwright.pages.shared.text import escape
 from graphwright.passes.verify import Verify
 from graphwright.runtime.compare.verification import Verification
 from graphwright.views.diff import diff_overlay
+from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
 
 _RESULT = "Result"
@@ -38,22 +40,26 @@ _BOXES = {
 def show() -> None:
     space = start_page("export", sizes=True)
     played = [version for version in space.version.lineage if version.history]
-    titles = {_RESULT: _RESULT} | {each.id: f"Steps: {escape(each.name)}" for each in played}
     # It is always there, so that what follows keeps its place and the canvas its viewport.
     with st.container(key="export-views"):
-        view = played and st.segmented_control(
-            "View",
-            titles,
-            default=_RESULT,
-            format_func=titles.__getitem__,
-            required=True,
-            label_visibility="collapsed",
-            key=f"export-view-{space.version.id}",
-        )
+        view = _choose_view(space, played) if played else _RESULT
     if version := next((each for each in played if each.id == view), None):
         play_version(space, version)
     else:
         _export(space)
+
+
+def _choose_view(space: Workspace, played: Sequence[Version]) -> str:
+    titles = {_RESULT: _RESULT} | {each.id: f"Steps: {escape(each.name)}" for each in played}
+    return st.segmented_control(
+        "View",
+        titles,
+        default=_RESULT,
+        format_func=titles.__getitem__,
+        required=True,
+        label_visibility="collapsed",
+        key=f"export-view-{space.version.id}",
+    )
 
 
 @st.fragment

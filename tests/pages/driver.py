@@ -51,7 +51,7 @@ def serve(*arguments, data=None):
             command,
             stdout=subprocess.PIPE,
             text=True,
-            start_new_session=True,
+            start_new_session=data is not None,  # So that `crash` ends nothing else.
             env={**os.environ, "GRAPHWRIGHT_DATA": str(data or temporary)},
         ) as launcher,
     ):
@@ -66,7 +66,7 @@ def serve(*arguments, data=None):
 
 
 def crash(address):
-    """End a server that `serve` started, with no chance to tidy up."""
+    """End a server that `serve` started on a `data` folder, with no chance to tidy up."""
     os.killpg(_LAUNCHERS[address].pid, signal.SIGKILL)
 
 
