@@ -91,6 +91,12 @@ def workspace_canvas(
     )
 
 
+def select_tensor(space: Workspace, name: str | None) -> None:
+    """As a click on it would."""
+    space.select(())
+    space.transient.update({SELECTED_TENSOR: name, "canvas.tensor-chosen-with": ()})
+
+
 def shown_view(space: Workspace, key: str, overlay: Overlay | None) -> View:
     """What the workspace's canvas with this key shows now, for a saved picture to match."""
     return navigation_of(space, key).view(space.model, overlay or Overlay())

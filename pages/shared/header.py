@@ -14,7 +14,7 @@ from graphwright.pages.shared.opening import (
 from graphwright.pages.shared.passes import verdict_badge
 from graphwright.pages.shared.recipes import run_queued
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.text import shortened
+from graphwright.pages.shared.text import escape, shortened
 from graphwright.pages.shared.visitors import workspace
 from graphwright.workspace.workspace import Workspace
 
@@ -60,6 +60,9 @@ def page_header(name: str) -> DeltaGenerator:
 
 def version_chooser(space: Workspace) -> None:
     verdict_badge({each.name: each.verdict for each in space.version.lineage if each.verdict})
+    if changed := [v for v in space.version.lineage if v.step and v.step.changes_meaning]:
+        story = f"The version {escape(changed[0].name)} computes something else, on purpose."
+        st.badge("Changed", icon=":material/edit:", color="orange", help=story)
     by_name = {version.name: version for version in space.versions}
     model_name = shortened(space.versions[0].model.name, 20)
     st.selectbox(

@@ -47,6 +47,7 @@ _ENTRIES = (
     PageEntry("explore", "search", "What is this node, and where do time and memory go?"),
     PageEntry("depth", "layers", "How deep and how wide is it, and what is the critical path?"),
     PageEntry("optimize", "auto_fix_high", "What changed, and why? What nearly matched?"),
+    PageEntry("edit", "edit", "How do I make this model fit the program that has to call it?"),
     PageEntry("precision", "tune", "How much can be 8-bit within my error budget?"),
     PageEntry("recompute", "replay", "What does a memory budget cost in compute?"),
     PageEntry("streams", "alt_route", "What can run at once, and which stream waits for which?"),
