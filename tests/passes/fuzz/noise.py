@@ -20,6 +20,7 @@ _SUMMING = {
     *("LpNormalization", "ReduceL1", "ReduceLogSumExp", "ReduceProd", "ReduceSumSquare"),
 }
 """Their terms may cancel, so their error is that of operands with other last bits."""
+_MEANS = {"GlobalAveragePool", "ReduceMean"}
 _ARITHMETIC = {"Add", "Div", "Mul", "Sub", "Sum"}
 _FUNCTIONS = {
     *("Atan", "Celu", "Cos", "Elu", "Erf", "Exp", "HardSigmoid", "Log", "Pow", "Reciprocal"),
@@ -71,7 +72,7 @@ def _with_factors(proto, floats):
     undisturbed = set() if has_halves else _before_steps(proto.graph, floats)
     noisy, disturbed, exact_names = onnx.ModelProto(), {}, set()
     noisy.CopyFrom(proto)
-    nodes = list(noisy.graph.node)
+    nodes, centred = list(noisy.graph.node), _centred(proto.graph)
     del noisy.graph.node[:]
 
     def product(source, result, like):
@@ -97,13 +98,19 @@ def _with_factors(proto, floats):
                 twin.input[:] = map(exact, node.input)
         if node.op_type in _ROUNDING and result in floats:
             operands = 3 if node.op_type == "Attention" else 1
-            for index in range(operands) if node.op_type in _SUMMING else ():
+            for index in range(operands) if node.op_type in _SUMMING or result in centred else ():
                 operand, node.input[index] = node.input[index], f"{result}_operand{index}"
                 before.append(product(operand, node.input[index], floats[operand]))
             node.output[0] = f"{result}_plain"
             after = [product(node.output[0], result, floats[result])]
         noisy.graph.node.extend([*before, node, *after])
     return noisy, disturbed
+
+
+def _centred(graph):
+    """Each `x - mean(x)`, which is one sum over x, as it is inside a normalization."""
+    means = {(n.input[0], n.output[0]) for n in graph.node if n.op_type in _MEANS}
+    return {n.output[0] for n in graph.node if n.op_type == "Sub" and tuple(n.input) in means}
 
 
 def _before_steps(graph, floats):

@@ -14,9 +14,10 @@ from graphwright.tests.passes.fuzz import runs
 from graphwright.tests.passes.fuzz.feeds import Feeds
 from graphwright.tests.passes.fuzz.noise import noise_of
 from graphwright.tests.passes.fuzz.standard import undefined_by
-from graphwright.tests.passes.fuzz.truth import Witness
+from graphwright.tests.passes.fuzz.truth import Witness, is_misjudged_by_onnx
 
 _RUNTIME_CHATTER = re.compile(r".*while running |Name:.*Message: |/onnxruntime_src\S* ")
+_BUFFER_MISMATCH = "Shape mismatch attempting to re-use buffer"
 
 
 class Finding(AssertionError):  # noqa: N818 (It is what the search is for.)
@@ -96,7 +97,7 @@ class Original:
         for feed, want in self.runs:
             self.counts["compared"] += 1
             try:
-                got = session.run(None, feed.arrays)
+                got = self._results(session, result, feed)
             except Exception as error:
                 problem = self._refusal(error, feed, may_refuse_empty=may_refuse_empty)
             else:
@@ -104,6 +105,18 @@ class Original:
             if problem and not self._is_undefined(feed, rounds=rounds):
                 return f"{problem} on {feed.kind} {feed.shapes}"
         return None
+
+    def _results(self, session, result, feed):
+        """Where ONNX misjudges a shape in the original, that runs only by the luck of its plan."""
+        try:
+            return session.run(None, feed.arrays)
+        except Exception as error:
+            if _BUFFER_MISMATCH not in str(error):
+                raise
+            if not is_misjudged_by_onnx(self._plain, self._tensors(feed)):
+                raise
+        self.counts["repeated without shared buffers, as ONNX misjudges the original's shapes"] += 1
+        return runs.session_for(result, reuse_memory=False).run(None, feed.arrays)
 
     def _refusal(self, error, feed, *, may_refuse_empty):
         if feed.stretches_a_name:

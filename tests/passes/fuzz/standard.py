@@ -25,7 +25,7 @@ def undefined_by(model, arrays, *, rounds):
                 known[node.output] = inputs
             elif node.op in _GROWING and _overflows(node, inputs, known.get(node.output), rounds):
                 return "an overflow in the original"
-            elif reason := _breach(node, inputs):
+            elif reason := _breach(node, inputs, model.opset):
                 return reason
     return None
 
@@ -41,7 +41,7 @@ def _overflows(node, inputs, result, rounds):
     return reduce(np.logical_and, is_usable, np.isinf(result)).any()
 
 
-def _breach(node, inputs):
+def _breach(node, inputs, opset):
     settings = node.attributes
     match node.op:
         case "Concat":
@@ -54,6 +54,13 @@ def _breach(node, inputs):
         case "PRelu":
             if np.broadcast_shapes(*(array.shape for array in inputs)) != inputs[0].shape:
                 return "a slope that stretches its tensor"
+        case "Hardmax" | "LogSoftmax" | "Softmax":
+            if (
+                not -inputs[0].ndim
+                <= settings.get("axis", 1 if opset < 13 else -1)
+                < inputs[0].ndim
+            ):
+                return "an axis that the tensor lacks"
         case "Reshape":
             if settings.get("allowzero") and {0, -1} <= set(inputs[1]):
                 return "Reshape with allowzero, 0 and -1"

@@ -12,6 +12,8 @@ from graphwright.tests.passes.fuzz import trial
 from graphwright.tests.passes.fuzz.graphs import declare_outputs
 from graphwright.tests.passes.fuzz.original import Finding, Original
 from graphwright.tests.passes.fuzz.search import search
+from graphwright.tests.passes.fuzz.standard import undefined_by
+from graphwright.tests.passes.fuzz.truth import is_misjudged_by_onnx
 
 
 def test_generated_graphs_keep_their_meaning():
@@ -47,6 +49,7 @@ def _mismatch(inputs, before, after):
     constants = (
         "float zero = {0}, float half = {0.5}, float mid = {127.5}, float top = {255}, "
         "float mean = {47.6}, float gain = {1e4}, float shift = {476000}, int64[3] order = {1,0,2}"
+        ", float tiny = {1e-5}, float[1] one = {1}, float[1] none = {0}"
     )
     protos = [
         encode(model_from(f"g ({inputs}) => (y) <{constants}> {{ {body} }}"))
@@ -105,3 +108,27 @@ def test_a_step_forbids_only_the_rounding_that_it_passes_on():
     scaled = "r = Add(x, mean)  n = Sub(r, mean)  c = Mul(n, gain)"
     step = "above = Greater(c, top)  y = Where(above, top, c)"
     assert not _mismatch("float[N,M] x", f"{scaled}  {step}", f"c = Mul(x, gain)  {step}")
+
+
+def test_a_normalization_may_round_each_element_where_its_nodes_round_only_the_mean():
+    def normalized(x):
+        return f"""m{x} = GlobalAveragePool({x})  d{x} = Sub({x}, m{x})  s{x} = Mul(d{x}, d{x})
+            v{x} = GlobalAveragePool(s{x})  e{x} = Add(v{x}, tiny)  r{x} = Sqrt(e{x})
+            n{x} = Div(d{x}, r{x})"""
+
+    rest = f"t = Softmax(nx)  {normalized('t')}  y = Identity(nt)"
+    fused = "nx = InstanceNormalization(x, one, none)"
+    assert not _mismatch("float[N,1,M] x", f"{normalized('x')}  {rest}", f"{fused}  {rest}")
+
+
+@pytest.mark.parametrize(("sizes", "is_misjudged"), [("1,1", True), ("1,3", False)])
+def test_a_size_that_onnx_misjudges_is_noticed(sizes, is_misjudged):
+    nodes = 't = Einsum<equation = "ab,ab->b">(a, b)  y = Neg(t)'
+    proto = encode(model_from(f"g (float[{sizes}] a, float[2,3] b) => (float[?] y) {{ {nodes} }}"))
+    assert is_misjudged_by_onnx(proto, {"t": np.zeros(3)}) == is_misjudged
+
+
+@pytest.mark.parametrize(("axis", "reason"), [(1, None), (2, "an axis that the tensor lacks")])
+def test_a_softmax_that_runs_only_when_empty_has_no_right_result(axis, reason):
+    model = model_from(f"g (float[N,2] x) => (y) {{ y = Softmax<axis = {axis}>(x) }}", 9)
+    assert undefined_by(model, {"x": np.zeros((0, 2), np.float32)}, rounds=False) == reason

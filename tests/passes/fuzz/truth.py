@@ -51,6 +51,17 @@ class Witness:
         return None
 
 
+def is_misjudged_by_onnx(proto, arrays):
+    """Whether ONNX's own inference gives a tensor a fixed size that it lacks in this run."""
+    graph = onnx.shape_inference.infer_shapes(proto).graph
+    return any(
+        dim.HasField("dim_value") and dim.dim_value != size
+        for port in (*graph.value_info, *graph.output)
+        if port.name in arrays
+        for dim, size in zip(port.type.tensor_type.shape.dim, arrays[port.name].shape, strict=False)
+    )
+
+
 def _holds(fact, array, sizes):
     if dtypes.numpy_type(fact.dtype) != array.dtype or fact.rank not in (None, array.ndim):
         return False
