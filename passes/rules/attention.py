@@ -31,6 +31,7 @@ _MAX_MASKS = 3
 _PADS_SHORT_MASKS_FROM = 24
 _NO_KERNEL_FROM = 25
 """From this opset on, ONNX Runtime spells Attention out."""
+_KERNEL_TYPES = (dtypes.FLOAT, dtypes.FLOAT16)
 
 
 @dataclass(frozen=True)
@@ -279,10 +280,8 @@ def let_attention_split_heads(node: Node, graph: GraphView) -> Proposal:
     require(_is_plain(graph, node))
     back = known(graph.only_reader(node.output, "Transpose"))
     require(graph.call(back).permutation() == _HEADS_FIRST)
-    _require_checked_batch(graph, *node.inputs[:3])
-    if graph.opset >= _NO_KERNEL_FROM and node.input(3):
-        # Spelt out, it also reshapes the values to the length of the keys.
-        require(graph.shape(node.inputs[1])[2] == graph.shape(node.inputs[2])[2])
+    if graph.opset >= _NO_KERNEL_FROM or graph.dtype(node.output) not in _KERNEL_TYPES:
+        _require_safe_reshapes(graph, node)
     operands = [_flat(graph, name) for name in node.inputs[:3]]
     query_heads, key_heads = (fixed_size(graph.shape(name)[1]) for name in node.inputs[:2])
     require(query_heads > 0 and key_heads > 0)
@@ -294,6 +293,14 @@ def let_attention_split_heads(node: Node, graph: GraphView) -> Proposal:
     last = graph.only_reader(back.output, *RESHAPING) or back
     result = known(reshaped_by_constant(graph, fused, joined, graph.shape(last.output)))
     return Replace(last, by=result, only_if_smaller=True)
+
+
+def _require_safe_reshapes(graph: GraphView, attention: Node) -> None:
+    """Spelt out, Attention cuts out the heads by Reshapes to a size of -1, and checks nothing."""
+    q, k, v = map(graph.shape, attention.inputs[:3])
+    require(q[0] == k[0] == v[0] and k[2] == v[2])
+    if not all(graph.at_least(size, 1) for size in (*q, *k, *v)):
+        raise Decline("ONNX Runtime has no kernel here, and would refuse an empty tensor")
 
 
 def _flat(graph: GraphView, name: str) -> Value:

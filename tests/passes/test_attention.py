@@ -174,3 +174,20 @@ def test_one_key_that_a_mask_stretches_over_the_values_gives_no_other_answer(ops
     model = model_from(f"g ({inputs}) => (float[4,?,3] y) {{ {nodes} }}", 23)
     result = optimize(model, opset=opset, verify=False)
     assert ("fuse-attention" in result.history.counts) == (opset == 23)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "opset", "sizes", "is_split"),
+    [
+        ("float", 23, "B,S", True),
+        ("double", 23, "B,S", False),
+        ("float", 25, "B,S", False),
+        ("float", 25, "2,3", True),
+    ],
+)
+def test_an_attention_without_a_kernel_splits_no_empty_tensor(dtype, opset, sizes, is_split):
+    nodes = """r = Reshape(x, heads)  q = Transpose<perm = [0, 2, 1, 3]>(r)  a = Attention(q, q, q)
+        t = Transpose<perm = [0, 2, 1, 3]>(a)  y = Reshape(t, flat)"""
+    constants = "int64[4] heads = {0, 0, 2, 4}, int64[3] flat = {0, 0, 8}"
+    model = model_from(f"g ({dtype}[{sizes},8] x) => (y) <{constants}> {{ {nodes} }}", opset)
+    assert ("let-attention-split-heads" in require_sound(model).rules) == is_split
