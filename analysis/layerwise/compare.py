@@ -203,8 +203,8 @@ def _layers(replayer: Replayer, pairs: Pairs, own: Mapping[str, OwnError]) -> It
         yield LayerError(
             partner=partner,
             tensor_b=name,
-            node_a=NodeReference.of(first.model, _main_node(first, theirs).id),
-            node=NodeReference.of(second.model, _main_node(second, ours).id),
+            node_a=NodeReference.of(first.model, _main_node(first, theirs, partners).id),
+            node=NodeReference.of(second.model, _main_node(second, ours, pairs).id),
             nodes_a=tuple(node.id for node in theirs),
             nodes_b=tuple(node.id for node in ours),
             depth=depths.get(ours[-1].id, 0),
@@ -218,7 +218,7 @@ def _layers(replayer: Replayer, pairs: Pairs, own: Mapping[str, OwnError]) -> It
         )
 
 
-def _main_node(recording: Recording, layer: Sequence[Node]) -> Node:
+def _main_node(recording: Recording, layer: Sequence[Node], paired: Collection[str]) -> Node:
     """The node that starts the longest chain of work in a layer."""
     chains: dict[str, tuple[int, Node]] = {}
     for node in layer:
@@ -228,7 +228,7 @@ def _main_node(recording: Recording, layer: Sequence[Node]) -> Node:
         if data and node.op_type not in _CONVERSIONS:
             length += 1
         if length:
-            chains.update(dict.fromkeys(data, (length, start)))
+            chains.update((name, (length, start)) for name in data if name not in paired)
     return start
 
 

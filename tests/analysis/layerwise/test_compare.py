@@ -99,6 +99,14 @@ def test_a_layer_that_now_does_nothing_is_blamed_and_not_its_reader():
     assert compared(model, idle).first_difference.nodes_a[0] == model.graph.nodes[1].id
 
 
+def test_a_node_that_only_hands_an_index_to_the_layer_is_not_blamed():
+    body = "s = Slice(x, zero, two) v, i = TopK(s, two) j = Mod(i, two) "
+    body += "y = GatherElements<axis={}>(v, j)"
+    constants = {"zero": np.array([0]), "two": np.array([2])}
+    original, other = (net(body.format(axis), **constants) for axis in (1, 0))
+    assert compared(original, other).first_difference.node.op == "GatherElements"
+
+
 def test_the_first_nan_is_found_and_a_mask_is_none():
     body = "m = Greater(x, zero) k = Where(m, x, low) s = Softmax(k) l = {}(x) y = Add(s, l)"
     constants = {"zero": np.array(0, np.float32), "low": np.array(-np.inf, np.float32)}
