@@ -64,7 +64,7 @@ def _worst_elements(want: Array, got: Array) -> tuple[ElementPair, ...]:
     with np.errstate(all="ignore"):
         gaps = np.abs(np.subtract(*without_specials(want, got))).reshape(-1)
     gaps[np.isnan(gaps)] = np.inf
-    count = min(_MOST_ELEMENTS, np.count_nonzero(gaps))
+    count = min(_MOST_ELEMENTS, int(np.count_nonzero(gaps)))
     largest = np.argpartition(-gaps, count - 1)[:count].tolist() if count else []
     return tuple(
         ElementPair(

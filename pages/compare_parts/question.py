@@ -42,7 +42,9 @@ def opened_file(space: Workspace) -> Version | None:
         safety.require_owner("read files on the server")
         file_name = str(path)
     model = run_job("Opening the other model", read_model, StampedPath.of(path), space.scratch)
-    return model and space.cached(Version, "file", f"the file {path.name}", model, file_name)
+    if model is None:
+        return None
+    return space.cached(Version, "file", f"the file {path.name}", model, file_name)
 
 
 def choose_pair(space: Workspace, file: Version | None) -> Pair:
