@@ -2,17 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
-from typing import TypeVar
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, TypeVar
 
 from graphwright.analysis.cost import Costs
 from graphwright.analysis.sized import SizedModel
+from graphwright.core.errors import InputError
 from graphwright.core.io.load import Source, load
 from graphwright.core.model import Address, NodeId
 from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes
 from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.runtime.profiling import KernelTime, node_seconds, profile_kernels
+from graphwright.runtime.providers import CPU, short_name
 from graphwright.runtime.session import RunError
-from graphwright.runtime.timing import NodeTimes, profile_nodes
+from graphwright.runtime.timing import BUSY, Timing, time_models
+
+_MOST_THREADS = 1024
 
 Amount = TypeVar("Amount", int, float)
 
@@ -29,12 +34,45 @@ class Totals:
 
 
 @dataclass(frozen=True)
+class DeployedTimes:
+    """A model's times as ONNX Runtime runs it for users, with its own optimizations on."""
+
+    timing: Timing
+    """Taken without the profiler, which has a cost of its own."""
+    kernels: tuple[KernelTime, ...]
+    """Dearest first. The profiler gives their shares, and they add up to the median latency."""
+    seconds: Mapping[NodeId, float]
+    """The kernels' time, shared among the nodes that they stand for."""
+    provider: str
+    threads: int
+
+    @property
+    def total(self) -> float:
+        return self.timing.latency.median
+
+    @property
+    def added_seconds(self) -> float:
+        """Of the kernels that stand for no node, such as conversions of layout."""
+        return sum(kernel.seconds for kernel in self.kernels if not kernel.nodes)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [BUSY] if self.timing.latency.is_disturbed else []
+        if self.provider != CPU:
+            taken = sum(kernel.provider == self.provider for kernel in self.kernels)
+            notes.append(
+                f"{self.provider} runs {taken:,} of {len(self.kernels):,} kernels; the shares are "
+                "of the time that the CPU spends on each, which is little if a device works alone"
+            )
+        return notes
+
+
+@dataclass(frozen=True)
 class ProfileResult:
     """A node of the main graph includes what runs inside it, in its bodies or its function."""
 
     costs: Costs = field(repr=False)
-    times: NodeTimes | None = field(repr=False)
-    """As ONNX Runtime's profiler measured them."""
+    times: DeployedTimes | None = field(repr=False)
     sizes: Sizes
     operators: Mapping[str, tuple[NodeId, ...]] = field(repr=False)
     """The main graph's nodes, less those that only store a constant."""
@@ -43,6 +81,10 @@ class ProfileResult:
     @property
     def seconds(self) -> Mapping[NodeId, float]:
         return self.times.seconds if self.times else {}
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.costs.notes, *(self.times.notes if self.times else ())]
 
     def totals(self, nodes: Iterable[NodeId]) -> Totals:
         costs = {node: self.costs.nodes[node] for node in nodes}
@@ -80,7 +122,24 @@ class ProfileResult:
             "parameters": self.costs.parameters,
             "seconds": self.times.total if self.times else None,
             "sizes": self.sizes.to_json(),
-            "notes": list(self.costs.notes),
+            "notes": self.notes,
+        } | (self._times_json(self.times) if self.times else {})
+
+    def _times_json(self, times: DeployedTimes) -> dict[str, object]:
+        kernels = [
+            {
+                "op": kernel.op,
+                "provider": kernel.provider,
+                "seconds": kernel.seconds,
+                "nodes": [self.addresses[node] for node in kernel.nodes if node in self.addresses],
+            }
+            for kernel in times.kernels
+        ]
+        return times.timing.to_json() | {
+            "provider": times.provider,
+            "threads": times.threads,
+            "kernels": kernels,
+            "added_seconds": times.added_seconds,
         }
 
 
@@ -96,8 +155,17 @@ def profile(
     dims: Dims = None,
     shapes: Shapes = None,
     inputs: Inputs = (),
+    provider: str = CPU,
+    threads: int = 0,
 ) -> ProfileResult:
-    """Each node's FLOPs, parameters and output bytes and, with `measure`, its time on this CPU."""
+    """Each node's FLOPs, parameters and output bytes and, with `measure`, its time.
+
+    `threads=0` leaves their number to ONNX Runtime.
+    """
+    if not 0 <= threads <= _MOST_THREADS:
+        raise InputError(f"the number of threads must be from 0 to {_MOST_THREADS}, not {threads}")
+    if not measure and (short_name(provider) != CPU or threads):
+        raise InputError("--provider and --threads cannot go with --no-measure")
     opened = load(model)
     if measure:
         opened.require_onnx("time")
@@ -105,7 +173,7 @@ def profile(
     times = None
     if measure:
         try:
-            times = profile_nodes(opened, dims=dims, shapes=shapes, inputs=inputs)
+            times = _measured(found, short_name(provider), threads)
         except RunError as error:
             raise RunError(
                 f"cannot time {opened.name}: {error}; --no-measure gives the other figures"
@@ -121,3 +189,18 @@ def profile(
         {op: tuple(ids) for op, ids in operators.items()},
         {node.id: opened.address(node.id) for node in nodes},
     )
+
+
+def _measured(sized: SizedModel, provider: str, threads: int) -> DeployedTimes:
+    model = sized.model
+    how: dict[str, Any] = {"dims": sized.dims, "shapes": sized.shapes, "inputs": sized.inputs}
+    (timing,) = time_models([model], providers=[provider], threads=threads, memory=True, **how)
+    profiled = profile_kernels(model, provider=provider, threads=threads, **how)
+    # The profiler counts whole microseconds, and a tiny kernel may take none.
+    ticks = [replace(kernel, seconds=max(kernel.seconds, 1e-7)) for kernel in profiled]
+    scale = timing.latency.median / (sum(k.seconds for k in ticks if not k.is_inner) or 1)
+    kernels = [replace(kernel, seconds=kernel.seconds * scale) for kernel in ticks]
+    flops = {node: cost.flops for node, cost in sized.costs.nodes.items()}
+    outer = sorted((k for k in kernels if not k.is_inner), key=lambda kernel: -kernel.seconds)
+    seconds = node_seconds(model, kernels, flops)
+    return DeployedTimes(timing, tuple(outer), seconds, provider, threads)

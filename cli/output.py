@@ -2,14 +2,16 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 
 import click
 
 from graphwright.core.progress import Progress, listening
 
 JSON_FORMAT = 1
+_LOG_SECONDS = 10.0
 
 
 def print_json(result: Mapping[str, object]) -> None:
@@ -48,10 +50,11 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 @contextmanager
-def showing_progress() -> Iterator[None]:
-    """A live line in a terminal; nothing in a log."""
+def showing_progress(*, logged: bool = False) -> Iterator[None]:
+    """A live line in a terminal. If `logged`, a redirected one gets a line now and then."""
     if not sys.stderr.isatty():
-        yield
+        with listening(_logger()) if logged else nullcontext():
+            yield
         return
     from rich.console import Console
     from rich.text import Text
@@ -59,9 +62,25 @@ def showing_progress() -> Iterator[None]:
     with Console(stderr=True).status("Starting") as status:
 
         def show(progress: Progress) -> None:
-            count = f" {progress.done:,}" if progress.done or progress.total else ""
-            total = f" of {progress.total:,}" if progress.total else ""
-            status.update(Text(printable(progress.stage + count + total)))
+            status.update(Text(_described(progress)))
 
         with listening(show):
             yield
+
+
+def _logger() -> Callable[[Progress], None]:
+    due = time.monotonic() + _LOG_SECONDS
+
+    def log(progress: Progress) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            click.echo(_described(progress), err=True)
+            due = time.monotonic() + _LOG_SECONDS
+
+    return log
+
+
+def _described(progress: Progress) -> str:
+    count = f" {progress.done:,}" if progress.done or progress.total else ""
+    total = f" of {progress.total:,}" if progress.total else ""
+    return printable(progress.stage + count + total)

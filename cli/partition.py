@@ -23,6 +23,7 @@ from graphwright.views.partition.words import (
     headline,
     nodes_on_device,
     offer_sentence,
+    prediction_sentence,
     proof_line,
     reasons_line,
 )
@@ -112,6 +113,10 @@ def _print_device(found: PartitionResult, device: DeviceSummary) -> None:
     if len(found.groups) > 1:
         say(f"  no fewer  one path leaves the device {counted(len(found.groups) - 1, 'time')}:")
         say(f"            {proof_line(found.original, found.layouts[MAIN])}")
+    if device.provider:
+        say(f"  Measured: ONNX Runtime has placed the nodes on {device.provider}.")
+    if device.prediction:
+        say(f"  {prediction_sentence(device, device.prediction)}")
     if target.source:
         say(f"  A prediction, from {target.source} {target.version}".rstrip())
 

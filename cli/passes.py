@@ -38,6 +38,8 @@ def command_of(
     kind: type[Pass[R]],
     print_findings: Callable[[R], None] = print_steps,
     print_usage: Callable[[R, str], None] | None = None,
+    *,
+    logs_progress: bool = False,
 ) -> click.Command:
     """`print_usage` follows the name of the written file, and says how to load it."""
 
@@ -48,7 +50,7 @@ def command_of(
     @json_option
     def command(model: str, output: str, as_json: bool, **options: Any) -> int:
         step = kind(**options)
-        with showing_progress():
+        with showing_progress(logged=logs_progress):
             result = run_step(step, model, output)
         is_written = step.is_worth_writing(result)
         if as_json:

@@ -4,13 +4,17 @@ from typing import Any
 
 import click
 
-from graphwright.api.profile import ProfileResult, Totals, profile
+from graphwright.api.profile import DeployedTimes, ProfileResult, Totals, profile
 from graphwright.cli.options import json_option, size_options
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.core.io.load import load
-from graphwright.core.units import format_bytes, format_count, format_seconds
+from graphwright.core.model import Model
+from graphwright.core.units import counted, format_bytes, format_count, format_seconds
+from graphwright.runtime.providers import CPU
 from graphwright.views.amounts import or_unknown
+from graphwright.views.partition.words import contents
 from graphwright.views.text import visible
+from graphwright.views.timing import timing_lines
 
 
 @click.command("profile")
@@ -18,9 +22,13 @@ from graphwright.views.text import visible
 @click.option(
     "--measure/--no-measure",
     default=True,
-    help="Time each node with ONNX Runtime's profiler (the default).",
+    help="Time the model as ONNX Runtime runs it (the default).",
 )
-@click.option("--top", type=click.IntRange(0), default=15, metavar="N", help="Nodes to list.")
+@click.option("--provider", default=CPU, metavar="P", help="Time it on this execution provider.")
+@click.option("--threads", default=0, metavar="N", help="By default, ONNX Runtime chooses.")
+@click.option(
+    "--top", type=click.IntRange(0), default=15, metavar="N", help="Kernels or nodes to list."
+)
 @size_options
 @json_option
 def command(model: str, top: int, as_json: bool, **options: Any) -> None:
@@ -34,21 +42,21 @@ def command(model: str, top: int, as_json: bool, **options: Any) -> None:
     costs = found.costs
     say(f"{opened.name}: {costs.flops_text} FLOPs, {format_count(costs.parameters)} parameters")
     if found.times:
-        say(f"  measured  {format_seconds(found.times.total)} for a run, with no node fused")
+        _print_timing(found.times)
     if found.sizes.symbols:
         say(f"  at        {found.sizes.describe()}")
-    for note in costs.notes:
+    for note in found.notes:
         say(f"  note      {note}")
     headers = ["FLOPs", "Parameters", "Output", *(["Time", "Share"] if found.times else [])]
-    operators = found.by_operator().items()
+    rows = [(op, each.nodes, *_cells(each, found)) for op, each in found.by_operator().items()]
+    if found.times and found.times.added_seconds:
+        added = _time_cells(found.times.added_seconds, found.times)
+        rows.append(("(added by the runtime)", 0, "", "", "", *added))
     say()
-    print_table(
-        ["Operator", "Nodes", *headers],
-        [(op, totals.nodes, *_cells(totals, found)) for op, totals in operators],
-    )
-    time = found.seconds or costs.time
-    dearest = sorted(found.addresses, key=lambda node: -time.get(node, 0))[:top]
-    if dearest:
+    print_table(["Operator", "Nodes", *headers], rows)
+    if top and found.times and found.times.kernels:
+        _print_kernels(opened, found.times, top)
+    elif dearest := sorted(found.addresses, key=lambda node: -costs.time.get(node, 0))[:top]:
         say()
         print_table(
             ["Node", "Operator", *headers],
@@ -59,6 +67,32 @@ def command(model: str, top: int, as_json: bool, **options: Any) -> None:
         )
 
 
+def _print_timing(times: DeployedTimes) -> None:
+    threads = f", with {counted(times.threads, 'thread')}" if times.threads else ""
+    say(f"  measured  on {times.provider}{threads}, as ONNX Runtime optimizes the model")
+    for name, line in timing_lines(times.timing).items():
+        say(f"  {name:<9} {line}")
+
+
+def _print_kernels(model: Model, times: DeployedTimes, top: int) -> None:
+    rows = [
+        (
+            visible(model.nodes[kernel.nodes[0]].label, 60) if kernel.nodes else "",
+            kernel.op,
+            kernel.provider,
+            contents(model, kernel.nodes) or "(added by the runtime)",
+            *_time_cells(kernel.seconds, times),
+        )
+        for kernel in times.kernels[:top]
+    ]
+    say()
+    print_table(["Node", "Kernel", "On", "Stands for", "Time", "Share"], rows)
+
+
+def _time_cells(seconds: float, times: DeployedTimes) -> list[str]:
+    return [format_seconds(seconds), f"{seconds / (times.total or 1):.1%}"]
+
+
 def _cells(totals: Totals, found: ProfileResult) -> list[str]:
     cells = [
         or_unknown(totals.flops, format_count),
@@ -66,6 +100,5 @@ def _cells(totals: Totals, found: ProfileResult) -> list[str]:
         or_unknown(totals.output_bytes, format_bytes),
     ]
     if found.times:
-        seconds = totals.seconds or 0
-        cells += [format_seconds(seconds), f"{seconds / (found.times.total or 1):.1%}"]
+        cells += _time_cells(totals.seconds or 0, found.times)
     return cells

@@ -40,4 +40,4 @@ def _print_result(result: QuantizeResult) -> None:
     say()
 
 
-command = command_of(Quantize, _print_result)
+command = command_of(Quantize, _print_result, logs_progress=True)

@@ -22,17 +22,21 @@ from graphwright.pages.shared.downloads import file_stem
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
+from graphwright.pages.shared.providers import choose_provider
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.runtime.inputs.sizes import describe_symbols
+from graphwright.runtime.providers import CPU
 from graphwright.views.canvas.export import Format, render
 from graphwright.views.canvas.overlay import Overlay
+from graphwright.views.timing import timing_lines
 from graphwright.workspace.workspace import Workspace
 
 _BY_OPERATOR = "Operator"
 _CANVAS = "explore-canvas"
 _TIMED_FOR = "explore.timed"
-_TIMED = "Times are medians from ONNX Runtime's profiler on this CPU, with no node fused."
+_THREADS = "explore.threads"
+_TIMED = "Times are of the graph that ONNX Runtime really runs: fused nodes share their kernel's."
 _FORMATS: dict[Format, str] = {
     "svg": "SVG",
     "png": "PNG",
@@ -68,8 +72,24 @@ def _time(space: Workspace, *, is_asked: bool) -> ProfileResult | None:
     model, sizes = space.model, space.sizes
     if not is_asked and space.transient.get(_TIMED_FOR) != (model, sizes):
         return None
-    timed = run_job("Timing each node", profile, model, heavy=is_large(model), **sizes)
+    with st.container(horizontal=True):
+        provider = choose_provider(space)
+        threads = st.number_input(
+            "Threads", 0, 256, help="0 lets ONNX Runtime choose.", **setting(space, _THREADS, 0)
+        )
+    timed = run_job(
+        "Timing each node",
+        profile,
+        model,
+        heavy=is_large(model),
+        provider=provider,
+        threads=threads,
+        **sizes,
+    )
     space.transient[_TIMED_FOR] = timed and (model, sizes)
+    if timed and timed.times:
+        st.caption(" · ".join(f"{k} {v}" for k, v in timing_lines(timed.times.timing).items()))
+        show_notes(timed.times.notes)
     return timed
 
 
@@ -124,7 +144,11 @@ def _say_how_counted(space: Workspace, found: ProfileResult) -> None:
         notes.append(_TIMED if found.times else "Choose Time to measure it.")
         st.caption(escape(" ".join(notes)))
     show_notes(found.costs.notes)
-    command_box(space, "profile", *([] if found.times else ["--no-measure"]), *size_flags(space))
+    flags = ["--no-measure"]
+    if times := found.times:
+        flags = ["--provider", times.provider] if times.provider != CPU else []
+        flags += ["--threads", str(times.threads)] if times.threads else []
+    command_box(space, "profile", *flags, *size_flags(space))
 
 
 def _offer_picture(space: Workspace, overlay: Overlay | None) -> None:

@@ -20,12 +20,18 @@ from graphwright.pages.shared.text import escape
 from graphwright.passes.partition.partition import Partition
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.runtime.inputs.sizes import describe_symbols
-from graphwright.views.partition.words import headline, nodes_on_device, offer_sentence
+from graphwright.views.partition.words import (
+    headline,
+    nodes_on_device,
+    offer_sentence,
+    prediction_sentence,
+)
 from graphwright.workspace.workspace import Workspace
 
 _VIEWS = {
     "Groups": views.groups_view,
     "Blame": views.blame_view,
+    "Predicted": views.prediction_view,
     "Why apart": views.apart_view,
     "Diagram": views.diagram_view,
     "Steps": views.steps_view,
@@ -78,7 +84,8 @@ def _show_offer(space: Workspace, offer: SizeOffer | None) -> None:
 
 @st.fragment
 def _show_partition(space: Workspace, found: PartitionResult, step: Partition) -> None:
-    names = [name for name in (*_VIEWS, "Export") if name != "Blame" or found.device]
+    offered = {"Blame": found.device, "Predicted": found.device and found.device.prediction}
+    names = [name for name in (*_VIEWS, "Export") if offered.get(name, True)]
     remembered = space.settings.get("partition.view")
     left, side = st.columns([3, 2])
     above = left.container(key="partition-controls")
@@ -128,10 +135,14 @@ def _show_figures(found: PartitionResult) -> None:
             }
         )
         basis += f" for {device.target.name}"
+        if device.provider:
+            basis = f"Measured: ONNX Runtime has placed the nodes on {device.provider}"
     if found.sizes.symbols:
         basis += f", with bytes at {describe_symbols(found.sizes.symbols)}"
     figures = found.fusion or found.device
     if figures and figures.unsized:
         basis += f". It leaves out {counted(len(figures.unsized), 'tensor')} of unknown size"
     st.caption(escape(f"{basis}."))
+    if device and device.prediction:
+        st.caption(escape(prediction_sentence(device, device.prediction)))
     show_notes(found.notes)

@@ -31,9 +31,10 @@ from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.sizes import given_sizes
 from graphwright.runtime.inputs.supplied import Trial
 from graphwright.runtime.inputs.trials import find_runs, supplied_trials
+from graphwright.runtime.placement import provider_notes
 from graphwright.runtime.providers import CPU, short_name
 from graphwright.runtime.session import TIME_LIMIT, RunError, Session, require_provider
-from graphwright.runtime.timing import time_models
+from graphwright.runtime.timing import BUSY, time_models
 
 _MOST_SECONDS = 86_400
 
@@ -129,6 +130,8 @@ class _Verifier:
         found = replace(self._with_limits(found), provider=self._provider)
         if options.layers or (is_lossy and found.accuracy and not found):
             found = self._with_layers(found)
+        with suppress(RunError):  # The verdict says that B does not load.
+            self._notes += provider_notes(self._b, self._provider)
         return replace(found, notes=(*found.notes, *self._notes))
 
     def _chosen(self) -> tuple[Model, Model]:
@@ -213,6 +216,8 @@ class _Verifier:
                 inputs=inputs,
                 providers=[CPU, self._provider],
             )
+            if any(timing.latency.is_disturbed for timing in timings):
+                self._notes.append(BUSY)
             before, after = (timing.latency.median for timing in timings)
             limit = _limit(options.max_latency, parse_seconds, before)
             yield LimitCheck("latency", "the median latency on this machine", after, limit)

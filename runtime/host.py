@@ -5,13 +5,15 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from graphwright.core.errors import InputError
 from graphwright.runtime import narrow, resident
 from graphwright.runtime.errors import as_run_error
-from graphwright.runtime.providers import CPU, choose_provider
+from graphwright.runtime.providers import CPU, choose_provider, short_name
 from graphwright.runtime.settings import NO_SETTINGS, RuntimeSettings, new_session
+
+_WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
 
 _sessions: dict[str, Any] = {}
 
@@ -23,12 +25,13 @@ class SessionSpec:
     key: str
     path: str | bytes
     """The model's file, or the model itself."""
-    optimized: bool
+    optimized: bool | Literal["basic"]
     threads: int
     profile_prefix: str = ""
     stream_file: str = ""
     settings: RuntimeSettings = NO_SETTINGS
     provider: str = CPU
+    graph_file: str = ""
 
 
 def load(spec: SessionSpec) -> float:
@@ -43,13 +46,20 @@ def load(spec: SessionSpec) -> float:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if not spec.optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if spec.optimized == "basic":
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    if spec.graph_file:
+        options.optimized_model_filepath = spec.graph_file
+        options.add_session_config_entry(_WEIGHTS_FILE, Path(spec.graph_file).name + ".data")
+    if spec.provider != CPU:
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     if spec.stream_file:
         options.add_session_config_entry("session.node_partition_config_file", spec.stream_file)
         options.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
     if spec.profile_prefix:
         options.enable_profiling = True
         options.profile_file_prefix = spec.profile_prefix
-    elif not spec.optimized:
+    elif spec.optimized is not True:
         # Packing costs a copy of the weights, and makes rounding depend on what is constant.
         options.add_session_config_entry("session.disable_prepacking", "1")
     if not spec.settings.options.get("enable_cpu_mem_arena", True):
@@ -108,6 +118,27 @@ def time_runs(spec: SessionSpec, feed: Mapping[str, Any], count: int) -> list[fl
             session.run(None, feed)
             seconds.append(time.perf_counter() - started)
     return seconds
+
+
+def time_scheduled_runs(
+    spec: SessionSpec, feed: Mapping[str, Any], count: int
+) -> tuple[list[float], int, int]:
+    """The seconds of each run, and for how long the threads ran and waited meanwhile."""
+    ran, waited = resident.scheduler_times()
+    seconds = time_runs(spec, feed, count)
+    ran_by_now, waited_by_now = resident.scheduler_times()
+    return seconds, max(0, ran_by_now - ran), max(0, waited_by_now - waited)
+
+
+def peak_memory(spec: SessionSpec, feed: Mapping[str, Any]) -> int | None:
+    release(spec)
+    return measure_runs(spec, feed, 2)[0]  # The second run allocates by the first one's pattern.
+
+
+def assignment(spec: SessionSpec) -> dict[str, str]:
+    regions = _session(spec).get_provider_graph_assignment_info()
+    nodes = [(node.name, each.ep_name) for each in regions for node in each.get_nodes()]
+    return {name or f"#{place}": short_name(where) for place, (name, where) in enumerate(nodes)}
 
 
 def measure_runs(

@@ -1,8 +1,9 @@
-"""The peak of this process's resident memory, which only Linux with glibc lets us reset."""
+"""What Linux tells of this process: its peak of resident memory, and how it waits for cores."""
 
 import ctypes
 import platform
 import re
+from contextlib import suppress
 from pathlib import Path
 
 _M_MMAP_THRESHOLD = -3
@@ -31,6 +32,16 @@ def reset_peak() -> int | None:
 def peak_above(baseline: int | None) -> int | None:
     """`baseline` is what `reset_peak` returned."""
     return None if baseline is None else _status_bytes("VmHWM") - baseline
+
+
+def scheduler_times() -> tuple[int, int]:
+    """Nanoseconds that all threads have spent on a core, and ready but waiting for one."""
+    running = waiting = 0
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        with suppress(OSError, ValueError):  # The thread has ended.
+            ran, waited, _ = map(int, path.read_text().split())
+            running, waiting = running + ran, waiting + waited
+    return running, waiting
 
 
 def _status_bytes(field: str) -> int:

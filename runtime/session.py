@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Literal, Protocol, Self, TypeVar
 
 from graphwright.core.io.save import save
 from graphwright.core.model import Model
@@ -62,6 +62,7 @@ class Session:
     `threads=0` leaves their number to ONNX Runtime. `in_process` does without the child, and so
     without its protection: it is for tests that run thousands of tiny models.
     `stream_file` assigns the nodes to streams, which then run in parallel.
+    The graph as the runtime has optimized it is written to `graph_file`.
     With `settings`, which have the last word, the child is a new one that no other model has used.
     """
 
@@ -69,19 +70,21 @@ class Session:
         self,
         model: Model,
         *,
-        optimized: bool = False,
+        optimized: bool | Literal["basic"] = False,
         provider: str = CPU,
         threads: int = 0,
         time_limit: float = TIME_LIMIT,
         in_process: bool = False,
         profiled: bool = False,
         stream_file: Path | None = None,
+        graph_file: Path | None = None,
         settings: RuntimeSettings | None = None,
     ) -> None:
         model.require_onnx("run")
         model.require_unchanged_files()
         self._time_limit = time_limit
         self._child: Child | None = None
+        self._ran = self._waited = 0
         with ExitStack() as cleanup:
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="graphwright-")))
             self._spec = host.SessionSpec(
@@ -92,7 +95,8 @@ class Session:
                 str(folder / "profile") if profiled else "",
                 str(stream_file.absolute()) if stream_file else "",
                 settings or NO_SETTINGS,
-                provider,
+                providers.short_name(provider),
+                str(graph_file or ""),
             )
             if not in_process:
                 self._child = cleanup.enter_context(Child() if settings else warm_child())
@@ -118,7 +122,23 @@ class Session:
 
     def time_runs(self, feed: Feed, count: int) -> list[float]:
         """The seconds of each run, measured beside the model and so without the pipe's cost."""
-        return self._call(self._time_limit * count, host.time_runs, feed, count)
+        limit = self._time_limit * count
+        seconds, ran, waited = self._call(limit, host.time_scheduled_runs, feed, count)
+        self._ran, self._waited = self._ran + ran, self._waited + waited
+        return seconds
+
+    @property
+    def waiting(self) -> float:
+        """The share of the timed runs for which their threads waited for a core."""
+        return self._waited / max(1, self._ran + self._waited)
+
+    def peak_memory(self, feed: Feed) -> int | None:
+        """The resident bytes that loading the model anew and running it take."""
+        return self._call(_LEAST_LOAD_LIMIT + 2 * self._time_limit, host.peak_memory, feed)
+
+    def assignment(self) -> dict[str, str]:
+        """The provider of each node that was offered to one other than the CPU, by node name."""
+        return self._call(_LEAST_LOAD_LIMIT, host.assignment)
 
     def measure_runs(self, feed: Feed, count: int) -> tuple[int | None, list[float]]:
         """The runs' peak of resident memory above the model and its inputs, and their seconds."""

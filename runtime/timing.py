@@ -1,21 +1,16 @@
-"""Measured times: of whole models side by side, and of each node of one."""
+"""The measured load time, latency and peak memory of whole models, side by side."""
 
-import re
-import statistics
 import time
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from graphwright.core.errors import InputError
-from graphwright.core.model import MAIN, Model, NodeId
+from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.runtime.errors import RunError
-from graphwright.runtime.host import read_runtime_json
 from graphwright.runtime.inputs.sizes import Dims, Shapes, choose_sizes, given_sizes
 from graphwright.runtime.inputs.supplied import Feed, Inputs, Trial
 from graphwright.runtime.inputs.trials import find_runs, supplied_trials, taken_by
@@ -27,57 +22,63 @@ _LEAST_ROUNDS, _MOST_ROUNDS = 5, 200
 _ROUND_SECONDS = 0.01
 """A quick model is run many times in each round, so that the pipe does not cool its caches."""
 _MOST_RUNS_IN_ROUND = 50
-_MOST_EVENTS = 200_000
-"""The profiler stops recording at a million, and each event is a kilobyte of JSON."""
-_EVENT = re.compile(r"node#(\d+)#\w*_kernel_time$")
-_RUN_EVENT = "model_run"
+_MOST_WAITING = 0.2
+"""Of the time for which a model's threads were ready to run, the share that others may take."""
+_WIDEST_SPREAD = 1.5
+"""The upper quartile over the lower."""
+_JITTER = 1e-4
+"""Seconds by which runs differ on any machine."""
+BUSY = "the machine was too busy for these times to be trusted; measure again when it is idle"
 
 
 @dataclass(frozen=True)
 class Spread:
-    """Seconds: the median, and the quartiles on either side of it."""
+    """The seconds of several runs: the median, the quartiles around it, and the tails."""
 
     median: float
     low: float
     high: float
+    least: float
+    p90: float
+    p99: float
     count: int
+    waiting: float = 0.0
+    """The share of their time that the threads spent waiting for a core. Only Linux tells."""
 
     @classmethod
-    def of(cls, seconds: Sequence[float]) -> Self:
-        median, low, high = np.quantile(seconds, [0.5, 0.25, 0.75]).tolist()
-        return cls(median, low, high, len(seconds))
+    def of(cls, seconds: Sequence[float], waiting: float = 0.0) -> Self:
+        quantiles = np.quantile(seconds, [0.5, 0.25, 0.75, 0, 0.9, 0.99]).tolist()
+        median, low, high, least, p90, p99 = quantiles
+        return cls(median, low, high, least, p90, p99, len(seconds), waiting)
+
+    @property
+    def is_disturbed(self) -> bool:
+        """Whether other work held the runs up."""
+        return self.waiting > _MOST_WAITING or self.high > self.low * _WIDEST_SPREAD + _JITTER
 
     def to_json(self) -> dict[str, object]:
-        return {"median": self.median, "low": self.low, "high": self.high, "count": self.count}
+        return {name: value for name, value in vars(self).items() if name != "waiting"}
 
 
 @dataclass(frozen=True)
 class Timing:
+    """What was measured of one model."""
+
     load: Spread
     latency: Spread
     label: str
     """Of the inputs."""
+    peak_bytes: int | None = None
+    """Resident memory for loading and running it, without a GPU's. Only on Linux with glibc."""
 
     def to_json(self) -> dict[str, object]:
         return {
             "load_seconds": self.load.to_json(),
             "latency_seconds": self.latency.to_json(),
+            "peak_bytes": self.peak_bytes,
+            "busy": self.latency.is_disturbed,
             "inputs": self.label,
         }
-
-
-@dataclass(frozen=True)
-class NodeTimes:
-    """Median seconds in one run, with graph optimizations off so that every node runs as it is."""
-
-    seconds: Mapping[NodeId, float]
-    """A node with bodies, or a call, includes what runs inside. One that did not run is absent."""
-    total: float
-    """Of a whole run, with the profiler's own cost."""
-    unattributed: float
-    """The part of the total that lies in no node of the main graph."""
-    label: str
-    """Of the inputs."""
 
 
 def time_models(
@@ -90,30 +91,36 @@ def time_models(
     threads: int = 0,
     seconds: float = 3.0,
     providers: Sequence[str] = (),
+    memory: bool = False,
 ) -> list[Timing]:
-    """The load time and latency of each model, on the same inputs."""
+    """The load time and latency of each model, on the same inputs.
+
+    `providers` has one for each model; by default all run on the CPU. `memory` adds the peaks.
+    """
     with ExitStack() as stack:
         sessions = [
             stack.enter_context(Session(model, optimized=optimized, threads=threads, provider=on))
             for model, on in zip(models, providers or [CPU] * len(models), strict=True)
         ]
-        trial = _timing_trial(sessions[0], models[0], dims, shapes, inputs)
+        trial = timing_trial(sessions[0], models[0], dims, shapes, inputs)
         feeds = [taken_by(model, trial.feed) for model in models]
         loads = []
         for done in range(_LOADS):
             report_progress("Timing the load", done, _LOADS)
             loads.append([session.reload() for session in sessions])
-        latencies = time_in_turn(list(zip(sessions, feeds, strict=True)), seconds)
+        contenders = list(zip(sessions, feeds, strict=True))
+        latencies = time_in_turn(contenders, seconds)
+        peaks = [session.peak_memory(feed) if memory else None for session, feed in contenders]
     return [
-        Timing(Spread.of(load), Spread.of(latency), trial.label)
-        for load, latency in zip(zip(*loads, strict=True), latencies, strict=True)
+        Timing(Spread.of(load), latency, trial.label, peak)
+        for load, latency, peak in zip(zip(*loads, strict=True), latencies, peaks, strict=True)
     ]
 
 
 def time_in_turn(
     contenders: Sequence[tuple[Session, Feed]], seconds: float, least_rounds: int = _LEAST_ROUNDS
-) -> list[list[float]]:
-    """The seconds of each one's runs. They take turns, so a busy machine slows them all alike."""
+) -> list[Spread]:
+    """The latency of each. They take turns, so a busy machine slows them all alike."""
     deadline = time.monotonic() + seconds
     found = [session.time_runs(feed, 2)[1:] for session, feed in contenders]
     count = max(1, min(_MOST_RUNS_IN_ROUND, int(_ROUND_SECONDS / max(*max(found), 1e-9))))
@@ -125,13 +132,16 @@ def time_in_turn(
             index = (done + turn) % len(contenders)  # Nobody always goes first.
             session, feed = contenders[index]
             found[index] += session.time_runs(feed, count)
-    return found
+    return [
+        Spread.of(runs, session.waiting)
+        for runs, (session, _) in zip(found, contenders, strict=True)
+    ]
 
 
-def _timing_trial(
+def timing_trial(
     session: Session, model: Model, dims: Dims, shapes: Shapes, inputs: Inputs
 ) -> Trial:
-    """At the sizes that the analyses use, unless the model rejects those that we picked."""
+    """Inputs at the sizes that the analyses use, unless the model rejects those that we picked."""
     given = given_sizes(model, dims, shapes)
     supplied = supplied_trials(model, given, inputs)[:1]
     chosen = given if supplied else choose_sizes(model, dims, shapes)
@@ -141,74 +151,3 @@ def _timing_trial(
         if not chosen.picked:
             raise
     return find_runs(session, model, given, supplied, count=1).accepted[0].trial
-
-
-def profile_nodes(
-    model: Model,
-    *,
-    dims: Dims = None,
-    shapes: Shapes = None,
-    inputs: Inputs = (),
-    runs: int = 10,
-    threads: int = 0,
-) -> NodeTimes:
-    """Times from ONNX Runtime's profiler, on a copy in which each node is named by its id."""
-    if runs < 1:
-        raise InputError(f"the number of runs must be at least 1, and not {runs}")
-    runs = max(1, min(runs, _MOST_EVENTS // max(1, len(model.nodes))))
-    with Session(_named_by_id(model), threads=threads, profiled=True) as session:
-        trial = _timing_trial(session, model, dims, shapes, inputs)
-        session.reload()  # The profile is not to include the search for inputs.
-        for done in range(runs + 1):
-            report_progress("Profiling", done, runs + 1)
-            session.time_runs(trial.feed, 1)
-        events = read_runtime_json(session.end_profile())
-    recorded = _split_into_runs(events)
-    warm = recorded[1:] or recorded
-    seconds = {
-        node: statistics.median(nodes.get(node, 0.0) for _, nodes in warm)
-        for node in {node for _, nodes in warm for node in nodes}
-    }
-    _add_calls(model, seconds)
-    total = statistics.median(whole for whole, _ in warm)
-    in_main = sum(value for node, value in seconds.items() if model.nodes[node].graph == MAIN)
-    return NodeTimes(seconds, total, max(0.0, total - in_main), trial.label)
-
-
-def _named_by_id(model: Model) -> Model:
-    return model.changed(
-        graphs={
-            graph.id: graph.with_nodes(tuple(replace(n, name=f"node#{n.id}#") for n in graph.nodes))
-            for graph in model.graphs.values()
-        }
-    )
-
-
-def _split_into_runs(events: list[dict[str, Any]]) -> list[tuple[float, dict[NodeId, float]]]:
-    """The seconds of each run, and of its nodes. A run's own event follows those of its nodes."""
-    runs = []
-    nodes: dict[NodeId, float] = defaultdict(float)
-    for event in events:
-        if match := _EVENT.search(event["name"]):
-            nodes[int(match[1])] += event["dur"] / 1e6
-        elif event["name"] == _RUN_EVENT:
-            runs.append((event["dur"] / 1e6, dict(nodes)))
-            nodes.clear()
-    if not runs:
-        raise RunError("one run of the model has more steps than the profiler can record")
-    return runs
-
-
-def _add_calls(model: Model, seconds: dict[NodeId, float]) -> None:
-    """ONNX Runtime inlines functions, so the calls of one get equal shares of its nodes' time."""
-    callers = defaultdict(list)
-    for node in model.nodes.values():
-        if function := model.function_called_by(node):
-            callers[function.id].append(node.id)
-    while callers:
-        open_calls = {call for calls in callers.values() for call in calls}
-        ready = [f for f in callers if open_calls.isdisjoint(n.id for n in model.graphs[f].nodes)]
-        for function_id in ready or list(callers):
-            calls = callers.pop(function_id)
-            inside = sum(seconds.get(node.id, 0.0) for node in model.graphs[function_id].nodes)
-            seconds.update(dict.fromkeys(calls, inside / len(calls)))

@@ -4,6 +4,7 @@ import io
 import tempfile
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from graphwright.core.io.save import file_bytes, save
@@ -60,7 +61,9 @@ def zipped_split(
     """What `--split` would write, as one zip file in a new folder under `parent`."""
     archive = Path(tempfile.mkdtemp(dir=parent), "pieces.zip")
     with tempfile.TemporaryDirectory(dir=parent) as folder:
-        with drafted_split(step, found, folder, None) as verification:
+        step = replace(step, split=folder)
+        step.validate()
+        with drafted_split(step, step.analyze(found.original), folder, None) as verification:
             pass
         with zipfile.ZipFile(archive, "w") as members:
             for path in sorted(Path(folder).iterdir()):

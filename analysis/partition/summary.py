@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from graphwright.analysis.partition.assumed import as_assumed
+from graphwright.analysis.partition.assumed import as_assumed, folded_tensors
+from graphwright.analysis.partition.deployed import predict_support
 from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.regions import find_regions
 from graphwright.analysis.partition.scope import Group
@@ -12,7 +13,6 @@ from graphwright.analysis.partition.support import (
     Culprit,
     Support,
     find_combination,
-    find_support,
     rank_culprits,
 )
 from graphwright.analysis.partition.traffic import (
@@ -68,7 +68,7 @@ class SizeOffer:
 
 @dataclass(frozen=True)
 class DeviceSummary:
-    """A prediction for the target. Figures are of the main graph."""
+    """What a device takes, as predicted or as measured. Figures are of the main graph."""
 
     target: Target
     assumed: Model = field(repr=False)
@@ -83,6 +83,19 @@ class DeviceSummary:
     crossing: Mapping[str, int | None]
     """The tensors that pass between the CPU and the device, with their bytes."""
     offer: SizeOffer | None
+    regions: int
+    removed: frozenset[NodeId]
+    """Nodes that the runtime folds or drops first. They are shown on their neighbours' side."""
+    provider: str = ""
+    """Set if this was measured."""
+    prediction: "DeviceSummary | None" = None
+    """Beside a measurement, where there is a target."""
+
+    @property
+    def mispredicted(self) -> frozenset[NodeId]:
+        """The nodes that the provider has put on another side than the prediction."""
+        predicted = self.prediction or self
+        return frozenset(self.rejections.keys() ^ predicted.rejections.keys()) - self.removed
 
     @property
     def crossing_bytes(self) -> int:
@@ -155,9 +168,14 @@ def summarize_device(
         node: support.rejections[node]
         for layout in layouts.values()
         for node in layout.dag.order
-        if node in support.rejections
+        if node in support.rejections and node not in support.removed
     }
-    crossing = (n for n in crossing_tensors(main.dag, rejections) if not _is_made_up(model, n))
+    folded = folded_tensors(model, {}) if support.removed else set()
+    crossing = (
+        name
+        for name in crossing_tensors(main.dag, support.rejections)
+        if not _is_made_up(model, name) and name not in folded
+    )
     culprits = rank_culprits(main.dag, support, len(main.groups))
     return DeviceSummary(
         target,
@@ -168,6 +186,8 @@ def summarize_device(
         find_combination(main, support, culprits[0].regions_saved if culprits else 0),
         {name: tensors[name].bytes for name in crossing},
         _offer(model, target, main, rejections, sizes, given, tensors),
+        len(main.groups),
+        support.removed,
     )
 
 
@@ -184,7 +204,7 @@ def _offer(
     dims = {name: size for name, size in sizes.symbols.items() if name not in given.symbols}
     if not dims or not any(r.kind in ("shape", "constant", "rank") for r in rejections.values()):
         return None
-    still_rejected = find_support(as_assumed(model, sizes, tensors), target).rejections
+    still_rejected = predict_support(as_assumed(model, sizes, tensors), target)[0].rejections
     admitted = frozenset(rejections.keys() - still_rejected.keys())
     if not admitted:
         return None

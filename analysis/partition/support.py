@@ -1,7 +1,7 @@
 """Which nodes a target turns down, and which operators are to blame for its regions."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -27,6 +27,8 @@ class Support:
     """In bodies and functions too."""
     blamed: Mapping[NodeId, frozenset[str]]
     """The operators that keep a node off the device: its own, or those of nodes inside it."""
+    removed: frozenset[NodeId] = frozenset()
+    """Nodes that the runtime folds or drops. Those among the CPU's nodes count as rejected."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,19 @@ class Combination:
 
 def find_support(model: Model, target: Target) -> Support:
     """A node is rejected along with any node inside it. Declarations count: see `as_assumed`."""
-    rejections = _own_rejections(model, target)
-    blamed = {node: frozenset([model.nodes[node].op]) for node in rejections}
-    holders = _holders(model, target)
+    return support_of(model, _own_rejections(model, target), kernels=target.operators)
+
+
+def support_of(
+    model: Model,
+    own: Mapping[NodeId, Rejection],
+    to_blame: Mapping[NodeId, frozenset[str]] | None = None,
+    kernels: Container[str] = (),
+) -> Support:
+    """Adds the nodes that hold rejected ones. By default a node's own operator is to blame."""
+    rejections = dict(own)
+    blamed = dict(to_blame or {node: frozenset([model.nodes[node].op]) for node in own})
+    holders = _holders(model, kernels)
     pending = list(rejections)
     for inner in pending:  # The list grows as we go.
         for holder in holders.get(model.nodes[inner].graph, ()):
@@ -96,7 +108,7 @@ def _own_rejections(model: Model, target: Target) -> dict[NodeId, Rejection]:
 def _unknown_rejection(target: Target, call: Call) -> Rejection | None:
     """A limit on types or ranks is met only by those that are known."""
     node = call.node
-    limits = target.operator_limits.get(node.op, target.limits)
+    limits = target.limits_of(node.op)
     data = node.input(limits.data_input)
     for index, name in enumerate(node.inputs):
         fact = call.fact(index)
@@ -109,12 +121,12 @@ def _unknown_rejection(target: Target, call: Call) -> Rejection | None:
     return None
 
 
-def _holders(model: Model, target: Target) -> dict[GraphId, list[NodeId]]:
-    """The nodes that run each graph. A function that the target names is a kernel of its own."""
+def _holders(model: Model, kernels: Container[str]) -> dict[GraphId, list[NodeId]]:
+    """The nodes that run each graph. A function among the `kernels` is not looked into."""
     holders = {body: [owner.id] for body, owner in model.owners.items()}
     for node in model.nodes.values() if model.functions else ():
         function = model.function_called_by(node)
-        if function and node.op not in target.operators:
+        if function and node.op not in kernels:
             holders.setdefault(function.id, []).append(node.id)
     return holders
 
@@ -131,10 +143,11 @@ def rank_culprits(dag: Dag, support: Support, regions: int) -> tuple[Culprit, ..
     admissions = [[n for n in nodes_of[op] if len(support.blamed[n]) == 1] for op in ops]
     culprits = []
     for op, after in zip(ops, count_regions(dag, support.rejections, admissions), strict=True):
-        rejections = [support.rejections[node] for node in nodes_of[op]]
+        nodes = tuple(node for node in nodes_of[op] if node not in support.removed)
+        rejections = [support.rejections[node] for node in nodes]
         kinds = Counter(rejection.kind for rejection in rejections)
         why = max(rejections, key=lambda rejection: kinds[rejection.kind])
-        culprits.append(Culprit(op, tuple(nodes_of[op]), why, regions - after))
+        culprits.append(Culprit(op, nodes, why, regions - after))
     return tuple(sorted(culprits, key=lambda culprit: -culprit.regions_saved))
 
 

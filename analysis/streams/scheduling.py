@@ -13,7 +13,7 @@ from graphwright.analysis.violations import require_none
 from graphwright.core.model import NodeId
 from graphwright.core.progress import report_progress
 from graphwright.core.units import counted
-from graphwright.runtime.timing import profile_nodes
+from graphwright.runtime.profiling import node_seconds, profile_kernels
 
 Basis = Literal["estimated", "measured", "given"]
 """Where the nodes' times come from. A plain graph gives them, as `cost`."""
@@ -48,10 +48,16 @@ class Scheduler:
         if not self.measured:
             return sized.costs.time
         sized.model.require_onnx("time the nodes of")
-        profile = profile_nodes(
-            sized.model, dims=sized.dims, shapes=sized.shapes, inputs=sized.inputs, threads=1
+        kernels = profile_kernels(
+            sized.model,
+            dims=sized.dims,
+            shapes=sized.shapes,
+            inputs=sized.inputs,
+            threads=1,
+            optimized=False,
         )
-        return {node: profile.seconds.get(node, 0.0) for node in sized.dag.order}
+        seconds = node_seconds(sized.model, kernels, {})
+        return {node: seconds.get(node, 0.0) for node in sized.dag.order}
 
     def schedule(self, count: int | None) -> Schedule:
         """On at most `count` streams or, for None, on as many as the graph can use."""

@@ -22,9 +22,13 @@ TargetSource = Target | str | os.PathLike[str]
 OperatorList = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 """A text such as "Add,Relu", a file that lists operators, or several of these."""
 
-FORMAT = 1
+FORMATS = (1, 2)
+"""Format 2 adds keys, and changes none."""
 _LIMIT_KEYS = tuple(field.name for field in fields(Limits))
-_TARGET_KEYS = ("format", "name", "source", "version", "supported", "unsupported", "limits")
+_TARGET_KEYS = (
+    *("format", "name", "source", "version", "supported", "unsupported", "limits"),
+    *("deprecated", "runtime_folds"),
+)
 _PATH = re.compile(r"^@|[/\\]|\.([a-z]+|TXT|CSV)$")
 """An operator's name has no folder, and starts with a capital after its domain."""
 _KINDS = {
@@ -122,9 +126,9 @@ def parse_target(text: str, name: str = "target", in_model: Collection[str] = ()
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"a target is a TOML file, and this is not: {one_line(error)}") from error
-    if document.get("format") != FORMAT:
+    if document.get("format") not in FORMATS:
         found = f"its format is {document['format']!r}" if "format" in document else "it has none"
-        raise InputError(f"a target needs the line `format = {FORMAT}`, and {found}")
+        raise InputError(f"a target needs the line `format = 1` or `format = 2`, and {found}")
     _require_known(document, (*_TARGET_KEYS, *_LIMIT_KEYS))
     lists = [key for key in ("supported", "unsupported") if key in document]
     if len(lists) != 1:
@@ -136,6 +140,8 @@ def parse_target(text: str, name: str = "target", in_model: Collection[str] = ()
         limits=_read_limits(document, Limits()),
         source=_value(document, "source", str, ""),
         version=str(document.get("version", "")),
+        deprecated=_value(document, "deprecated", str, ""),
+        runtime_folds=_value(document, "runtime_folds", bool, False),
     )
     return replace(target, operator_limits=_read_operator_limits(document, target, in_model))
 
@@ -162,8 +168,12 @@ def _read_limits(table: Mapping[str, Any], inherited: Limits) -> Limits:
         given["types"] = frozenset(map(_type_named, _list(table, "types", str)))
     for key in table.keys() & {"ranks", "constant_inputs"}:
         given[key] = frozenset(_list(table, key, int))
-    for key in table.keys() & {"max_rank", "data_input"}:
+    for key in table.keys() & {"max_rank", "max_output_rank", "max_length", "data_input"}:
         given[key] = _value(table, key, int, 0)
+    if "opsets" in table:
+        ends = given["opsets"] = tuple(_list(table, "opsets", int))
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise InputError("`opsets` should be the first opset and the last, as [7, 21]")
     if "static_shapes" in table:
         given["static_shapes"] = _value(table, "static_shapes", bool, False)
     if attributes := _value(table, "attributes", dict, {}):

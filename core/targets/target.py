@@ -1,16 +1,28 @@
 """A device's limits, and why it turns a node down."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from onnx import helper
 
 from graphwright.core import dtypes
+from graphwright.core.model import DOMAIN_MARK
 from graphwright.core.operators import is_too_new, schema_of
 from graphwright.core.shapes.call import Call
 
-RejectionKind = Literal["operator", "type", "rank", "attribute", "constant", "shape"]
+RejectionKind = Literal[
+    "operator",
+    "opset",
+    "type",
+    "rank",
+    "length",
+    "attribute",
+    "constant",
+    "shape",
+    "measured",
+    "removed",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +42,11 @@ class Limits:
     data_input: int = 0
     max_rank: int | None = None
     """Of every input."""
+    max_output_rank: int | None = None
+    max_length: int | None = None
+    """Of any axis of any input, where it is known."""
+    opsets: tuple[int, int] | None = None
+    """The first and the last in which it has the standard's operators."""
     static_shapes: bool = False
     constant_inputs: frozenset[int] = frozenset()
     attributes: Mapping[str, tuple[int | float | str, ...]] = field(default_factory=dict)
@@ -50,6 +67,13 @@ class Target:
     source: str = ""
     version: str = ""
     """Where the facts come from, and from which release."""
+    deprecated: str = ""
+    """Why the device should no longer be chosen."""
+    runtime_folds: bool = False
+    """Whether the device sees a model only after ONNX Runtime's basic optimizations."""
+
+    def limits_of(self, op: str) -> Limits:
+        return self.operator_limits.get(op, self.limits)
 
     def has_operator(self, op: str) -> bool:
         return (op in self.operators) != self.lists_unsupported
@@ -57,13 +81,18 @@ class Target:
     @property
     def needs_shapes(self) -> bool:
         """Whether anything but its operator can keep a node off the device."""
-        return any(limits != Limits() for limits in (self.limits, *self.operator_limits.values()))
+        every = (self.limits, *self.operator_limits.values())
+        return any(replace(each, opsets=None) != Limits() for each in every)
 
     def operator_rejection(self, op: str, opset: int) -> Rejection | None:
         if not self.has_operator(op):
             return Rejection("operator", f"{self.name} has no {op}")
         if op != "Constant" and is_too_new(op, opset):
             return Rejection("operator", f"{self.name} is not known to run {op} of opset {opset}")
+        first, last = self.limits_of(op).opsets or (opset, opset)
+        if opset and DOMAIN_MARK not in op and not first <= opset <= last:
+            served = f"only in opsets {first} to {last}, and this is opset {opset}"
+            return Rejection("opset", f"{self.name} runs {op} {served}")
         return None
 
     def rejection(self, call: Call, folded: Container[str] = ()) -> Rejection | None:
@@ -77,8 +106,7 @@ class Target:
             return None
         if missing := self.operator_rejection(op, call.opset):
             return missing
-        limits = self.operator_limits.get(op, self.limits)
-        for kind, demand in _unmet_demands(call, limits, folded):
+        for kind, demand in _unmet_demands(call, self.limits_of(op), folded):
             return Rejection(kind, f"{self.name} runs {op} only {demand}")
         return None
 
@@ -100,6 +128,14 @@ def _unmet_demands(
     for _, name, fact in inputs:
         if limits.max_rank is not None and (fact.rank or 0) > limits.max_rank:
             yield "rank", f"up to rank {limits.max_rank}, and {name!r} has rank {fact.rank}"
+    for name in call.node.outputs:
+        rank = call.facts[name].rank if name in call.facts else None
+        if limits.max_output_rank is not None and (rank or 0) > limits.max_output_rank:
+            yield "rank", f"with results up to rank {limits.max_output_rank}, and this has {rank}"
+    for _, name, fact in inputs:
+        longest = max((size for size in fact.shape or () if isinstance(size, int)), default=0)
+        if limits.max_length is not None and longest > limits.max_length:
+            yield "length", f"on axes up to {limits.max_length:,}, and {name!r} has {longest:,}"
     for attribute, values in limits.attributes.items():
         value = call.attribute(attribute, _default_of(call, attribute))
         if value is not None and value not in values:

@@ -34,7 +34,9 @@ def show_export(space: Workspace, step: Partition, found: PartitionResult) -> tu
             f"**A model for each {noun}** and for the CPU's work between them, with a manifest "
             "of their running order. `graphwright.run_split` runs the chain."
         )
-        if _is_asked(space, found, "Split and verify"):
+        if step.provider:
+            st.caption("Each piece is checked against a target, so turn measuring off first.")
+        elif _is_asked(space, found, "Split and verify"):
             _split(space, step, found)
             added += ["--split", "pieces"]
     return tuple(added)

@@ -10,10 +10,12 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from graphwright.core.model import Model
 from graphwright.core.targets import preset_paths
 from graphwright.core.targets.load import read_operators
+from graphwright.pages.shared.providers import available_providers
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import save_uploads, uploader
 from graphwright.passes.partition.partition import Partition
+from graphwright.runtime.providers import CPU
 from graphwright.workspace.workspace import Workspace
 
 _LACKING = "partition.lacking"
@@ -75,7 +77,30 @@ def _target(space: Workspace) -> Partition | None:
             lambda name: setattr(space, "target_source", name),
         ),
     )
-    return Partition(target=source, **space.sizes) if source else None
+    provider = _provider(space)
+    return (
+        Partition(target=source, provider=provider, **space.sizes) if source or provider else None
+    )
+
+
+def _provider(space: Workspace) -> str | None:
+    """Only where there is a provider to ask."""
+    others = [name for name in available_providers() if name != CPU]
+    if not others or space.model.is_plain:
+        return None
+    remembered = space.settings.get("partition.provider")
+    chosen: str | None = st.pills(
+        "Provider",
+        others,
+        format_func="Measure on {}".format,
+        label_visibility="collapsed",
+        **linked(
+            "partition.provider",
+            remembered if remembered in others else None,
+            partial(_remember, space, "partition.provider"),
+        ),
+    )
+    return chosen
 
 
 def _operators(space: Workspace) -> Partition:

@@ -131,6 +131,31 @@ def blame_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator)
     return Picture(with_proof(outlines(space, found), device.proof), device.proof[:_PROOF_IN_VIEW])
 
 
+def prediction_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator) -> Picture:
+    """Each node that is on the CPU by the measurement or by the prediction; the misses first."""
+    device = found.device
+    assert device is not None
+    assert device.prediction is not None
+    sides = {"Measured": device.rejections, "Predicted": device.prediction.rejections}
+    missed = sorted(device.mispredicted)
+    nodes = list(dict.fromkeys([*missed, *device.rejections]))
+    if not nodes:
+        st.success("The provider takes every node, as predicted.")
+        return Picture(outlines(space, found))
+    node_table(
+        space,
+        nodes,
+        {
+            title: ["CPU" if node in rejected else device.provider for node in nodes]
+            for title, rejected in sides.items()
+        },
+        key="partition-predicted",
+        height=_height(len(nodes), 8),
+        column_config=_NARROW_NAMES,
+    )
+    return Picture(outlines(space, found), tuple(missed[:_PROOF_IN_VIEW]))
+
+
 def apart_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator) -> Picture:
     overlay = outlines(space, found)
     pairs = _pairs_at(found, space.selection) or space.cached(_splits, found)

@@ -8,6 +8,7 @@ import streamlit as st
 
 from graphwright.core.model import Model, NodeId
 from graphwright.pages.shared.data import data_options, data_popover
+from graphwright.pages.shared.providers import choose_provider
 from graphwright.pages.shared.settings import setting
 from graphwright.passes.precision import goal
 from graphwright.passes.precision.quantize import Quantize
@@ -113,6 +114,7 @@ def _more_options(space: Workspace, is_half: bool) -> dict[str, Any]:
         with st.container(horizontal=True):
             options["max_evaluations"] = count("Most evaluations", "max_evaluations", 2)
             options["max_samples"] = count("Most samples", "max_samples", 1)
+        options["provider"] = choose_provider(space, "Measure on")
     return {**options, "pin_high": _pinned(space, "high"), "pin_low": _pinned(space, "low")}
 
 

@@ -1,36 +1,30 @@
 """The `partition` pass: fusion groups and device regions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from graphwright.analysis.partition.assumed import as_assumed
 from graphwright.analysis.partition.fusion import find_groups
 from graphwright.analysis.partition.layout import (
-    Partitioning,
     fusion_problems,
     lay_out_groups,
-    lay_out_regions,
 )
 from graphwright.analysis.partition.regions import find_regions
 from graphwright.analysis.partition.scope import labels_of
 from graphwright.analysis.partition.summary import (
-    DeviceSummary,
-    summarize_device,
     summarize_fusion,
     summarize_groups,
 )
-from graphwright.analysis.partition.support import find_support
 from graphwright.analysis.sized import SizedModel
 from graphwright.core.collector import collection_paused
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
 from graphwright.core.history import History
-from graphwright.core.model import MAIN, GraphId, Model
+from graphwright.core.model import MAIN, Model
 from graphwright.core.progress import report_progress
 from graphwright.core.steps import Step
-from graphwright.core.targets import Target, TargetSource, load_target
+from graphwright.core.targets import Target, TargetSource, load_target, preset_paths
 from graphwright.core.targets.load import (
     OperatorList,
     listed_target,
@@ -40,10 +34,12 @@ from graphwright.core.targets.load import (
 )
 from graphwright.passes.contract import FilePath, Pass, target_option
 from graphwright.passes.options import option
+from graphwright.passes.partition.regions import DeviceRegions, measure_regions, predict_regions
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.passes.partition.split_files import drafted_split
 from graphwright.passes.partition.wrap import wrap_groups
-from graphwright.runtime.inputs.sizes import given_sizes
+from graphwright.runtime.providers import CPU, short_name
+from graphwright.runtime.session import require_provider
 
 
 def operators_option(meaning: str) -> Any:
@@ -55,11 +51,15 @@ def operators_option(meaning: str) -> Any:
 class Partition(Pass[PartitionResult]):
     """Find the groups that would fuse or, given a device, the fewest regions that it can run.
 
-    A device is a target, or the operators that it has or lacks. In the output, each group is a
-    local function. A split is a model for each piece and a manifest, for `graphwright.run_split`.
+    A device is a target, the operators that it has or lacks, or a provider that is installed.
+    In the output, each group is a local function. A split is a model for each piece and a
+    manifest, for `graphwright.run_split`.
     """
 
     target: TargetSource | None = target_option()
+    provider: str | None = option(
+        None, "Ask this execution provider which nodes it really takes.", metavar="P"
+    )
     supported: OperatorList | None = operators_option("The operators that the device has")
     unsupported: OperatorList | None = operators_option("The operators that it lacks")
     fusable: OperatorList | None = operators_option("The operators that fuse, if not pointwise")
@@ -83,7 +83,11 @@ class Partition(Pass[PartitionResult]):
         if len(devices) > 1:
             raise InputError("give only one of --target, --supported and --unsupported")
         of_fusion = (self.fusable, self.max_size, self.max_inputs, self.forward_outputs or None)
-        if devices and any(each is not None for each in of_fusion):
+        if self.provider is not None and self.split is not None:
+            raise InputError("--split checks each piece against a --target, and not a --provider")
+        if self.provider is not None and short_name(self.provider) == CPU:
+            raise InputError("the CPU takes every node; name the provider that goes beside it")
+        if (devices or self.provider is not None) and any(each is not None for each in of_fusion):
             raise InputError(
                 "--fusable, --forward-output, --max-size and --max-inputs shape fusion groups, "
                 "so they cannot go with a device"
@@ -95,6 +99,7 @@ class Partition(Pass[PartitionResult]):
         return wrapped(self.analyze(model))
 
     def analyze(self, model: Model) -> PartitionResult:
+        require_provider(CPU if self.provider is None else self.provider)
         operators = {node.op for node in model.nodes.values()}
         target = self._device(operators)
         fusable = None if self.fusable is None else read_operators(self.fusable, operators)
@@ -102,9 +107,9 @@ class Partition(Pass[PartitionResult]):
             sized = self.sized(model, "if quick")
             tensor_bytes = sized.tensor_bytes
             report_progress("Partitioning")
-            device = None
-            if target:
-                layouts, device = _regions(sized, target)
+            regions = self._regions(sized, target)
+            if regions:
+                layouts = regions.layouts
             else:
                 caps = self.max_size, self.max_inputs
                 problems = fusion_problems(model, fusable, self.forward_outputs, *caps)
@@ -113,13 +118,13 @@ class Partition(Pass[PartitionResult]):
             return PartitionResult(
                 model=model,
                 history=History(model, ()),
-                notes=sized.notes,
+                notes=(*sized.notes, *(regions.notes if regions else ())),
                 layouts=layouts,
                 summaries=groups,
                 tensor_bytes=tensor_bytes,
                 sizes=sized.sizes,
-                fusion=None if device else summarize_fusion(layouts, groups, tensor_bytes),
-                device=device,
+                fusion=None if regions else summarize_fusion(layouts, groups, tensor_bytes),
+                device=regions.summary if regions else None,
             )
 
     @contextmanager
@@ -138,20 +143,14 @@ class Partition(Pass[PartitionResult]):
             return listed_target(self.supported, operators, supported=True)
         if self.unsupported is not None:
             return listed_target(self.unsupported, operators, supported=False)
+        if self.target is None and (name := short_name(self.provider or "")) in preset_paths():
+            return load_target(name)
         return None if self.target is None else load_target(self.target, operators)
 
-
-def _regions(
-    sized: SizedModel, target: Target
-) -> tuple[Mapping[GraphId, Partitioning], DeviceSummary]:
-    model, sizes, tensors = sized.model, sized.sizes, sized.tensors
-    given = given_sizes(model, sized.dims, sized.shapes)
-    assumed = (
-        as_assumed(model, given, tensors) if target.needs_shapes and not model.is_plain else model
-    )
-    support = find_support(assumed, target)
-    layouts = lay_out_regions(model, support.rejections)
-    return layouts, summarize_device(assumed, target, support, layouts, sizes, given, tensors)
+    def _regions(self, sized: SizedModel, target: Target | None) -> DeviceRegions | None:
+        if self.provider is not None:
+            return measure_regions(sized, self.provider, target)
+        return predict_regions(sized, target, as_written=self.split is not None) if target else None
 
 
 def wrapped(found: PartitionResult) -> PartitionResult:

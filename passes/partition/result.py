@@ -110,6 +110,9 @@ class PartitionResult(Result):
             )
         return {
             "target": {"name": target.name, "source": target.source, "version": target.version},
+            "provider": device.provider or None,
+            "prediction": device.prediction and self._prediction_json(device, device.prediction),
+            "removed": self._addresses(sorted(device.removed)),
             "proof": self._addresses(device.proof),
             "crossing_bytes": device.crossing_bytes,
             "crossing": dict(device.crossing),
@@ -121,6 +124,14 @@ class PartitionResult(Result):
             **rejected,
             "offer": offer
             and {"dims": dict(offer.dims), "admits": len(offer.admitted), "regions": offer.regions},
+        }
+
+    def _prediction_json(self, device: DeviceSummary, predicted: DeviceSummary) -> object:
+        return {
+            "target": predicted.target.name,
+            "regions": predicted.regions,
+            "rejected": self._addresses(predicted.rejections),
+            "mispredicted": self._addresses(sorted(device.mispredicted)),
         }
 
     def _addresses(self, nodes: Iterable[NodeId]) -> list[Address]:

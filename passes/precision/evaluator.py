@@ -29,12 +29,15 @@ from graphwright.runtime.compare.metrics import (
     output_scales,
 )
 from graphwright.runtime.inputs.supplied import Feed
+from graphwright.runtime.providers import CPU
 from graphwright.runtime.session import RunError, Session
 from graphwright.runtime.timing import time_in_turn
 
 _ROUNDING = 1e-5
 _RACE_ROUNDS = 14
 _TIMED_SECONDS = 0.03
+_RACE_WEIGHT = 7
+"""A contender is timed for this many times as long as another candidate."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,17 @@ class Evaluation:
 
 class Evaluator:
     def __init__(
-        self, original: Model, samples: Samples, metric: MetricSource, threads: int
+        self,
+        original: Model,
+        samples: Samples,
+        metric: MetricSource,
+        threads: int,
+        provider: str = CPU,
     ) -> None:
         self._samples, self._metric, self._threads = samples, load_metric(metric), threads
-        self._original = original
+        self._original, self._provider = original, provider
+        self._disturbances: list[bool] = []
+        """For each timing, whether other work held it up."""
         self._timed_feed = samples.searched[0]
         self._expected: dict[int, StoredOutputs] = {}
         folder = Path(mkdtemp(prefix="graphwright-"))  # Large outputs wait on disk.
@@ -84,6 +94,11 @@ class Evaluator:
         return len(self._samples.split.searched)
 
     @property
+    def was_disturbed(self) -> bool:
+        """Whether other work held up more than a quarter of the timing."""
+        return self._disturbances.count(True) > len(self._disturbances) / 4
+
+    @property
     def scale(self) -> float:
         """What an error of 100% of the smallest output is in this metric."""
         if self._metric != "mae":
@@ -105,7 +120,7 @@ class Evaluator:
 
     def errors_by_default(self, model: Model) -> tuple[float, float | None]:
         """On the searched samples and the held-out ones, with the default number of threads too."""
-        with Session(model, optimized=True) as session:
+        with Session(model, optimized=True, provider=self._provider) as session:
             error, _ = self._errors(session, self._samples.split.searched, self._metric)
             return error, self._held_out_error(session)
 
@@ -127,18 +142,22 @@ class Evaluator:
         models = [self._original, *models]
         with ExitStack() as stack:
             timed = [(stack.enter_context(self._session(m)), self._timed_feed) for m in models]
-            seconds = _RACE_ROUNDS * len(timed) * _TIMED_SECONDS / 2
-            best = [min(runs) for runs in time_in_turn(timed, seconds, _RACE_ROUNDS)]
+            seconds = _RACE_WEIGHT * len(timed) * _TIMED_SECONDS
+            spreads = time_in_turn(timed, seconds, _RACE_ROUNDS)
+        self._disturbances += [spread.is_disturbed for spread in spreads] * _RACE_WEIGHT
+        best = [spread.least for spread in spreads]
         self.original_latency = min(self.original_latency, best[0])
         return best[1:]
 
     def _session(self, model: Model) -> Session:
         with listening(lambda _: None):  # "Writing the model" would hide how far the search is.
-            return Session(model, optimized=True, threads=self._threads)
+            return Session(model, optimized=True, threads=self._threads, provider=self._provider)
 
     def _time(self, session: Session) -> float:
         with listening(lambda _: None):
-            return min(time_in_turn([(session, self._timed_feed)], _TIMED_SECONDS, 0)[0])
+            (spread,) = time_in_turn([(session, self._timed_feed)], _TIMED_SECONDS, 0)
+        self._disturbances.append(spread.is_disturbed)
+        return spread.least
 
     def _wanted(self, place: int) -> Outputs:
         return self._expected[place].read()

@@ -29,6 +29,9 @@ from graphwright.passes.precision.result import QuantizeResult
 from graphwright.passes.precision.scope import require_quantizable
 from graphwright.passes.precision.search import PrecisionSearch, SearchResult
 from graphwright.runtime.compare.metrics import format_error
+from graphwright.runtime.placement import provider_notes
+from graphwright.runtime.providers import CPU, short_name
+from graphwright.runtime.session import require_provider
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +62,7 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
         flag="--reduce-range/--full-range",
     )
     threads: int = option(1, "Threads to measure latency with.")
+    provider: str = option(CPU, "Measure on this execution provider.", metavar="P")
 
     keeps_results = False
 
@@ -79,6 +83,7 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
             load_target(self.target)
 
     def run(self, model: Model) -> QuantizeResult:
+        require_provider(self.provider)
         editor = self._editor_of(model)
         reference = editor.model()
         require_quantizable(reference)
@@ -89,7 +94,7 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
         named_high = pinned_nodes(history, prepared, self.pin_high)
         named_low = pinned_nodes(history, prepared, self.pin_low)
 
-        evaluator = Evaluator(reference, samples, self.metric, self.threads)
+        evaluator = Evaluator(reference, samples, self.metric, self.threads, self.provider)
         wanted_low = frozenset().union(*named_low.values())
         lowerings = LoweringBuilder(prepared, samples, self, wanted_low, device).make(
             self.reduce_range
@@ -110,20 +115,26 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
             original_latency=evaluator.original_latency,
             original_size=file_bytes(reference),
             threads=self.threads,
+            provider=short_name(self.provider),
+            was_busy=evaluator.was_disturbed,
             reduce_range=lowerings.reduce_range,
             device=device.name if device else None,
             ruled_out=lowerings.ruled_out,
             scope=lowerings.scope,
             pinned_low=pinned_low,
         )
-        return searched.with_candidate(chosen)
+        result = searched.with_candidate(chosen)
+        placed = provider_notes(result.model, self.provider)
+        return replace(result, notes=(*result.notes, *(f"Here {note}." for note in placed)))
 
     def check(self, result: QuantizeResult, written: Model) -> QuantizeResult:
         """A file gets its name only if it bears the search out, at ONNX Runtime's defaults."""
         if written is result.model:
             return result  # No file is written, and the search has measured this model.
         reference = self._editor_of(result.original).model()
-        evaluator = Evaluator(reference, self._samples(reference), self.metric, self.threads)
+        evaluator = Evaluator(
+            reference, self._samples(reference), self.metric, self.threads, self.provider
+        )
         report_progress("Running the written file")
         reloaded = evaluator.errors_by_default(written)
         for found, reported in zip(reloaded, (result.error, result.held_out_error), strict=True):

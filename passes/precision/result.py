@@ -20,6 +20,8 @@ from graphwright.passes.precision.search import SearchResult
 from graphwright.passes.precision.stitch import record_stitching
 from graphwright.runtime.compare.metrics import format_error, metric_key, metric_name
 from graphwright.runtime.compare.verification import Verification
+from graphwright.runtime.providers import CPU
+from graphwright.runtime.timing import BUSY
 
 Value = TypeVar("Value")
 
@@ -37,6 +39,9 @@ class QuantizeResult(Result):
     original_latency: float
     original_size: int
     threads: int
+    provider: str
+    was_busy: bool
+    """Whether other work on the machine disturbed the latencies."""
     reduce_range: bool | None
     """Whether weights have 7 bits; None with float16."""
     device: str | None
@@ -103,7 +108,8 @@ class QuantizeResult(Result):
     @property
     def latency_label(self) -> str:
         threads = "one thread" if self.threads == 1 else f"{self.threads} threads"
-        return f"measured on this machine's CPU, with {threads}"
+        where = "CPU" if self.provider == CPU else f"{self.provider} provider"
+        return f"measured on this machine's {where}, with {threads}"
 
     def precisions(self, low: Nodes | None = None) -> dict[NodeId, str]:
         """The precision of each node of the given model that was open to choice.
@@ -148,6 +154,8 @@ class QuantizeResult(Result):
 
     def _search_notes(self) -> list[str]:
         notes = [f"The {name} scheme is ruled out: {why}." for name, why in self.ruled_out.items()]
+        if self.was_busy:
+            notes.append(f"{BUSY.capitalize()}. The errors are not affected.")
         if self.outcome.was_capped:
             notes.append(
                 f"The search stopped at its cap of {self.goal.max_evaluations} evaluations."
@@ -191,6 +199,8 @@ class QuantizeResult(Result):
             "original_latency_seconds": self.original_latency,
             "original_bytes": self.original_size,
             "latency_label": self.latency_label,
+            "provider": self.provider,
+            "busy": self.was_busy,
             "reduce_range": self.reduce_range,
             "opset": self.model.opset,
             "samples": {

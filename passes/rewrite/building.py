@@ -64,7 +64,7 @@ class Builder:
         needed, op = max(needs, default=(0, ""))
         if needed > self._opset:
             reason = f"it would be {op}, which needs opset {needed}; the model has {self._opset}"
-            raise Decline(reason, Unlock("opset", needed))
+            raise Decline(reason, Unlock("opset", needed, op))
 
     def _build(self, new: New) -> Node:
         signature = known(signature_of(new.op, self._opset))

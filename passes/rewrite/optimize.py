@@ -20,6 +20,7 @@ from graphwright.passes.options import always, option
 from graphwright.passes.rewrite.declarations import with_true_declarations
 from graphwright.passes.rewrite.engine import EVERYWHERE, NearMiss, Place, place_of
 from graphwright.passes.rewrite.protection import has_recomputation
+from graphwright.passes.rewrite.raising import require_reachable
 from graphwright.passes.rewrite.rule import CUSTOM_SET, Rule, RuleInfo
 from graphwright.passes.rewrite.run import RewriteSettings, Rewritten, rewrite
 from graphwright.passes.rewrite.selection import (
@@ -28,6 +29,7 @@ from graphwright.passes.rewrite.selection import (
     select_rules,
     with_dormant,
 )
+from graphwright.passes.rewrite.target_opset import opset_for, with_safe_advice
 from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE, FUNCTIONS, HINTS, PREPARING
 from graphwright.passes.validation.check import StepCheck
 from graphwright.passes.validation.withholding import Validator
@@ -200,6 +202,13 @@ class Optimize(Pass[Optimized]):
         settings = replace(
             self._settings(), symbols=sizes.symbols, shapes=sizes.shapes, withheld=attempt.refuted
         )
+        notes, target = [], settings.target
+        if target and settings.opset is not None:
+            require_reachable(model, settings.opset)
+            opset, why = opset_for(target, model, settings.opset)
+            if why:
+                notes.append(f"the opset is {opset} and not {settings.opset}, since {why}")
+                settings = replace(settings, opset=opset)
         every = gather_rules(BUILT_IN, self.rules)
         chosen, checks = self._chosen(every), list[StepCheck]()
         if self.verify:
@@ -208,11 +217,12 @@ class Optimize(Pass[Optimized]):
             done, checks = made.done, list(made.checks)
         else:
             done = rewrite(model, chosen, settings)
+        misses = with_safe_advice(target, model, done.near_misses) if target else done.near_misses
         return Optimized(
             model=done.model,
             history=done.history,
-            notes=_warnings(done, settings),
-            near_misses=done.near_misses,
+            notes=[*notes, *_warnings(done, settings)],
+            near_misses=misses,
             rules={rule.name: rule for rule in (*PREPARING, *(rule.info for rule in every))},
             bytes_before=file_bytes(model),
             checks=checks,
@@ -265,6 +275,7 @@ def _warnings(done: Rewritten, settings: RewriteSettings) -> list[str]:
         )
     if settings.target:
         ops = {node.op for node in done.model.nodes.values() if node.op != "Constant"}
-        if lacking := sorted(op for op in ops if not settings.target.has_operator(op)):
+        refusal = settings.target.operator_rejection
+        if lacking := sorted(op for op in ops if refusal(op, done.model.opset)):
             warnings.append(f"{settings.target.name} still lacks {', '.join(lacking)}")
     return warnings

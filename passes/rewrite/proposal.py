@@ -130,6 +130,8 @@ class Unlock:
     option: Literal["opset", "keep", "boundary", "enable", "target", "growth"]
     value: int | str | None = None
     """The opset to ask for, the tensor to let go of, or the rule to enable."""
+    op: str = field(default="", compare=False)
+    """The operator that the opset would bring in."""
 
     def describe(self) -> str:
         return {

@@ -80,7 +80,7 @@ class GraphView:
 
     def has_operator(self, op: str) -> bool:
         """Whether both the opset and the target have it."""
-        in_target = self.target is None or self.target.has_operator(op)
+        in_target = self.target is None or not self.target.operator_rejection(op, self.opset)
         return in_target and signature_of(op, self.opset) is not None
 
     def is_known(self, node: Node) -> bool:

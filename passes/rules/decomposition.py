@@ -73,7 +73,7 @@ def expand_for_target(node: Node, graph: GraphView) -> Proposal:
     It does nothing without a target. Where we have no recipe of our own, the operator's
     definition in the ONNX standard serves.
     """
-    if graph.target is None or graph.target.has_operator(node.op) or not node.inputs:
+    if graph.target is None or graph.has_operator(node.op) or not node.inputs:
         return None
     if node.op in _ZERO_SIGN_DIFFERS:
         graph.sensitivity.require_zero_sign_hidden(node.output)

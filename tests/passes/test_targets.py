@@ -1,9 +1,12 @@
 """With a target, rules bring in nothing that it lacks, and spell out what it lacks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from graphwright.core.targets import Target, load_target
+from graphwright import partition
+from graphwright.core.targets import Target, load_target, parse_target
 from graphwright.tests.models import model_from, ops
 from graphwright.tests.passes.rewriting import checked
 
@@ -94,3 +97,44 @@ def test_presets_gain_no_unsupported_operator(preset):
     brought_in = set(ops(result.model)) - set(ops(checked(model, opset=23, stop_after=2).model))
     assert all(map(target.has_operator, brought_in))
     assert result.nodes_after < result.nodes_before
+
+
+POOLED = """g (float[1,2,4,4] x) => (y) {
+    p = MaxPool<kernel_shape = [2,2]>(x)  s = Softplus(p)  t = Tanh(s)  y = Mul(p, t) }"""
+
+
+def test_the_opset_stops_where_the_target_would_lose_a_node():
+    result = checked(POOLED, target="webgpu", opset=23)
+    assert result.model.opset == 21
+    assert "MaxPool only up to opset 21" in result.warnings[0]
+
+
+@pytest.mark.parametrize(("last", "is_advised"), [(17, False), (18, True)])
+def test_no_opset_is_advised_that_would_lose_a_node(last, is_advised):
+    limits = f"format = 2\nunsupported = []\n[limits]\nMaxPool = {{ opsets = [7, {last}] }}"
+    result = checked(model_from(POOLED, opset=17), target=parse_target(limits))
+    (miss,) = result.near_misses
+    assert (miss.unlock is not None) == is_advised
+
+
+@pytest.mark.parametrize(
+    ("graph", "reasons"),
+    [
+        ("(float[1,16384] x) => (y) { y = Relu(x) }", []),
+        ("(float[1,16385] x) => (y) { y = Relu(x) }", ["length"]),
+        ("(float[32] x) => (y) <int64[6] s = {1,2,2,2,2,2}> { y = Reshape(x, s) }", ["rank"]),
+        ("(float[4,2] x, int64[3] i) => (y) { y = Gather(x, i) }", []),
+    ],
+)
+def test_core_ml_limits_lengths_and_the_ranks_of_results(graph, reasons):
+    found = partition(model_from(f"g {graph}"), target="coreml").to_json()
+    assert [each["reason"] for each in found["rejected"]] == reasons
+
+
+def test_a_prediction_allows_for_what_the_runtime_folds():
+    folding = load_target("coreml")
+    as_written = partition("sample:residual_cnn", target=replace(folding, runtime_folds=False))
+    found = partition("sample:residual_cnn", target=folding)
+    assert "BatchNormalization" in {each.op for each in as_written.device.culprits}
+    assert [each.op for each in found.device.culprits] == ["Flatten"]
+    assert len(found.groups) == 2

@@ -1,7 +1,11 @@
 from dataclasses import replace
 
+import pytest
+
+from graphwright import profile
 from graphwright.core.io.load import parse_text
-from graphwright.runtime.timing import profile_nodes, time_models
+from graphwright.runtime.profiling import node_seconds, profile_kernels
+from graphwright.runtime.timing import Spread, time_models
 from graphwright.tests.models import model_from
 
 
@@ -24,6 +28,32 @@ def test_the_profile_finds_nodes_whatever_their_names_and_places():
         <domain: "f", opset_import: ["" : 18]> Twice (v) => (r) { r = Add(v, v) }""")
     same = tuple(replace(node, name="same") for node in model.graph.nodes)
     model = model.with_graph(model.graph.with_nodes(same))
-    times = profile_nodes(model, runs=2)
-    timed = sorted(model.nodes[node].op_type for node in times.seconds)
+    seconds = node_seconds(model, profile_kernels(model, optimized=False), {})
+    timed = sorted(model.nodes[node].op_type for node in seconds)
     assert timed == ["Add", "Exp", "If", "Neg", "Twice", "Twice"]
+    found = profile(model)
+    assert sum(each.seconds or 0 for each in found.by_operator().values()) == pytest.approx(
+        found.times.total - found.times.added_seconds
+    )
+
+
+@pytest.mark.parametrize("name", ["residual_cnn", "transformer"])
+def test_fused_kernels_are_traced_to_their_nodes_and_add_up_to_the_latency(name):
+    found = profile(f"sample:{name}", threads=1)
+    op_of = {node: op for op, nodes in found.operators.items() for node in nodes}
+    kernels = [(k.op, [op_of[node] for node in k.nodes]) for k in found.times.kernels]
+    convolutions = [ops for op, ops in kernels if "Conv" in op]
+    assert all(ops[:2] == ["Conv", "BatchNormalization"] for ops in convolutions)
+    assert len(convolutions) == len(found.operators.get("Conv", ()))
+    assert any(len(ops) > 2 for _, ops in kernels)
+    shown = found.to_json()
+    in_nodes = sum(node["seconds"] or 0 for node in shown["nodes"])
+    assert in_nodes + shown["added_seconds"] == pytest.approx(shown["latency_seconds"]["median"])
+
+
+@pytest.mark.parametrize(
+    ("seconds", "waiting", "is_disturbed"),
+    [([0.10, 0.11] * 5, 0.01, False), ([0.1, 0.3] * 5, 0.0, True), ([0.2] * 10, 0.5, True)],
+)
+def test_a_busy_machine_shows_in_the_spread_or_in_the_wait(seconds, waiting, is_disturbed):
+    assert Spread.of(seconds, waiting).is_disturbed == is_disturbed

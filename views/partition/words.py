@@ -6,7 +6,7 @@ from itertools import groupby
 
 from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.scope import labels_of
-from graphwright.analysis.partition.summary import GroupSummary, SizeOffer
+from graphwright.analysis.partition.summary import DeviceSummary, GroupSummary, SizeOffer
 from graphwright.analysis.partition.support import Combination
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.core.targets import Rejection
@@ -14,11 +14,15 @@ from graphwright.core.units import counted
 
 REASONS = {
     "operator": "No such operator",
+    "opset": "Opset",
     "type": "Type",
+    "length": "Axis too long",
     "rank": "Rank",
     "attribute": "Attribute",
     "constant": "Input not constant",
     "shape": "Dynamic shape",
+    "measured": "Not taken",
+    "removed": "Removed",
 }
 _MOST_GAPS = 4
 
@@ -60,6 +64,13 @@ def proof_line(model: Model, layout: Partitioning) -> str:
     if len(stops) > 2 * _MOST_GAPS + 1:
         stops[2 * _MOST_GAPS - 1 : -1] = ["…"]
     return " -> ".join(stops)
+
+
+def prediction_sentence(measured: DeviceSummary, predicted: DeviceSummary) -> str:
+    regions, missed = counted(predicted.regions, "region"), len(measured.mispredicted)
+    verdict = f"is wrong on {counted(missed, 'node')}" if missed else "is right on every node"
+    rejected = f"{counted(len(predicted.rejections), 'node')} on the CPU"
+    return f"The prediction for {predicted.target.name}, {regions} and {rejected}, {verdict}."
 
 
 def offer_sentence(offer: SizeOffer) -> str:

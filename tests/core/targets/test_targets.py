@@ -60,7 +60,8 @@ def test_a_users_file_as_windows_saves_it(tmp_path):
     [
         ("Add, Relu", "a target is a TOML file"),
         ("supported = []", "format = 1"),
-        ("format = 2", "its format is 2"),
+        ("format = 3", "its format is 3"),
+        ("format = 2\nsupported = []\nopsets = [21, 7]", "the first opset and the last"),
         ("format = 1", "one list of operators"),
         ("format = 1\nsuported = []", "did you mean 'supported'"),
         ('format = 1\nsupported = ["SOFMAX"]', "did you mean 'Softmax'"),

@@ -1,0 +1,36 @@
+"""The choice of an execution provider, which all pages share."""
+
+from functools import cache
+
+import streamlit as st
+
+from graphwright.pages.shared.settings import linked
+from graphwright.runtime.providers import CPU, installed_providers
+from graphwright.runtime.session import warm_child
+from graphwright.workspace.workspace import Workspace
+
+_KEY = "provider"
+
+
+@cache
+def available_providers() -> list[str]:
+    """Asked of a child, since a plug-in brings a device's driver into its process."""
+    with warm_child() as child:
+        child.time_limit = None
+        return child.call(installed_providers)
+
+
+def choose_provider(space: Workspace, label: str = "Provider") -> str:
+    options = available_providers()
+    remembered = space.settings.get(_KEY, CPU)
+    chosen: str = st.selectbox(
+        label,
+        options,
+        help="ONNX Runtime's back ends on this machine. The extra `webgpu` adds one for most GPUs.",
+        **linked(
+            _KEY,
+            remembered if remembered in options else CPU,
+            lambda name: space.settings.update({_KEY: name}),
+        ),
+    )
+    return chosen
