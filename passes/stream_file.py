@@ -14,7 +14,7 @@ from graphwright.analysis.streams.file import FORMAT, OUR_KEY, SUFFIX, StreamFil
 from graphwright.analysis.streams.schedule import Schedule
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
-from graphwright.core.io.load import TEXT_SUFFIX
+from graphwright.core.io.load import TEXT_SUFFIXES
 from graphwright.core.io.save import ExternalData
 from graphwright.core.io.staging import only_writer, staged
 from graphwright.core.model import Model
@@ -38,7 +38,7 @@ def write_stream_file(
 ) -> StreamFile:
     """The partition file and its model, verified. Without an `output`, nothing is written."""
     sized.model.require_onnx("write a partition file for")
-    if output is not None and Path(output).suffix.lower() in (TEXT_SUFFIX, ".json"):
+    if output is not None and Path(output).suffix.lower() in (*TEXT_SUFFIXES, ".json"):
         raise InputError(
             f"the output is a model for ONNX Runtime: name it NAME.onnx, and NAME{SUFFIX} "
             "is written beside it"

@@ -25,7 +25,7 @@ from typing import Any
 from filelock import FileLock
 
 from graphwright.core.errors import InputError
-from graphwright.core.io.load import HUB_PREFIX, SAMPLE_PREFIX
+from graphwright.core.io.load import HUB_PREFIXES, SAMPLE_PREFIX
 from graphwright.core.storage import SourceFile
 from graphwright.passes.contract import Pass
 from graphwright.workspace.encoding import (
@@ -81,7 +81,7 @@ class Opened:
 
     def is_of(self, source: str) -> bool:
         """Whether a command's MODEL names it."""
-        if source.startswith((SAMPLE_PREFIX, HUB_PREFIX)):
+        if source.startswith((SAMPLE_PREFIX, *HUB_PREFIXES)):
             return source == self.label
         return Path(source).expanduser().absolute() in [file.path for file in self.files[:1]]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from graphwright.core.errors import CheckError, InputError, blaming
-from graphwright.core.io.load import TEXT_SUFFIX, Source, load
-from graphwright.core.io.save import require_model_name
+from graphwright.core.io.load import TEXT_SUFFIXES, Source, load
+from graphwright.core.io.save import DATA_SUFFIXES, require_model_name
 from graphwright.core.io.staging import staged
 from graphwright.core.model import Model
 from graphwright.passes.contract import Check, FilePath, Pass, R, RecipeStep, Result
@@ -127,7 +127,7 @@ def _outputs(
     if len(models) == 1 and not is_folder:
         require_model_name(path)
         return [path]
-    if not is_folder and (path.exists() or path.suffix.lower() in (".onnx", TEXT_SUFFIX)):
+    if not is_folder and (path.exists() or path.suffix.lower() in (".onnx", *TEXT_SUFFIXES)):
         raise InputError(f"with several models, -o names a folder, and {output} is none")
     return [path / f"{model.name}.onnx" for model in models]
 
@@ -162,6 +162,6 @@ def _require_separate_report(
     if isinstance(source, str | os.PathLike):
         taken.append(source)  # A model in ONNX text does not list its file.
     if output is not None:
-        taken += [output, f"{output}.data"]
+        taken += [output, *(f"{output}{suffix}" for suffix in DATA_SUFFIXES)]
     if Path(step.report).expanduser().resolve() in {Path(p).expanduser().resolve() for p in taken}:
         raise InputError("the report needs a file of its own, not the model's")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from graphwright.core.errors import InputError, one_line
-from graphwright.core.io.load import HUB_PREFIX, SAMPLE_PREFIX, TEXT_SUFFIX, load
+from graphwright.core.io.load import HUB_PREFIXES, SAMPLE_PREFIX, TEXT_SUFFIXES, load
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.core.samples import sample_path
@@ -17,7 +17,7 @@ from graphwright.workspace.folder import WorkspaceFolder
 from graphwright.workspace.recipe import FILE_NAME, read_recipe
 from graphwright.workspace.store import Store
 
-_MODEL_SUFFIXES = (".onnx", TEXT_SUFFIX)
+_MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
 _MAX_ZIP_MEMBERS = 10_000
 
 
@@ -61,7 +61,7 @@ def read_source(
     model = read_model(source, scratch)
     if model.files:
         return model, model.files
-    if isinstance(source, str) and source.startswith(HUB_PREFIX):
+    if isinstance(source, str) and source.startswith(HUB_PREFIXES):
         from graphwright.core.io.hub import HubFile
 
         source = HubFile.parse(source).download()

@@ -25,8 +25,8 @@ from graphwright.core.storage import SourceFile
 Source = Model | onnx.ModelProto | str | os.PathLike[str]
 
 SAMPLE_PREFIX = "sample:"
-HUB_PREFIX = "hf://"
-TEXT_SUFFIX = ".onnxtxt"
+HUB_PREFIXES = ("hf://", "https://huggingface.co/", "https://hf.co/")
+TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
 
 
 def load(source: Source) -> Model:
@@ -45,7 +45,7 @@ def load(source: Source) -> Model:
             return decode(copy)
         if isinstance(source, str) and source.startswith(SAMPLE_PREFIX):
             return _load_file(sample_path(source.removeprefix(SAMPLE_PREFIX)))
-        if isinstance(source, str) and source.startswith(HUB_PREFIX):
+        if isinstance(source, str) and source.startswith(HUB_PREFIXES):
             from graphwright.core.io.hub import HubFile
 
             hub_file = HubFile.parse(source)
@@ -55,6 +55,8 @@ def load(source: Source) -> Model:
 
 def parse_text(text: str, name: str = "model") -> Model:
     """Read a model in ONNX's textual syntax."""
+    # Other tools write comments after //, which ONNX's parser knows only after #.
+    text = re.sub(r'("(?:[^"\\]|\\.)*"|#.*)|//.*', r"\1", text)
     _refuse_deep_nesting(text)
     try:
         proto = onnx.parser.parse_model(text)
@@ -82,7 +84,7 @@ def _load_file(path: Path, fetch: Callable[[str], object] | None = None) -> Mode
             raise InputError("it is a folder; name the model file in it")
         file = SourceFile.at(path)
         _refuse_placeholder(file)
-        if path.suffix.lower() == TEXT_SUFFIX:
+        if path.suffix.lower() in TEXT_SUFFIXES:
             return parse_text(read_text(file), path.stem)
         if path.suffix.lower() in PLAIN_SUFFIXES:
             return parse_plain(read_text(file), path.suffix.lower(), path.stem)

@@ -15,7 +15,7 @@ from graphwright.core.collector import collection_paused
 from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.io import wire
 from graphwright.core.io.encode import encode
-from graphwright.core.io.load import TEXT_SUFFIX
+from graphwright.core.io.load import TEXT_SUFFIXES
 from graphwright.core.io.plain import PLAIN_SUFFIXES
 from graphwright.core.io.staging import staged
 from graphwright.core.limits import MAX_PROTOBUF_BYTES, MAX_TEXT_BYTES
@@ -29,6 +29,7 @@ ExternalData = Literal["auto", "never", "always"]
 Places = dict[Tensor, Span]
 """Where each large weight lies in a draft."""
 
+DATA_SUFFIXES = (".data", "_data")
 _PAGE_BYTES = 4096
 _ALIGNED_FROM_BYTES = 1 << 20
 
@@ -68,7 +69,7 @@ def drafted(
     places: Places = {}
     with staged(destination, stand_in) as draft, collection_paused():
         report_progress("Writing the model")
-        if draft.suffix.lower() == TEXT_SUFFIX:
+        if draft.suffix.lower() in TEXT_SUFFIXES:
             _write_text(model, draft)
         else:
             places = _write_binary(model, draft, external_data, data_name)
@@ -81,13 +82,13 @@ def require_model_name(destination: str | os.PathLike[str]) -> None:
     if target.is_dir():
         raise InputError(f"cannot write {destination}: it is a folder")
     if _names_another_format(target.suffix.lower()):
-        raise InputError(f"cannot write a model as {target.name}: name it .onnx or {TEXT_SUFFIX}")
+        raise InputError(f"cannot write a model as {target.name}: name it .onnx or .onnxtxt")
 
 
 def _names_another_format(suffix: str) -> bool:
     """Programs choose their parser by the name: ONNX Runtime for .ort, onnx for .pbtxt and more."""
     parser = onnx.serialization.registry.get_format_from_file_extension(suffix)
-    is_for_other_parser = parser not in (None, "protobuf") and suffix != TEXT_SUFFIX
+    is_for_other_parser = parser not in (None, "protobuf") and suffix not in TEXT_SUFFIXES
     return is_for_other_parser or suffix in (".ort", *PLAIN_SUFFIXES)
 
 
@@ -121,13 +122,18 @@ def _place(path: Path) -> Path:
 
 
 def _data_file_name(model: Model, target: Path) -> str:
-    """`OUT.data`, unless the input model keeps its weights there and is not being replaced."""
+    """`OUT.data`, or `OUT_data` if the input's is named so, as transformers.js expects.
+
+    It is numbered if the input model keeps its weights there and is not being replaced.
+    """
+    names = [file.path.name for file in model.files]
+    suffix = next((s for s in DATA_SUFFIXES if names and names[0] + s in names), DATA_SUFFIXES[0])
     # Replacing a link to the input leaves the input, so the names count and not the files.
     replaces_input = bool(model.files) and _place(target) == _place(model.files[0].path)
     beside = (
         f.path.name for f in model.files if _is_same_file(target.parent / f.path.name, f.path)
     )
-    return Namer(() if replaces_input else beside).fresh(f"{target.name}.data")
+    return Namer(() if replaces_input else beside).fresh(target.name + suffix)
 
 
 def _is_large(tensor: Tensor) -> bool:

@@ -107,11 +107,16 @@ class WeightFinder:
             self._fetch(relative.as_posix())
         folder = self._file.path.parent
         path = (folder / relative).resolve()
-        # In a download cache, the model and its data are both links into another folder.
-        if not (
-            path.is_relative_to(folder.resolve()) or path.parent == self._file.path.resolve().parent
-        ):
+        # In a download cache, the model and its data are both links into the folder of blobs.
+        is_cached = _blob_folder(path) == _blob_folder(self._file.path.resolve())
+        if not (path.is_relative_to(folder.resolve()) or is_cached):
             raise outside
         if not path.is_file():
             raise InputError(f"the external data file {location!r} is missing beside the model")
         return path
+
+
+def _blob_folder(file: Path) -> Path:
+    """The file's folder. The hub's cache spreads its blobs over subfolders such as `blobs/3f`."""
+    is_spread = file.parent.parent.name == "blobs" and len(file.parent.name) == 2
+    return file.parent.parent if is_spread else file.parent

@@ -22,6 +22,7 @@ from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.uploads import removable, save_uploads, uploader
 from graphwright.passes.rewrite.optimize import Optimized
 from graphwright.passes.rewrite.raising import highest_opset
+from graphwright.passes.rules.catalogue import FOR_A_DEVICE
 from graphwright.workspace.workspace import Workspace
 
 _WIDTH = 400
@@ -36,7 +37,7 @@ def rules_popover(space: Workspace, result: Optimized | None) -> None:
     off = [rule.name for rule in known if not rule.is_default]
     changes = len([*choices.skip, *choices.enable, *choices.only, *choices.rules])
     with _popover("Rules", changes, ":material/rule:"):
-        _pick(space, "skip", "Switch off", on, "Rules, or sets of rules")
+        _pick(space, "skip", "Switch off", [*on, *FOR_A_DEVICE], "Rules, or sets of rules")
         _pick(space, "enable", "Switch on", off, "Rules that are off by default")
         _pick(space, "only", "Run only", on + off, "Every rule")
         if safety.is_owner():

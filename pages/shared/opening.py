@@ -6,7 +6,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from graphwright.core.io.load import HUB_PREFIX, SAMPLE_PREFIX
+from graphwright.core.io.load import HUB_PREFIXES, SAMPLE_PREFIX
 from graphwright.core.samples import sample_descriptions, sample_path
 from graphwright.core.units import counted
 from graphwright.pages.shared import safety, visitors
@@ -162,7 +162,7 @@ def _choose_among(upload: Path) -> Path | None:
 
 def _spelling(source: str | Path) -> str:
     """How commands name the model. Visitors are not told where the server keeps its files."""
-    is_path = not str(source).startswith((SAMPLE_PREFIX, HUB_PREFIX))
+    is_path = not str(source).startswith((SAMPLE_PREFIX, *HUB_PREFIXES))
     if isinstance(source, Path) or (is_path and not safety.is_owner()):
         source = Path(source).name
     return f"./{source}" if source.startswith("-") else source

@@ -2,7 +2,6 @@
 
 import streamlit as st
 
-from graphwright.core.io.load import HUB_PREFIX
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.opening import (
@@ -39,7 +38,7 @@ def offer_sources() -> None:
                 st.text_input(
                     "**A path on this machine**, or a file on the hub",
                     key="model-address",
-                    placeholder=f"model.onnx or {HUB_PREFIX}OWNER/REPO/PATH",
+                    placeholder="model.onnx or hf://OWNER/REPO/PATH",
                 )
                 st.form_submit_button(
                     "Open",

@@ -12,7 +12,7 @@ from graphwright.analysis.partition.summary import DeviceSummary
 from graphwright.analysis.partition.support import find_support
 from graphwright.core.errors import CheckError, InputError, naming_system_failures
 from graphwright.core.io.manifest import MANIFEST_NAME, Entry, Manifest
-from graphwright.core.io.save import ExternalData, save
+from graphwright.core.io.save import DATA_SUFFIXES, ExternalData, save
 from graphwright.core.io.staging import staged
 from graphwright.core.model import MAIN, Model
 from graphwright.core.progress import report_progress
@@ -78,7 +78,7 @@ def _earlier_files(manifest_path: Path) -> set[str]:
         raise InputError(
             f"{manifest_path} exists and is not ours to replace; split into another folder"
         ) from error
-    return {piece.file + suffix for piece in pieces for suffix in ("", ".data")}
+    return {piece.file + suffix for piece in pieces for suffix in ("", *DATA_SUFFIXES)}
 
 
 def _refuse_to_replace(path: Path, model: Model, output: str | os.PathLike[str] | None) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
 from graphwright.core.history import Edit, History
-from graphwright.core.io.load import TEXT_SUFFIX
+from graphwright.core.io.load import TEXT_SUFFIXES
 from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.targets import TargetSource, load_target
@@ -124,7 +124,9 @@ class Optimize(Pass[Optimized]):
 
     @property
     def runs_python(self) -> bool:
-        return any(isinstance(r, Rule) or Path(r).suffix.lower() != TEXT_SUFFIX for r in self.rules)
+        return any(
+            isinstance(r, Rule) or Path(r).suffix.lower() not in TEXT_SUFFIXES for r in self.rules
+        )
 
     def validate(self) -> None:
         super().validate()

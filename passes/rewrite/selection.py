@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from graphwright.core.errors import InputError, unknown_name
-from graphwright.core.io.load import TEXT_SUFFIX, read_text
+from graphwright.core.io.load import TEXT_SUFFIXES, read_text
 from graphwright.core.storage import SourceFile
 from graphwright.core.user_code import definitions_in
 from graphwright.passes.rewrite.rule import Rule
@@ -31,7 +31,7 @@ def _rules_in(path: Path) -> list[Rule]:
     path = path.expanduser()
     if not path.is_file():
         raise InputError(f"cannot open the rules in {path}: there is no such file")
-    if path.suffix.lower() == TEXT_SUFFIX:
+    if path.suffix.lower() in TEXT_SUFFIXES:
         return _text_rules_in(path)
     defined = definitions_in(path)
     rules = list(dict.fromkeys(value for value in defined.values() if isinstance(value, Rule)))

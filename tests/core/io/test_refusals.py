@@ -1,7 +1,11 @@
 """Bad input gets one line that names the cause, and nothing is overwritten."""
 
+from unittest.mock import Mock
+
+import huggingface_hub
 import onnx
 import pytest
+from huggingface_hub.errors import GatedRepoError
 
 from graphwright import InputError, load, save
 from graphwright.cli.main import run
@@ -100,6 +104,79 @@ def test_a_hub_file_is_fetched_with_its_external_data(external, monkeypatch):
     monkeypatch.setattr(HubFile, "download_sibling", lambda _, name: fetched.append(name))
     assert load("hf://owner/repo/onnx/m.onnx").has_external_data
     assert fetched == ["m.onnx.data"]
+
+
+@pytest.mark.parametrize(
+    ("address", "revision"),
+    [
+        ("hf://models/owner/repo/onnx/m.onnx", None),
+        ("hf://owner/repo@v2/onnx/m.onnx", "v2"),
+        ("https://huggingface.co/owner/repo/blob/main/onnx/m.onnx", None),
+        ("https://huggingface.co/owner/repo/resolve/v2/onnx/m.onnx?download=true", "v2"),
+    ],
+)
+def test_a_hub_address_may_be_written_as_the_hub_writes_it(
+    external, monkeypatch, address, revision
+):
+    asked = []
+
+    def download(repository, path, *, revision, local_dir):
+        asked.append((repository, path, revision, local_dir.name))
+        return external
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    assert load(address).has_external_data
+    folder = "repo@v2" if revision else "repo"
+    assert asked == [
+        ("owner/repo", f"onnx/{n}", revision, folder) for n in ("m.onnx", "m.onnx.data")
+    ]
+
+
+def test_a_gated_model_says_to_log_in(monkeypatch):
+    def download(*_, **__):
+        raise GatedRepoError("401 (Request ID: Root=1-2)", response=Mock(headers={}))
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with pytest.raises(InputError, match=r"^[^=]*gated.*`hf auth login`"):
+        load("hf://owner/repo/m.onnx")
+
+
+def test_a_model_in_the_hubs_cache_finds_its_data_among_the_shared_blobs(external, tmp_path):
+    snapshot = tmp_path / "hub/models--owner--repo/snapshots/abc"
+    snapshot.mkdir(parents=True)
+    for name, prefix in (("m.onnx", "3f"), ("m.onnx.data", "a0")):
+        blob = tmp_path / "hub/blobs" / prefix / (prefix * 32)
+        blob.parent.mkdir(parents=True)
+        external.with_name(name).rename(blob)
+        (snapshot / name).symlink_to(blob)
+    assert load(snapshot / "m.onnx").has_external_data
+    (snapshot / "m.onnx.data").unlink()
+    (snapshot / "m.onnx.data").symlink_to(blob.rename(tmp_path / "hub/token"))
+    with pytest.raises(InputError, match="outside"):
+        load(snapshot / "m.onnx")
+
+
+def test_external_data_keeps_the_name_that_its_readers_look_for(external, tmp_path):
+    folder = tmp_path / "web"
+    folder.mkdir()
+    how = {"save_as_external_data": True, "location": "model.onnx_data"}
+    onnx.save(onnx.load(external), folder / "model.onnx", **how)
+    for name in ("small.onnx", "model.onnx"):
+        save(load(folder / "model.onnx"), folder / name)
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "model.onnx",
+        "model.onnx_data",
+        "small.onnx",
+        "small.onnx_data",
+    ]
+
+
+def test_onnx_text_may_have_the_other_suffix_and_the_other_comments(tmp_path):
+    (tmp_path / "m.onnxtext").write_text(
+        '// It\'s a "model {\n<ir_version: 10, opset_import: ["" : 18]>\n'
+        'g (float[2] x) => (float[2] y) { ["a//b"] y = Relu(x) // not {\n}'
+    )
+    assert [node.name for node in load(tmp_path / "m.onnxtext").graph.nodes] == ["a//b"]
 
 
 def test_an_output_that_cannot_be_written_is_named(tmp_path):
