@@ -180,5 +180,6 @@ class Editor:
 
 
 def _is_same(first: Node, second: Node) -> bool:
-    parts = (each.name for each in fields(Node))
-    return first is second or all(getattr(first, p) == getattr(second, p) for p in parts)
+    return first is second or all(
+        getattr(first, part.name) == getattr(second, part.name) for part in fields(Node)
+    )

@@ -15,7 +15,7 @@ from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.text import escape
 from graphwright.passes.driver import check_result
 from graphwright.passes.edit.edit import Edited
-from graphwright.passes.edit.surgery import facts_of
+from graphwright.passes.edit.facts import facts_of
 from graphwright.views.edit import edit_overlay
 from graphwright.workspace.workspace import Workspace
 

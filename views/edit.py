@@ -2,7 +2,7 @@
 
 from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.fact import NOTHING_KNOWN
-from graphwright.passes.edit.surgery import facts_of
+from graphwright.passes.edit.facts import facts_of
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Mark, Overlay
 

@@ -11,9 +11,10 @@ from graphwright.core.shapes.dims import Dim, exact_quotient, is_unknown, symbol
 from graphwright.core.shapes.fact import Fact
 from graphwright.passes.edit.batching import Batcher
 from graphwright.passes.edit.definitions import AtOldSize, Batching, Definition
+from graphwright.passes.edit.facts import facts_of
 from graphwright.passes.edit.lookup import MalformedError, axis_of, listed, names_of, port_named
 from graphwright.passes.edit.stretching import Stretcher
-from graphwright.passes.edit.surgery import declared_shape, facts_of, set_ports
+from graphwright.passes.edit.surgery import declared_shape, set_ports
 from graphwright.passes.rewrite.optimize import optimize_in
 
 MAX_BATCH = 4096

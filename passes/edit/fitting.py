@@ -11,7 +11,8 @@ from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.equalities import demands
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, contradict
 from graphwright.core.shapes.fallback import ask_onnx
-from graphwright.passes.edit.surgery import declared_shape, facts_of, share_facts
+from graphwright.passes.edit.facts import facts_of, share_facts
+from graphwright.passes.edit.surgery import declared_shape
 from graphwright.passes.rewrite.validity import fault_in, signature_of
 
 

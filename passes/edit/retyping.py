@@ -17,9 +17,10 @@ from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import Inference
 from graphwright.core.tensor import Tensor
 from graphwright.passes.edit.definitions import Converting, Definition
+from graphwright.passes.edit.facts import facts_of
 from graphwright.passes.edit.lookup import halves, names_of, type_named
 from graphwright.passes.edit.processing import cast
-from graphwright.passes.edit.surgery import facts_of, with_type
+from graphwright.passes.edit.surgery import with_type
 from graphwright.passes.rewrite.optimize import optimize_in
 from graphwright.passes.rewrite.validity import signature_of
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,25 +16,9 @@ from graphwright.core.operators import schema_of
 from graphwright.core.order import graphs_used_by, reads
 from graphwright.core.shapes.call import UnprovedError
 from graphwright.core.shapes.dims import Dim, is_unknown
-from graphwright.core.shapes.fact import Fact
-from graphwright.core.shapes.infer import infer_shapes
+from graphwright.passes.edit.facts import facts_of
 from graphwright.passes.edit.lookup import halves
 from graphwright.runtime.inputs.supplied import checked_value, read_arrays
-
-_FACTS: WeakKeyDictionary[Model, Mapping[str, Fact]] = WeakKeyDictionary()
-
-
-def facts_of(model: Model) -> Mapping[str, Fact]:
-    """Its inferred shapes, which are kept as long as the model is."""
-    if model not in _FACTS:
-        _FACTS[model] = infer_shapes(model)
-    return _FACTS[model]
-
-
-def share_facts(model: Model, equal: Model) -> None:
-    """Spares inferring again for a model that has the same nodes."""
-    if model in _FACTS:
-        _FACTS[equal] = _FACTS[model]
 
 
 @contextmanager

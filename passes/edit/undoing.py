@@ -10,9 +10,13 @@ from graphwright.core.history import Edit, Stored
 from graphwright.core.model import Model
 from graphwright.passes.edit.catalogue import CHANGING, KINDS, Request, requests_in, spelt
 from graphwright.passes.edit.definitions import Definition
+from graphwright.passes.edit.facts import share_facts, update_facts
 from graphwright.passes.edit.fitting import refitted
 from graphwright.passes.edit.lookup import MalformedError
-from graphwright.passes.edit.surgery import share_facts, tidied
+from graphwright.passes.edit.surgery import tidied
+
+_THROUGHOUT = ("dynamic", "resize", "retype", "join")
+"""After these, it is no quicker to infer only what they reach."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class UndoableEditor(Editor):
         super().__init__(model)
         self.applied: list[AppliedEdit] = []
         """One for each step."""
-        self._inverses: list[Edit] = []
+        self._inverses: list[tuple[Edit, Model]] = []
 
     def follow(self, edits: Sequence[str]) -> None:
         """Undoes and edits until the model is the original with just these edits."""
@@ -43,9 +47,11 @@ class UndoableEditor(Editor):
                 self._edit(request)
 
     def undo(self) -> None:
-        self.contents.apply(self._inverses.pop())
+        inverse, before = self._inverses.pop()
+        self.contents.apply(inverse)
         del self.steps[-1], self.applied[-1]
         self._model = None
+        share_facts(before, self.model())
 
     def _edit(self, request: Request) -> None:
         """It is made on another editor first, so that one that is refused leaves no trace."""
@@ -58,13 +64,15 @@ class UndoableEditor(Editor):
             raise InputError(f"it should read like --{kind} {KINDS[kind].flag.metavar}") from None
         draft.commit(kind, definition.why)
         after = tidied(before, draft.model())
+        if kind not in _THROUGHOUT:
+            update_facts(before, after)
         if kind in CHANGING or kind == "join":
             after = refitted(before, after)
         self.become(after, kind, definition.why)
         if len(self.steps) == len(self.applied):
             self.apply(Edit(kind, f"{definition.why} It was so already."))
         self.applied.append(AppliedEdit(request, definition))
-        self._inverses.append(_inverse(self.steps[-1], before))
+        self._inverses.append((_inverse(self.steps[-1], before), before))
         share_facts(after, self.model())
 
 

@@ -12,9 +12,11 @@ import graphwright
 from graphwright.cli.edit import command
 from graphwright.core import dtypes
 from graphwright.core.errors import CheckError, InputError
+from graphwright.core.shapes.infer import infer_shapes
 from graphwright.passes.edit import processing
 from graphwright.passes.edit.catalogue import KINDS
 from graphwright.passes.edit.edit import EditModel
+from graphwright.passes.edit.facts import facts_of
 from graphwright.passes.edit.undoing import UndoableEditor
 from graphwright.tests.models import model_from, ops, run
 from graphwright.workspace.recipe import read_recipe, recipe_text
@@ -276,6 +278,7 @@ def test_any_sequence_of_edits_undone_gives_back_the_same_bytes(tmp_path):
             edits.append(edit)
             saved.append(editor.model().to_proto().SerializeToString())
             onnx.checker.check_model(saved[-1], full_check=True)
+            assert facts_of(editor.model()) == infer_shapes(editor.model()), (seed, edits)
         tried.update(edit.split()[0] for edit in edits)
         for count in [*reversed(range(len(edits))), len(edits)]:
             editor.follow(edits[:count])
