@@ -27,6 +27,6 @@ def edit_overlay(before: Model, after: Model, broken: NodeId | None = None) -> O
         Mark("Added", palette.ADDED, added),
         Mark("Changed", palette.CHANGED, changed),
         Mark("New shape or type", palette.BLUE, tensors=followed),
-        Mark("Would break", palette.REMOVED, [broken] if broken in after.nodes else []),
+        Mark("Would break", palette.REMOVED, [node for node in after.nodes if node == broken]),
     ]
     return Overlay(marks=[mark for mark in marks if mark.nodes or mark.tensors])

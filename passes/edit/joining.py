@@ -28,9 +28,11 @@ def join(editor: Editor, text: str) -> Definition:
         if 0 < each.model().opset < opset:
             with blaming(each.model().name):
                 optimize_in(each, opset=opset, only=["drop-unused-constants"])
-    first, added = editor.model(), other.model()
-    names = copy_into(editor, added, links)
-    outputs = [port for port in first.graph.outputs if port.name not in links.values()]
+    added = other.model()
+    sources = _free_port_names(editor, added, links)
+    first = editor.model()
+    names = copy_into(editor, added, sources)
+    outputs = [port for port in first.graph.outputs if port.name not in sources.values()]
     for port in added.graph.outputs:
         outputs.append(replace(port, name=names[port.name]))
     inputs = [replace(p, name=names[p.name]) for p in added.graph.inputs if p.name not in links]
@@ -50,6 +52,22 @@ def join(editor: Editor, text: str) -> Definition:
             name: names[name] for name in names_of((*second.graph.inputs, *second.graph.outputs))
         },
     )
+
+
+def _free_port_names(editor: Editor, second: Model, links: Mapping[str, str]) -> dict[str, str]:
+    """Renames what will be inside, where a port of the second has its name. Returns the links."""
+    first = editor.model()
+    staying = {
+        *names_of(first.graph.inputs),
+        *(set(names_of(first.graph.outputs)) - {*links.values()}),
+    }
+    wanted = [n for n in names_of((*second.graph.inputs, *second.graph.outputs)) if n not in links]
+    names = {
+        n: editor.names.fresh(n) for n in wanted if n in editor.names.taken and n not in staying
+    }
+    editor.become(renamed(first, names), "rename", "")
+    editor.names.taken -= names.keys()
+    return {name: names.get(output, output) for name, output in links.items()}
 
 
 def _links(first: Model, second: Model, text: str) -> dict[str, str]:

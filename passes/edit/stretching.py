@@ -420,7 +420,9 @@ class Stretcher:
     def _triangle(self, values: Array, axis: int) -> str | None:
         if values.ndim < 2 or axis < values.ndim - 2 or product(values.shape[:-2]) != 1:
             return None
-        rows, columns = list(np.indices(values.shape, sparse=True))[-2:]
+        leading = (1,) * (values.ndim - 2)
+        rows = np.arange(values.shape[-2]).reshape(*leading, -1, 1)
+        columns = np.arange(values.shape[-1]).reshape(*leading, 1, -1)
         below, above = values[..., -1, 0].reshape(()), values[..., 0, -1].reshape(())
         rows = rows + np.count_nonzero(values[..., 0, :] == below) - 1
         if min(values.shape[-2:]) < 3 or not np.array_equal(

@@ -136,7 +136,7 @@ def test_two_models_of_different_opsets_are_joined(tmp_path, opset):
     result = edited(f"join y:x={tmp_path / 'head.onnx'}").model
     assert result.opset == max(opset, 12)
     got = answer(result, x=X, gain=GAIN, gain_2=GAIN + 1)
-    np.testing.assert_allclose(got["y_2"], answer(second, x=Y, gain=GAIN + 1)["y"], rtol=1e-6)
+    np.testing.assert_allclose(got["y"], answer(second, x=Y, gain=GAIN + 1)["y"], rtol=1e-6)
 
 
 @pytest.mark.parametrize(
