@@ -1,6 +1,7 @@
 """Lines of text as a model's input, through the model's own `tokenizer.json`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,13 +40,15 @@ def lines_of(files: Sequence[DataFile]) -> list[Line]:
     """Each line that is not blank is a sample."""
     lines, size = list[Line](), 0
     for file in files:
-        with blaming(str(file)):
+        with blaming(str(file)) if len(files) > 1 else nullcontext():
             content = file.read(MAX_TEXT_BYTES)
             numbered = enumerate(map(str.strip, decode_text(content).split("\n")), 1)
         lines += (Line(file, number, text) for number, text in numbered if text)
         size += len(content)
         if size > MAX_TEXT_BYTES:
             raise InputError(f"it holds more than {format_bytes(MAX_TEXT_BYTES)} of text")
+    if not lines:
+        raise InputError("it holds no text")
     return lines
 
 
