@@ -4,6 +4,7 @@ data_popover(space)
 step = Quantize(**data_options(space), …)
 """
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -145,9 +146,8 @@ def _show_preview(preview: DataPreview) -> None:
 
 
 def _receive(space: Workspace, key: str, files: list[UploadedFile]) -> None:
-    folder = space.new_subfolder() / "data"
-    paths = save_uploads(files, folder)
-    _use(space, key, paths[0] if len(paths) == 1 else folder)
+    paths = save_uploads(files, space.new_subfolder() / "data")
+    _use(space, key, Path(os.path.commonpath(paths)))  # A lone file, or the folder that was sent.
 
 
 def _use_path(space: Workspace, text: str) -> None:
