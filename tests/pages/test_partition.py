@@ -62,3 +62,10 @@ def test_ticking_and_exporting_in_a_browser(visit):
         "manifest.json",
     ]
     assert len(graphwright.load(visitor.download("Download the model")).functions) == 2
+
+
+def test_the_measured_placement_stands_beside_the_prediction(run_page, webgpu):
+    page = run_page("partition", "sample:transformer")
+    show(page, mode="Target", provider=webgpu, view="Predicted")
+    assert any("prediction for WebGPU" in caption.value for caption in page.app.caption)
+    assert "--provider webgpu" in page.app.code[0].value

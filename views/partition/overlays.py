@@ -18,14 +18,18 @@ _KIND_COLORS = {
     FusionKind.START_ONLY.capitalize(): palette.SAND,
     FusionKind.OPAQUE.capitalize(): palette.GREY,
 }
-_REASON_COLORS = (
-    palette.RED,
-    palette.ORANGE,
-    palette.PINK,
-    palette.WINE,
-    palette.VIOLET,
-    palette.YELLOW,
-)
+_REASON_COLORS = {
+    REASONS["operator"]: palette.RED,
+    REASONS["opset"]: palette.OLIVE,
+    REASONS["type"]: palette.ORANGE,
+    REASONS["rank"]: palette.PINK,
+    REASONS["length"]: palette.SKY,
+    REASONS["attribute"]: palette.WINE,
+    REASONS["constant"]: palette.VIOLET,
+    REASONS["shape"]: palette.YELLOW,
+    REASONS["measured"]: palette.SAND,
+    REASONS["removed"]: palette.GREY,
+}
 
 
 def partition_overlay(layouts: Mapping[GraphId, Partitioning]) -> Overlay:
@@ -48,8 +52,8 @@ def _node_colors(layouts: Mapping[GraphId, Partitioning]) -> Categories:
             else:
                 rejection = layout.rejections.get(node)
                 kinds[node] = REASONS[rejection.kind] if rejection else _ON_DEVICE
-    reasons = dict(zip(REASONS.values(), _REASON_COLORS, strict=True))
-    colors, used = {**_KIND_COLORS, _ON_DEVICE: palette.SLATE, **reasons}, set(kinds.values())
+    colors = {**_KIND_COLORS, _ON_DEVICE: palette.SLATE, **_REASON_COLORS}
+    used = set(kinds.values())
     return Categories(kinds, {name: color for name, color in colors.items() if name in used})
 
 
