@@ -12,8 +12,8 @@ from graphwright.core.operators import family, has_definition, schema_of
 _OPEN_ENDED = (1 << 31) - 1
 _BUILT_ON = {"Bernoulli": "RandomUniformLike"}
 """Operators that the runtime expands into one that it may lack."""
-_LAST_OPSET = {"Swish": 24}
-"""Operators whose definition the runtime cannot expand in later opsets."""
+_LAST_OPSET = {"ReduceLogSumExp": 27, "Swish": 24}
+"""Operators whose definition the runtime cannot expand in later opsets, or which then overflows."""
 _ACTIVATIONS = family(
     "Elu HardSigmoid HardSwish LeakyRelu Mish Selu Softplus Softsign ThresholdedRelu"
 )

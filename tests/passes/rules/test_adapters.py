@@ -111,3 +111,9 @@ def test_every_adapter_has_a_case():
     oldest |= {(node.op, model.opset) for model in models for node in model.nodes.values()}
     for op, opset in adapters._ADAPTERS:
         assert any(op == tested and start < opset for tested, start in oldest), (op, opset)
+
+
+def test_a_stable_kernel_is_not_traded_for_a_definition_that_overflows():
+    model = _model(18, "float[N] x", "", "y = ReduceLogSumExp(x)")
+    with pytest.raises(InputError, match="ask for opset 27"):
+        rewrite(model, [], RewriteSettings(opset=28))
