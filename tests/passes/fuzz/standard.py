@@ -8,6 +8,8 @@ from graphwright.core import dtypes
 from graphwright.core.operators import BROADCASTING
 
 _GROWING = {"Add", "Conv", "Div", "Exp", "Gemm", "MatMul", "Mul", "Pow", "ReduceSum", "Sub"}
+_SHRINKING = {"Div", "Exp", "Mul", "Pow", "Sigmoid", "Softmax", "Softplus"}
+"""They never give 0 for finite operands that are not 0, except by rounding."""
 
 
 def undefined_by(model, arrays, *, rounds):
@@ -25,6 +27,8 @@ def undefined_by(model, arrays, *, rounds):
                 known[node.output] = inputs
             elif node.op in _GROWING and _overflows(node, inputs, known.get(node.output), rounds):
                 return "an overflow in the original"
+            elif node.op in _SHRINKING and _underflows(inputs, known.get(node.output)):
+                return "an underflow in float16"
             elif reason := _breach(node, inputs, model.opset):
                 return reason
     return None
@@ -39,6 +43,14 @@ def _overflows(node, inputs, result, rounds):
     if node.op not in BROADCASTING:
         is_usable = [each.all() for each in is_usable]
     return reduce(np.logical_and, is_usable, np.isinf(result)).any()
+
+
+def _underflows(inputs, result):
+    """The runtime may keep such a value in float32, where a step tells it from 0."""
+    if result is None or result.dtype != np.float16:
+        return False
+    is_usable = [np.isfinite(array) & (array != 0) for array in inputs]
+    return reduce(np.logical_and, is_usable, result == 0).any()
 
 
 def _breach(node, inputs, opset):

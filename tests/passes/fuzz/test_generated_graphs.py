@@ -132,3 +132,10 @@ def test_a_size_that_onnx_misjudges_is_noticed(sizes, is_misjudged):
 def test_a_softmax_that_runs_only_when_empty_has_no_right_result(axis, reason):
     model = model_from(f"g (float[N,2] x) => (y) {{ y = Softmax<axis = {axis}>(x) }}", 9)
     assert undefined_by(model, {"x": np.zeros((0, 2), np.float32)}, rounds=False) == reason
+
+
+@pytest.mark.parametrize(("x", "reason"), [(-20, "an underflow in float16"), (-np.inf, None)])
+def test_a_float16_that_underflows_has_no_one_result(x, reason):
+    model = model_from("g (float16[1] x) => (y) { y = Exp(x) }")
+    arrays = {"x": np.float16([x]), "y": np.float16([0])}
+    assert undefined_by(model, arrays, rounds=False) == reason
