@@ -37,7 +37,8 @@ def test_a_batch_is_made_dynamic_renamed_undone_redone_and_repeated(visit, tmp_p
     rows = [run(FIXED, {"x": row[None]})[0] for row in batch]
     assert np.allclose(run(graphwright.load(downloaded), {"rows": batch})[0], np.concatenate(rows))
 
-    recipe = user.click("Keep as a version").go("export").download("Download the recipe")
+    user.click("Keep as a version").go("export").page.get_by_role("tab", name="Recipe").click()
+    recipe = user.download("Download the recipe")
     graphwright.run(recipe, tmp_path / "fixed.onnx", output=tmp_path / "again.onnx")
     assert (tmp_path / "again.onnx").read_bytes() == renamed
     assert not user.errors
