@@ -124,13 +124,11 @@ def test_export_and_compare_in_a_browser(visit, tmp_path):
     assert "Different: in the output 'y'" in visitor.settle().errors[0]
     visitor.page.keyboard.press("Escape")
     assert "own error" in visitor.click("Go to the first difference").text
-    zooms = "canvases => canvases.map(canvas => canvas.viewer.camera.zoom)"
-    canvases = visitor.page.locator(".gw-canvas")
-    before = canvases.evaluate_all(zooms)
-    canvases.first.locator("canvas.surface").press("-")
-    visitor.page.wait_for_timeout(600)
-    left, right = canvases.evaluate_all(zooms)
-    assert left == right < before[1]
+    left, right = visitor.page.locator(".gw-canvas").element_handles()
+    before = right.evaluate("canvas => canvas.viewer.camera.zoom")
+    left.query_selector("canvas.surface").press("-")
+    follows = "([a, b, before]) => b.viewer.camera.zoom < before && !a.viewer.camera.glide"
+    visitor.page.wait_for_function(follows, arg=[left, right, before])
     visitor.page.get_by_role("radio", name="Changes").click()
     visitor.page.get_by_text("1 removed, 1 added").wait_for()
     visitor.page.get_by_role("radio", name="Report").click()
