@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import soundfile
 from PIL import Image
 
 from graphwright.tests.models import ops
@@ -87,3 +88,17 @@ def test_pictures_are_previewed_once_their_scaling_is_chosen(run_page, tmp_path,
     assert "image: float[1,3,32,32] from 0 to 1" in [code.value for code in app.code]
     assert any("--preprocess 0-1" in code.value for code in app.code)
     assert any("stray file" in caption.value for caption in app.caption)
+
+
+def test_sound_is_previewed(run_page, tmp_path, monkeypatch):
+    monkeypatch.setattr("graphwright.pages.precision._UNASKED_BYTES", -1)
+    soundfile.write(tmp_path / "a.wav", np.full(800, 0.5), 16_000)
+    (tmp_path / "filter.onnxtxt").write_text(
+        '<ir_version: 8, opset_import: ["" : 17]> g (float[N,1,T] x) => (float[N,1,U] y)'
+        "<float[1,1,2] w = {1, 2}> { y = Conv(x, w) }"
+    )
+    page = run_page("precision", tmp_path / "filter.onnxtxt")
+    page.space.settings["data.path"] = tmp_path / "a.wav"
+    app = page.settle().app
+    assert "x: float[1,1,800] from 0.5 to 0.5" in [code.value for code in app.code]
+    assert len(app.get("audio")) == 1
