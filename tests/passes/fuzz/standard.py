@@ -1,6 +1,7 @@
 """Runs that ONNX Runtime completes, though they have no one right result."""
 
 from functools import reduce
+from itertools import permutations
 
 import numpy as np
 
@@ -29,6 +30,8 @@ def undefined_by(model, arrays, *, rounds):
                 return "an overflow in the original"
             elif node.op in _SHRINKING and _underflows(inputs, known.get(node.output)):
                 return "an underflow in float16"
+            elif node.op == "Mul" and rounds and _is_infinity_times_subnormal(inputs):
+                return "infinity times a subnormal number"
             elif reason := _breach(node, inputs, model.opset):
                 return reason
     return None
@@ -51,6 +54,14 @@ def _underflows(inputs, result):
         return False
     is_usable = [np.isfinite(array) & (array != 0) for array in inputs]
     return reduce(np.logical_and, is_usable, result == 0).any()
+
+
+def _is_infinity_times_subnormal(inputs):
+    """Some kernels flush such a number to 0, which makes the product NaN."""
+    if inputs[0].dtype.kind != "f":
+        return False
+    least = np.finfo(inputs[0].dtype).smallest_normal
+    return any(np.any(np.isinf(a) & (b != 0) & (abs(b) < least)) for a, b in permutations(inputs))
 
 
 def _breach(node, inputs, opset):

@@ -139,3 +139,10 @@ def test_a_float16_that_underflows_has_no_one_result(x, reason):
     model = model_from("g (float16[1] x) => (y) { y = Exp(x) }")
     arrays = {"x": np.float16([x]), "y": np.float16([0])}
     assert undefined_by(model, arrays, rounds=False) == reason
+
+
+@pytest.mark.parametrize(("x", "is_undefined"), [(1e-40, True), (1e-30, False), (0, False)])
+def test_infinity_times_a_subnormal_number_has_no_one_result(x, is_undefined):
+    model = model_from("g (float[1] x, float[1] z) => (y) { y = Mul(x, z) }")
+    arrays = {"x": np.float32([x]), "z": np.float32([np.inf])}
+    assert bool(undefined_by(model, arrays, rounds=True)) == is_undefined
