@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cache
+from typing import Any
 
 from onnx import TensorProto
 from onnx.defs import OpSchema
@@ -26,14 +27,19 @@ _EXPANDED_IN_18 = {
 
 
 @cache
-def _kernel_versions() -> dict[str, list[tuple[int, int]]]:
+def _cpu_kernels() -> dict[str, list[Any]]:
     from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 
-    versions = defaultdict(list)
+    kernels = defaultdict(list)
     for kernel in get_all_opkernel_def():
         if not kernel.domain and kernel.provider == "CPUExecutionProvider":
-            versions[kernel.op_name].append(kernel.version_range)
-    return dict(versions)
+            kernels[kernel.op_name].append(kernel)
+    return dict(kernels)
+
+
+@cache
+def _kernel_versions() -> dict[str, list[tuple[int, int]]]:
+    return {op: [k.version_range for k in kernels] for op, kernels in _cpu_kernels().items()}
 
 
 def newest_runtime_opset() -> int:
@@ -52,6 +58,20 @@ def runtime_can_run(op: str, opset: int) -> bool | None:
     return has_kernel(schema)
 
 
+@cache
+def kernel_types(op: str, opset: int) -> frozenset[int]:
+    """The element types that the operator's kernels name, for any of their inputs and outputs."""
+    schema = schema_of(op, opset)
+    names = {
+        name
+        for kernel in _cpu_kernels().get(op, ())
+        if schema and _serves(*kernel.version_range, version=schema.since_version)
+        for types in kernel.type_constraints.values()
+        for name in types
+    }
+    return frozenset(t for t in dtypes.KNOWN if f"tensor({dtypes.type_name(t)})" in names)
+
+
 def types_lost_in(op: str, opset: int) -> frozenset[int]:
     """Types in which the runtime runs the operator in the opset before, and not in this one."""
     return _EXPANDED_IN_18.get(op, frozenset()) if opset == 19 else frozenset()
@@ -59,9 +79,10 @@ def types_lost_in(op: str, opset: int) -> frozenset[int]:
 
 def has_kernel(schema: OpSchema) -> bool:
     """If not, the runtime can only expand the operator by its definition, should it have one."""
-    # An open-ended kernel serves only the version that it starts at.
-    version = schema.since_version
-    return any(
-        first == version or first < version <= last < _OPEN_ENDED
-        for first, last in _kernel_versions().get(schema.name, ())
-    )
+    ranges = _kernel_versions().get(schema.name, ())
+    return any(_serves(first, last, version=schema.since_version) for first, last in ranges)
+
+
+def _serves(first: int, last: int, *, version: int) -> bool:
+    """An open-ended kernel serves only the version that it starts at."""
+    return first == version or first < version <= last < _OPEN_ENDED

@@ -22,6 +22,7 @@ from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.uploads import removable, save_uploads, uploader
 from graphwright.passes.rewrite.optimize import Optimized
 from graphwright.passes.rewrite.raising import highest_opset
+from graphwright.passes.rewrite.validity import LOWEST_OPSET
 from graphwright.passes.rules.catalogue import FOR_A_DEVICE
 from graphwright.workspace.workspace import Workspace
 
@@ -75,15 +76,17 @@ def _drop_rule_file(space: Workspace, path: Path) -> None:
 def options_popover(space: Workspace) -> None:
     choices, model = choices_of(space), starting_point(space).model
     highest, _ = space.cached(highest_opset, model)
+    opsets = range(min(model.opset + 1, LOWEST_OPSET), max(highest, choices.opset or 0) + 1)
     switches = (choices.opset, space.settings.get(fixing_key(space)), choices.max_growth)
     changes = sum(map(bool, switches)) + len(choices.keep) + len(choices.boundary)
     with _popover("Options", changes, ":material/tune:"):
         st.selectbox(
             "Opset",
-            range(model.opset + 1, max(highest, choices.opset or 0) + 1),
+            [opset for opset in opsets if opset != model.opset],
             index=None,
             placeholder=f"{model.opset}, as it is",
-            help="A newer one has operators to fuse into, such as LayerNormalization from 17.",
+            help="A newer one has operators to fuse into, such as LayerNormalization from 17. "
+            "An older one suits an older runtime; operators that it lacks are spelt out.",
             **linked("optimize-opset", choices.opset, lambda new: choose(space, opset=new)),
         )
         st.toggle(

@@ -104,7 +104,9 @@ class Optimize(Pass[Optimized]):
     are fixed in the result.
     """
 
-    opset: int | None = option(None, "Raise the opset first, for more fusions.", metavar="N")
+    opset: int | None = option(
+        None, "Raise the opset, for more fusions, or lower it, as far as 11.", metavar="N"
+    )
     target: TargetSource | None = target_option()
     only: Iterable[str] = option((), "Run only these rules or sets.", metavar="RULE")
     skip: Iterable[str] = option((), "Leave out a rule or a set.", metavar="RULE")
@@ -132,7 +134,7 @@ class Optimize(Pass[Optimized]):
         super().validate()
         if self.stop_after is not None and self.stop_after < 0:
             raise InputError("--stop-after takes a number of steps from 0")
-        self._chosen(gather_rules(BUILT_IN, self.rules))
+        self._chosen(gather_rules(BUILT_IN, self.rules), is_for_a_device=False)
         self._settings()
 
     def run(self, model: Model) -> Optimized:
@@ -141,7 +143,9 @@ class Optimize(Pass[Optimized]):
     def check(self, result: Optimized, written: Model) -> Optimized:
         """The whole model is run even after a wrong step, since that may give a counterexample."""
         is_hand_picked = bool(self.only or self.enable or self.inline_functions)
-        may_refuse_empty = self._is_for_a_device or (None if is_hand_picked else False)
+        may_refuse_empty = self._is_for_a_device(result.original) or (
+            None if is_hand_picked else False
+        )
         found = compare_models(
             result.original, written, may_refuse_empty=may_refuse_empty, **self.sizes
         )
@@ -172,13 +176,13 @@ class Optimize(Pass[Optimized]):
         withdrawn.result = self._rewritten(result.original, attempt)
         return withdrawn
 
-    @property
-    def _is_for_a_device(self) -> bool:
-        return self.opset is not None or self.target is not None
+    def _is_for_a_device(self, model: Model) -> bool:
+        """Whoever lowers the opset has not asked for newer kernels."""
+        return (self.opset is not None and self.opset >= model.opset) or self.target is not None
 
-    def _chosen(self, every: Sequence[Rule]) -> list[Rule]:
+    def _chosen(self, every: Sequence[Rule], *, is_for_a_device: bool) -> list[Rule]:
         enable = [*self.enable, *([FUNCTIONS] if self.inline_functions else [])]
-        further = FOR_A_DEVICE if self._is_for_a_device else ()
+        further = FOR_A_DEVICE if is_for_a_device else ()
         chosen = select_rules(every, self.only, self.skip, enable, also_default=further)
         return chosen if self.only else with_dormant(every, chosen, self.skip, HINTS)
 
@@ -212,7 +216,8 @@ class Optimize(Pass[Optimized]):
                 notes.append(f"the opset is {opset} and not {settings.opset}, since {why}")
                 settings = replace(settings, opset=opset)
         every = gather_rules(BUILT_IN, self.rules)
-        chosen, checks = self._chosen(every), list[StepCheck]()
+        chosen = self._chosen(every, is_for_a_device=self._is_for_a_device(model))
+        checks = list[StepCheck]()
         if self.verify:
             validator = Validator(model, chosen, settings)
             made = validator.rewrite(whole_model_runs=attempt.whole_model_runs)

@@ -16,7 +16,7 @@ from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline, Replace, Value
 from graphwright.passes.rewrite.replacing import draft_replacement
-from graphwright.passes.rewrite.validity import FIRST_OPSET
+from graphwright.passes.rewrite.validity import FIRST_OPSET, LOWEST_OPSET
 from graphwright.runtime.kernels import newest_runtime_opset, runtime_can_run, types_lost_in
 
 RAISE_OPSET = "raise-opset"
@@ -25,8 +25,12 @@ RAISE_OPSET = "raise-opset"
 def require_reachable(model: Model, wanted: int) -> None:
     """Refuses at once what no conversion could achieve."""
     current = model.opset
+    if wanted < min(current, LOWEST_OPSET):
+        raise InputError(
+            f"opset {current} cannot be lowered to {wanted}; the limit is {LOWEST_OPSET}"
+        )
     if wanted < current:
-        raise InputError(f"the model has opset {current}, which cannot be lowered to {wanted}")
+        return
     if 0 < current < FIRST_OPSET:
         raise InputError(f"opset {current} is too old to raise; the oldest is {FIRST_OPSET}")
     if wanted < FIRST_OPSET:

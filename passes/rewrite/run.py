@@ -1,4 +1,4 @@
-"""One optimization from start to end: fix sizes, raise the opset, then run the rules."""
+"""One optimization from start to end: fix sizes, change the opset, then run the rules."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +13,7 @@ from graphwright.core.progress import report_progress
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import Inference
 from graphwright.core.targets import Target
+from graphwright.passes.lowering.steps import SETS_BEFORE_LOWERING, lower_opset
 from graphwright.passes.rewrite.budget import Budget, OverdrawnError
 from graphwright.passes.rewrite.declarations import declare_result, update_declarations
 from graphwright.passes.rewrite.engine import Engine, NearMiss, Place, StepLimitError
@@ -117,11 +118,22 @@ class _Run:
             self._take(self._with_true_declarations(fixed))
         elif any(graph.value_info for graph in self._model.graphs.values()):
             self._take(self._true_declarations(self._model, fill_in=False))
-        if settings.opset not in (None, self._model.opset):
+        if settings.opset is not None and settings.opset < self._model.opset:
+            self._lower(settings.opset)
+        elif settings.opset not in (None, self._model.opset):
             one_pass = Inference(self._model, variables=self._protection.variables)
             indexed = IndexedEditor(self._editor, self._protection, one_pass)
             for _ in raise_opset(indexed, settings.opset or 0):
                 self._engine.admit_step(indexed.facts)
+
+    def _lower(self, opset: int) -> None:
+        engine, rules = self._engine, self._engine.rules
+        engine.rules = [rule for rule in rules if rule.set in SETS_BEFORE_LOWERING]
+        engine.run(self._protection)
+        engine.rules = rules
+        indexed = IndexedEditor(self._editor, self._protection)
+        for _ in lower_opset(indexed, opset):
+            engine.admit_step(indexed.facts)
 
     def _with_true_declarations(self, fixed: Edit) -> Edit:
         """In one step, since the new sizes may contradict what the file declares further on."""

@@ -13,6 +13,8 @@ from graphwright.core.tensor import Tensor
 
 FIRST_OPSET = 7
 """Earlier opsets broadcast by other laws, and runtimes no longer run them."""
+LOWEST_OPSET = 11
+"""The oldest that a model is lowered to. Earlier ones lack negative axes and indices."""
 
 _Kind = defs.OpSchema.AttrType
 _PYTHON_TYPES: dict[Any, tuple[type, bool]] = {

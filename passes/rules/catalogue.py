@@ -3,6 +3,7 @@
 from dataclasses import replace
 from types import ModuleType
 
+from graphwright.passes.lowering.steps import LOWER_OPSET
 from graphwright.passes.rewrite.declarations import UPDATE_DECLARATIONS
 from graphwright.passes.rewrite.fixing import FIX_DIMENSIONS
 from graphwright.passes.rewrite.raising import RAISE_OPSET
@@ -82,6 +83,8 @@ PREPARING: tuple[RuleInfo, ...] = tuple(
         "A runtime believes what a file declares, even where that is stale.",
         RAISE_OPSET: "The opset rises, and nodes are spelt as the new one wants them.\n\n"
         "Newer opsets have fused operators that older ones lack.",
+        LOWER_OPSET: "The opset falls, and nodes are spelt as the older one wants them.\n\n"
+        "An operator that it lacks is spelt out in ones that it has.",
     }.items()
 )
 """The steps that options cause before any rule runs."""

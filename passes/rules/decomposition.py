@@ -86,6 +86,11 @@ def expand_for_target(node: Node, graph: GraphView) -> Proposal:
     return Replace(node, by=spelt_out, rounds=() if node.op in _EXACT else None)
 
 
+def expansion_of(node: Node, graph: GraphView) -> Value | list[Value] | None:
+    """The node in simpler operators, if we have a recipe for it."""
+    return _EXPANSIONS[node.op](_Parts(node, graph)) if node.op in _EXPANSIONS else None
+
+
 @_expands("Gelu")
 def _gelu(p: _Parts) -> Value:
     if p.settings["approximate"] == "tanh":

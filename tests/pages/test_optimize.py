@@ -65,6 +65,14 @@ def test_the_kept_result_is_what_its_command_makes(run_page, tmp_path, monkeypat
     assert playhead(run).steps  # The page stays on the history that made the version.
 
 
+def test_the_opset_can_be_lowered(run_page):
+    run = run_page("optimize", "sample:redundant")
+    run.app.selectbox("optimize-opset").set_value(11)
+    version = click(run.settle(), "optimize-keep-result").space.version
+    assert version.verification.equal
+    assert version.model.opset == 11
+
+
 def test_the_model_at_a_step_becomes_a_version(run_page, tmp_path, monkeypatch):
     run = run_page("optimize", "sample:redundant")
     version = click(show(run, step=2), "optimize-keep-step").space.version

@@ -42,8 +42,8 @@ def all_cases():
 def try_cases(cases):
     tally = CaseTally()
     for case in cases:
-        for form, proto, feed in _forms(case):
-            if _failure(case, proto, feed):
+        for form, proto, feed in forms(case):
+            if failure(case, proto, feed):
                 continue
             try:
                 tally.changed[form] += _optimize(case, proto, feed)
@@ -53,7 +53,7 @@ def try_cases(cases):
     return tally
 
 
-def _forms(case):
+def forms(case):
     """A case that is too new for the runtime is tried in its newest opset."""
     proto = onnx.ModelProto.FromString(case.model.SerializeToString())
     proto.ir_version = min(max(proto.ir_version, 4), _NEWEST_IR_VERSION)
@@ -86,12 +86,12 @@ def _optimize(case, proto, feed):
     for full in (False, True):
         if not runs.checker_error(proto, full=full):
             require_none(runs.checker_error(result, full=full), "invalid")
-    require_none(_failure(case, result, feed), "wrong")
+    require_none(failure(case, result, feed), "wrong")
     require_none(dict(rewrite(load(result), _RULES).history.counts), "not idempotent")
     return bool(done.history.steps)
 
 
-def _failure(case, proto, feed):
+def failure(case, proto, feed):
     """Why the model does not give the expected outputs, within the case's own tolerance."""
     if any(node.op_type in RANDOM for node in proto.graph.node):
         return "it is random"

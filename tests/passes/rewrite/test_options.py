@@ -88,7 +88,7 @@ def test_the_opset_rises_in_recorded_steps_and_unlocks_near_misses():
 @pytest.mark.parametrize(
     ("node", "opset", "message"),
     [
-        ("Neg(x)", 12, "cannot be lowered"),
+        ("Neg(x)", 10, "cannot be lowered"),
         ("Neg(x)", 999, "there is no opset 999"),
         ("RandomNormalLike(x)", 23, "cannot run RandomNormalLike; ask for opset 21"),
     ],
