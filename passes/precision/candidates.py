@@ -14,7 +14,7 @@ from graphwright.passes.precision.stitch import LoweredUnit
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A model that was built, run on the samples, and timed on this machine's CPU."""
+    """A model that was built, run on the samples, and timed on this machine."""
 
     number: int
     """Its place in the search, which does not depend on timing, and so can be repeated."""

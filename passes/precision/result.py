@@ -30,7 +30,7 @@ _FEW_SAMPLES = 8
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class QuantizeResult(Result):
-    """Errors are against the model that was given. Latencies are for this machine's CPU."""
+    """Errors are against the model that was given. Latencies are for this machine."""
 
     chosen: Candidate
     goal: Goal
@@ -98,7 +98,7 @@ class QuantizeResult(Result):
         return (
             f"{target} is {'met' if self.meets(candidate) else 'missed'}: the {name} is "
             f"{format_error(candidate.held_out_error)} on "
-            f"{counted(len(self.samples.held_out), f'held-out {kind}')}, on this machine's CPU"
+            f"{counted(len(self.samples.held_out), f'held-out {kind}')}, on {self._place}"
         )
 
     @property
@@ -108,8 +108,11 @@ class QuantizeResult(Result):
     @property
     def latency_label(self) -> str:
         threads = "one thread" if self.threads == 1 else f"{self.threads} threads"
-        where = "CPU" if self.provider == CPU else f"{self.provider} provider"
-        return f"measured on this machine's {where}, with {threads}"
+        return f"measured on {self._place}, with {threads}"
+
+    @property
+    def _place(self) -> str:
+        return "this machine's " + ("CPU" if self.provider == CPU else f"{self.provider} provider")
 
     def precisions(self, low: Nodes | None = None) -> dict[NodeId, str]:
         """The precision of each node of the given model that was open to choice.
