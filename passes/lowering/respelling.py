@@ -65,7 +65,7 @@ def _new_attributes(call: Call) -> list[str]:
 
 def _older(call: Call, *inputs: Value | None, **settings: object) -> New:
     """The node on these inputs. Its new attributes must be among `settings`, or have no effect."""
-    node, dropped = call.node, {}
+    node, dropped = call.node, dict[str, None]()
     defaults = default_attributes(node.op, call.opset)
     for name in _new_attributes(call):
         value = node.attributes[name]

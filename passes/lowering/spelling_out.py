@@ -81,7 +81,7 @@ def _type_of(name: str, graph: GraphView) -> bytes:
     if not name:
         return b""
     shape = graph.fact(name).shape
-    sizes = shape and [size if isinstance(size, int) else None for size in shape]
+    sizes = None if shape is None else [size if isinstance(size, int) else None for size in shape]
     return bytes(helper.make_tensor_type_proto(_dtype(name, graph), sizes).SerializeToString())
 
 
