@@ -41,7 +41,7 @@ WRITERS = [
     "allocate buffers.csv -o buffers.csv",
 ]
 STOPPED_IN_MID_WRITE = """
-import os, sys
+import os, signal, sys
 from graphwright.cli.main import main
 from graphwright.core.tensor import Tensor
 
@@ -52,6 +52,9 @@ def first_bytes(tensor):
         pass
 
 number, Tensor.chunks = int(sys.argv.pop(1)), first_bytes
+# A test run in the background, or under nohup, passes these on as ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 main()
 """
 

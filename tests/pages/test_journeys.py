@@ -100,7 +100,7 @@ def test_awkward_names_stay_text_on_every_page(visit, tmp_path):
 def test_cancel_ends_an_endless_model_and_the_app_goes_on(visit, tmp_path):
     (tmp_path / "endless.onnxtxt").write_text(ENDLESS)
     visitor = visit().open(tmp_path / "endless.onnxtxt").go("optimize", wait=False)
-    verifying = visitor.keyed("job-Running the result against the original")
+    verifying = visitor.keyed("job-Checking each step and the whole result")
     verifying.get_by_role("button", name="Cancel").click()
     expect(visitor.page.get_by_text("was cancelled")).to_be_visible()
     expect(visitor.page.get_by_role("button", name="Keep as a version")).to_be_disabled()

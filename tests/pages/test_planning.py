@@ -82,7 +82,7 @@ def test_the_arena_is_linked_to_the_canvas_and_both_pages_export(visit):
     page.mouse.move(rectangle["x"] - 9, rectangle["y"])
     page.locator(".hovertext").wait_for()
     page.mouse.click(rectangle["x"] - 9, rectangle["y"])
-    page.get_by_text("takes 4.0 KiB at offset 0").wait_for()
+    page.get_by_text("takes 4.0 KiB (inferred) at offset 0").wait_for()
     page.locator('.gw-canvas[data-selected="3"]').wait_for()
 
     page.get_by_role("radio", name="Export").click()
