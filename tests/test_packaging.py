@@ -68,7 +68,7 @@ def test_type_checkers_see_the_same_names_as_programs():
 
 
 def test_every_command_is_a_function():
-    names = {"launch" if name == "app" else name.replace("-", "_") for name in COMMANDS}
+    names = {"launch" if name == "app" else name.replace("-", "_") for name in (*COMMANDS, *PASSES)}
     assert names <= set(graphwright.__all__)
 
 

@@ -243,7 +243,7 @@ def test_a_quantized_model_is_refused(written):
         ({"ratio": 1.5}, "between 0 and 1"),
         ({"ratio": float("nan")}, "between 0 and 1"),
         ({"ratio": 0.5, "max_error": 0.1}, "not both"),
-        ({"metric": "psnr"}, "l2 or mae or top1"),
+        ({"metric": "psnr"}, "l2, mae, top1, cosine, kl"),
         ({"low": "float16", "high": "int16"}, "only with float"),
         ({"max_evaluations": 1}, "at least 2"),
         ({"pin_high": ["Layer33"]}, "did you mean 'layer3'"),

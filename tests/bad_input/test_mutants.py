@@ -10,6 +10,7 @@ from graphwright.cli.main import COMMANDS
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import parse_text
 from graphwright.core.limits import MAX_NESTING
+from graphwright.passes.registry import PASSES
 from graphwright.runtime.inputs.feeds import FeedMaker, FeedPlan
 from graphwright.runtime.inputs.sizes import given_sizes
 from graphwright.tests.bad_input.mutants import Mutant, make_mutant
@@ -34,7 +35,7 @@ def test_each_ends_in_a_result_or_one_line(worker):
     endings = [ending for seed in range(36) for ending in try_mutant(worker, make_mutant(seed))]
     assert [ending for ending in endings if ending.outcome == FAULT] == []
     assert {RESULT, REFUSAL} <= {ending.outcome for ending in endings}
-    assert {ending.command for ending in endings} == set(COMMANDS) - {"app", "rules"}
+    assert {ending.command for ending in endings} == {*COMMANDS, *PASSES} - {"app", "rules"}
 
 
 @pytest.mark.parametrize("seed", [2738, 3072], ids=["domain not imported", "empty prediction"])

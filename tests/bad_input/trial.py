@@ -92,12 +92,16 @@ def _command_lines(path, seed):
     ports, nodes = (model.graph.inputs, model.graph.nodes) if model else ((), ())
     symbols = [dim for port in ports for dim in port.shape or () if isinstance(dim, str)]
     tensors = [name for node in nodes for name in node.outputs] or ["y"]
-    out = ["-o", "out.onnx"]
+    out, first = ["-o", "out.onnx"], ports[0].name if ports else "x"
+    edits = f"--dynamic={first}:0=rows", f"--rename={first}=first", f"--expose={tensors[0]}"
+    path.with_name("recipe.toml").write_text(
+        'format = 1\n[[step]]\npass = "optimize"\nopset = 11\n[[step]]\npass = "verify"'
+    )
     lines = [
         ["info", file],
         ["optimize", file, *out],
         ["optimize", file, *out, "--opset=23", *(f"--dim={name}=2" for name in symbols[:1])],
-        ["verify", file, file],
+        ["verify", file, file, *either([], ["--layers"], [])],
         ["diff", file, either(file, "sample:redundant", "sample:control_flow")],
         ["profile", file, "--measure" if seed % 25 == 0 else "--no-measure"],
         ["extract", file, *out, f"--to={tensors[len(tensors) // 2]}"],
@@ -106,6 +110,8 @@ def _command_lines(path, seed):
         ["streams", file, *either([], ["--streams=2"], [])],
         ["memory", file, "-o", either("plan.json", "plan.csv", "plan.h")],
         ["partition", file, *out, *either([], ["--target=nnapi"], ["--unsupported=Relu,Mul"])],
+        ["edit", file, *out, either(*edits)],
+        ["run", "recipe.toml", file, *out],
         ["training-step", file, *out],
         ["recompute", file, *out],
         ["quantize", file, *out, "--generated-data", "--objective=size", "--max-evaluations=4"],
