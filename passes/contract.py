@@ -15,7 +15,7 @@ from graphwright.core.errors import CheckError, InputError
 from graphwright.core.history import History
 from graphwright.core.io.save import ExternalData
 from graphwright.core.model import Model
-from graphwright.core.targets.load import names_target_file, preset_paths
+from graphwright.core.targets.load import names_operator_file, names_target_file, preset_paths
 from graphwright.passes.options import Options, always, option
 from graphwright.runtime.compare.models import compare_models
 from graphwright.runtime.compare.verification import Verification
@@ -106,6 +106,11 @@ def target_option() -> Any:
     presets = ", ".join(preset_paths())
     about = f"The device: {presets}, or a .toml file of your own."
     return option(None, about, metavar="T", reads=names_target_file)
+
+
+def operators_option(meaning: str) -> Any:
+    about = f"{meaning}, as Add,Relu or a file that lists them."
+    return option(None, about, metavar="OPS", is_repeated=True, reads=names_operator_file)
 
 
 @dataclass(frozen=True, kw_only=True)

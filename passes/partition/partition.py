@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 from graphwright.analysis.partition.fusion import find_groups
 from graphwright.analysis.partition.layout import (
@@ -28,11 +27,10 @@ from graphwright.core.targets import Target, TargetSource, load_target, preset_p
 from graphwright.core.targets.load import (
     OperatorList,
     listed_target,
-    names_operator_file,
     names_target_file,
     read_operators,
 )
-from graphwright.passes.contract import FilePath, Pass, target_option
+from graphwright.passes.contract import FilePath, Pass, operators_option, target_option
 from graphwright.passes.options import option
 from graphwright.passes.partition.regions import DeviceRegions, measure_regions, predict_regions
 from graphwright.passes.partition.result import PartitionResult
@@ -40,11 +38,6 @@ from graphwright.passes.partition.split_files import drafted_split
 from graphwright.passes.partition.wrap import wrap_groups
 from graphwright.runtime.providers import CPU, short_name
 from graphwright.runtime.session import require_provider
-
-
-def operators_option(meaning: str) -> Any:
-    about = f"{meaning}, as Add,Relu or a file that lists them."
-    return option(None, about, metavar="OPS", is_repeated=True, reads=names_operator_file)
 
 
 @dataclass(frozen=True, kw_only=True)
