@@ -1,10 +1,8 @@
 """The search itself: which graphs it tries, and that no one graph can stop it."""
 
-import os
-import signal
-
 from graphwright.tests.passes.fuzz.search import Worker, search
 from graphwright.tests.passes.fuzz.trial import Outcome
+from graphwright.tests.passes.fuzz.troubles import troubled
 
 
 def test_the_graphs_do_not_depend_on_the_number_of_jobs():
@@ -13,19 +11,8 @@ def test_the_graphs_do_not_depend_on_the_number_of_jobs():
     assert alone == shared
 
 
-def _troubled(number, *, verify, running_original):
-    with running_original():
-        if number == "crashes as it is":
-            os.kill(os.getpid(), signal.SIGKILL)
-    if number == "hangs":
-        signal.pause()
-    if number == "crashes":
-        os.kill(os.getpid(), signal.SIGKILL)
-    return Outcome(rules={"some-rule"})
-
-
 def test_a_crash_or_a_hang_is_reported_and_the_search_goes_on():
-    with Worker(_troubled, seconds=0.5) as worker:
+    with Worker(troubled, seconds=2) as worker:
         outcome, problem = worker.try_graph("crashes as it is", verify=False)
         assert outcome.left_out
         assert not problem
