@@ -8,8 +8,6 @@ from functools import cache
 from importlib import import_module, metadata
 from typing import Any
 
-from onnx import parser
-
 from graphwright.core.errors import InputError, one_line, unknown_name
 from graphwright.runtime.errors import RunError, as_run_error
 
@@ -60,6 +58,7 @@ def choose_provider(provider: str, options: Any) -> list[str] | None:
 def require_working(provider: str) -> None:
     """Starts the provider on a tiny model, so that its own faults are never blamed on a user's."""
     import onnxruntime
+    from onnx import parser
 
     name, installed = short_name(provider), installed_providers()
     if name not in installed:

@@ -118,3 +118,8 @@ class FillsCache:
 
 def test_a_cached_property_may_be_filled_while_its_owner_is_packed():
     assert vars(channel.unpack(channel.pack(Cached()))) == {"first": 3, "second": 2}
+
+
+def test_a_child_that_runs_models_does_not_pay_for_importing_onnx():
+    script = "import sys, graphwright.runtime.host; assert 'onnx' not in sys.modules"
+    subprocess.run([sys.executable, "-P", "-c", script], check=True)
