@@ -22,12 +22,12 @@ TargetSource = Target | str | os.PathLike[str]
 OperatorList = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 """A text such as "Add,Relu", a file that lists operators, or several of these."""
 
-FORMATS = (1, 2)
-"""Format 2 adds keys, and changes none."""
+FORMATS = (1, 2, 3)
+"""Each format adds keys, and changes none."""
 _LIMIT_KEYS = tuple(field.name for field in fields(Limits))
 _TARGET_KEYS = (
     *("format", "name", "source", "version", "supported", "unsupported", "limits"),
-    *("deprecated", "runtime_folds"),
+    *("deprecated", "runtime_folds", "standard_operators"),
 )
 _PATH = re.compile(r"^@|[/\\]|\.([a-z]+|TXT|CSV)$")
 """An operator's name has no folder, and starts with a capital after its domain."""
@@ -128,14 +128,19 @@ def parse_target(text: str, name: str = "target", in_model: Collection[str] = ()
         raise InputError(f"a target is a TOML file, and this is not: {one_line(error)}") from error
     if document.get("format") not in FORMATS:
         found = f"its format is {document['format']!r}" if "format" in document else "it has none"
-        raise InputError(f"a target needs the line `format = 1` or `format = 2`, and {found}")
+        raise InputError(f"a target needs the line `format = 1`, 2 or 3, and {found}")
     _require_known(document, (*_TARGET_KEYS, *_LIMIT_KEYS))
     lists = [key for key in ("supported", "unsupported") if key in document]
     if len(lists) != 1:
         raise InputError("a target needs one list of operators: `supported` or `unsupported`")
+    operators = resolve_operators(_list(document, lists[0], str), in_model, any_case=True)
+    if _value(document, "standard_operators", bool, False):
+        if "unsupported" in document:
+            raise InputError("`standard_operators` adds to `supported`, and not to `unsupported`")
+        operators |= standard_operators()
     target = Target(
         name=_value(document, "name", str, name),
-        operators=resolve_operators(_list(document, lists[0], str), in_model, any_case=True),
+        operators=operators,
         lists_unsupported="unsupported" in document,
         limits=_read_limits(document, Limits()),
         source=_value(document, "source", str, ""),

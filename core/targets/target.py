@@ -78,6 +78,13 @@ class Target:
     def has_operator(self, op: str) -> bool:
         return (op in self.operators) != self.lists_unsupported
 
+    def lists(self, op: str) -> bool:
+        """Whether it names the operator as supported. Only then may a pass write a vendor's.
+
+        A target that lists what it lacks has not heard of most vendors' operators.
+        """
+        return op in self.operators and not self.lists_unsupported
+
     @property
     def needs_shapes(self) -> bool:
         """Whether anything but its operator can keep a node off the device."""

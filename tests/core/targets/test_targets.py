@@ -60,7 +60,7 @@ def test_a_users_file_as_windows_saves_it(tmp_path):
     [
         ("Add, Relu", "a target is a TOML file"),
         ("supported = []", "format = 1"),
-        ("format = 3", "its format is 3"),
+        ("format = 4", "its format is 4"),
         ("format = 2\nsupported = []\nopsets = [21, 7]", "the first opset and the last"),
         ("format = 1", "one list of operators"),
         ("format = 1\nsuported = []", "did you mean 'supported'"),
@@ -144,3 +144,20 @@ def test_a_vendors_operators():
     assert listed_target("com.microsoft::FusedGemm", ours, supported=True).operators != ours
     with pytest.raises(InputError, match="did you mean"):
         listed_target("com.microsoft::FusedCnv", ours, supported=True)
+
+
+def test_only_a_target_that_names_a_vendors_operator_lists_it():
+    op = "com.microsoft::MatMulNBits"
+    assert load_target("onnxruntime").lists(op)
+    assert load_target("webgpu").lists(op)
+    assert not load_target("coreml").lists(op)
+    assert not parse_target('format = 3\nunsupported = ["Conv"]').lists(op)
+    assert not parse_target(f'format = 3\nunsupported = ["{op}"]').lists(op)
+
+
+def test_standard_operators_add_to_the_supported_ones():
+    target = parse_target('format = 3\nstandard_operators = true\nsupported = ["acme::Fused"]')
+    assert all(map(target.has_operator, ["Conv", "Loop", "acme::Fused"]))
+    assert not target.has_operator("acme::Other")
+    with pytest.raises(InputError, match="adds to `supported`"):
+        parse_target('format = 3\nstandard_operators = true\nunsupported = ["Conv"]')
