@@ -28,7 +28,9 @@ from graphwright.core.shapes.dims import Atom, Dim, Expr, axis_symbol, is_unknow
 from graphwright.core.shapes.equalities import Equalities, demands
 from graphwright.core.shapes.fact import MAX_VALUES, NOTHING_KNOWN, VALUE_TYPES, Fact
 from graphwright.core.shapes.fallback import ask_onnx
+from graphwright.core.shapes.narration import inference_step
 from graphwright.core.shapes.values import infer_values
+from graphwright.core.steps import Recorder
 
 InputShapes = Mapping[str, Sequence[Dim]]
 
@@ -83,8 +85,10 @@ class Inference:
         *,
         believe_declared: bool = False,
         variables: frozenset[str] = frozenset(),
+        steps: Recorder = None,
     ) -> None:
-        """`variables` are initializers that may change."""
+        """`variables` are initializers that may change. `steps` follow the main graph."""
+        self._steps = steps
         self.facts: dict[str, Fact] = {}
         self.nonzero: set[Atom] = set()
         self.equalities = Equalities()
@@ -234,6 +238,8 @@ class Inference:
         for body in node.bodies.values() if node.attributes else ():
             self._infer_graph(self._model.graphs[body])
         self.facts.update(self.infer(node, proving=True))
+        if self._steps is not None and node.graph == MAIN:
+            self._steps.append(inference_step(node, self.facts))
 
     def _types_and_shapes(self, call: Call) -> dict[str, tuple[int, PartialShape | None]]:
         node = call.node

@@ -13,6 +13,7 @@ from graphwright.core.history import Edit, History
 from graphwright.core.io.load import TEXT_SUFFIXES
 from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
+from graphwright.core.steps import Recorder
 from graphwright.core.targets import TargetSource, load_target
 from graphwright.core.units import parse_bytes
 from graphwright.passes.contract import Pass, Result, Verdict, WithdrawnError, target_option
@@ -242,13 +243,15 @@ def optimize_in(editor: Editor, **options: Any) -> None:
     editor.extend(Optimize(verify=False, **options).run(editor.model()).history)
 
 
-def first_wrong_step(history: History, mismatch: Verification) -> int | None:
+def first_wrong_step(
+    history: History, mismatch: Verification, steps: Recorder = None
+) -> int | None:
     """Its number, by bisection. Each model is declared as a result is, or it might not run."""
 
     def model_at(count: int) -> Model:
         return with_true_declarations(history.model_at(count)) if count else history.original
 
-    return first_failing(len(history), model_at, history.original, mismatch)
+    return first_failing(len(history), model_at, history.original, mismatch, steps)
 
 
 def blame(history: History, mismatch: Verification, number: int | None = None) -> str:

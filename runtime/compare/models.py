@@ -10,7 +10,9 @@ from pathlib import Path
 from graphwright.core.model import Model
 from graphwright.core.operators import schema_of
 from graphwright.core.progress import report_progress
+from graphwright.core.steps import Recorder
 from graphwright.runtime.compare.interface import interface_changes
+from graphwright.runtime.compare.narration import bisection_step
 from graphwright.runtime.compare.reference import Reference, Start
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.edge_cases import is_bulky, is_cheap
@@ -44,6 +46,7 @@ def compare_models(
     in_process: bool = False,
     may_refuse_empty: bool | None = None,
     provider: str = CPU,
+    steps: Recorder = None,
 ) -> Verification:
     """Run both on `inputs`, or else on generated ones, with graph optimizations off and on.
 
@@ -71,7 +74,7 @@ def compare_models(
                 may_refuse_empty = _has_later_kernels(original, candidate)
             patient = partial(start, time_limit=_patience(time_limit, candidate, runs.accepted))
             judge = _Judge(original, runs.accepted, patient, exact, may_refuse_empty, Path(folder))
-            found = judge.of(candidate, provider)
+            found = judge.of(candidate, provider, steps)
             # Without a single run, the candidate can still be found not to load.
             if obstacle and found.status != "different":
                 found = Verification("not verified", obstacle)
@@ -143,7 +146,11 @@ def _patience(time_limit: float, model: Model, runs: Sequence[Run]) -> float:
 
 
 def first_failing(
-    count: int, model_at: Callable[[int], Model], original: Model, verification: Verification
+    count: int,
+    model_at: Callable[[int], Model],
+    original: Model,
+    verification: Verification,
+    steps: Recorder = None,
 ) -> int | None:
     """The step, from 1 to `count`, whose model shows the mismatch while the one before does not.
 
@@ -164,11 +171,17 @@ def first_failing(
         # If the mismatch is a wrong answer, a step that only refuses these inputs is not its cause.
         may_refuse_empty = bool(verification.outputs)
         judge = _Judge(inlined, runs, start, verification.exact, may_refuse_empty, Path(folder))
-        return _bisect(count, lambda step: judge.of(model_at(step)).status == "different")
+        return _bisect(count, lambda step: judge.of(model_at(step)).status == "different", steps)
 
 
-def _bisect(count: int, fails: Callable[[int], bool]) -> int | None:
-    step = bisect_left(range(count + 1), True, key=fails)
+def _bisect(count: int, fails: Callable[[int], bool], steps: Recorder = None) -> int | None:
+    def probe(number: int) -> bool:
+        has_failed = fails(number)
+        if steps is not None:
+            steps.append(bisection_step(number, has_failed))
+        return has_failed
+
+    step = bisect_left(range(count + 1), True, key=probe)
     return step if 1 <= step <= count else None
 
 
@@ -192,13 +205,13 @@ class _Judge:
             seeded(original), runs, start, exact=exact, may_refuse_empty=may_refuse_empty
         )
 
-    def of(self, candidate: Model, provider: str = CPU) -> Verification:
+    def of(self, candidate: Model, provider: str = CPU, steps: Recorder = None) -> Verification:
         """Under each way of pairing the random nodes, until one agrees."""
         candidate = with_own_draws(candidate, self._folder / "candidate.onnx")
         on_provider = None if provider == CPU else partial(self._start_optimized, provider=provider)
         first = None
         for paired in seeded_like(self._original, candidate):
-            found = self._reference.judge(paired, on_provider)
+            found = self._reference.judge(paired, on_provider, steps)
             if found.status != "different":
                 return found if on_provider else self._at_default_level(paired, found)
             first = found if first is None else first

@@ -8,9 +8,11 @@ from functools import cached_property
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.steps import Recorder, Step
 from graphwright.core.units import counted
 from graphwright.runtime.compare.closeness import Gap, measure_gap, peak_of
 from graphwright.runtime.compare.interface import false_declaration
+from graphwright.runtime.compare.narration import trial_step
 from graphwright.runtime.compare.perturbation import NUDGES, Nudge, is_blinding, is_explained
 from graphwright.runtime.compare.verification import OutputError, Status, Verification
 from graphwright.runtime.inputs.landmarks import Landmarks
@@ -79,7 +81,9 @@ class Reference:
         self._peaks = {name: peak_of(run.outputs[name] for run in ordinary) for name in names}
         self._movements: dict[Run, dict[Nudge, Gaps]] = {run: {} for run in runs}
 
-    def judge(self, candidate: Model, start: Start | None = None) -> Verification:
+    def judge(
+        self, candidate: Model, start: Start | None = None, steps: Recorder = None
+    ) -> Verification:
         """The verdict on the candidate, which runs as the original does unless `start` is given."""
         try:
             answers = self._measure(candidate, start or self._start, self._runs, tolerant=False)
@@ -89,7 +93,10 @@ class Reference:
             return fault
         if not self._exact:
             self._seek_excuses(answers.gaps)
-        found = self._verdict(_scaled(answers.gaps, 0 if self._exact else 1))
+        gaps = _scaled(answers.gaps, 0 if self._exact else 1)
+        found = self._verdict(gaps)
+        if steps is not None:
+            steps.extend(self._steps(gaps))
         notes = [
             f"the result stops with an error on {run.trial.label}, where axes of one name differ"
             for run in answers.refusals
@@ -158,6 +165,16 @@ class Reference:
 
     def _verdict(self, gaps: Mapping[Run, Gaps]) -> Verification:
         return self._conclude([f for run in gaps for f in self._findings(run, gaps[run])])
+
+    def _steps(self, gaps: Mapping[Run, Gaps]) -> Iterator[Step]:
+        """One for each kind of input, with its worst finding."""
+        by_label: dict[str, list[_Finding]] = {}
+        for run in gaps:
+            by_label.setdefault(run.trial.label, []).extend(self._findings(run, gaps[run]))
+        for findings in filter(None, by_label.values()):
+            worst = max(findings, key=lambda each: (each.status == "different", each.gap.worst))
+            count = len({each.run for each in findings})
+            yield trial_step(worst.run.trial, count, worst.name, worst.gap, worst.status)
 
     @cached_property
     def _landmarks(self) -> Landmarks:
