@@ -74,8 +74,8 @@ def check_depths(dag: Dag, depths: Depths) -> Iterator[Violation]:
     justified = set()
     for above, target in edges:
         if level.get(target, above) <= above:
-            yield Violation(target, f"is not below something that it reads, at depth {above}")
+            yield Violation(target, f"must be deeper than {above}, the depth of something it reads")
         elif level[target] == above + 1:
             justified.add(target)
     for node in level.keys() - justified:
-        yield Violation(node, "is not just below anything that it reads")
+        yield Violation(node, "is too deep: nothing that it reads is one level above it")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from graphwright.analysis.violations import Violation
 from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.order import reads
+from graphwright.core.units import format_bytes
 from graphwright.passes.recompute.problem import Problem, Schedule
 from graphwright.passes.recompute.storage import IN_PLACE, VIEWS, nodes_with_effects
 
@@ -126,5 +127,6 @@ def check_schedule(problem: Problem, schedule: Schedule, budget: int) -> Iterato
         load += change[time]
         if load > budget:
             yield Violation(
-                problem.tasks[index].node, f"needs {load} bytes, over the {budget} allowed"
+                problem.tasks[index].node,
+                f"needs {format_bytes(load)}, which is {format_bytes(load - budget)} over the budget",
             )

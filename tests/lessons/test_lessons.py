@@ -20,7 +20,7 @@ from graphwright.views.animation_export import offline_page, svg_frames
 
 ALONE, A, B = "alone", "group A", "group B"
 ANSWERS = {
-    "depth": ([1, 1, 2, 3, 2, 4, 3, 5], [1, 1, 2, 2, 2, 1, 2, 2], "Node d is not below"),
+    "depth": ([1, 1, 2, 3, 2, 4, 3, 5], [1, 1, 2, 2, 2, 1, 2, 2], "Node d must be deeper than"),
     "rewriting": (["front", "high", "high"], ["low", "front", "high"], "leaves 4 nodes"),
     "ancestry": ([[], ["0", "2"], ["0", "1"]], [[], ["0", "2"], ["1"]], "lacks stream 0"),
     "memory": ([4, 7, 0, 9, 11, 4, 0], [4, 7, 0, 9, 7, 4, 0], "may overwrite"),
@@ -28,7 +28,7 @@ ANSWERS = {
     "recomputation": ([["a2", "a5", "a6"]], [["a4"]], "over the"),
 }
 OBJECTIONS = {
-    "depth": "Node y is not below",
+    "depth": "Node y must be deeper than",
     "rewriting": "undo each other",
     "ancestry": "its own ancestor",
     "memory": "'b' may overwrite 'd'",

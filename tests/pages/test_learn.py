@@ -17,7 +17,7 @@ def test_a_lesson_needs_no_model_and_marks_its_exercise(run_page):
     learner = run.app.session_state["learn.learner"]
     for learner.part in PARTS:
         assert not run.settle().app.error
-    assert "is not below" in press(run, "Check my answer").app.warning[0].value
+    assert "must be deeper than" in press(run, "Check my answer").app.warning[0].value
     for box, depth in zip(run.app.number_input, [1, 1, 2, 3, 2, 4, 3, 5], strict=True):
         box.set_value(depth)
     assert press(run, "Check my answer").app.success

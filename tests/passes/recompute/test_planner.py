@@ -111,7 +111,7 @@ def test_the_recorded_steps_are_those_of_the_chosen_plan():
         (range(15), "never runs"),
         ([1, 0, *range(2, 16)], "reads a1 before it exists"),
         ([*range(16), 15], "may run only once"),
-        (range(16), "needs 9 bytes, over the 8 allowed"),
+        (range(16), "needs 9 B, which is 1 B over the budget"),
     ],
 )
 def test_the_checker_marks_an_answer_made_by_hand(schedule, problem):
