@@ -17,6 +17,7 @@ from graphwright.runtime.data.dataset import Dataset
 from graphwright.runtime.data.files import DataFile, files_at, is_collection
 from graphwright.runtime.data.medium import some_of
 from graphwright.runtime.data.preprocessing import CONFIG_NAME, PRESETS, Preprocessing, read_config
+from graphwright.runtime.decoding.decoder import Decoder
 from graphwright.runtime.inputs.sizes import Sizes
 
 Data = Location | Array | Arrays | Sequence[Arrays | Location]
@@ -137,12 +138,16 @@ def _decoded(
 ) -> Dataset:
     """Each kind's library is imported only when it is needed."""
     if kind == "text":
+        from graphwright.runtime.data.running_text import read_running_text
         from graphwright.runtime.data.text import Texts, lines_of
 
         tokenizer = DataFile.at(how.tokenizer) if how.tokenizer else files.get(TOKENIZER_NAME)
         if tokenizer is None:
             raise InputError(f"text needs the model's {TOKENIZER_NAME}; give it with --tokenizer")
-        return Texts(model, how.given, tokenizer).read(lines_of(chosen), limit)
+        lines = lines_of(chosen)
+        if decoder := Decoder.of(model):
+            return read_running_text(model, decoder, lines, tokenizer, how.given, limit)
+        return Texts(model, how.given, tokenizer).read(lines, limit)
     steps = how.preprocessing(files.get(CONFIG_NAME))
     if kind == "pictures":
         from graphwright.runtime.data.pictures import Pictures

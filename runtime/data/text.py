@@ -57,7 +57,7 @@ class Texts(Medium[Line]):
 
     def __init__(self, model: Model, given: Sizes, file: DataFile) -> None:
         super().__init__(model, given)
-        self._file, self._tokenizer = file, _read_tokenizer(file)
+        self._file, self._tokenizer = file, read_tokenizer(file)
         own_cut, own_padding = self._tokenizer.truncation or {}, self._tokenizer.padding or {}
         length = self.shape[-1]
         self._length = length if isinstance(length, int) else own_padding.get("length")
@@ -115,7 +115,7 @@ class Texts(Medium[Line]):
         yield f"each line is fed as {length} tokens{cut}"
 
 
-def _read_tokenizer(file: DataFile) -> Tokenizer:
+def read_tokenizer(file: DataFile) -> Tokenizer:
     with blaming(f"the tokenizer {file}"):
         text = decode_text(file.read(MAX_TEXT_BYTES))
     try:

@@ -5,6 +5,7 @@ import pytest
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
 from graphwright.core.samples import sample_descriptions, sample_path
+from graphwright.runtime.inputs.sizes import choose_sizes
 from graphwright.sample_models.build import BUILDERS
 from graphwright.tests.models import run
 
@@ -13,9 +14,10 @@ from graphwright.tests.models import run
 def test_a_sample_is_valid_and_runs(name):
     model = load(f"sample:{name}")
     onnx.checker.check_model(encode(model), full_check=True)
+    sizes = choose_sizes(model)
     feed = {
         port.name: np.ones(
-            [size if isinstance(size, int) else 2 for size in port.shape],
+            sizes.shapes[port.name],
             onnx.helper.tensor_dtype_to_np_dtype(port.dtype),
         )
         for port in model.required_inputs

@@ -1,0 +1,1 @@
+"""Language models that predict the next token: knowing one, feeding it, and running it."""
