@@ -3,16 +3,19 @@
 A piece reads and writes the same float tensors as the node that it replaces, so any choice of
 pieces is a valid model. Where two meet, one widens a tensor and the next narrows it again.
 Stitching removes that round trip. No weight is touched, so a candidate costs milliseconds.
+
+A piece's nodes lie in the graph of the node that they replace, which may be a body. Its weights lie
+in the main graph, where every body can read them.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from graphwright.core.dtypes import FLOAT, FLOAT16
 from graphwright.core.editor import Editor
-from graphwright.core.model import Model, Node, NodeId
+from graphwright.core.model import MAIN, GraphId, Model, Node, NodeId
 from graphwright.core.names import Namer
-from graphwright.core.order import reads
+from graphwright.core.order import nested_graphs, reads, running_order
 from graphwright.core.tensor import Tensor
 
 _REQUANTIZED_AT_LOAD = frozenset({"Conv", "ConvTranspose", "Gemm"})
@@ -23,6 +26,17 @@ class LoweredUnit:
     replaces: tuple[NodeId, ...]
     nodes: tuple[Node, ...]
     weights: Mapping[str, Tensor]
+
+    @classmethod
+    def joined(cls, pieces: Sequence["LoweredUnit"]) -> "LoweredUnit":
+        """One piece for nodes that are only lowered together, as the readers of a weight are."""
+        if len(pieces) == 1:
+            return pieces[0]
+        return cls(
+            tuple(node for piece in pieces for node in piece.replaces),
+            tuple({node.id: node for piece in pieces for node in piece.nodes}.values()),
+            {name: tensor for piece in pieces for name, tensor in piece.weights.items()},
+        )
 
 
 class Stitcher:
@@ -35,7 +49,7 @@ class Stitcher:
         self._names = Namer(model.defined_names())
         self._weights: dict[bytes, tuple[str, Tensor]] = {}
         self._nodes: dict[object, Node] = {}
-        self._guards: dict[str, Node] = {}
+        self._guards: dict[tuple[GraphId, str], Node] = {}
 
     def adopt(
         self, unit: tuple[Node, ...], nodes: Iterable[Node], weights: Mapping[str, Tensor]
@@ -53,15 +67,15 @@ class Stitcher:
         for draft in nodes:
             inputs = tuple(renamed.get(name, name) for name in draft.inputs)
             is_head = draft.id == head.id
-            node = self._node(replace(draft, inputs=inputs), results, is_head)
+            node = self._node(replace(draft, inputs=inputs, graph=head.graph), results, is_head)
             renamed.update(zip(draft.outputs, node.outputs, strict=True))
             adopted.append(node)
         return LoweredUnit(tuple(node.id for node in unit), tuple(adopted), own_weights)
 
     def _node(self, draft: Node, results: set[str], is_head: bool) -> Node:
         is_shareable = not is_head and results.isdisjoint(draft.outputs)
-        key = (draft.op, draft.inputs, tuple(draft.attributes.items())) if is_shareable else None
-        if key in self._nodes:
+        key = (draft.graph, draft.op, draft.inputs, tuple(draft.attributes.items()))
+        if is_shareable and key in self._nodes:
             return self._nodes[key]
         outputs = tuple(n if n in results or not n else self._names.fresh(n) for n in draft.outputs)
         node = replace(draft, outputs=outputs)
@@ -77,25 +91,31 @@ class Stitcher:
 
     def place(self, pieces: Iterable[LoweredUnit]) -> Model:
         """The model with the pieces in it, round trips and all."""
-        graph = self.model.graph
-        replacing = {node: piece for piece in pieces for node in piece.replaces}
-        nodes: dict[NodeId, Node] = {}
-        weights = dict(graph.initializers)
-        for node in graph.nodes:
-            if piece := replacing.get(node.id):
-                nodes.update({part.id: part for part in piece.nodes})
-                weights.update(piece.weights)
-            else:
-                nodes[node.id] = node
-        placed = graph.with_nodes(tuple(nodes.values()), initializers=weights)
-        return self.model.with_graph(placed, next_id=self.next_id)
+        graphs = dict(self.model.graphs)
+        weights = dict(self.model.graph.initializers)
+        replacing: dict[NodeId, LoweredUnit] = {}
+        for piece in pieces:
+            replacing.update(dict.fromkeys(piece.replaces, piece))
+            weights.update(piece.weights)
+        for graph in self.model.graphs.values():
+            nodes: dict[NodeId, Node] = {}
+            for node in graph.nodes:
+                parts = replacing[node.id].nodes if node.id in replacing else (node,)
+                nodes.update({part.id: part for part in parts if part.graph == graph.id})
+            # The nodes of a joined piece come all at once, some of them too early.
+            graphs[graph.id] = graph.with_nodes(running_order(nodes.values(), self.model.graphs))
+        graphs[MAIN] = replace(graphs[MAIN], initializers=weights)
+        return self.model.changed(graphs=graphs, next_id=self.next_id)
 
     def stitch(self, pieces: Iterable[LoweredUnit]) -> Model:
         placed = self.place(pieces)
-        nodes = self._without_round_trips(placed.graph.nodes)
-        if self._may_guard:
-            nodes = self._guarded(nodes)
-        return _pruned(placed.changed(next_id=self.next_id), nodes)
+        graphs = {}
+        for graph in placed.graphs.values():
+            nodes = self._without_round_trips(graph.nodes)
+            if self._may_guard:
+                nodes = self._guarded(nodes)
+            graphs[graph.id] = graph.with_nodes(tuple(nodes))
+        return pruned(placed.changed(graphs=graphs, next_id=self.next_id))
 
     def _without_round_trips(self, nodes: Iterable[Node]) -> list[Node]:
         widened_by: dict[str, Node] = {}
@@ -128,17 +148,17 @@ class Stitcher:
         for node in nodes:
             is_float_layer = node.op in _REQUANTIZED_AT_LOAD and node.input(1) not in dequantized
             if is_float_layer and node.inputs[0] in dequantized:
-                guard = self._guard(node.inputs[0])
+                guard = self._guard(node.graph, node.inputs[0])
                 guarded[guard.id] = guard
                 node = replace(node, inputs=(guard.output, *node.inputs[1:]))
             guarded[node.id] = node
         return list(guarded.values())
 
-    def _guard(self, name: str) -> Node:
-        if name not in self._guards:
-            output = self._names.fresh(f"{name}_float")
-            self._guards[name] = Node(self._fresh_id(), "Sum", (name,), (output,))
-        return self._guards[name]
+    def _guard(self, graph: GraphId, name: str) -> Node:
+        if (graph, name) not in self._guards:
+            outputs = (self._names.fresh(f"{name}_float"),)
+            self._guards[graph, name] = Node(self._fresh_id(), "Sum", (name,), outputs, graph=graph)
+        return self._guards[graph, name]
 
 
 def record_stitching(editor: Editor, pieces: Iterable[LoweredUnit], stitched: Model) -> None:
@@ -169,19 +189,22 @@ def _undoes(narrowing: Node, widening: Node) -> bool:
     return narrowing.op == "QuantizeLinear" and narrowing.inputs[1:] == widening.inputs[1:]
 
 
-def _pruned(model: Model, nodes: list[Node]) -> Model:
-    """Without the conversions and the float weights that nothing reads any more."""
-    graph = model.graph
-    needed = {port.name for port in (*graph.outputs, *graph.inputs)}
-    kept = []
-    for node in reversed(nodes):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(reads(node, model.graphs))
-            kept.append(node)
-    return model.with_graph(
-        graph.with_nodes(
+def pruned(model: Model) -> Model:
+    """Without the nodes and the weights that nothing reads any more, in bodies too."""
+    graphs = dict(model.graphs)
+    bodies = [body for node in model.graph.nodes for body in nested_graphs(node, graphs)]
+    for graph in reversed([model.graph, *bodies]):
+        needed = {port.name for port in (*graph.outputs, *graph.inputs)}
+        kept = []
+        for node in reversed(graph.nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(reads(node, graphs))
+                kept.append(node)
+        graphs[graph.id] = graph.with_nodes(
             tuple(reversed(kept)),
             initializers={n: tensor for n, tensor in graph.initializers.items() if n in needed},
             value_info={n: port for n, port in graph.value_info.items() if n in needed},
         )
-    )
+    staying = {inner.id for node in graphs[MAIN].nodes for inner in nested_graphs(node, graphs)}
+    unused = {body.id for body in bodies} - staying
+    return model.changed(graphs={key: graph for key, graph in graphs.items() if key not in unused})

@@ -39,7 +39,7 @@ def tie_transposed_weights(graph: GraphView) -> Proposal:
             if name in copies or not is_embedding(graph, name):
                 continue
             for other, matrix in by_shape.get((dtype, shape[::-1]), {}).items():
-                if _can_give_way(graph, other, to=name) and _is_transpose(matrix, table):
+                if _can_give_way(graph, other, to=name) and is_transpose(matrix, table):
                     copies[other] = name
     if not copies:
         return None
@@ -59,7 +59,7 @@ def is_embedding(graph: GraphView, name: str) -> bool:
     return any(node.inputs[0] == name and not graph.constant(node.inputs[1]) for node in lookups)
 
 
-def _is_transpose(matrix: Tensor, table: Tensor) -> bool:
+def is_transpose(matrix: Tensor, table: Tensor) -> bool:
     if not _same_bits(matrix.rows(0, 1)[:, :_SAMPLE].T, table.rows(0, _SAMPLE)[:, :1]):
         return False
     # Columns are read with one seek for each row, so they come from the one with fewer rows.

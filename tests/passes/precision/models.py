@@ -49,3 +49,23 @@ g (float[N, 4, 8, 8] x) => (float[N, 8, 4, 4] y)
     y = Sigmoid(c3)
 }
 """
+
+TIED = """
+g (int64[N,6] ids) => (float[N,6,256] logits) <float[256,64] table = ?, float[64,64] w = ?>
+{
+    e = Gather(table, ids)
+    m = MatMul(e, w)
+    r = Relu(m)
+    t = Transpose<perm = [1, 0]>(table)
+    logits = MatMul(r, t)
+}
+"""
+
+MERGED = """
+g (float[N,64] x, bool[1] cached) => (float[N,64] y) <float[64,64] w1 = ?, float[64,64] w2 = ?>
+{
+    y = If(cached) <
+        then_branch = t () => (float[N,64] p) { a = MatMul(x, w1)  b = Relu(a)  p = MatMul(b, w2) },
+        else_branch = e () => (float[N,64] q) { c = MatMul(x, w1)  d = Tanh(c)  q = MatMul(d, w2) }>
+}
+"""
