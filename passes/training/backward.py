@@ -1,4 +1,4 @@
-"""Adds the backward pass. This is the only module that knows onnx-ad.
+"""Adds the backward pass. Only this module and `gradient_rules` know onnx-ad.
 
 onnx-ad differentiates along many directions at once, held in one more axis at the end of every
 gradient. A training step has one direction, so we fix that axis to 1 and squeeze it away.
@@ -19,10 +19,12 @@ from graphwright.core.model import MAIN, Model, Port
 from graphwright.core.order import nested_graphs
 from graphwright.core.shapes.proved import ranked_shapes
 from graphwright.core.tensor import Tensor
+from graphwright.passes.training import gradient_rules
 from graphwright.passes.training.weights import nodes_on_gradient_path
 
 LEAST_OPSET = 16
 """The gradient of a Gather is a ScatterND that adds."""
+GRADIENT_SUFFIX = ".grad"
 _TAKEN_FOR_CONSTANT = frozenset({"Det"})
 """onnx-ad gives these a gradient of zero, which is wrong."""
 _PREFIX = "graphwright_adjoint_"
@@ -45,6 +47,7 @@ def add_gradients(editor: Editor, weights: Sequence[str]) -> dict[str, str]:
         for name, tensor in model.graph.initializers.items()
         if name in trained or tensor.nbytes > _LARGEST_COPIED_BYTES
     }
+    gradient_rules.install()
     try:
         proto = onnx_ad.reverse(
             _skeleton(model, held_back), list(weights), [loss.name], _PREFIX, layout="onnx"
@@ -62,7 +65,10 @@ def add_gradients(editor: Editor, weights: Sequence[str]) -> dict[str, str]:
     why = "The backward pass applies the chain rule, from the loss back to each weight."
     editor.become(derived.with_graph(whole), "add-backward-pass", why)
     last_axis = editor.constant("last_axis", [-1])
-    gradients = {n: editor.add("Squeeze", f"{n}.grad", _PREFIX + n, last_axis) for n in weights}
+    gradients = {
+        name: editor.add("Squeeze", name + GRADIENT_SUFFIX, _PREFIX + name, last_axis)
+        for name in weights
+    }
     ports = (Port.of(gradients[n], held_back[n].dtype, held_back[n].shape) for n in weights)
     editor.set_interface(outputs=(loss, *ports))
     editor.commit("expose-gradients", "Each weight's gradient becomes an output.")

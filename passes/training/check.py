@@ -5,8 +5,11 @@ so they share nothing with the step. Weights are nudged a group at a time, along
 their gradients, where the loss moves most, plus noise, which exposes a gradient wrongly at zero.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -22,6 +25,10 @@ LossAt = Callable[[Mapping[str, Array]], float]
 """The loss, with the given weights in place of the stored ones."""
 
 
+class JumpError(Exception):
+    """A nudge has changed the prediction's shape, so the loss has no slope over that step."""
+
+
 @dataclass(frozen=True)
 class Probe:
     """How the loss changed when some weights were nudged."""
@@ -31,6 +38,8 @@ class Probe:
     measured: float
     noise: float
     """A change this small cannot be told from rounding."""
+    is_settled: bool = True
+    """False if no two lengths of step measured the same slope, so that it shows nothing."""
 
     @property
     def size(self) -> float:
@@ -44,6 +53,10 @@ class Probe:
     def agrees(self) -> bool:
         gap = abs(self.predicted - self.measured)
         return bool(np.isfinite(gap)) and gap <= max(TOLERANCE * self.size, self.noise)
+
+    @property
+    def clearly_agrees(self) -> bool:
+        return self.agrees and not self.is_flat
 
     @property
     def error(self) -> float:
@@ -65,12 +78,14 @@ def probe_gradients(
         group = names[number * len(names) // count : (number + 1) * len(names) // count]
         values = {name: value_of(name) for name in group}
         directions = {name: _direction(values[name], gradients[name], random) for name in group}
-        tried = []
+        tried = {}
         for step in _STEPS:
-            tried.append(_probe(loss_at, values, directions, gradients, step))
-            if tried[-1].agrees and not tried[-1].is_flat:
-                break
-        probes.append(_verdict(tried))
+            with suppress(JumpError):
+                tried[step] = _probe(loss_at, values, directions, gradients, step)
+                if tried[step].clearly_agrees:
+                    break
+        if tried:
+            probes.append(_verdict(tried))
     return probes
 
 
@@ -101,11 +116,13 @@ def _probe(
     return Probe(tuple(values), predicted, high - low, noise)
 
 
-def _verdict(tried: Sequence[Probe]) -> Probe:
+def _verdict(tried: Mapping[float, Probe]) -> Probe:
     """One clear agreement passes. Agreement lost in noise cannot excuse a clear disagreement."""
-    if tried[-1].agrees and not tried[-1].is_flat:
-        return tried[-1]
-    longest = tried[_STEPS.index(max(_STEPS))]
-    if longest.agrees:
+    if clear := next((probe for probe in tried.values() if probe.clearly_agrees), None):
+        return clear
+    if (longest := tried[max(tried)]).agrees:
         return longest
-    return min((probe for probe in tried if not probe.agrees), key=lambda probe: probe.error)
+    nearest = min((probe for probe in tried.values() if not probe.agrees), key=lambda p: p.error)
+    slopes = [probe.measured / step for step, probe in tried.items()]
+    repeats = any(math.isclose(a, b, rel_tol=TOLERANCE) for a, b in combinations(slopes, 2))
+    return replace(nearest, is_settled=repeats or not math.isfinite(nearest.predicted))

@@ -10,9 +10,9 @@ import numpy as np
 from graphwright.analysis.cost import measure_costs
 from graphwright.core.dtypes import Array
 from graphwright.core.model import Model
-from graphwright.passes.training.check import Probe, probe_gradients
+from graphwright.passes.training.check import JumpError, Probe, probe_gradients
 from graphwright.passes.training.losses import Loss, sample_target
-from graphwright.runtime.inputs.seeds import random_nodes
+from graphwright.runtime.inputs.seeds import random_nodes, seeded, seeded_like
 from graphwright.runtime.inputs.sizes import Sizes
 from graphwright.runtime.inputs.supplied import Feed, Inputs
 from graphwright.runtime.inputs.trials import Run, find_runs, supplied_trials
@@ -73,12 +73,10 @@ def check_step(
     forward: Model, step: StepModel, loss: Loss, fixed: Sizes, inputs: Inputs
 ) -> GradientCheck:
     """`forward` is the inference model, with the trained weights among its inputs."""
-    if random := random_nodes(forward):
-        return GradientCheck("not verified", f"{random[0].label!r} draws new noise in every run")
     supplied = supplied_trials(forward, fixed, inputs)
     try:
         # A loss that is not finite is reported as such, without NumPy's warnings.
-        with Session(forward) as session, np.errstate(all="ignore"):
+        with Session(seeded(forward)) as session, np.errstate(all="ignore"):
             run = find_runs(session, forward, fixed, supplied, count=1).accepted[0]
             return _compare(session, forward, run, step, loss)
     except RunError as error:
@@ -88,22 +86,30 @@ def check_step(
 def _compare(
     session: Session, forward: Model, run: Run, step: StepModel, loss: Loss
 ) -> GradientCheck:
-    prediction, feed = run.outputs[step.prediction], run.trial.feed
+    feed, noisy = run.trial.feed, random_nodes(forward)
+    if noisy:
+        session.reload()
+    first = session.run(feed) if noisy else run.outputs
+    prediction = first[step.prediction]
     if not prediction.size:
         return GradientCheck("not verified", "the prediction is empty here; give real --inputs")
     target = sample_target(loss, prediction, np.random.default_rng(0))
 
     def loss_of(outputs: Feed) -> float:
+        if outputs[step.prediction].shape != prediction.shape:
+            raise JumpError
         return float(loss.compute(outputs[step.prediction].astype(np.float64), target).mean())
 
     def loss_at(weights: Mapping[str, Array]) -> float:
+        if noisy:
+            session.reload()  # Only then does a seed draw the same noise again.
         return loss_of(session.run({**feed, **weights}))
 
-    expected = loss_of(run.outputs)
+    expected = loss_of(first)
     if not math.isfinite(expected):
         return GradientCheck("not verified", "the loss is not finite here; give real --inputs")
     try:
-        with Session(step.model) as stepping:
+        with Session(next(seeded_like(forward, step.model))) as stepping:
             outputs = stepping.run({**feed, step.target: target} if step.target else feed)
     except RunError as error:
         return GradientCheck("failed", f"it does not run: {error}")
@@ -111,20 +117,29 @@ def _compare(
     if not math.isclose(
         found, expected, rel_tol=_LOSS_TOLERANCE[prediction.itemsize], abs_tol=1e-6
     ):
+        if noisy:
+            reason = f"{noisy[0].label!r} could not be made to draw the same noise in the step"
+            return GradientCheck("not verified", reason)
         return GradientCheck("failed", f"its loss is {found:.6g}, and should be {expected:.6g}")
     probes = probe_gradients(
         loss_at,
         lambda name: feed[name] if name in feed else forward.graph.initializers[name].numpy(),
         {name: outputs[gradient] for name, gradient in step.gradients.items()},
-        _affordable_groups(forward, feed),
+        _FEWEST_GROUPS if noisy else _affordable_groups(forward, feed),
     )
-    if wrong := next((probe for probe in probes if not probe.agrees), None):
+    if wrong := next((p for p in probes if p.is_settled and not p.agrees), None):
         others = " and its neighbours" if len(wrong.weights) > 1 else ""
         reason = (
             f"nudging {wrong.weights[0]!r}{others} changes the loss by {wrong.measured:.4g}, "
             f"but the gradients say {wrong.predicted:.4g}"
         )
         return GradientCheck("failed", reason, tuple(probes))
+    if rough := sum(not probe.is_settled for probe in probes):
+        reason = (
+            f"for {rough} of {len(probes)} groups of weights, the loss is too rough for finite "
+            "differences to measure its slope; the other groups match"
+        )
+        return GradientCheck("not verified", reason)
     if all(probe.is_flat for probe in probes):
         return GradientCheck("not verified", "no weight moves the loss by more than rounding does")
     return GradientCheck("passed", probes=tuple(probes))

@@ -90,7 +90,7 @@ class TrainingStep(Pass[TrainingStepResult]):
         except NoGradientError:
             if every.shapes == fixed.shapes:
                 raise
-            # Some gradients, that of Conv among them, can be written only for known sizes.
+            # Some gradients, that of AveragePool among them, can be written only for known sizes.
             return self._built(model, every)
 
     def check(self, result: TrainingStepResult, written: Model) -> TrainingStepResult:

@@ -51,12 +51,12 @@ def test_every_loss_passes_finite_differences(loss):
     assert step.model.graph.inputs[0].shape == (4, 2)
 
 
-def test_a_convolution_gets_fixed_sizes_and_its_statistics_are_not_trained():
+def test_a_convolution_stays_dynamic_and_its_statistics_are_not_trained():
     step = graphwright.training_step("sample:residual_cnn", train=["stem.*"], freeze=["*.bias"])
     assert list(step.gradients) == ["stem.conv.weight", "stem.bn.weight"]
     assert step.check.status == "passed"
     step = graphwright.training_step("sample:residual_cnn", verify=False)
-    assert step.fixed.picked == ("batch",)
+    assert step.fixed.picked == ()
 
 
 def test_weights_in_constant_nodes_are_found_and_settings_are_not():
@@ -135,9 +135,14 @@ def test_a_wrong_step_is_not_written(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_random_model_is_marked_not_verified():
-    model = linear("n = RandomNormal<shape = [3]>() y = Add(p, n)")
-    assert graphwright.training_step(model).check.status == "not verified"
+def test_a_random_model_is_checked_with_equal_noise():
+    model = linear("n = RandomNormal<shape = [3]>() y = Mul(p, n)")
+    assert graphwright.training_step(model).check.status == "passed"
+
+
+def test_a_loss_too_rough_for_finite_differences_is_not_called_wrong():
+    model = linear("k = Constant<value_float = 1e9>() m = Mul(p, k) y = Sin(m)")
+    assert "too rough" in graphwright.training_step(model).check.summary
     with pytest.raises(graphwright.CheckError, match="not verified"):
         graphwright.training_step(model, require_verified=True)
 
