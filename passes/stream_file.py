@@ -45,14 +45,15 @@ def write_stream_file(
         )
     if output is not None and Path(output).expanduser().is_dir():
         raise InputError(f"cannot write {Path(output)}: it is a folder")
-    named = _with_node_names(sized.model).model
+    named = _with_node_names(sized.model)
     with tempfile.TemporaryDirectory(prefix="graphwright-") as folder:
-        text = _partition(named, schedule, Path(folder, "own.json"))
+        text = _partition(named.model, schedule, Path(folder, "own.json"))
         path = None if output is None else Path(output).expanduser().with_suffix(SUFFIX)
         kept = path or Path(folder, "unkept.json")
         with ExitStack() as locks, staged(kept) as draft:
             draft.write_text(text, encoding="utf-8")
             step = _NameNodes(
+                named=named,
                 compare=lambda written: _compare(sized, written, draft),
                 verify=verify,
                 require_verified=require_verified,
@@ -69,10 +70,11 @@ def write_stream_file(
 class _NameNodes(Pass[Result]):
     """Gives every node a name of its own, by which the partition file can refer to it."""
 
+    named: Result = option(None, "The model that the partition file was written for.")
     compare: Callable[[Model], Verification] = option(None, "Runs the model on its streams.")
 
     def run(self, model: Model) -> Result:
-        return _with_node_names(model)
+        return self.named
 
     def check(self, result: Result, written: Model) -> Result:
         return replace(result, verification=self.compare(written))
