@@ -7,6 +7,7 @@ from graphwright.pages.recompute_parts.choices import choose_budget, choose_plan
 from graphwright.pages.recompute_parts.panels import OUTPUT, measure_panel, peak_panel, save_panel
 from graphwright.pages.recompute_parts.search import show_search
 from graphwright.pages.recompute_parts.training import (
+    is_training_step,
     make_asked_step,
     offer_training_step,
     show_step_notes,
@@ -81,7 +82,7 @@ def advice(space: Workspace) -> list[Advice]:
 def _show_plan(space: Workspace, study: Study, step: Recompute, result: RecomputeResult) -> None:
     picture, side = st.columns(2)
     with side:
-        _show_headline(result)
+        _show_headline(space, result)
         view = st.segmented_control(
             "View",
             ("Trade-off", "Peak", "Search", "Measure", "Save"),
@@ -114,11 +115,11 @@ def _show_plan(space: Workspace, study: Study, step: Recompute, result: Recomput
         pass_box(space, step, OUTPUT)
 
 
-def _show_headline(result: RecomputeResult) -> None:
+def _show_headline(space: Workspace, result: RecomputeResult) -> None:
     before, after = result.peak_before_bytes, result.peak_after_bytes
     show_figures(
         {
-            "Predicted peak": f"{format_bytes(before)} → {format_bytes(after)}",
+            "Tensors at the peak, predicted": f"{format_bytes(before)} → {format_bytes(after)}",
             "More FLOPs": f"{result.extra_compute:.1%}",
             "Copies": f"{len(result.copies):,}",
         }
@@ -126,10 +127,11 @@ def _show_headline(result: RecomputeResult) -> None:
     if result.budget_verdict:
         st.success(f"The budget of {escape(result.budget_verdict)}.")
     if after >= before and result.limit_bytes is None:
-        st.info(
-            f"No gain, as is usual for inference. The peak is {escape(result.peak.describe())}. "
-            "A training step has far more to free."
-        )
+        peak = f"The peak is {escape(result.peak.describe())}."
+        if is_training_step(space):
+            st.info(f"No gain. {peak} A larger batch leaves more to free.")
+        else:
+            st.info(f"No gain, as is usual for inference. {peak} A training step has more to free.")
     show_notes(result.notes)
 
 

@@ -22,8 +22,8 @@ def choose_planner(space: Workspace) -> Recompute:
         min_value=0.0,
         value=None,
         step=1.0,
-        placeholder="None",
-        width=190,
+        placeholder="Type one, or use the slider",
+        width=240,
         help="Plans are run in ONNX Runtime until the measured peak of one fits.",
         **setting(space, "recompute.mebibytes", None),
     )
@@ -79,7 +79,7 @@ def choose_budget(space: Workspace, study: Study, step: Recompute) -> Recompute:
     fitting = [peak for peak in stops.values() if asked is not None and peak <= asked]
     budget = None if asked is None else max(fitting, default=min(stops.values()))
     st.select_slider(
-        "Predicted peak of the tensors",
+        "Or choose a plan by its tensors",
         stops,
         **linked(
             "recompute-budget",

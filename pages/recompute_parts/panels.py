@@ -79,14 +79,13 @@ def measure_panel(space: Workspace, result: RecomputeResult) -> None:
     predicted = result.peak_before_bytes, result.peak_after_bytes
     if runtime == "planned":
         predicted = result.arena_before.bytes, result.arena_after.bytes
-    st.dataframe(
+    st.table(
         {
             "Model": ["Before", "After"],
-            "Predicted peak": [format_bytes(peak) for peak in predicted],
+            "Predicted for this run": [format_bytes(peak) for peak in predicted],
             "Measured peak": [or_unknown(r.peak_bytes, format_bytes) for r in runs] or ["", ""],
             "Measured time": [format_seconds(run.seconds) for run in runs] or ["", ""],
         },
-        key="recompute-measurements",
         hide_index=True,
     )
     st.caption(f"Each model runs in a fresh process on this machine's CPU. {_RUNTIMES[runtime][1]}")

@@ -8,6 +8,7 @@ from graphwright.core import dtypes
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.passes import pass_job
 from graphwright.pages.shared.settings import setting
+from graphwright.passes.training.backward import GRADIENT_SUFFIX
 from graphwright.passes.training.losses import LOSSES
 from graphwright.passes.training.training_step import TrainingStep, TrainingStepResult
 from graphwright.runtime.inputs.sizes import describe_symbols
@@ -16,7 +17,14 @@ from graphwright.workspace.workspace import Workspace
 _ASKED = "recompute.training"
 
 
+def is_training_step(space: Workspace) -> bool:
+    """By its outputs, so that a step that was made elsewhere and opened here counts too."""
+    return any(port.name.endswith(GRADIENT_SUFFIX) for port in space.model.graph.outputs)
+
+
 def offer_training_step(space: Workspace) -> None:
+    if is_training_step(space) or space.transient.get(_ASKED, (None,))[0] is space.version:
+        return
     floats = [port.name for port in space.model.graph.outputs if port.dtype in dtypes.FLOATS]
     with st.popover("Training step", icon=":material/swap_vert:"):
         st.caption("Forward pass, loss and gradients in one graph, as a new version.")
@@ -36,6 +44,7 @@ def offer_training_step(space: Workspace) -> None:
             train = patterns.replace(",", " ").split()
             step = TrainingStep(loss=loss, prediction=prediction, train=train, **space.sizes)
             space.transient[_ASKED] = space.version, step
+            st.rerun()  # Without the popover, which would otherwise stay open.
 
 
 def make_asked_step(space: Workspace) -> bool:

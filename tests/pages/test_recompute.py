@@ -17,7 +17,7 @@ def press(run, label):
 
 def test_the_slider_the_views_and_the_kept_version(run_page):
     run = run_page("recompute", "sample:checkpoints")
-    assert figures(run)["Predicted peak"] == "9.0 MiB → 5.0 MiB"
+    assert figures(run)["Tensors at the peak, predicted"] == "9.0 MiB → 5.0 MiB"
     run.app.select_slider[0].set_value("7.0 MiB")
     assert figures(run.settle())["Copies"] == "2"
     assert f"--tensor-budget {7 << 20}" in run.app.code[-1].value
@@ -25,7 +25,7 @@ def test_the_slider_the_views_and_the_kept_version(run_page):
     run.space.settings["recompute.strategy"] = "megengine"
     assert "--strategy megengine" in view(run, "Search").app.code[-1].value
     press(view(run, "Measure"), "Measure now")
-    assert all(run.app.dataframe[0].value["Measured time"])
+    assert all(run.app.table[0].value["Measured time"])
     press(view(run, "Save"), "Keep as a version")
     assert run.space.version.verification.equal
     assert len(run.space.model.graph.nodes) == 18
@@ -37,6 +37,8 @@ def test_an_inference_model_is_told_why_and_offered_a_training_step(run_page):
     press(run, "Make the step")
     assert run.space.model.graph.outputs[0].name == "loss"
     assert "finite differences" in run.space.version.verdict.summary
+    assert "Make the step" not in [button.label for button in run.app.button]
+    assert not any("inference" in note.value for note in run.app.info)
 
 
 def test_a_typed_budget_is_measured(run_page):
