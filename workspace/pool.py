@@ -17,7 +17,12 @@ from graphwright.core.errors import GraphwrightError, one_line
 from graphwright.core.progress import Progress, listening
 from graphwright.core.storage import spilling_to
 from graphwright.runtime.process import channel
-from graphwright.runtime.process.child import CancelledError, Child, ChildError
+from graphwright.runtime.process.child import (
+    DEFAULT_MEMORY_LIMIT,
+    CancelledError,
+    Child,
+    ChildError,
+)
 from graphwright.runtime.process.idle import IdleChildren
 
 _CORES = os.cpu_count() or 2
@@ -40,6 +45,7 @@ class Job:
     scratch: Path
     heavy: bool = False
     time_limit: float | None = None
+    memory_limit: int = DEFAULT_MEMORY_LIMIT
     progress: Progress | None = None
     result: Any = None
     error: GraphwrightError | None = None
@@ -97,7 +103,7 @@ class Pool:
                 return
             self._waiting.remove(job)
             child = job.child = self._idle.take()
-        child.time_limit = job.time_limit
+        child.time_limit, child.memory_limit = job.time_limit, job.memory_limit
         started, cpu_seconds = time.monotonic(), 0.0
         try:
             with listening(lambda progress: setattr(job, "progress", progress)):

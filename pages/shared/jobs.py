@@ -49,8 +49,11 @@ def run_job(
     def submit() -> Job:
         nonlocal is_new
         is_new = True
-        limit = safety.CLASSROOM_JOB_SECONDS if safety.is_classroom() else None
-        return pool.submit(Job(partial(function, *args, **kwargs), space.scratch, heavy, limit))
+        job = Job(partial(function, *args, **kwargs), space.scratch, heavy)
+        if safety.is_classroom():
+            job.time_limit = safety.CLASSROOM_JOB_SECONDS
+            job.memory_limit = min(job.memory_limit, safety.CLASSROOM_JOB_BYTES)
+        return pool.submit(job)
 
     job = space.jobs.get(key, submit)
     _abandon_previous(label, job)

@@ -17,6 +17,7 @@ COOKIE = "graphwright_workspace"
 """Holds the token that names a browser. The session state has it under the same name."""
 CLASSROOM_UPLOAD_MIB = 200
 CLASSROOM_JOB_SECONDS = 600
+CLASSROOM_JOB_BYTES = 4 << 30
 _LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
 
 

@@ -22,11 +22,14 @@ from typing import Any, ParamSpec, Self, TypeVar, cast
 
 from graphwright.core.errors import GraphwrightError, one_line
 from graphwright.core.progress import report_progress
+from graphwright.core.units import format_bytes
 from graphwright.runtime.process import channel
+from graphwright.runtime.process.watchdog import MACHINE_BYTES, Watchdog
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+DEFAULT_MEMORY_LIMIT = MACHINE_BYTES * 9 // 10
 _LOG_NAME = "output.log"
 _LOG_TAIL_BYTES = 2000
 
@@ -37,6 +40,10 @@ class ChildError(GraphwrightError):
 
 class TimeLimitError(ChildError):
     """The child was stopped because it took too long."""
+
+
+class MemoryLimitError(ChildError):
+    """The child was stopped because it held too much memory."""
 
 
 class CancelledError(GraphwrightError):
@@ -52,6 +59,7 @@ class Child:
 
     def __init__(self, *, time_limit: float | None = None, scratch: Path | None = None) -> None:
         self.time_limit = time_limit
+        self.memory_limit = DEFAULT_MEMORY_LIMIT
         self._scratch = scratch
         self._process: _Process | None = None
         self._cancelled = False
@@ -113,25 +121,20 @@ class Child:
         process = self._running()
         if self._cancelled:
             raise CancelledError("cancelled")
-        late = threading.Event()
-
-        def stop() -> None:
-            late.set()
-            process.popen.kill()
-
-        timer = threading.Timer(self.time_limit or 0, stop)
-        timer.daemon = True
-        if self.time_limit is not None:
-            timer.start()
+        watchdog = Watchdog(process.popen, self.time_limit, self.memory_limit)
+        watchdog.start()
         try:
             answer = process.ask(request)
         finally:
-            timer.cancel()
+            watchdog.dismiss()
         if answer:
             return answer
         if self._cancelled:
             raise CancelledError("cancelled")
-        if late.is_set():
+        if watchdog.is_too_large:
+            most = format_bytes(self.memory_limit)
+            raise MemoryLimitError(f"it was stopped because it needs over {most} of memory")
+        if watchdog.is_late:
             raise TimeLimitError(f"it did not finish within {self.time_limit:g} seconds")
         raise ChildError(process.cause_of_death())
 

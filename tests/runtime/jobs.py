@@ -52,3 +52,10 @@ def spilled():
 
 def imported():
     return set(sys.modules)
+
+
+def hold_memory(count, in_a_grandchild):
+    if in_a_grandchild:
+        return Child().call(hold_memory, count, False)
+    held = b"x" * count
+    return hang(), held

@@ -11,7 +11,13 @@ import pytest
 from graphwright.core.errors import InputError
 from graphwright.core.progress import Progress, listening
 from graphwright.runtime.process import channel
-from graphwright.runtime.process.child import CancelledError, Child, ChildError, TimeLimitError
+from graphwright.runtime.process.child import (
+    CancelledError,
+    Child,
+    ChildError,
+    MemoryLimitError,
+    TimeLimitError,
+)
 from graphwright.tests.runtime import jobs
 
 
@@ -49,6 +55,14 @@ def test_a_crash_is_one_line_and_the_next_call_works(child):
 def test_the_time_limit_stops_it():
     with Child(time_limit=0.2) as child, pytest.raises(TimeLimitError, match=r"0\.2 seconds"):
         child.call(jobs.hang)
+
+
+@pytest.mark.parametrize("in_a_grandchild", [False, True])
+def test_the_memory_limit_stops_it_and_the_next_call_works(child, in_a_grandchild):
+    child.memory_limit, child.time_limit = 200 << 20, 60
+    with pytest.raises(MemoryLimitError, match=r"over 200(\.0)? MiB"):
+        child.call(jobs.hold_memory, 300 << 20, in_a_grandchild)
+    assert child.call(abs, -1) == 1
 
 
 def test_cancelling_from_another_thread_leaves_no_files(child):
