@@ -145,7 +145,8 @@ def eight_bits(name: str, folder: Path, options: argparse.Namespace) -> None:
     evaluator = unseen_evaluator(original, folder / f"{name}.test.npz", 32)
     measured = {entry: evaluator.measure(entry.model) for entry in entries if entry.model}
     running = [entry for entry, found in measured.items() if not found.failure]
-    latencies = dict(zip(running, evaluator.race([entry.model for entry in running]), strict=True))
+    spreads = evaluator.race([entry.model for entry in running])
+    latencies = {entry: spread.least for entry, spread in zip(running, spreads, strict=True)}
     float_latency, all_low = evaluator.original_latency, entries[0]
     size = format_bytes(file_bytes(original))
     rows = [("float", 0, "", f"{float_latency * 1e3:.1f}", "1.00", "", size, "")]

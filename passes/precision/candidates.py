@@ -11,6 +11,9 @@ from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.lowerings import Lowerings, Scheme
 from graphwright.passes.precision.stitch import LoweredUnit
 
+LEAST_NOISE, MOST_NOISE = 0.03, 0.1
+"""Two loads of one model differ by the first. Beyond the second, a busy machine is no excuse."""
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -33,11 +36,20 @@ class Candidate:
     model: Model = field(repr=False)
     pieces: tuple[LoweredUnit, ...] = field(repr=False)
     telling_samples: tuple[int, ...] = field(repr=False)
+    noise: float = 0.0
+    """By what share of `latency` its median run was slower, if it was a finalist."""
 
     @property
     def worst_error(self) -> float:
         """The larger of its errors on the searched samples and on the held-out ones."""
         return max(self.error, self.held_out_error or 0.0)
+
+
+def smallest_as_fast(fastest: Candidate, contenders: Iterable[Candidate]) -> Candidate:
+    """The smallest of those that timing cannot tell from the fastest."""
+    slowest = fastest.latency * (1 + min(max(fastest.noise, LEAST_NOISE), MOST_NOISE))
+    tied = (candidate for candidate in contenders if candidate.latency <= slowest)
+    return min(tied, key=lambda candidate: (candidate.size, candidate.latency))
 
 
 class OutOfEvaluationsError(Exception):
@@ -103,9 +115,12 @@ class Candidates:
         """Time some again, in turns. A latency can only fall, so no other overtakes the winner."""
         wanted = set(numbers)
         runners = {k: c for k, c in self._measured.items() if c.number in wanted and not c.failure}
-        latencies = self._evaluator.race([runner.model for runner in runners.values()])
-        for (key, runner), latency in zip(runners.items(), latencies, strict=True):
-            self._measured[key] = replace(runner, latency=min(runner.latency, latency))
+        spreads = self._evaluator.race([runner.model for runner in runners.values()])
+        for (key, runner), spread in zip(runners.items(), spreads, strict=True):
+            latency = min(runner.latency, spread.least)
+            self._measured[key] = replace(
+                runner, latency=latency, noise=spread.median / latency - 1
+            )
 
     def _spend(self) -> None:
         if not self.evaluations_left:

@@ -14,6 +14,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from graphwright.core.errors import InputError
+from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.progress import listening, report_progress
 from graphwright.core.storage import spilling_to
@@ -31,13 +32,15 @@ from graphwright.runtime.compare.metrics import (
 from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.providers import CPU
 from graphwright.runtime.session import RunError, Session
-from graphwright.runtime.timing import time_in_turn
+from graphwright.runtime.timing import Spread, time_in_turn
 
 _ROUNDING = 1e-5
 _RACE_ROUNDS = 14
 _TIMED_SECONDS = 0.03
 _RACE_WEIGHT = 7
 """A contender is timed for this many times as long as another candidate."""
+_MOST_RACING_BYTES = 1 << 30
+"""Contenders are loaded together only up to this size."""
 
 
 @dataclass(frozen=True)
@@ -134,20 +137,20 @@ class Evaluator:
             return math.inf
         return error
 
-    def race(self, models: Sequence[Model]) -> list[float]:
+    def race(self, models: Sequence[Model]) -> list[Spread]:
         """Latencies from runs taken in turn, so that a busy spell slows all of them alike.
 
         The original runs too, which renews `original_latency`.
         """
-        models = [self._original, *models]
-        with ExitStack() as stack:
-            timed = [(stack.enter_context(self._session(m)), self._timed_feed) for m in models]
-            seconds = _RACE_WEIGHT * len(timed) * _TIMED_SECONDS
-            spreads = time_in_turn(timed, seconds, _RACE_ROUNDS)
+        spreads = []
+        for heat in _heats([self._original, *models]):
+            with ExitStack() as stack:
+                timed = [(stack.enter_context(self._session(m)), self._timed_feed) for m in heat]
+                seconds = _RACE_WEIGHT * len(timed) * _TIMED_SECONDS
+                spreads += time_in_turn(timed, seconds, _RACE_ROUNDS)
         self._disturbances += [spread.is_disturbed for spread in spreads] * _RACE_WEIGHT
-        best = [spread.least for spread in spreads]
-        self.original_latency = min(self.original_latency, best[0])
-        return best[1:]
+        self.original_latency = min(self.original_latency, spreads[0].least)
+        return spreads[1:]
 
     def _session(self, model: Model) -> Session:
         with listening(lambda _: None):  # "Writing the model" would hide how far the search is.
@@ -186,6 +189,20 @@ class Evaluator:
         except RunError:
             return math.inf
         return distance.error
+
+
+def _heats(models: Sequence[Model]) -> list[list[Model]]:
+    """The models in order, in groups that may be in memory together."""
+    heats: list[list[Model]] = []
+    room = 0
+    for model in models:
+        size = file_bytes(model)
+        if size > room:
+            heats.append([])
+            room = _MOST_RACING_BYTES
+        heats[-1].append(model)
+        room -= size
+    return heats
 
 
 def _outputs(session: Session, feed: Feed) -> Outputs:

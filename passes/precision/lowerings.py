@@ -20,7 +20,6 @@ from graphwright.passes.precision.forms import IntegerForms, Unit
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.scope import (
     HEAVY,
-    ONLY_SMALLER,
     PRODUCTS,
     Scope,
     data_inputs,
@@ -133,7 +132,7 @@ class LoweringBuilder:
         idle = (
             unit
             for unit, (head, *_) in scope.units.items()
-            if head.op in ONLY_SMALLER and unit not in self._pinned_low
+            if head.op == "ConvTranspose" and unit not in self._pinned_low
         )
         why = "8 bits would make it smaller but no faster, and the objective is latency"
         return scope.without(dict.fromkeys(idle, why))

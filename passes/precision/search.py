@@ -19,7 +19,12 @@ from graphwright.core.errors import CheckError
 from graphwright.core.model import NodeId
 from graphwright.core.steps import Step
 from graphwright.passes.precision.bisection import Bisection, Cut, Nodes, target_between, verdict
-from graphwright.passes.precision.candidates import Candidate, Candidates, OutOfEvaluationsError
+from graphwright.passes.precision.candidates import (
+    Candidate,
+    Candidates,
+    OutOfEvaluationsError,
+    smallest_as_fast,
+)
 from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.goal import (
     DEFAULT_FLOAT16_ERROR,
@@ -38,7 +43,7 @@ from graphwright.passes.precision.ranking import (
 from graphwright.runtime.compare.metrics import format_error
 
 _FINALISTS = 2
-"""So many by their first timing, and as many again by their estimate, are timed once more."""
+"""So many by their first timing, by their estimate and by their size are timed once more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,7 +201,13 @@ class PrecisionSearch:
         if not start <= found[0] and error_of(start) <= limit:
             found.append(lower_in_order(start, ranked, error_of, limit, steps))
         better = max(found, key=self._saving)
-        fill_the_gap(better, ranked, partial(candidates.error, scheme, "fill"), limit, steps)
+        fill = partial(candidates.error, scheme, "fill")
+        filled = fill_the_gap(better, ranked, fill, limit, steps)
+        if self._goal.minimizes == "latency":
+            # A table saves no time, so it ranks last, though it may be most of the file.
+            units = self._lowerings.scope.units
+            tables = {u for u in self._free[scheme] if all(n.op == "Gather" for n in units[u])}
+            fill_the_gap(filled, [r for r in ranked if r.nodes & tables], fill, limit, steps)
 
     def _saving(self, low: Nodes) -> float:
         return sum(self._lowerings.savings[unit] for unit in low)
@@ -214,12 +225,16 @@ class PrecisionSearch:
         finalists = [
             *sorted(contenders, key=self._price)[:_FINALISTS],
             *sorted(contenders, key=lambda c: -self._saving(c.low))[:_FINALISTS],
+            *sorted(contenders, key=lambda c: c.size)[:_FINALISTS],
             *measured[:2],
             *filter(None, [bisected]),
         ]
         self._candidates.race(candidate.number for candidate in finalists)
         timed = self._candidates.all
-        best = min((timed[candidate.number] for candidate in contenders), key=self._price)
+        contenders = [timed[candidate.number] for candidate in contenders]
+        best = min(contenders, key=self._price)
+        if self._goal.minimizes == "latency":
+            best = smallest_as_fast(best, contenders)
         self._record("result", self._summary(best), best)
         return best, timed[bisected.number] if bisected else None
 
@@ -238,8 +253,9 @@ class PrecisionSearch:
             return f"No candidate is within the limit. The nearest is number {best.number}."
         if self._goal.search == "depth":
             return f"Candidate {best.number} is the cheapest measured cut within the limit."
-        quality = "smallest" if self._goal.minimizes == "size" else "fastest"
-        return f"Candidate {best.number} is the {quality} of those within the limit."
+        if self._goal.minimizes == "size":
+            return f"Candidate {best.number} is the smallest of those within the limit."
+        return f"Candidate {best.number} is the smallest of the fastest within the limit."
 
     def _record(self, action: str, sentence: str, candidate: Candidate) -> None:
         state = {"low": candidate.low, "error": candidate.error}

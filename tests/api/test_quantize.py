@@ -9,6 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from graphwright import CheckError, InputError, load, quantize, save
 from graphwright.core.io.encode import encode
 from graphwright.core.targets import parse_target
+from graphwright.passes.precision.candidates import MOST_NOISE
 from graphwright.tests.models import model_from, ops
 from graphwright.tests.passes.precision.models import (
     CONVOLUTIONS,
@@ -72,10 +73,11 @@ def test_a_candidate_can_be_asked_for_again_by_its_number(written):
     assert again.error == written[0].candidates[4].error
 
 
-def test_the_result_is_the_fastest_that_passes_and_so_no_slower_than_the_cut():
+def test_the_result_is_the_fastest_that_passes_within_the_noise():
     result = quantize(weighted(CONVOLUTIONS), data=IMAGES, ratio=0.8)
     passing = [c for c in result.candidates if c.low and c.error <= result.outcome.limit]
-    assert result.chosen.latency <= min(c.latency for c in [*passing, result.outcome.bisected])
+    fastest = min(c.latency for c in [*passing, result.outcome.bisected])
+    assert result.chosen.latency <= fastest * (1 + MOST_NOISE)
 
 
 def test_as_in_one_int16_mae_and_the_front():
