@@ -24,7 +24,7 @@ from graphwright.pages.shared.pairs import (
 )
 from graphwright.pages.shared.passes import require_allowed
 from graphwright.pages.shared.settings import setting
-from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 from graphwright.passes.verify import Verify
 from graphwright.passes.verify_result import Comparison
 from graphwright.runtime.providers import CPU
@@ -101,7 +101,7 @@ def _show_verdict(pair: Pair, found: Comparison) -> None:
     elif found.met is None and pair.intended_changes:
         box, headline = st.info, "not meant to be equal"
     sentences = [headline, *found.findings()]
-    box(escape(" ".join(f"{text[0].upper()}{text[1:]}." for text in sentences)))
+    box(worded(" ".join(f"{text[0].upper()}{text[1:]}." for text in sentences)))
 
 
 def _show_panel(

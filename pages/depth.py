@@ -12,7 +12,6 @@ from graphwright.api.depth import depth
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
 from graphwright.core.units import counted, format_bytes, format_count
-from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.commands import command_box, size_flags
@@ -51,20 +50,6 @@ def show() -> None:
         _show_depths(space, found)
     elif found:
         st.info("No node of this model depends on an input, so none has a depth.")
-
-
-def advice(space: Workspace) -> list[Advice]:
-    found = run_job("Measuring depth", depth, space.model, **space.sizes)
-    if not found or not found.layers:
-        return []
-    path = found.critical_path
-    basis = "cost" if space.model.is_plain else "estimated time"
-    return [
-        Advice(
-            f"{counted(len(found.layers), 'layer')} deep, up to {found.width:,} wide",
-            f"The critical path holds {1 / path.parallelism:.0%} of the {basis}.",
-        )
-    ]
 
 
 @st.fragment

@@ -5,7 +5,6 @@ from functools import partial
 import streamlit as st
 
 from graphwright.api.profile import ProfileResult, profile
-from graphwright.core.units import format_count
 from graphwright.pages.explore_parts.cutting import cut_button, show_cut
 from graphwright.pages.explore_parts.inspector import inspect_selection
 from graphwright.pages.explore_parts.measures import (
@@ -15,7 +14,6 @@ from graphwright.pages.explore_parts.measures import (
     overlay_of,
     show_table,
 )
-from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.canvas import facts_at_sizes, shown_view, workspace_canvas
 from graphwright.pages.shared.commands import command_box, size_flags
 from graphwright.pages.shared.downloads import file_stem
@@ -47,20 +45,6 @@ _FORMATS: dict[Format, str] = {
 
 def show() -> None:
     _explore(start_page("explore", sizes=True))
-
-
-def advice(space: Workspace) -> list[Advice]:
-    found = None if space.model.is_plain else _count(space)
-    if not found or not found.costs.flops:
-        return []
-    op, totals = next(iter(found.by_operator().items()))
-    flops = totals.flops or 0
-    return [
-        Advice(
-            f"{op} does {flops / found.costs.flops:.0%} of the arithmetic",
-            f"That is {format_count(flops)} FLOPs. Explore can measure where the time goes.",
-        )
-    ]
 
 
 def _count(space: Workspace) -> ProfileResult | None:

@@ -23,6 +23,7 @@ from graphwright.pages.shared.pairs import (
     show_outputs,
 )
 from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 from graphwright.passes.verify import Verify
 from graphwright.runtime.compare.verification import Verification
 from graphwright.views.diff import diff_overlay
@@ -65,7 +66,8 @@ def _choose_view(space: Workspace, played: Sequence[Version]) -> str:
 @st.fragment
 def _export(space: Workspace) -> None:
     pair = Pair(space.versions[0], space.version)
-    commands = pair_commands(space, pair, Verify(dims=pair.fixed_dims, inputs=space.inputs))
+    check = Verify(dims=pair.fixed_dims, inputs=pair.sizes(space)["inputs"])
+    commands = pair_commands(space, pair, check)
     picture, side = st.columns([1.15, 1])
     overlay = None
     with side.container(height="stretch"):
@@ -111,8 +113,8 @@ def _show_verdict(space: Workspace, pair: Pair) -> Verification | None:
         why = "; ".join(
             f"{v.name}: {v.verdict.summary}" for v in pair.intended_changes if v.verdict
         )
-        st.info(f"{names}: not meant to be equal ({escape(why)})", icon=":material/rule:")
+        st.info(f"{names}: not meant to be equal ({worded(why)})", icon=":material/rule:")
     else:
         box, icon = _BOXES[found.status]
-        box(f"{names}, {escape(found.summary)}", icon=f":material/{icon}:")
+        box(f"{names}, {worded(found.summary)}", icon=f":material/{icon}:")
     return found

@@ -26,6 +26,7 @@ from graphwright.pages.shared.scheduling import (
 )
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 from graphwright.views.streams import stream_colors
 from graphwright.workspace.workspace import Workspace
 
@@ -62,14 +63,14 @@ def advice(space: Workspace) -> list[Advice]:
     found = _plan(space, _default_options(space))
     if not found or not found.arena_bytes:
         return []
-    which = (
-        "the intermediate tensors of known size" if found.unplanned else "every intermediate tensor"
-    )
+    apart = sum(tensor.size for tensor in found.tensors.values())
+    weights = sum(tensor.nbytes for tensor in space.model.tensors())
+    which = "intermediate tensors of known size" if found.unplanned else "intermediate tensors"
     return [
         Advice(
-            f"{format_bytes(found.arena_bytes)} of arena",
-            f"It would hold {which}, {format_bytes(sum(t.size for t in found.tensors.values()))} "
-            "in all, in a runtime that takes a static plan.",
+            f"{format_bytes(apart)} of tensors → {format_bytes(found.arena_bytes)} of arena",
+            f"The {which} would share it, in a runtime that takes a static plan.",
+            gain=(apart - found.arena_bytes) / (apart + weights),
         )
     ]
 
@@ -161,6 +162,6 @@ def _show_plan(space: Workspace, found: MemoryResult) -> Shown:
     for caveat in found.caveats:
         st.caption(f":orange[:material/warning:] {escape(caveat)}")
     if found.sizes.symbols:
-        st.caption(f"The plan holds for {escape(found.sizes.describe())}.")
+        st.caption(f"The plan holds for {worded(found.sizes.describe())}.")
     st.caption("Inputs, weights and the kernels' own scratch memory lie outside the arena.")
     return shown

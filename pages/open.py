@@ -30,6 +30,7 @@ from graphwright.pages.shared.sources import offer_sources
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import save_uploads, uploader
 from graphwright.pages.shared.visitors import workspace
+from graphwright.pages.shared.wording import worded
 from graphwright.workspace.unpacking import recipe_in
 from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
@@ -121,7 +122,7 @@ def _show_figures(space: Workspace, summary: Info) -> None:
             return
         st.metric("Parameters", format_count(summary.parameters), width="content")
         uncounted = f" {summary.flops_unknown:,} nodes could not be counted."
-        sizes = escape(summary.sizes.describe() or "the declared sizes")
+        sizes = worded(summary.sizes.describe() or "the declared sizes")
         about = f"For one run at {sizes}.{uncounted if summary.flops_unknown else ''}"
         st.metric("FLOPs", summary.flops_text, help=about, width="content")
         st.metric("Size", format_bytes(summary.file_bytes), width="content")

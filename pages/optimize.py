@@ -21,6 +21,7 @@ from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.passes import pass_job
 from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 from graphwright.passes.rewrite.optimize import Optimized
 from graphwright.views.rewrite import facts_of_steps, node_count_chart
 from graphwright.workspace.workspace import Workspace
@@ -52,7 +53,7 @@ def show() -> None:
         _note_other_version(space)
         keep_requested_step(space)
         for warning in result.warnings:
-            st.warning(escape(warning), icon=":material/warning:")
+            st.warning(worded(warning), icon=":material/warning:")
     with figures:
         _show_figures(space, result)
     with actions:
@@ -96,15 +97,13 @@ def advice(space: Workspace) -> list[Advice]:
     if space.model.is_plain or starting_point(space) is not space.version:
         return []
     result = _optimized(space)
-    if result is None:
+    if result is None or not result.history.steps:
         return []
-    if not result.history.steps:
-        text = "No rule applies to this model as it is."
-    else:
-        saved = result.bytes_before - space.cached(file_bytes, result.model)
-        smaller = f", and save {format_bytes(saved)}" if saved > result.bytes_before / 100 else ""
-        text = f"The rules take {counted(len(result.history), 'step')}{smaller}."
+    saved = result.bytes_before - space.cached(file_bytes, result.model)
+    smaller = f", and save {format_bytes(saved)}" if saved > result.bytes_before / 100 else ""
+    text = f"The rules take {counted(len(result.history), 'step')}{smaller}."
     unlocks = [miss.unlock for miss in result.near_misses if miss.unlock]
     if opsets := [int(u.value or 0) for u in unlocks if u.option == "opset"]:
         text += f" Opset {max(opsets)} would unlock more."
-    return [Advice(f"{_node_counts(result)} nodes", text)]
+    fewer = 1 - result.nodes_after / max(1, result.nodes_before)
+    return [Advice(f"{_node_counts(result)} nodes", text, max(fewer, saved / result.bytes_before))]

@@ -17,6 +17,7 @@ from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 from graphwright.passes.partition.partition import Partition
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.runtime.inputs.sizes import describe_symbols
@@ -56,7 +57,9 @@ def advice(space: Workspace) -> list[Advice]:
         worst = found.device.culprits[0] if found.device.culprits else None
         if worst and worst.regions_saved > 0:
             text += f" With {worst.op} it would need {worst.regions_saved:,} fewer regions."
-        return [Advice(headline(found.layouts, found.device.target.name), text)]
+        refused = len(found.device.rejections) / max(1, len(space.model.nodes))
+        gain = max(refused, 1 - 1 / max(1, found.device.regions))
+        return [Advice(headline(found.layouts, found.device.target.name), text, gain)]
     if found and found.fusion and found.summaries:
         fusion = found.fusion
         return [
@@ -64,6 +67,7 @@ def advice(space: Workspace) -> list[Advice]:
                 f"{fusion.kernels_before:,} → {counted(fusion.kernels_after, 'kernel')}",
                 f"A fusing back end is predicted to save {format_bytes(fusion.saved_bytes)} "
                 f"of memory traffic, in {counted(len(found.summaries), 'group')}.",
+                gain=fusion.saved_bytes / max(1, fusion.traffic_bytes),
             )
         ]
     return []
@@ -77,7 +81,7 @@ def _show_offer(space: Workspace, offer: SizeOffer | None) -> None:
     with st.container(horizontal=True, vertical_alignment="center", key="partition-offer"):
         if offer:
             flags = " ".join(f"--dim {name}={size}" for name, size in offer.dims.items())
-            st.warning(escape(f"With {flags}, {offer_sentence(offer)}"))
+            st.warning(worded(f"With {flags}, {offer_sentence(offer)}"))
             label = escape(f"Set {describe_symbols(offer.dims)}")
             st.button(label, type="primary", on_click=space.dims.update, args=(offer.dims,))
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import streamlit as st
 
+from graphwright.core.io.save import file_bytes
 from graphwright.core.model import MAIN
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.precision_parts.request import PINS, SearchRequest, ask, pins
@@ -16,6 +17,7 @@ from graphwright.pages.shared.jobs import is_large
 from graphwright.pages.shared.passes import pass_job
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.passes.precision.scope import (
     layer_weight_bytes,
@@ -63,6 +65,7 @@ def advice(space: Workspace) -> list[Advice]:
         Advice(
             f"{format_bytes(weights)} of weights → {format_bytes(weights / 4)} in 8 bits",
             "A prediction, for all layers. With sample data, a search measures error and speed.",
+            gain=0.75 * weights / space.cached(file_bytes, model),
         )
     ]
 
@@ -135,7 +138,7 @@ def _show_result(space: Workspace, views: Views) -> tuple[Overlay, list[int]]:
         )
     picture = shows[view or "Candidates"]()
     facts = [f"{result.samples.describe()}; latency {result.latency_label}.", *result.notes]
-    st.caption(escape(" ".join(facts)))
+    st.caption(worded(" ".join(facts)))
     return picture
 
 
@@ -156,7 +159,7 @@ def _offer_pins(space: Workspace, result: QuantizeResult | None) -> None:
     }
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         status = f"{counted(len(selected), 'node')} selected, {len(pinned):,} pinned"
-        st.caption(escape(f"Left alone: {reason}." if reason else status), width="stretch")
+        st.caption(worded(f"Left alone: {reason}." if reason else status), width="stretch")
         for label, changed in changes.items():
             if st.button(label, disabled=changed == pinned):
                 space.settings[PINS] = changed

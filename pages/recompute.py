@@ -75,7 +75,10 @@ def advice(space: Workspace) -> list[Advice]:
         f"At its predicted peak of {format_bytes(peak.bytes)}, this much only waits for a later "
         "node. Reordering or recomputing may free some of it."
     )
-    return [Advice(f"{format_bytes(waiting)} lies idle", text)]
+    weights = sum(tensor.nbytes for tensor in space.model.tensors())
+    return [
+        Advice(f"{format_bytes(waiting)} lies idle", text, gain=waiting / (peak.bytes + weights))
+    ]
 
 
 @st.fragment

@@ -33,6 +33,7 @@ from graphwright.pages.shared.scheduling import (
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 from graphwright.passes.stream_file import write_stream_file
 from graphwright.views.amounts import format_time
 from graphwright.views.ancestry import MOST_IN_GRAPH, ancestry_graph, ancestry_matrix
@@ -81,6 +82,7 @@ def advice(space: Workspace) -> list[Advice]:
             f"{saved:.0%} less time on {len(found.schedule.streams)} streams",
             f"A prediction from {found.basis} node times, with a processor for each stream "
             f"and {counted(len(found.schedule.syncs), 'synchronisation')} that cost nothing.",
+            gain=saved,
         )
     ]
 
@@ -140,7 +142,7 @@ def _timeline(space: Workspace, found: StreamsResult) -> _Shown:
         on_click=select,
     )
     cut = f" These are the first {MOST_ROWS} streams." if len(schedule.streams) > MOST_ROWS else ""
-    sizes = f" At {escape(found.sizes.describe())}." if found.sizes.symbols else ""
+    sizes = f" At {worded(found.sizes.describe())}." if found.sizes.symbols else ""
     st.caption(
         f"A prediction from {found.basis} node times: each stream has a processor to itself, and "
         f"waiting costs nothing. No speed-up has been measured.{sizes}{cut}"

@@ -14,6 +14,7 @@ from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.infer import input_dims
 from graphwright.passes.contract import Pass, Result
 from graphwright.workspace.encoding import structure_hash
+from graphwright.workspace.fitting import FittedInputs, fit_inputs, new_names, renamed_copies
 from graphwright.workspace.folder import Opened, WorkspaceFolder
 from graphwright.workspace.memo import Memo, call_key
 from graphwright.workspace.pool import Job, pool
@@ -30,8 +31,11 @@ _REMEMBERED = 64
 class Workspace:
     """The server's side of a folder. It has no versions until its model has been read."""
 
-    def __init__(self, store: Store, folder: WorkspaceFolder) -> None:
-        self.store, self.folder = store, folder
+    def __init__(
+        self, store: Store, folder: WorkspaceFolder, tab: Callable[[], str | None] = lambda: None
+    ) -> None:
+        """`tab` names the browser tab that is asking, if any. Each has its own chosen version."""
+        self.store, self.folder, self._tab = store, folder, tab
         self.scratch = Path(tempfile.mkdtemp(prefix="graphwright-workspace-"))
         """For the weights that jobs make. Those of a kept version are copied to the folder."""
         self.jobs = Memo[Job](_REMEMBERED, on_drop=pool.cancel)
@@ -50,6 +54,8 @@ class Workspace:
         self.damaged: dict[str, str] = {}
         """By id, why a stored version does not open."""
         self._opened: Opened | None = None
+        self._chosen_in: dict[str, str] = {}
+        """By tab, the id of its version."""
         self.selection: tuple[NodeId, ...] = ()
         """Ids survive passes, so it carries between versions, and may name nodes that are gone."""
         self.transient: dict[str, Any] = {}
@@ -76,10 +82,17 @@ class Workspace:
         with self._lock:
             if self._opened is None:
                 return
-            if self.folder.exists and all(file.is_unchanged() for file in self._opened.files):
-                self._read_versions(self.versions)
-            else:
+            if self.has_changed_on_disk:
                 self.unload()
+            else:
+                self._read_versions(self.versions)
+
+    @property
+    def has_changed_on_disk(self) -> bool:
+        """Whether the workspace has been deleted, or a file of its model is not as it was read."""
+        if self._opened is None:
+            return False
+        return not (self.folder.exists and all(file.is_unchanged() for file in self._opened.files))
 
     def _read_versions(self, known: list[Version]) -> None:
         stored = self.folder.version_ids()
@@ -107,14 +120,22 @@ class Workspace:
         if path and self.is_upload(path):
             self.folder.remove_upload(path)
 
+    def use_file(self, key: str, path: Path | None) -> None:
+        """Set a choice that is a file, and let go of the one before."""
+        if path != self.settings.get(key):
+            self.discard(self.settings.get(key))
+        self.settings[key] = path
+
     # Versions
 
     @property
     def version(self) -> Version:
-        """The one that every page works on."""
-        versions, chosen = self.versions, self.settings.get("version")
+        """The one that every page of this tab works on. A new tab starts on the last choice."""
+        versions, chosen = self.versions, self.settings.get("version", ORIGINAL)
         if not versions:
             raise InputError("no model is open")
+        if tab := self._tab():
+            chosen = self._chosen_in.setdefault(tab, chosen)
         return next((version for version in versions if version.id == chosen), versions[0])
 
     @property
@@ -122,7 +143,12 @@ class Workspace:
         return self.version.model
 
     def choose(self, version: Version) -> None:
+        """For the tab that is asking, or else for all."""
         self.settings["version"] = version.id
+        if tab := self._tab():
+            self._chosen_in[tab] = version.id
+        else:
+            self._chosen_in.clear()
 
     def keep(
         self,
@@ -189,12 +215,23 @@ class Workspace:
         self.selection = tuple(dict.fromkeys(nodes))
 
     @property
-    def inputs(self) -> tuple[Path, ...]:
+    def input_files(self) -> tuple[Path, ...]:
+        """Every file of real inputs, whichever versions it fits."""
         return tuple(self.settings.get("inputs", ()))
 
-    @inputs.setter
-    def inputs(self, paths: Iterable[Path]) -> None:
+    @input_files.setter
+    def input_files(self, paths: Iterable[Path]) -> None:
         self.settings["inputs"] = tuple(paths)
+
+    def remove_inputs(self, path: Path) -> None:
+        self.input_files = [other for other in self.input_files if other != path]
+        self.discard(path)
+        self.discard(renamed_copies(path))
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """The real inputs that fit the chosen version."""
+        return tuple(self.sizes["inputs"])
 
     @property
     def target_source(self) -> str | Path | None:
@@ -211,10 +248,40 @@ class Workspace:
         shapes = self.cached(input_dims, model).values()
         return list(dict.fromkeys(d for s in shapes for d in s or () if isinstance(d, str)))
 
-    def sizes_for(self, model: Model) -> Mapping[str, Any]:
-        """The `dims` and `inputs` keywords of the library. A version may have fixed some axes."""
-        dims = {name: self.dims[name] for name in self.symbols(model) if name in self.dims}
-        return {"dims": dims, "inputs": self.inputs}
+    def sizes_for(self, model: Model, fixed: Mapping[str, int] | None = None) -> Mapping[str, Any]:
+        """The `dims` and `inputs` keywords of the library, with only what fits this model.
+
+        `fixed` are sizes that overrule the chosen ones.
+        """
+        dims = {**self._dims_for(model), **(fixed or {})}
+        return {"dims": dims, "inputs": tuple(self.fitted_inputs(model, dims).used.values())}
+
+    def fitted_inputs(self, model: Model, dims: Mapping[str, int]) -> FittedInputs:
+        if not self.input_files:
+            return FittedInputs({}, {})
+        names = self._new_names(model)
+        return self.cached(
+            fit_inputs, model, self.input_files, dims, names, self.store.require_room
+        )
+
+    def set_dim(self, name: str, size: int | None) -> None:
+        """A renamed axis is still one axis, so its size is stored under its first name."""
+        earlier = [old for old, new in self._new_names(self.model).items() if new == name]
+        for each in (*earlier, name):
+            self.dims.pop(each, None)
+        if size is not None:
+            self.dims[earlier[0] if earlier else name] = size
+
+    def _dims_for(self, model: Model) -> dict[str, int]:
+        names = self._new_names(model)
+        renamed = {new: self.dims[old] for old, new in names.items() if old in self.dims}
+        # A size that was set under the new name is the later one.
+        chosen = renamed | {name: size for name, size in self.dims.items() if name not in names}
+        return {name: chosen[name] for name in self.symbols(model) if name in chosen}
+
+    def _new_names(self, model: Model) -> dict[str, str]:
+        version = next((each for each in self.versions if each.model is model), None)
+        return self.cached(new_names, version) if version else {}
 
     @property
     def sizes(self) -> Mapping[str, Any]:

@@ -6,8 +6,10 @@ from pathlib import Path
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from graphwright.core.errors import InputError
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.data import data_options, data_popover
+from graphwright.pages.shared.failures import show_with_remedies
 from graphwright.pages.shared.jobs import run_job, unasked_for
 from graphwright.pages.shared.pairs import Pair
 from graphwright.pages.shared.settings import linked, setting
@@ -34,7 +36,8 @@ def opened_file(space: Workspace) -> Version | None:
         limits = safety.upload_limit_bytes(), space.store
         paths = run_job("Reading the upload", models_in, path, *limits) or []
         if len(paths) > 1:
-            st.error(f"The upload holds {len(paths)} models. Send only the one to compare with.")
+            several = f"the upload holds {len(paths)} models; send only the one to compare with"
+            show_with_remedies(InputError(several), path, key="several-models")
         if len(paths) != 1:
             return None
         path, file_name = paths[0], f"./{paths[0].name}"
@@ -104,9 +107,8 @@ def _use_path(space: Workspace, text: str) -> None:
 
 
 def _use(space: Workspace, path: Path | None) -> None:
-    if path != space.settings.get(_FILE):
-        space.discard(space.settings.get(_FILE))
-    space.settings.update({_FILE: path, _OTHER: "file", _SWAPPED: False})
+    space.use_file(_FILE, path)
+    space.settings.update({_OTHER: "file", _SWAPPED: False})
 
 
 def choose_check(space: Workspace, pair: Pair) -> Verify:

@@ -7,7 +7,7 @@ from graphwright.core.units import counted
 from graphwright.pages.shared.commands import pass_box
 from graphwright.pages.shared.downloads import file_stem, model_download
 from graphwright.pages.shared.passes import pass_job
-from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 from graphwright.passes.extract.cutting import boundary_of
 from graphwright.passes.extract.extract import Extract
 from graphwright.workspace.workspace import Workspace
@@ -47,7 +47,7 @@ def show_cut(space: Workspace) -> None:
     inputs, outputs = len(part.required_inputs), len(part.graph.outputs)
     (st.success if check.equal else st.warning)(
         f"{counted(part.node_count, 'node')}, {counted(inputs, 'input')} and "
-        f"{counted(outputs, 'output')}. Run against the whole, it is {escape(check.summary)}."
+        f"{counted(outputs, 'output')}. Run against the whole, it is {worded(check.summary)}."
     )
     name = f"{file_stem(space)}.part"
     with st.container(horizontal=True):

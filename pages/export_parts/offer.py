@@ -19,8 +19,9 @@ def verification_of(space: Workspace, pair: Pair, label: str) -> Verification | 
     before, after = pair.before.model, pair.after.model
     if before.is_plain or after.is_plain:
         return Verification("not verified", "a plain graph cannot be run")
+    inputs = pair.sizes(space)["inputs"]
     known = None if pair.after.is_meant_to_differ else pair.after.verification
-    if pair.after.parent is pair.before and known is not None and known.equal and not space.inputs:
+    if pair.after.parent is pair.before and known is not None and known.equal and not inputs:
         return known
     return run_job(
         label,
@@ -28,7 +29,7 @@ def verification_of(space: Workspace, pair: Pair, label: str) -> Verification | 
         before,
         after,
         dims=pair.fixed_dims,
-        inputs=tuple(space.inputs),
+        inputs=inputs,
         heavy=is_large(before) or is_large(after),
     )
 

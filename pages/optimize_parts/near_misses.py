@@ -8,6 +8,7 @@ from graphwright.core.units import counted
 from graphwright.pages.optimize_parts.choices import apply_unlock
 from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 from graphwright.passes.rewrite.engine import NearMiss
 from graphwright.passes.rewrite.proposal import Unlock
 
@@ -49,4 +50,4 @@ def _show_group(shown: ShownStep, misses: Sequence[NearMiss], *, key: str) -> No
             apply_unlock(shown.space, rule, unlock)
             st.rerun()
     for reason in list(dict.fromkeys(miss.reason for miss in misses))[:_REASONS_SHOWN]:
-        st.caption(escape(reason[:1].upper() + reason[1:]))
+        st.caption(worded(reason[:1].upper() + reason[1:]))

@@ -16,6 +16,7 @@ from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.commands import pass_box
 from graphwright.pages.shared.history import show_close_up
 from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 from graphwright.runtime.compare.models import Verification
 
 _ACCURACY = {
@@ -96,7 +97,7 @@ def show_verification(verification: Verification | None) -> None:
     if verification is None:
         st.info("There is no verified result to show.")
         return
-    (st.success if verification.equal else st.warning)(escape(verification.summary))
+    (st.success if verification.equal else st.warning)(worded(verification.summary))
     if verification.outputs:
         errors = [
             {"Output": output.name, "Largest error": output.absolute, "Relative": output.relative}
@@ -108,7 +109,7 @@ def show_verification(verification: Verification | None) -> None:
     if verification.trials:
         st.caption(escape(f"Inputs: {'; '.join(verification.trials)}"))
     for note in (*verification.interface, *verification.notes):
-        st.caption(escape(note))
+        st.caption(worded(note))
 
 
 def show_command(shown: ShownStep) -> None:

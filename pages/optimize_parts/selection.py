@@ -7,6 +7,7 @@ from graphwright.pages.optimize_parts.choices import choices_of, set_member
 from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.canvas import Selection
 from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.wording import worded
 
 _STEPS_SHOWN = 8
 
@@ -58,7 +59,7 @@ def _show_story(shown: ShownStep, node: Node) -> None:
         _step_buttons(shown, ended)
     for miss in shown.result.near_misses:
         if miss.node == node.id:
-            st.caption(f"**{escape(miss.rule)}** declined: {escape(miss.reason)}")
+            st.caption(f"**{escape(miss.rule)}** declined: {worded(miss.reason)}")
 
 
 def _step_buttons(shown: ShownStep, numbers: list[int]) -> None:

@@ -1,5 +1,6 @@
 """The choices that pages share: sizes for dynamic axes, sample inputs, and the target."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -8,9 +9,13 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.core.errors import InputError
 from graphwright.core.targets import load_target, preset_paths
+from graphwright.core.units import counted
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape, shortened
 from graphwright.pages.shared.uploads import removable, save_uploads, uploader
+from graphwright.pages.shared.wording import SIZES, TARGET
+from graphwright.runtime.inputs.sizes import choose_sizes
+from graphwright.workspace.fitting import FittedInputs, fixed_axes
 from graphwright.workspace.workspace import Workspace
 
 _MOST_INPUT_FILES = 8
@@ -18,62 +23,85 @@ _LARGEST_DIM = 2**31 - 1
 
 
 def sizes_popover(space: Workspace) -> None:
-    # The axes that a version has fixed are listed too, since Optimize fixed them from here.
-    lineage = (version.model for version in space.version.lineage)
-    symbols = list(dict.fromkeys(name for model in lineage for name in space.symbols(model)))
-    chosen = [f"{shortened(name, 12)}={space.dims[name]}" for name in symbols if name in space.dims]
-    chosen += [shortened(path.name, 20) for path in space.inputs]
-    label = ", ".join(chosen[:2]) + ("…" if chosen[2:] else "")
-    with st.popover(escape(label or "Sizes"), icon=":material/straighten:", key="sizes"):
-        st.caption(
-            "Sizes for the dynamic axes, on every page. One left empty gets a small value."
-            if symbols
-            else "This model has no dynamic axes."
-        )
-        for name in symbols:
-            st.number_input(
-                escape(name),
-                min_value=0,
-                max_value=_LARGEST_DIM,
-                value=None,
-                placeholder="automatic",
-                **linked(f"dim-{name}", space.dims.get(name), partial(_set_dim, space, name)),
+    """Its label has what the chosen version is really measured at."""
+    dims, fixed = space.sizes["dims"], space.cached(fixed_axes, space.version)
+    fitted = space.fitted_inputs(space.model, dims)
+    used = [f"{shortened(name, 12)}={size} (fixed)" for name, size in fixed.items()]
+    used += [f"{shortened(name, 12)}={size}" for name, size in dims.items()]
+    used += [shortened(path.name, 20) for path in fitted.used]
+    label = ", ".join(used[:2]) + ("…" if used[2:] else "") or "Sizes"
+    if fitted.unfit:
+        label += f" · {counted(len(fitted.unfit), 'file')} unused"
+    icon = ":material/straighten:"
+    popover = st.popover(escape(label), icon=icon, key=SIZES, on_change="rerun")
+    with popover:
+        _ask_for_dims(space, fixed, is_open=bool(popover.open))
+        _ask_for_inputs(space, fitted)
+
+
+def _ask_for_dims(space: Workspace, fixed: Mapping[str, int], *, is_open: bool) -> None:
+    symbols = space.symbols(space.model)
+    st.caption(
+        "Sizes for the dynamic axes, on every page. One left empty gets the size shown in grey."
+        if symbols
+        else "This version has no dynamic axes."
+    )
+    picked = space.cached(choose_sizes, space.model, **space.sizes).symbols if is_open else {}
+    source = "from the inputs" if space.inputs else "automatic"
+    for name in symbols:
+        hint = f"{picked[name]} ({source})" if name in picked else source
+        _ask_for_dim(space, name, escape(name), space.sizes["dims"].get(name), hint)
+    # Optimize fixes axes from here, so it must be possible to try another size.
+    for name, size in fixed.items():
+        label = f"{escape(name)} is fixed at {size} in this version. For earlier ones:"
+        _ask_for_dim(space, name, label, space.dims.get(name), "automatic")
+
+
+def _ask_for_dim(space: Workspace, name: str, label: str, size: int | None, hint: str) -> None:
+    changed = linked(f"dim-{name}", size, partial(space.set_dim, name))
+    st.number_input(label, 0, _LARGEST_DIM, value=None, placeholder=hint, **changed)
+
+
+def _ask_for_inputs(space: Workspace, fitted: FittedInputs) -> None:
+    uploader(
+        "Real inputs, as .npz files with an array for each input",
+        key="sample-inputs",
+        on_upload=partial(_add_inputs, space),
+        type="npz",
+        accept_multiple_files=True,
+    )
+    removable(space.input_files, key="inputs", on_remove=space.remove_inputs)
+    for path, why in fitted.unfit.items():
+        st.warning(escape(f"This version does not use {path.name}: {why}."))
+    for index, (path, copy) in enumerate(fitted.used.items()):
+        if copy != path:
+            st.download_button(
+                escape(f"{path.name} with this version's names"),
+                copy.read_bytes,
+                copy.name,
+                key=f"renamed-inputs-{index}",
+                help="The version reads this copy, and the commands name it.",
+                type="tertiary",
+                on_click="ignore",
+                icon=":material/download:",
             )
-        uploader(
-            "Real inputs, as .npz files with an array for each input",
-            key="sample-inputs",
-            on_upload=partial(_add_inputs, space),
-            type="npz",
-            accept_multiple_files=True,
-        )
-        removable(space.inputs, key="inputs", on_remove=partial(_remove_inputs, space))
-
-
-def _set_dim(space: Workspace, name: str, size: int | None) -> None:
-    if size is None:
-        space.dims.pop(name, None)
-    else:
-        space.dims[name] = size
 
 
 def _add_inputs(space: Workspace, files: list[UploadedFile]) -> None:
-    if len(space.inputs) + len(files) > _MOST_INPUT_FILES:
+    if len(space.input_files) + len(files) > _MOST_INPUT_FILES:
         raise InputError(
             f"Sizes takes up to {_MOST_INPUT_FILES} files of inputs; add fewer, or remove some"
         )
-    space.inputs = [*space.inputs, *save_uploads(files, space.new_subfolder())]
-
-
-def _remove_inputs(space: Workspace, path: Path) -> None:
-    space.inputs = [other for other in space.inputs if other != path]
-    space.discard(path)
+    space.input_files = [*space.input_files, *save_uploads(files, space.new_subfolder())]
 
 
 def target_popover(space: Workspace) -> None:
     source = space.target_source
     own = [source] if isinstance(source, Path) else []
     label = shortened(_target_name(source), 20) if source else "Target"
-    with st.popover(escape(label), icon=":material/developer_board:", key="target"):
+    with st.popover(
+        escape(label), icon=":material/developer_board:", key=TARGET, on_change="rerun"
+    ):
         st.radio(
             "The device, for Optimize, Partition and Precision",
             [None, *preset_paths(), *own],

@@ -20,6 +20,7 @@ from graphwright.pages.shared.passes import require_allowed
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.text import escape, shortened
 from graphwright.pages.shared.uploads import removable, save_uploads, uploader
+from graphwright.pages.shared.wording import DATA
 from graphwright.passes.data_options import HIGHEST_RATE, DataOptions
 from graphwright.runtime.data.dataset import Sound
 from graphwright.runtime.data.files import StampedPath
@@ -58,9 +59,10 @@ def data_options(space: Workspace) -> dict[str, Any]:
 def data_popover(space: Workspace) -> None:
     data: Path | None = space.settings.get(_DATA)
     label = shortened(data.name, 22) if data else "Real inputs" if space.inputs else "Add data"
-    with st.popover(escape(label), icon=":material/dataset:", key="data"), st.container(width=460):
+    popover = st.popover(escape(label), icon=":material/dataset:", key=DATA, on_change="rerun")
+    with popover, st.container(width=460):
         if data:
-            removable([data], key="data", on_remove=lambda _: _use(space, _DATA, None))
+            removable([data], key="data", on_remove=lambda _: space.use_file(_DATA, None))
         else:
             _offer_uploads(space)
         if safety.is_owner():
@@ -126,7 +128,7 @@ def _ask_how(space: Workspace, kind: str | None) -> None:
 def _ask_for_file(space: Workspace, key: str, label: str) -> None:
     name = key.replace(".", "-")
     if path := space.settings.get(key):
-        removable([path], key=name, on_remove=lambda _: _use(space, key, None))
+        removable([path], key=name, on_remove=lambda _: space.use_file(key, None))
     else:
         uploader(label, key=name, on_upload=partial(_receive, space, key), type="json")
 
@@ -147,16 +149,12 @@ def _show_preview(preview: DataPreview) -> None:
 
 def _receive(space: Workspace, key: str, files: list[UploadedFile]) -> None:
     paths = save_uploads(files, space.new_subfolder() / "data")
-    _use(space, key, Path(os.path.commonpath(paths)))  # A lone file, or the folder that was sent.
+    space.use_file(
+        key, Path(os.path.commonpath(paths))
+    )  # A lone file, or the folder that was sent.
 
 
 def _use_path(space: Workspace, text: str) -> None:
     safety.require_owner("read files on the server")
     path = text.strip().strip("\"'")
-    _use(space, _DATA, Path(path).expanduser() if path else None)
-
-
-def _use(space: Workspace, key: str, path: Path | None) -> None:
-    if path != space.settings.get(key):
-        space.discard(space.settings.get(key))
-    space.settings[key] = path
+    space.use_file(_DATA, Path(path).expanduser() if path else None)

@@ -13,9 +13,11 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
+from graphwright.core.errors import GraphwrightError
 from graphwright.core.model import Model
 from graphwright.pages.shared import safety
-from graphwright.pages.shared.failures import show_error
+from graphwright.pages.shared.failures import offer, show_with_remedies
+from graphwright.pages.shared.remedies import Remedy
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import workspace
 from graphwright.runtime.process.child import CancelledError
@@ -34,13 +36,20 @@ _unfinished: ContextVar[list[Job] | None] = ContextVar("unfinished", default=Non
 
 
 def run_job(
-    label: str, function: Callable[..., Result], /, *args: Any, heavy: bool = False, **kwargs: Any
+    label: str,
+    function: Callable[..., Result],
+    /,
+    *args: Any,
+    heavy: bool = False,
+    on_error: Callable[[GraphwrightError], None] | None = None,
+    **kwargs: Any,
 ) -> Result | None:
     """The result of `function(*args, **kwargs)`, remembered for as long as the model is open.
 
     The job goes on through reruns and page switches. `label` says what it does, and must differ
     between the jobs of one page: asking again under a label abandons the job that had it.
-    Jobs that may take many seconds are `heavy`, and queue for the machine.
+    Jobs that may take many seconds are `heavy`, and queue for the machine. `on_error` may draw
+    more below an error.
     """
     space = workspace()
     key = call_key(function, args, kwargs)
@@ -68,12 +77,15 @@ def run_job(
         result: Result = job.result
         return result
     if unfinished is None:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            if isinstance(job.error, CancelledError):
+        retry = Remedy("retry", "Try again", partial(space.jobs.drop, key))
+        if isinstance(job.error, CancelledError):
+            with st.container(horizontal=True, vertical_alignment="center"):
                 st.info(f"{escape(label)} was cancelled.", icon=":material/cancel:")
-            else:
-                show_error(job.error)
-            st.button("Try again", key=f"retry-{label}", on_click=space.jobs.drop, args=(key,))
+                offer(retry, label)
+        else:
+            show_with_remedies(job.error, *args, kwargs, key=label, retry=retry)
+            if on_error:
+                on_error(job.error)
     return None
 
 

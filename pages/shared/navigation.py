@@ -32,7 +32,7 @@ class PageEntry:
         return import_module(f"graphwright.pages.{self.name}")
 
     def show(self) -> None:
-        with errors_shown():
+        with errors_shown("page"):
             start_visit()
             self.module().show()
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import streamlit as st
 
-from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 
 
 def show_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        st.caption(f"Note: {escape(note)}.")
+        st.caption(f"Note: {worded(note)}.")

@@ -16,6 +16,7 @@ from graphwright.pages.shared.commands import (
 from graphwright.pages.shared.downloads import file_stem
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.wording import worded
 from graphwright.passes.verify import Verify
 from graphwright.runtime.compare.interface import fixed_dims
 from graphwright.runtime.compare.verification import Verification
@@ -65,8 +66,7 @@ class Pair:
 
     def sizes(self, space: Workspace) -> dict[str, Any]:
         """The `dims` and `inputs` keywords at which both can run."""
-        sizes = space.sizes_for(self.before.model)
-        return {**sizes, "dims": {**sizes["dims"], **self.fixed_dims}}
+        return dict(space.sizes_for(self.before.model, self.fixed_dims))
 
     def history(self) -> History | None:
         """The steps from the first to the second, if that was made from the first."""
@@ -138,7 +138,7 @@ def show_outputs(verification: Verification | None) -> None:
     lines = [*verification.interface, *verification.notes]
     lines += [f"they differ on {n} = {value}" for n, value in verification.shown_inputs().items()]
     lines += [f"ran both on: {trial}" for trial in verification.trials]
-    st.caption("\n".join(f"- {escape(line)}" for line in lines or [verification.summary]))
+    st.caption("\n".join(f"- {worded(line)}" for line in lines or [verification.summary]))
 
 
 def pair_commands(space: Workspace, pair: Pair, check: Verify) -> list[str]:

@@ -9,6 +9,7 @@ from graphwright.pages.shared import safety
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import workspace
+from graphwright.pages.shared.wording import worded
 from graphwright.passes.contract import Pass, R, Verdict
 from graphwright.passes.driver import run_pass
 from graphwright.passes.options import Options
@@ -39,7 +40,7 @@ def require_allowed(step: Options) -> None:
 def verdict_badge(verdicts: dict[str, Verdict]) -> None:
     """The weakest of some verdicts. Its tooltip has each, under its name."""
     found = {verdict.status for verdict in verdicts.values()}
-    story = "\n\n".join(f"**{escape(name)}**: {escape(v.summary)}" for name, v in verdicts.items())
+    story = "\n\n".join(f"**{escape(name)}**: {worded(v.summary)}" for name, v in verdicts.items())
     for status, (label, icon, color) in _BADGES.items():
         if status in found:
             st.badge(label, icon=f":material/{icon}:", color=color, help=story)
@@ -48,4 +49,4 @@ def verdict_badge(verdicts: dict[str, Verdict]) -> None:
 
 def show_verdict(verdict: Verdict) -> None:
     box = st.success if verdict.has_passed else st.warning
-    box(escape(verdict.summary[:1].upper() + verdict.summary[1:]))
+    box(worded(verdict.summary[:1].upper() + verdict.summary[1:]))

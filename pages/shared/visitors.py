@@ -68,7 +68,7 @@ def workspace_of(token: str, workspace_id: str | None = None) -> Workspace:
     folder = own.folder(workspace_id or browser_name(token))
     with _lock:
         if folder.path not in _loaded:
-            _loaded[folder.path] = _Loaded(Workspace(own, folder))
+            _loaded[folder.path] = _Loaded(Workspace(own, folder, _tab_id))
         entry = _loaded[folder.path]
         entry.last_seen = time.monotonic()
         entry.tabs.update(_this_tab())
@@ -106,9 +106,13 @@ def _last_key() -> str:
     return f"last-workspace.{browser_name(token())}"
 
 
-def _this_tab() -> set[str]:
+def _tab_id() -> str | None:
     context = get_script_run_ctx(suppress_warning=True)
-    return {context.session_id} if context else set()
+    return context.session_id if context else None
+
+
+def _this_tab() -> set[str]:
+    return {tab} if (tab := _tab_id()) else set()
 
 
 def sweep(idle_seconds: float = ABANDONED_SECONDS) -> None:

@@ -92,7 +92,9 @@ def _compare(
     first = session.run(feed) if noisy else run.outputs
     prediction = first[step.prediction]
     if not prediction.size:
-        return GradientCheck("not verified", "the prediction is empty here; give real --inputs")
+        return GradientCheck(
+            "not verified", "the prediction is empty here; give real data with --inputs"
+        )
     target = sample_target(loss, prediction, np.random.default_rng(0))
 
     def loss_of(outputs: Feed) -> float:
@@ -107,7 +109,9 @@ def _compare(
 
     expected = loss_of(first)
     if not math.isfinite(expected):
-        return GradientCheck("not verified", "the loss is not finite here; give real --inputs")
+        return GradientCheck(
+            "not verified", "the loss is not finite here; give real data with --inputs"
+        )
     try:
         with Session(next(seeded_like(forward, step.model))) as stepping:
             outputs = stepping.run({**feed, step.target: target} if step.target else feed)

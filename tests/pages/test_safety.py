@@ -159,5 +159,5 @@ def test_an_upload_cannot_name_a_server_file_as_its_weights(classroom, tmp_path,
 def test_inputs_that_hold_a_pickle_are_refused(run_page, tmp_path):
     np.savez(tmp_path / "objects.npz", x=np.array([{}], object))
     run = run_page("open", "sample:hard_swish")
-    run.space.inputs = [tmp_path / "objects.npz"]
-    assert "never loaded" in run.settle().app.error[0].value
+    run.space.input_files = [tmp_path / "objects.npz"]
+    assert "never loaded" in run.settle().app.warning[0].value
