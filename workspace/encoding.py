@@ -45,15 +45,23 @@ def read_document(path: Path) -> dict[str, Any]:
     try:
         document: dict[str, Any] = json.loads(path.read_bytes())
         found = document["format"]
-    except (OSError, ValueError, LookupError, TypeError) as error:
+        if found > FORMAT:
+            raise LaterFormatError(f"it was stored by a later Graphwright, in format {found}")
+        # Without this, a changed digit would give another model under the same verdict.
+        if document.pop("checksum", None) not in (None, _checksum(document)):
+            raise ValueError("the checksum differs")
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(f"its file {path.name} is missing or damaged") from error
-    if found != FORMAT:
-        raise LaterFormatError(f"it was stored by a later Graphwright, in format {found}")
     return document
 
 
 def write_document(path: Path, document: Mapping[str, Any]) -> None:
-    _write_whole(path, [json.dumps({**document, "format": FORMAT}).encode()])
+    content = {**document, "format": FORMAT}
+    _write_whole(path, [json.dumps({**content, "checksum": _checksum(content)}).encode()])
+
+
+def _checksum(document: Mapping[str, Any]) -> str:
+    return _hash(json.dumps(document).encode())
 
 
 def _write_whole(path: Path, chunks: Iterable[bytes]) -> None:
@@ -181,6 +189,8 @@ class HistoryEncoding(Encoding):
         if data is None:
             file = SourceFile.at(self.folder / WEIGHTS / content)
             data = Span(file, 0, file.size)
+            if _hash(data) != content:
+                raise ValueError("a weight is not the one that was stored")
         return data.read() if kind == "large" and isinstance(data, Span) else data
 
     @cached_property

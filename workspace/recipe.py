@@ -50,7 +50,7 @@ def read_recipe(source: str | os.PathLike[str], *, within: Path | None = None) -
 def _tables(text: str) -> list[dict[str, Any]]:
     try:
         document = {key.casefold(): value for key, value in tomllib.loads(text).items()}
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"a recipe is a TOML file, and this is not: {one_line(error)}") from error
     if unknown := sorted(document.keys() - {"format", "step"}):
         misspelt = unknown_name("key", unknown[0], ("format", "step"))

@@ -124,7 +124,7 @@ def names_operator_file(text: str) -> bool:
 def parse_target(text: str, name: str = "target", in_model: Collection[str] = ()) -> Target:
     try:
         document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"a target is a TOML file, and this is not: {one_line(error)}") from error
     if document.get("format") not in FORMATS:
         found = f"its format is {document['format']!r}" if "format" in document else "it has none"

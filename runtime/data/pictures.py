@@ -1,5 +1,6 @@
 """Pictures as a model's input: turned upright, resized and scaled."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
@@ -151,7 +152,11 @@ class Pictures(Medium[DataFile]):
 def _upright(file: DataFile) -> Image.Image:
     """As a viewer shows it: turned by its EXIF tag, in 8 bits, and on white where it is clear."""
     try:
-        with file.open() as stream, Image.open(stream, formats=_FORMATS) as stored:
+        with (
+            warnings.catch_warnings(action="ignore"),  # Of odd tags, which many cameras write.
+            file.open() as stream,
+            Image.open(stream, formats=_FORMATS) as stored,
+        ):
             picture = ImageOps.exif_transpose(stored)
     except UnidentifiedImageError as error:
         raise BrokenFileError("it is not a picture") from error

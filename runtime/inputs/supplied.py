@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -79,7 +80,15 @@ def read_arrays(source: Path | IO[bytes]) -> dict[str, Array]:
             return {name: np.asarray(loaded[name]) for name in loaded.files}
     except OSError as error:
         raise InputError(error.strerror or one_line(error)) from error
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        ValueError,
+        SyntaxError,
+        TokenError,
+        EOFError,
+        MemoryError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         if "Object arrays" in str(error):
             raise InputError("it holds Python objects, which are never loaded") from error
         raise InputError("it is not a complete .npz file, as numpy.savez writes") from error

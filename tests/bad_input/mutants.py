@@ -1,4 +1,4 @@
-"""Damaged files, each made from its seed alone: of a sample, a plain graph or a list of buffers."""
+"""Damaged files, each made from its seed alone: a model, or a file that is read beside one."""
 
 import json
 import re
@@ -11,6 +11,7 @@ import onnx
 
 from graphwright.core.io.load import load
 from graphwright.passes.rules.catalogue import BUILT_IN
+from graphwright.tests.bad_input import companions
 from graphwright.tests.bad_input.model_edits import MODEL_EDITS, NAMES
 
 _SMALL = (
@@ -116,8 +117,21 @@ def _edited_model(origin, random):
             return edit, model.SerializeToString()
 
 
+def _companion_mutant(seed, random):
+    origin = random.choice(list(companions.LINES))
+    files = companions.clean_files(origin)
+    name = random.choice([name for name in files if companions.may_be_damaged(name)])
+    is_text = name.endswith((".json", ".toml", ".txt", ".onnxtxt"))
+    while True:
+        edit = random.choice(_TEXT_EDITS if is_text else _BYTE_EDITS)
+        with suppress(IndexError):
+            return Mutant(seed, origin, edit.__name__.lstrip("_"), name, edit(files[name], random))
+
+
 def make_mutant(seed):
     random = Random(seed)
+    if seed % 5 == 4:
+        return _companion_mutant(seed, random)
     origin = _pick_model(random)
     (form,) = random.choices(["fields", "bytes", "text", "plain", "buffers"], [46, 20, 14, 14, 6])
     if form == "fields":

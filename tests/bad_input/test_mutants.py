@@ -13,12 +13,20 @@ from graphwright.core.limits import MAX_NESTING
 from graphwright.passes.registry import PASSES
 from graphwright.runtime.inputs.feeds import FeedMaker, FeedPlan
 from graphwright.runtime.inputs.sizes import given_sizes
+from graphwright.tests.bad_input import companions
 from graphwright.tests.bad_input.mutants import Mutant, make_mutant
 from graphwright.tests.bad_input.trial import FAULT, REFUSAL, RESULT, start_worker, try_mutant
 
 pytestmark = pytest.mark.xdist_group("mutants")
 
 HEADER = '<ir_version: 10, opset_import: ["" : 18]>\n'
+RARE = {
+    "domain not imported": 2738,
+    "empty prediction": 3072,
+    "endless number": 629,
+    "header of an array": 704,
+    "tag of a picture": 1484,
+}
 
 
 @pytest.fixture(scope="module")
@@ -35,10 +43,26 @@ def test_each_ends_in_a_result_or_one_line(worker):
     endings = [ending for seed in range(36) for ending in try_mutant(worker, make_mutant(seed))]
     assert [ending for ending in endings if ending.outcome == FAULT] == []
     assert {RESULT, REFUSAL} <= {ending.outcome for ending in endings}
-    assert {ending.command for ending in endings} == {*COMMANDS, *PASSES} - {"app", "rules"}
+    assert {ending.command for ending in endings} >= {*COMMANDS, *PASSES} - {"app", "rules"}
 
 
-@pytest.mark.parametrize("seed", [2738, 3072], ids=["domain not imported", "empty prediction"])
+@pytest.mark.parametrize("origin", companions.LINES)
+def test_a_companion_file_gives_a_result_until_it_is_damaged(worker, origin):
+    name, content = next(iter(companions.clean_files(origin).items()))
+    assert {e.outcome for e in try_mutant(worker, Mutant(0, origin, "", name, content))} == {RESULT}
+
+
+@pytest.mark.parametrize("part", ["versions", "weights"])
+def test_a_stored_version_with_a_changed_value_does_not_open(worker, part):
+    files = companions.clean_files("workspace")
+    name = next(name for name in sorted(files) if f"/{part}/" in name)
+    content = files[name].replace(b'["", 19]', b'["", 20]') if part == "versions" else bytes(4608)
+    assert content != files[name]
+    (ending,) = try_mutant(worker, Mutant(0, "workspace", "", name, content))
+    assert ending.outcome == REFUSAL
+
+
+@pytest.mark.parametrize("seed", RARE.values(), ids=RARE)
 def test_a_rare_damage_is_no_fault(worker, seed):
     assert [end for end in try_mutant(worker, make_mutant(seed)) if end.outcome == FAULT] == []
 

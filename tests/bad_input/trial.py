@@ -15,6 +15,7 @@ from graphwright.core.errors import InputError, one_line
 from graphwright.core.io.load import load
 from graphwright.runtime.process.child import Child, ChildError, TimeLimitError
 from graphwright.runtime.session import Session
+from graphwright.tests.bad_input import companions
 from graphwright.tests.bad_input.mutants import BUFFERS_FILE
 
 RESULT, REFUSAL, FAILED_CHECK, FAULT = OUTCOMES = ("result", "refusal", "failed check", "fault")
@@ -37,9 +38,12 @@ def try_mutant(worker, mutant):
     seed = mutant.seed
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, mutant.file_name)
-        path.write_bytes(mutant.content)
+        beside = companions.clean_files(mutant.origin) if mutant.origin in companions.LINES else {}
+        for name, content in {**beside, mutant.file_name: mutant.content}.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(content)
         try:
-            lines = worker.call(_command_lines, path, seed)
+            lines = companions.LINES.get(mutant.origin) or worker.call(_command_lines, path, seed)
         except ChildError as error:
             return [Ending(seed, "load", FAULT, _described(error))]
         endings = []
@@ -130,7 +134,7 @@ def _outcome(line, folder):
         contextlib.redirect_stderr(complaints),
         warnings.catch_warnings(),
     ):
-        status = run(line)
+        status = companions.reopen() if line == companions.REOPEN else run(line)
     complaint = complaints.getvalue()
     seconds = time.perf_counter() - started
     if "unexpectedly" in printed.getvalue() + complaint:
