@@ -17,6 +17,7 @@ from graphwright.core.units import counted, format_bytes
 from graphwright.passes.partition.partition import Partition
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.views.partition.words import (
+    blame_of,
     combination_sentence,
     contents,
     group_name,
@@ -144,13 +145,13 @@ def _print_groups(found: PartitionResult) -> None:
 
 
 def _print_culprits(device: DeviceSummary) -> None:
-    if not device.culprits:
+    blamed = blame_of(device)
+    if not blamed:
         return
-    shown = device.culprits[:_SHOWN]
-    rows = [(each.op, each.regions_saved, len(each.nodes), each.why.sentence) for each in shown]
+    rows = [(each.cause, len(each.nodes), each.regions, each.sentence) for each in blamed[:_SHOWN]]
     say()
-    print_table(["If it had", "Regions saved", "Nodes", "Commonest reason"], rows)
-    if len(rows) < len(device.culprits):
-        say(f"These are the first {len(rows)} operators; --json lists every rejected node.")
+    print_table(["Kept off by", "Nodes", "Regions if taken", "Commonest reason"], rows)
+    if len(rows) < len(blamed):
+        say(f"These are the first {len(rows)} causes; --json lists every rejected node.")
     if device.combination:
         say(combination_sentence(device.combination))

@@ -11,22 +11,25 @@ from graphwright.analysis.streams.assign import intermediates
 from graphwright.analysis.streams.file import SUFFIX
 from graphwright.api.memory import memory
 from graphwright.core.units import format_bytes
-from graphwright.pages.memory_parts.panels import PANELS, Shown, remember_click
+from graphwright.pages.memory_parts.panels import PANELS, holders_at, remember_click
 from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.commands import command_box, repeated, size_flags
-from graphwright.pages.shared.figures import show_figures
+from graphwright.pages.shared.finding import Shown, choose_view, show_finding, sizes_sentence
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.scheduling import (
     assigned_streams,
-    choose_streams,
+    choose_count,
+    choose_measured,
     export_stem,
     stream_flags,
 )
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.wording import worded
+from graphwright.views.model_chart import describe_place
+from graphwright.views.peak import describe_holding
 from graphwright.views.streams import stream_colors
 from graphwright.workspace.workspace import Workspace
 
@@ -37,17 +40,20 @@ _MOST_OFFERED = 1000
 
 def show() -> None:
     space = start_page("memory", sizes=True)
+    finding = st.container()
     picture, side = st.columns([2, 3])
     shown = Shown()
     with side:
-        with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
-            options = choose_streams(space, "memory", 1) | _choose_options(space)
+        with st.container(horizontal=True, vertical_alignment="center"):
+            options = {"streams": choose_count(space, "memory", 1), **_choose_options(space)}
         found = _plan(space, options)
         if found:
+            with finding:
+                _show_finding(space, found)
             shown = _show_plan(space, found)
             command_box(space, "memory", *_flags(space, options), *shown.flags)
     overlay = shown.overlay
-    if found and len(found.plan.schedule.streams) > 1:
+    if found and len(found.plan.schedule.streams) > 1 and overlay.colors is None:
         overlay = replace(overlay, colors=stream_colors(found.plan.schedule))
     with picture:
         workspace_canvas(
@@ -100,11 +106,6 @@ def _is_measured(options: dict[str, Any]) -> bool:
 
 def _choose_options(space: Workspace) -> dict[str, Any]:
     model = space.model
-    alias = model.is_plain or st.toggle(
-        "Aliases",
-        help="Views, results written in place, and Concat and Split without a copy.",
-        **setting(space, "memory.alias", True),
-    )
     made = space.cached(intermediates, model)
     # Another version of the model may lack some of them.
     kept = [name for name in space.settings.get(_LIFELONG, ()) if name in made]
@@ -112,6 +113,12 @@ def _choose_options(space: Workspace) -> dict[str, Any]:
     selected = [name for name, node in made.items() if node in selection]
     names = list(dict.fromkeys([*kept, *selected, *islice(made, _MOST_OFFERED)]))
     with st.popover("More", icon=":material/tune:"):
+        measured = choose_measured(space)
+        alias = model.is_plain or st.toggle(
+            "Aliases",
+            help="Views, results written in place, and Concat and Split without a copy.",
+            **setting(space, "memory.alias", True),
+        )
         alignment = st.selectbox(
             "Alignment in bytes",
             _ALIGNMENTS,
@@ -123,7 +130,7 @@ def _choose_options(space: Workspace) -> dict[str, Any]:
             help="In a large model, select a node to find its outputs here.",
             **linked(_LIFELONG, kept, lambda chosen: space.settings.update({_LIFELONG: chosen})),
         )
-    return {"alias": alias, "alignment": alignment, "lifelong": lifelong}
+    return {"measured": measured, "alias": alias, "alignment": alignment, "lifelong": lifelong}
 
 
 def _flags(space: Workspace, options: dict[str, Any]) -> list[object]:
@@ -137,31 +144,29 @@ def _flags(space: Workspace, options: dict[str, Any]) -> list[object]:
     return [*flags, *repeated("--lifelong", options["lifelong"]), *size_flags(space)]
 
 
-def _show_plan(space: Workspace, found: MemoryResult) -> Shown:
-    show_figures(
-        {
-            f"Arena, {found.verdict}": format_bytes(found.arena_bytes),
-            "Lower bound": format_bytes(found.lower_bound_bytes),
-            "SOMAS baseline": format_bytes(found.baseline_bytes),
-            "Without reuse": format_bytes(found.plan.upper_bound),
-        }
+def _show_finding(space: Workspace, found: MemoryResult) -> None:
+    plan = found.plan
+    if not plan.buffers:
+        show_finding("No tensor of this model has a place in an arena.")
+        return
+    moment, count = plan.peak_moment, len(plan.schedule.streams)
+    holding = describe_holding(holders_at(space, plan, moment))
+    show_finding(
+        f"The peak is **{format_bytes(plan.live_bytes[moment])}**, at "
+        f"{escape(describe_place(space.model, plan.schedule.order[moment]))}. {holding}. "
+        f"The plan takes **{format_bytes(found.arena_bytes)}** ({found.verdict}).",
+        f"The peak is that of one order; the plan holds for any on {count:,} streams."
+        if count > 1
+        else "",
+        "Inputs, weights and the kernels' own scratch memory are not counted.",
+        sizes_sentence(found.sizes),
     )
+
+
+def _show_plan(space: Workspace, found: MemoryResult) -> Shown:
     shown = Shown()
     if found.plan.buffers:
-        view = st.segmented_control(
-            "View",
-            PANELS,
-            required=True,
-            label_visibility="collapsed",
-            width="stretch",
-            **setting(space, "memory.view", "Arena"),
-        )
-        shown = PANELS[view or "Arena"](space, found)
-    else:
-        st.info("No tensor of this model needs room in an arena.")
+        shown = PANELS[choose_view(space, "memory.view", list(PANELS))](space, found)
     for caveat in found.caveats:
-        st.caption(f":orange[:material/warning:] {escape(caveat)}")
-    if found.sizes.symbols:
-        st.caption(f"The plan holds for {worded(found.sizes.describe())}.")
-    st.caption("Inputs, weights and the kernels' own scratch memory lie outside the arena.")
+        st.caption(f":orange[:material/warning:] {worded(caveat)}")
     return shown

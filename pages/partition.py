@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from graphwright.analysis.partition.summary import SizeOffer
+from graphwright.analysis.partition.summary import DeviceSummary, SizeOffer
 from graphwright.core.model import MAIN
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.partition_parts import views
@@ -11,13 +11,17 @@ from graphwright.pages.partition_parts.question import ask
 from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.commands import pass_box
-from graphwright.pages.shared.figures import show_figures
+from graphwright.pages.shared.finding import (
+    Shown,
+    choose_view,
+    count_sentence,
+    show_finding,
+    sizes_sentence,
+)
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.notes import show_notes
-from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.wording import worded
 from graphwright.passes.partition.partition import Partition
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.runtime.inputs.sizes import describe_symbols
@@ -41,10 +45,13 @@ _VIEWS = {
 
 def show() -> None:
     space = start_page("partition", sizes=True, target=True)
+    finding = st.container()
     step = ask(space)
     if step is None:
         st.info("Choose a preset, or upload a target of your own under **Target**, above.")
     elif found := _partitioned(space, step):
+        with finding:
+            _show_finding(found)
         _show_offer(space, found.device.offer if found.device else None)
         _show_partition(space, found, step)
 
@@ -80,9 +87,9 @@ def _partitioned(space: Workspace, step: Partition) -> PartitionResult | None:
 def _show_offer(space: Workspace, offer: SizeOffer | None) -> None:
     with st.container(horizontal=True, vertical_alignment="center", key="partition-offer"):
         if offer:
-            flags = " ".join(f"--dim {name}={size}" for name, size in offer.dims.items())
-            st.warning(worded(f"With {flags}, {offer_sentence(offer)}"))
-            label = escape(f"Set {describe_symbols(offer.dims)}")
+            sizes = describe_symbols(offer.dims)
+            st.warning(escape(f"With the sizes fixed at {sizes}, {offer_sentence(offer)}"))
+            label = "Set these sizes" if len(offer.dims) > 1 else escape(f"Set {sizes}")
             st.button(label, type="primary", on_click=space.dims.update, args=(offer.dims,))
 
 
@@ -90,63 +97,64 @@ def _show_offer(space: Workspace, offer: SizeOffer | None) -> None:
 def _show_partition(space: Workspace, found: PartitionResult, step: Partition) -> None:
     offered = {"Blame": found.device, "Predicted": found.device and found.device.prediction}
     names = [name for name in (*_VIEWS, "Export") if offered.get(name, True)]
-    remembered = space.settings.get("partition.view")
-    left, side = st.columns([3, 2])
-    above = left.container(key="partition-controls")
+    picture, side = st.columns([2, 3])
     with side:
-        _show_figures(found)
-        view = st.segmented_control(
-            "View",
-            names,
-            required=True,
-            label_visibility="collapsed",
-            width="stretch",
-            **linked(
-                "partition.view",
-                remembered if remembered in names else names[0],
-                lambda name: space.settings.update({"partition.view": name}),
-            ),
-        )
+        view = choose_view(space, "partition.view", names)
         if view in _VIEWS:
-            picture = _VIEWS[view](space, found, above)
+            shown = _VIEWS[view](space, found)
         else:
-            picture = views.Picture(
-                views.outlines(space, found), (), show_export(space, step, found)
-            )
-        pass_box(space, step, "", *picture.flags)
-    if overlay := picture.overlay:
-        with left:
-            workspace_canvas(space, key="partition-canvas", overlay=overlay, focus=picture.focus)
+            shown = Shown(views.outlines(space, found), flags=show_export(space, step, found))
+        if found.device and found.device.prediction:
+            st.caption(escape(prediction_sentence(found.device, found.device.prediction)))
+        show_notes(found.notes)
+        pass_box(space, step, "", *map(str, shown.flags))
+    with picture:
+        workspace_canvas(space, key="partition-canvas", overlay=shown.overlay, focus=shown.focus)
 
 
-def _show_figures(found: PartitionResult) -> None:
-    basis = "A prediction"
-    if fusion := found.fusion:
-        show_figures(
-            {
-                "Groups": f"{len(found.summaries):,}",
-                "Kernels": f"{fusion.kernels_before:,} → {fusion.kernels_after:,}",
-                "Traffic saved": format_bytes(fusion.saved_bytes),
-            }
-        )
-        basis += " for a back end that fuses"
+def _show_finding(found: PartitionResult) -> None:
+    figures, layouts = found.fusion or found.device, list(found.layouts.values())
+    unsized = len(figures.unsized) if figures else 0
     if device := found.device:
-        show_figures(
-            {
-                "Regions": f"{len(found.groups):,}",
-                "Nodes on the device": nodes_on_device(found.layouts[MAIN]),
-                "Bytes that cross": format_bytes(device.crossing_bytes),
-            }
+        sentence, layouts = _device_sentence(found, device), [found.layouts[MAIN]]
+        basis = (
+            f"Placed by ONNX Runtime on {device.provider}." if device.provider else "A prediction."
         )
-        basis += f" for {device.target.name}"
-        if device.provider:
-            basis = f"Measured: ONNX Runtime has placed the nodes on {device.provider}"
-    if found.sizes.symbols:
-        basis += f", with bytes at {describe_symbols(found.sizes.symbols)}"
-    figures = found.fusion or found.device
-    if figures and figures.unsized:
-        basis += f". It leaves out {counted(len(figures.unsized), 'tensor')} of unknown size"
-    st.caption(escape(f"{basis}."))
-    if device and device.prediction:
-        st.caption(escape(prediction_sentence(device, device.prediction)))
-    show_notes(found.notes)
+    else:
+        sentence, basis = _fusion_sentence(found), "A prediction for a back end that fuses."
+    show_finding(
+        sentence,
+        basis,
+        sizes_sentence(found.sizes, "Bytes are at"),
+        count_sentence(found.original, {node for layout in layouts for node in layout.dag.order}),
+        f"The bytes leave out {counted(unsized, 'tensor')} of unknown size." if unsized else "",
+    )
+
+
+def _fusion_sentence(found: PartitionResult) -> str:
+    fusion = found.fusion
+    if not fusion or not found.summaries:
+        return "**No two neighbours can fuse.**"
+    return (
+        f"**{counted(len(found.summaries), 'group')}** would turn {fusion.kernels_before:,} "
+        f"kernels into **{fusion.kernels_after:,}**, and save "
+        f"**{format_bytes(fusion.saved_bytes)}** of memory traffic."
+    )
+
+
+def _device_sentence(found: PartitionResult, device: DeviceSummary) -> str:
+    is_named = device.provider or device.target.source
+    name = escape(device.provider or device.target.name) if is_named else "The device"
+    if not device.regions:
+        cause = ", while the model's axes are dynamic" if device.offer else ""
+        return f"{name} takes **no node**{cause}."
+    sentence = (
+        f"{name} takes **{nodes_on_device(found.layouts[MAIN])}** nodes, in "
+        f"**{counted(device.regions, 'region')}**. "
+        f"{format_bytes(device.crossing_bytes)} pass to and from the CPU."
+    )
+    worst = device.culprits[0] if device.culprits and not device.offer else None
+    if worst and worst.regions_saved > 0:
+        regions = counted(device.regions - worst.regions_saved, "region")
+        sentence += f" If it took every {escape(worst.op)}, there would be {regions}."
+    return sentence

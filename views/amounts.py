@@ -18,3 +18,11 @@ def as_number(count: int | None) -> float | None:
 
 def or_unknown(amount: float | None, describe: Callable[[float], str]) -> str:
     return "?" if amount is None else describe(amount)
+
+
+def format_share(part: float, whole: float) -> str:
+    """In per cent. Only nothing is "0%", and only everything is "100%"."""
+    share = part / whole if whole else 0.0
+    if 0 < share < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"

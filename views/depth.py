@@ -1,18 +1,70 @@
 """Depth layers as a chart, and as overlays for the canvas."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from heapq import nlargest
 from itertools import pairwise
-
-from plotly import graph_objects as go
+from statistics import median
+from typing import Any
 
 from graphwright.analysis.critical_path import CriticalPath
 from graphwright.analysis.depth import Depths
 from graphwright.analysis.depth_layers import Layer
+from graphwright.analysis.depth_result import DepthResult
+from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.steps import Step
+from graphwright.core.units import counted, format_bytes
 from graphwright.views import palette
+from graphwright.views.amounts import as_number, format_share, format_time, or_unknown
+from graphwright.views.canvas.architecture import architecture_of
 from graphwright.views.canvas.overlay import Bands, Mark, Numbers, Overlay
+from graphwright.views.model_chart import (
+    UNDIMMED,
+    ModelChart,
+    chart_text,
+    describe_place,
+    time_ticks,
+)
+from graphwright.views.palette import Color
 
 _MOST_BARS = 400
+_FEW_LAYERS = 12
+_UNEVEN = 12
+"""Where the widest layer is so many times the median, widths get a log scale."""
+_OUTLIER = 4
+"""A layer that takes so many times as long as any other is cut off, so that those show."""
+_TITLE_PIXELS = 30
+
+
+def depth_finding(model: Model, found: DepthResult) -> str:
+    """As Markdown."""
+    path = found.critical_path
+    shape = f"**{counted(len(found.layers), 'layer')}** deep and at most {found.width:,} wide."
+    if not path.length:
+        return f"{shape} No node takes any time."
+    basis = "cost" if model.is_plain else "estimated time"
+    gain = (
+        f"could be at most **{path.parallelism:,.2f}×** as fast"
+        if path.parallelism >= 1.005
+        else "would gain next to nothing"
+    )
+    return (
+        f"{shape} The critical path holds **{format_share(path.length, path.work)}** of the "
+        f"{basis}, so a parallel run {gain}."
+    )
+
+
+def overview_overlay(model: Model, found: DepthResult) -> Overlay:
+    """The architecture by its time on the critical path. A model with none is drawn in layers."""
+    path = found.critical_path
+    mark = Mark("Critical path", palette.RED, edges=list(pairwise(path.nodes)))
+    if architecture_of(model, MAIN) is None:
+        return Overlay(marks=[replace(mark, nodes=path.nodes)], bands=Bands())
+    times = {node: found.costs.time[node] for node in path.nodes}
+    if model.is_plain:
+        return Overlay("Largest cost", Numbers(times), marks=[mark], whole=True)
+    return Overlay("Time on the path", Numbers(times, "seconds"), marks=[mark], whole=True)
 
 
 def range_overlay(depths: Depths, first: int, last: int, notes: Mapping[int, str]) -> Overlay:
@@ -43,70 +95,160 @@ def step_overlay(steps: Sequence[Step], done: int) -> Overlay:
     return Overlay(marks=marks, dimmed=[s.nodes[0] for s in steps[done:]], notes=notes)
 
 
-def cut_chart(layers: Sequence[Layer], cut: int, *, dark: bool = False) -> go.Figure:
+def layer_chart(
+    model: Model,
+    found: DepthResult,
+    marked: tuple[int, int] | None = None,
+    *,
+    height: int,
+    dark: bool = False,
+) -> ModelChart:
+    """Over depth: each layer's width, and its time on and off the critical path.
+
+    Layers outside the `marked` range are faint.
+    """
+    chart, time = _depth_chart(model, found, height, dark), found.costs.time
+    critical, middle = set(found.critical_path.nodes), chart.top * 0.55
+
+    def on_path(layer: Layer) -> float:
+        return sum(time[node] for node in layer.nodes if node in critical)
+
+    def describe(layer: Layer) -> str:
+        return (
+            f"Depth {layer.depth:,}: {counted(len(layer.nodes), 'node')}<br>"
+            f"{format_time(layer.time, model)}, of which {format_time(on_path(layer), model)} "
+            "on the critical path"
+        )
+
+    def add(
+        layers: Sequence[Layer], amount: Callable[[Layer], float], color: Color, **style: Any
+    ) -> None:
+        first, last = marked or (layers[0].depth, layers[-1].depth)
+        colors = [color if first <= layer.depth <= last else palette.FAINT_EDGE for layer in layers]
+        _add_bars(chart, found, layers, amount, colors, describe, **style)
+
+    slowest = _largest_of_runs(found.layers, lambda layer: layer.time)
+    add(slowest, lambda layer: layer.time, palette.SKY)
+    add(slowest, on_path, palette.RED, hoverinfo="skip")
+    key = (
+        f"<span style='color:{palette.RED.on(dark)}'>■</span> on the critical path  "
+        f"<span style='color:{palette.SKY.on(dark)}'>■</span> beside it"
+    )
+    title = f"<b>{'Cost' if model.is_plain else 'Estimated time'}</b>  {key}"
+    _add_axis(chart, "", title, (0, middle), time_ticks(model))
+    _name_slowest(chart, found, slowest)
+
+    widest = _largest_of_runs(found.layers, lambda layer: len(layer.nodes))
+    add(widest, lambda layer: len(layer.nodes), palette.BLUE, yaxis="y2")
+    scale: dict[str, object] = {"tickvals": [1, found.width], "tickformat": ",d"}
+    title = "<b>Nodes in each layer</b>"
+    if found.width > _UNEVEN * median(len(layer.nodes) for layer in found.layers):
+        scale |= {"type": "log", "range": [-0.3, math.log10(found.width)]}
+        title += "  on a log scale"
+    _add_axis(chart, "2", title, (middle, chart.top), scale)
+    return chart
+
+
+def _name_slowest(chart: ModelChart, found: DepthResult, layers: Sequence[Layer]) -> None:
+    """In a graph of a few layers, all can be read without."""
+    if len(layers) <= _FEW_LAYERS:
+        return
+    slowest, second = nlargest(2, layers, key=lambda layer: layer.time)
+    node = max(slowest.nodes, key=found.costs.time.__getitem__)
+    is_cut_off = slowest.time > _OUTLIER * second.time > 0
+    top = 1.6 * second.time if is_cut_off else 1.2 * slowest.time
+    story = (
+        f"{chart_text(describe_place(chart.model, node))}, {format_time(slowest.time, chart.model)}"
+    )
+    chart.figure.layout.yaxis.range = [0, top or 1]
+    chart.figure.add_annotation(
+        text=f"Slowest layer{', off the scale' if is_cut_off else ''}: {story}",
+        x=slowest.depth, y=1, yref="y domain", yanchor="top", showarrow=False, font={"size": 11},
+        xanchor="right" if 2 * slowest.depth > found.depths.deepest else "left",
+    )  # fmt: skip
+
+
+def cut_chart(
+    model: Model, found: DepthResult, cut: int, *, height: int, dark: bool = False
+) -> ModelChart:
     """On a log scale, since it is the narrow places that one looks for."""
-    series = {"Bytes that cross": [layer.cut_bytes for layer in layers]}
-    figure = layer_chart(layers, series, (layers[0].depth, layers[-1].depth), dark=dark)
+    chart = _depth_chart(model, found, height, dark)
+
+    def crossing(layer: Layer) -> float:
+        return as_number(layer.cut_bytes) or 0
+
+    def describe(layer: Layer) -> str:
+        return f"Below depth {layer.depth:,}: {or_unknown(layer.cut_bytes, format_bytes)}"
+
+    layers = _largest_of_runs(found.layers, crossing)
+    _add_bars(chart, found, layers, crossing, [palette.BLUE] * len(layers), describe)
+    known = [crossing(layer) for layer in layers if layer.cut_bytes] or [1]
+    bottom, top = min(known) / 2, max(known)
+    ticks = [top, math.sqrt(top * bottom)]
+    scale = {
+        "type": "log",
+        "range": [math.log10(bottom), math.log10(top)],
+        "tickvals": ticks,
+        "ticktext": list(map(format_bytes, ticks)),
+    }
+    _add_axis(chart, "", "<b>Bytes that cross</b>  on a log scale", (0, chart.top), scale)
     line = {"color": palette.CHANGED.on(dark), "width": 2}
-    return figure.update_layout(
-        yaxis={"type": "log", "nticks": 4},
-        shapes=[
-            {
-                "type": "line",
-                "x0": cut,
-                "x1": cut,
-                "y0": 0,
-                "y1": 0.8,
-                "yref": "paper",
-                "line": line,
-            }
-        ],
+    chart.figure.add_shape(type="line", x0=cut, x1=cut, y0=0, y1=1, yref="y domain", line=line)
+    return chart
+
+
+def _depth_chart(model: Model, found: DepthResult, height: int, dark: bool) -> ModelChart:
+    position: dict[NodeId, float] = {n: depth + 0.5 for n, depth in found.depths.level.items()}
+    start = found.layers[0].depth - 0.5
+    chart = ModelChart(model, position, start, height, dark)
+    chart.figure.update_layout(
+        hovermode="x",
+        xaxis={"title_text": "Depth", "tickformat": ",d",
+               "dtick": 1 if len(found.layers) <= _FEW_LAYERS else None},
+    )  # fmt: skip
+    return chart
+
+
+def _run_length(layers: Sequence[Layer]) -> int:
+    return math.ceil(len(layers) / _MOST_BARS)
+
+
+def _largest_of_runs(layers: Sequence[Layer], amount: Callable[[Layer], float]) -> list[Layer]:
+    """In a very deep graph a bar stands for a run of layers, and shows the largest of them."""
+    run = _run_length(layers)
+    return [max(layers[at : at + run], key=amount) for at in range(0, len(layers), run)]
+
+
+def _add_bars(
+    chart: ModelChart,
+    found: DepthResult,
+    layers: Sequence[Layer],
+    amount: Callable[[Layer], float],
+    colors: Sequence[Color],
+    describe: Callable[[Layer], str],
+    **style: Any,
+) -> None:
+    run, first = _run_length(found.layers), found.layers[0].depth
+    chart.figure.add_bar(
+        x=[first + index * run + (run - 1) / 2 for index in range(len(layers))],
+        y=list(map(amount, layers)),
+        width=0.85 if len(layers) < 100 else run,
+        marker={"color": [color.on(chart.dark) for color in colors], "line_width": 0},
+        customdata=chart.link(layer.nodes for layer in layers),
+        hovertext=list(map(describe, layers)),
+        unselected=UNDIMMED,
+        **{"hoverinfo": "text", **style},
     )
 
 
-def layer_chart(
-    layers: Sequence[Layer],
-    series: Mapping[str, Sequence[float | None]],
-    marked: tuple[int, int],
-    *,
-    dark: bool = False,
-) -> go.Figure:
-    """A row of bars for each series, over depth. Those in the `marked` range stand out.
-
-    In a very deep graph a bar stands for a run of layers, and shows the largest of them.
-    """
-    run = -(-len(layers) // _MOST_BARS)
-    starts = range(0, len(layers), run)
-    depths = [layers[start].depth for start in starts]
-    inside = [marked[0] < depth + run and depth <= marked[1] for depth in depths]
-    figure = go.Figure()
-    for row, (name, values) in enumerate(series.items()):
-        axis = str(row + 1) if row else ""
-        top, bottom = 1 - row / len(series), 1 - (row + 1) / len(series)
-        color, faint = palette.series_color(row).on(dark), palette.EDGE.on(dark)
-        figure.add_bar(
-            x=depths,
-            y=[max(value or 0 for value in values[start : start + run]) for start in starts],
-            yaxis=f"y{axis}",
-            marker={"color": [color if is_in else faint for is_in in inside], "line_width": 0},
-            hovertemplate=f"Depth %{{x}}<br>{name}: %{{y:.3~s}}<extra></extra>",
-            unselected={"marker": {"opacity": 1}},
-        )
-        figure.layout[f"yaxis{axis}"] = {
-            "domain": [bottom, top - 0.24 / len(series)],
-            "tickformat": "~s",
-            "nticks": 3,
-            "fixedrange": True,
-        }
-        figure.add_annotation(
-            text=name, x=0, y=top, xref="paper", yref="paper", yanchor="top", yshift=4,
-            showarrow=False,
-        )  # fmt: skip
-    return figure.update_layout(
-        showlegend=False,
-        bargap=0.15 if len(depths) < 100 else 0,
-        hovermode="x",
-        margin={"l": 8, "r": 8, "t": 8, "b": 8},
-        xaxis={"anchor": "free", "position": 0, "fixedrange": True, "tickformat": "d",
-               "dtick": 1 if len(depths) < 12 else None},
+def _add_axis(
+    chart: ModelChart, name: str, title: str, domain: tuple[float, float], scale: Mapping[str, Any]
+) -> None:
+    """Its title gets a line of its own above the bars."""
+    top = domain[1] - _TITLE_PIXELS / chart.height
+    axis = {"domain": [domain[0], top], "nticks": 3, "fixedrange": True, "automargin": True}
+    chart.figure.layout[f"yaxis{name}"] = {**axis, **scale}
+    chart.figure.add_annotation(
+        text=title, x=0, y=top, xref="paper", yref="paper", xanchor="left", yanchor="bottom",
+        showarrow=False,
     )  # fmt: skip

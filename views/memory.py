@@ -1,8 +1,7 @@
-"""A memory plan as rectangles over time and address, and as live bytes over time."""
+"""A memory plan as rectangles over time and address."""
 
 from collections.abc import Collection, Sequence
 from heapq import nlargest
-from html import escape
 from typing import Any
 
 from plotly import graph_objects as go
@@ -11,12 +10,11 @@ from graphwright.analysis.memory.plan import Buffer, MemoryPlan
 from graphwright.core.model import Model
 from graphwright.core.units import format_bytes
 from graphwright.views import palette
+from graphwright.views.model_chart import chart_text
 from graphwright.views.palette import Color
-from graphwright.views.text import visible
 
 MOST_RECTANGLES = 2500
 _LABELLED_BUFFERS = 40
-_MOST_POINTS = 2000
 _MARGIN = {"l": 8, "r": 8, "t": 20, "b": 8}
 
 
@@ -42,12 +40,12 @@ def arena_chart(
     is_small = len(plan.buffers) <= _LABELLED_BUFFERS
 
     held = [(b, fill) for b, fill in zip(buffers, fills, strict=True) if b.reserved_until > b.last]
-    reserved = _rectangles(
+    reserved = rectangles(
         [(b.last + 1, b.reserved_until, b.offset, b.size) for b, _ in held],
         marker={"color": [palette.mix(fill, gap, 0.75) for _, fill in held], "line_width": 0},
         hoverinfo="skip",
     )
-    in_use = _rectangles(
+    in_use = rectangles(
         [(b.first, b.last, b.offset, b.size) for b in buffers],
         marker={
             "color": fills,
@@ -66,18 +64,18 @@ def arena_chart(
         hoverinfo="text",
     )
     figure = go.Figure([reserved, in_use])
-    _add_level(figure, plan.lower_bound, "Lower bound", dark)
+    add_level(figure, plan.lower_bound, "Lower bound", dark)
     return figure.update_layout(
         barmode="overlay",
         showlegend=False,
         uniformtext={"minsize": 10, "mode": "hide"},
         margin=_MARGIN,
-        xaxis=_time_axis(model, plan),
-        yaxis=_byte_axis("Address", plan.arena, halvings=3),
+        xaxis=time_axis(model, plan),
+        yaxis=byte_axis("Address", plan.arena, halvings=3),
     )
 
 
-def _rectangles(extents: Sequence[tuple[int, int, int, int]], **style: Any) -> go.Bar:
+def rectangles(extents: Sequence[tuple[int, int, int, int]], **style: Any) -> go.Bar:
     """Each is a first and a last moment, an offset and a size."""
     return go.Bar(
         x=[(first + last) / 2 for first, last, _, _ in extents],
@@ -96,24 +94,20 @@ def _color(model: Model, plan: MemoryPlan, buffer: Buffer) -> Color:
     return palette.operator_color(model.nodes[producer].op)
 
 
-def _name(text: str, limit: int) -> str:
-    return escape(visible(text, limit), quote=False)
-
-
 def _label(buffer: Buffer) -> str:
     """PyTorch ends nearly every name alike."""
-    return _name(buffer.tensors[0].removesuffix("_output_0"), 20)
+    return chart_text(buffer.tensors[0].removesuffix("_output_0"), 20)
 
 
 def _describe(buffer: Buffer) -> str:
-    lines = [f"<b>{_name(buffer.tensors[0], 60)}</b>"]
-    lines += [f"then {_name(name, 60)}" for name in buffer.tensors[1:4]]
+    lines = [f"<b>{chart_text(buffer.tensors[0], 60)}</b>"]
+    lines += [f"then {chart_text(name, 60)}" for name in buffer.tensors[1:4]]
     if len(buffer.tensors) > 4:
         lines.append(f"and {len(buffer.tensors) - 4:,} more")
     return "<br>".join([*lines, f"{format_bytes(buffer.size)} at offset {buffer.offset:,}"])
 
 
-def _add_level(figure: go.Figure, level: int, name: str, dark: bool) -> None:
+def add_level(figure: go.Figure, level: int, name: str, dark: bool) -> None:
     color = palette.MUTED.on(dark)
     figure.add_shape(
         type="line", xref="paper", x0=0, x1=1, y0=level, y1=level,
@@ -125,20 +119,22 @@ def _add_level(figure: go.Figure, level: int, name: str, dark: bool) -> None:
     )  # fmt: skip
 
 
-def _time_axis(model: Model, plan: MemoryPlan) -> dict[str, object]:
+def time_axis(model: Model, plan: MemoryPlan) -> dict[str, object]:
     order = plan.schedule.order
     first = min((buffer.first for buffer in plan.buffers), default=0)
     title = "Nodes in running order"
     if len(plan.schedule.streams) > 1:
         title += ", for one interleaving"
-    axis: dict[str, object] = {"title": title, "range": [first - 0.5, len(order) - 0.5]}
+    axis: dict[str, object] = {"title_text": title, "range": [first - 0.5, len(order) - 0.5]}
     if len(order) <= 16:
-        names = [_name(model.nodes[node].label, 8) for node in order]
+        names = [chart_text(model.nodes[node].label, 8) for node in order]
         axis |= {"tickvals": list(range(len(order))), "ticktext": names}
+    else:
+        axis["showticklabels"] = False  # They would count Constant nodes, as no other figure does.
     return axis | {"zeroline": False}
 
 
-def _byte_axis(title: str, top: int, halvings: int) -> dict[str, object]:
+def byte_axis(title: str, top: int, halvings: int) -> dict[str, object]:
     """Ticks at a power of two, so that they read as round numbers of KiB or MiB."""
     ticks = range(0, top + 1, 1 << max(top.bit_length() - halvings, 0))
     return {
@@ -147,34 +143,3 @@ def _byte_axis(title: str, top: int, halvings: int) -> dict[str, object]:
         "tickvals": list(ticks),
         "ticktext": [format_bytes(tick).replace(".0 ", " ") for tick in ticks],
     }
-
-
-def live_chart(model: Model, plan: MemoryPlan, moment: int, *, dark: bool = False) -> go.Figure:
-    """In a long run a bar stands for several moments, and `customdata` is the fullest of them."""
-    live = plan.live_bytes
-    run = -(-len(live) // _MOST_POINTS)
-    spans = [range(start, min(start + run, len(live))) for start in range(0, len(live), run)]
-    fullest = [max(span, key=live.__getitem__) for span in spans]
-    bars = _rectangles(
-        [(span[0], span[-1], 0, live[at]) for span, at in zip(spans, fullest, strict=True)],
-        marker={"color": palette.SKY.on(dark), "line": {"color": palette.SKY.on(dark), "width": 1}},
-        customdata=fullest,
-        hovertext=[
-            f"{format_bytes(live[at])} at {_name(model.nodes[plan.schedule.order[at]].label, 60)}"
-            for at in fullest
-        ],
-        hoverinfo="text",
-    )
-    point = go.Scatter(
-        x=[moment], y=[live[moment]], marker={"color": palette.RED.on(dark), "size": 10},
-        hoverinfo="skip", cliponaxis=False,
-    )  # fmt: skip
-    figure = go.Figure([bars, point])
-    _add_level(figure, plan.arena, "Arena", dark)
-    return figure.update_layout(
-        showlegend=False,
-        hovermode="x",
-        margin=_MARGIN,
-        xaxis=_time_axis(model, plan),
-        yaxis=_byte_axis("Live", plan.arena, halvings=2),
-    )

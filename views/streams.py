@@ -1,23 +1,42 @@
-"""Streams as overlays for the canvas, as a timeline, and against their number."""
+"""Streams in one sentence, as overlays for the canvas, and against their number."""
 
-from collections.abc import Collection, Iterator, Sequence
-from html import escape
+from collections.abc import Collection, Sequence
 
 from plotly import graph_objects as go
 
-from graphwright.analysis.streams.schedule import Schedule, Timeline
-from graphwright.core.model import Model, NodeId
-from graphwright.core.units import format_bytes
+from graphwright.analysis.streams.ancestry import Ancestry
+from graphwright.analysis.streams.result import StreamsResult
+from graphwright.analysis.streams.schedule import Schedule
+from graphwright.core.model import Model
+from graphwright.core.units import counted, format_bytes
 from graphwright.views import palette
-from graphwright.views.amounts import format_time
+from graphwright.views.amounts import format_share, format_time
 from graphwright.views.canvas.overlay import Categories, Mark, Overlay
-from graphwright.views.text import visible
 
-MOST_ROWS = 48
-_MOST_SYNC_LINES = 150
-_FINEST_BAR = 1 / 1500
-"""Of the whole time. Neighbours that are shorter than this together share one bar."""
-_LABELLED_NODES = 60
+_CLOSE = 1.005
+"""Times within this ratio are told as equal."""
+
+
+def streams_finding(model: Model, found: StreamsResult) -> str:
+    """As Markdown."""
+    count, length = len(found.schedule.streams), found.timeline.length
+    time, serial = format_time(length, model), format_time(found.serial_time, model)
+    waits = f"**{counted(len(found.schedule.syncs), 'wait')}**"
+    if count == 1:
+        opening = f"**One stream** is predicted to take **{time}**."
+    elif found.predicted_speedup < _CLOSE:
+        opening = (
+            f"**{count:,} streams** with {waits} are predicted to save next to nothing of {serial}."
+        )
+    else:
+        saved = format_share(found.serial_time - length, found.serial_time)
+        opening = (
+            f"**{count:,} streams** with {waits} are predicted to save **{saved}**: "
+            f"{time} instead of {serial}."
+        )
+    if length <= _CLOSE * found.critical_time:
+        return f"{opening} More streams would not help."
+    return f"{opening} No number of streams can beat {format_time(found.critical_time, model)}."
 
 
 def stream_colors(schedule: Schedule) -> Categories:
@@ -42,115 +61,31 @@ def streams_overlay(schedule: Schedule, lit: Collection[int] | None = None) -> O
     syncs = [sync for sync in schedule.syncs if all(stream_of[node] in shown for node in sync)]
     return Overlay(
         colors=stream_colors(schedule),
-        marks=[Mark("Synchronisation", palette.RED, edges=syncs)] if syncs else [],
+        marks=[Mark("A wait", palette.RED, edges=syncs)] if syncs else [],
         dimmed=[node for node, stream in stream_of.items() if stream not in shown],
     )
 
 
-def timeline_chart(
-    model: Model,
-    schedule: Schedule,
-    timeline: Timeline,
-    selected: Collection[NodeId] = (),
-    *,
-    dark: bool = False,
-) -> go.Figure:
-    """A row for each of the first streams. A bar's `customdata` is its first and last node."""
-    start, finish, chosen = timeline.start, timeline.finish, set(selected)
-    rows = schedule.streams[:MOST_ROWS]
-    bars = [(row, run) for row, nodes in enumerate(rows) for run in _runs(nodes, timeline)]
-    fills = [palette.series_color(row).on(dark) for row, _ in bars]
-    is_chosen = [not chosen.isdisjoint(run) for _, run in bars]
-    gap = palette.BACKGROUND.on(dark)
-    labels = [_label(model, run[0]) for _, run in bars] if len(bars) <= _LABELLED_NODES else None
-    figure = go.Figure(
-        go.Bar(
-            orientation="h",
-            y=[row for row, _ in bars],
-            base=[start[run[0]] for _, run in bars],
-            x=[finish[run[-1]] - start[run[0]] for _, run in bars],
-            width=0.6,
-            marker={
-                "color": fills,
-                "line_color": [palette.TEXT.on(dark) if on else gap for on in is_chosen],
-                "line_width": [2.5 if on else (1.4 if labels else 0.4) for on in is_chosen],
-            },
-            text=labels,
-            textfont={"color": list(map(palette.text_on, fills))},
-            textposition="inside",
-            insidetextanchor="middle",
-            textangle=0,
-            customdata=[(run[0], run[-1]) for _, run in bars],
-            hovertext=[_describe(model, run, timeline) for _, run in bars],
-            hoverinfo="text",
-            unselected={"marker": {"opacity": 1}},
-        )
-    )
-    if len(schedule.syncs) <= _MOST_SYNC_LINES:
-        figure.add_trace(_sync_lines(schedule, timeline, dark))
-    return figure.update_layout(
-        showlegend=False,
-        uniformtext={"minsize": 10, "mode": "hide"},
-        margin={"l": 8, "r": 8, "t": 8, "b": 8},
-        xaxis={"title": "Predicted time", "rangemode": "tozero", **_time_ticks(model)},
-        yaxis={
-            "title": "Stream",
-            "range": [len(rows) - 0.5, -0.5],
-            "dtick": 1 + len(rows) // 16,
-            "showgrid": False,
-            "zeroline": False,
-            "fixedrange": True,
-        },
-    )
-
-
-def _time_ticks(model: Model) -> dict[str, str]:
-    return {} if model.is_plain else {"tickformat": "~s", "ticksuffix": "s"}
-
-
-def _runs(nodes: Sequence[NodeId], timeline: Timeline) -> Iterator[list[NodeId]]:
-    run: list[NodeId] = []
-    for node in nodes:
-        if run and timeline.finish[node] - timeline.start[run[0]] > _FINEST_BAR * timeline.length:
-            yield run
-            run = []
-        if timeline.finish[node] > timeline.start[node]:
-            run.append(node)
-    if run:
-        yield run
-
-
-def _label(model: Model, node: NodeId) -> str:
-    found = model.nodes[node]
-    return escape(
-        visible(found.label if model.is_plain or len(found.label) <= 3 else found.op_type, 16),
-        quote=False,
-    )
-
-
-def _describe(model: Model, run: Sequence[NodeId], timeline: Timeline) -> str:
-    first = model.nodes[run[0]]
-    name = escape(f"{visible(first.label, 60)} ({visible(first.op, 30)})", quote=False)
-    more = f" and {len(run) - 1:,} more" if len(run) > 1 else ""
-    begins, takes = (format_time(t, model) for t in (timeline.start[run[0]], timeline.busy(run)))
-    return f"{name}{more}<br>starts at {begins}, takes {takes}"
-
-
-def _sync_lines(schedule: Schedule, timeline: Timeline, dark: bool) -> go.Scatter:
-    x: list[float | None] = []
-    y: list[float | None] = []
-    for earlier, later in schedule.syncs:
-        source, target = schedule.stream_of[earlier], schedule.stream_of[later]
-        edge = 0.3 if target > source else -0.3
-        x += [timeline.finish[earlier], timeline.start[later], None]
-        y += [source + edge, target - edge, None]
-    return go.Scatter(
-        x=x,
-        y=y,
-        mode="lines+markers",
-        line={"color": palette.RED.on(dark), "width": 1},
-        marker={"size": [0, 7, 0] * len(schedule.syncs), "symbol": "arrow", "angleref": "previous"},
-        hoverinfo="skip",
+def ancestors_overlay(schedule: Schedule, ancestry: Ancestry, chosen: int) -> Overlay:
+    """One stream, those that feed it directly or through others, and its own waits."""
+    levels, stream_of = ancestry.distances(chosen), schedule.stream_of
+    roles = {chosen: f"Stream {chosen}, the chosen one"}
+    colors = {roles[chosen]: palette.series_color(chosen)}
+    has_own_colors = len(schedule.streams) <= len(palette.SERIES)
+    for stream, level in levels.items():
+        way = "directly" if level == 1 else "through others"
+        roles[stream] = f"Stream {stream} feeds it {way}" if has_own_colors else f"Feeds it {way}"
+        shade = stream if has_own_colors else chosen + min(level, 2)
+        colors[roles[stream]] = palette.series_color(shade)
+    waits = [sync for sync in schedule.syncs if stream_of[sync[1]] == chosen]
+    marks = [Mark("Its nodes", palette.TEXT, schedule.streams[chosen])]
+    if waits:
+        marks.append(Mark("Its waits", palette.RED, edges=waits))
+    return Overlay(
+        f"Ancestors of stream {chosen}",
+        Categories({node: roles[s] for node, s in stream_of.items() if s in roles}, colors),
+        marks=marks,
+        dimmed=[node for node, stream in stream_of.items() if stream not in roles],
     )
 
 

@@ -77,8 +77,11 @@ class MemoryPlan:
     @cached_property
     def live_bytes(self) -> Sequence[int]:
         """At each moment of the schedule's order."""
+        return self.live_bytes_of(self.buffers)
+
+    def live_bytes_of(self, buffers: Iterable[Buffer]) -> list[int]:
         change = [0] * (len(self.schedule.order) + 1)
-        for buffer in self.buffers:
+        for buffer in buffers:
             change[buffer.first] += buffer.size
             change[buffer.last + 1] -= buffer.size
         return list(accumulate(change[:-1]))
@@ -92,14 +95,6 @@ class MemoryPlan:
     @property
     def peak_moment(self) -> int:
         return self.live_bytes.index(max(self.live_bytes))
-
-    def live_at(self, moment: int) -> Counter[str]:
-        """The bytes that each tensor holds at some moment."""
-        sizes: Counter[str] = Counter()
-        for buffer in self.buffers:
-            if buffer.first <= moment <= buffer.last:
-                sizes[self.tensor_at(buffer, moment)] += buffer.size
-        return sizes
 
     def bound_sizes(self) -> Counter[str]:
         """The bytes that each tensor adds to the lower bound."""

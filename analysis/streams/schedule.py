@@ -76,6 +76,13 @@ class Timeline:
     def busy(self, nodes: Iterable[NodeId]) -> float:
         return sum(self.finish[node] - self.start[node] for node in nodes)
 
+    def idle_before(self, schedule: Schedule) -> dict[NodeId, float]:
+        """For how long each node's stream stands still before the node starts."""
+        idle = {stream[0]: self.start[stream[0]] for stream in schedule.streams}
+        for stream in schedule.streams:
+            idle.update({b: self.start[b] - self.finish[a] for a, b in pairwise(stream)})
+        return idle
+
 
 def predict_timeline(schedule: Schedule, time: Mapping[NodeId, float]) -> Timeline:
     start: dict[NodeId, float] = {}

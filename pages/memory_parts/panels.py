@@ -1,28 +1,37 @@
 """The views of a memory plan. Each draws beside the canvas, and says what the canvas shows."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from heapq import nlargest
 from typing import Any, cast
 
 import streamlit as st
 
 from graphwright.analysis.memory.explain import explain_sharing
+from graphwright.analysis.memory.holders import Holder, find_holders
 from graphwright.analysis.memory.plan import MemoryPlan
 from graphwright.analysis.memory.result import MemoryResult
-from graphwright.core.model import NodeId
+from graphwright.analysis.repeats.find import find_repeats
+from graphwright.core.model import MAIN, NodeId
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.shared.canvas import SELECTED_TENSOR, Selection
 from graphwright.pages.shared.charts import is_dark, show_chart
+from graphwright.pages.shared.figures import show_figures
+from graphwright.pages.shared.finding import BYTES, SHARE, Shown, show_model_chart, show_rows
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.stepper import stepper
-from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape, shortened
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Mark, Overlay
-from graphwright.views.memory import MOST_RECTANGLES, arena_chart, live_chart
+from graphwright.views.html import swatch
+from graphwright.views.memory import MOST_RECTANGLES, arena_chart
+from graphwright.views.model_chart import describe_place
+from graphwright.views.peak import (
+    holder_color,
+    holder_name,
+    live_chart,
+    peak_overlay,
+)
 from graphwright.workspace.workspace import Workspace
 
 _PAIR = "memory.pair"
@@ -30,14 +39,6 @@ _MOMENT = "memory.moment"
 _MOST_OFFERED = 5000
 _RING = palette.TEXT
 """Every hue may be a stream's."""
-_BYTES = st.column_config.NumberColumn(format="localized")
-
-
-@dataclass(frozen=True)
-class Shown:
-    overlay: Overlay = field(default_factory=Overlay)
-    focus: tuple[NodeId, ...] = ()
-    flags: tuple[str, ...] = ()
 
 
 def remember_click(space: Workspace, found: MemoryResult | None, selection: Selection) -> None:
@@ -79,7 +80,15 @@ def _show_arena(
 def _arena(space: Workspace, found: MemoryResult) -> Shown:
     plan = found.plan
     marked = _tensors_of(plan, space.selection, space.transient.get(SELECTED_TENSOR))
-    _show_arena(space, plan, marked, 340)
+    show_figures(
+        {
+            f"Arena, {found.verdict}": format_bytes(found.arena_bytes),
+            "Lower bound": format_bytes(found.lower_bound_bytes),
+            "SOMAS baseline": format_bytes(found.baseline_bytes),
+            "Without reuse": format_bytes(plan.upper_bound),
+        }
+    )
+    _show_arena(space, plan, marked, 320)
     if not marked:
         caption = "A rectangle is a tensor and its aliases. Click one, or a node; drag to zoom."
         if len(plan.schedule.streams) > 1:
@@ -98,55 +107,78 @@ def _arena(space: Workspace, found: MemoryResult) -> Shown:
     return Shown(Overlay(marks=[Mark("Uses the same bytes", _RING, plan.producers(sharers))]))
 
 
+def holders_at(space: Workspace, plan: MemoryPlan, moment: int) -> list[Holder]:
+    return find_holders(plan, space.cached(find_repeats, space.model, graph=MAIN), moment)
+
+
 def _peak(space: Workspace, found: MemoryResult) -> Shown:
-    plan, live = found.plan, found.plan.live_bytes
+    model, plan, live = space.model, found.plan, found.plan.live_bytes
     peak = plan.peak_moment
     owner, moment = space.transient.get(_MOMENT, (None, peak))
-    moment = moment if owner == id(plan) else peak
-    show_chart(
-        live_chart(space.model, plan, moment, dark=is_dark()),
-        key="memory-live",
-        height=190,
-        on_click=lambda point: space.transient.update({_MOMENT: (id(plan), point["customdata"])}),
-    )
-    node = plan.schedule.order[moment]
+    moment = moment if owner is plan else peak
+
+    def go_to(nodes: Sequence[NodeId]) -> None:
+        moments = map(plan.schedule.position.__getitem__, nodes)
+        space.transient[_MOMENT] = plan, max(moments, key=live.__getitem__)
+
+    holders = holders_at(space, plan, moment)
+    chart = live_chart(model, plan, holders, moment, height=280, dark=is_dark())
+    show_model_chart(space, chart, key="memory-live", on_click=go_to)
     with st.container(horizontal=True, vertical_alignment="center"):
         sentence = st.container(width="stretch")
+        if moment != peak:
+            st.button("Back to the peak", on_click=space.transient.pop, args=(_MOMENT, None))
         worst = plan.lower_bound > live[peak] and st.toggle(
             "Any interleaving", **setting(space, "memory.worst", False)
         )
     if worst:
-        sizes = plan.bound_sizes()
         bound = format_bytes(plan.lower_bound)
         sentence.markdown(f"Any two of these can be live at once, so they need **{bound}**.")
-    else:
-        sizes = plan.live_at(moment)
-        opening = "At the peak, " if live[moment] == live[peak] else ""
-        sentence.markdown(
-            f"{opening}**{format_bytes(live[moment])}** is "
-            f"live while {escape(shortened(space.model.nodes[node].label, 36))} runs."
-        )
-    _size_table(space, plan, sizes)
-    producers = plan.producers(sizes)
-    label = "Makes the bound" if worst else "Live at this moment"
-    mark = Mark(label, _RING, producers, list(sizes))
-    return Shown(Overlay(marks=[mark]), plan.producers(nlargest(1, sizes, sizes.__getitem__)))
-
-
-def _size_table(space: Workspace, plan: MemoryPlan, sizes: dict[str, int]) -> None:
-    names, total = sorted(sizes, key=lambda name: -sizes[name]), sum(sizes.values())
-    linked_table(
-        space,
-        [plan.producers([name]) for name in names],
-        {
-            "Tensor": names,
-            "Size": [format_bytes(sizes[name]) for name in names],
-            "Share": [sizes[name] / total for name in names],
-        },
-        key="memory-peak-table",
-        height=min(176, 36 + 35 * len(names)),
-        column_config={"Share": st.column_config.ProgressColumn(format="percent")},
+        return _bound(space, plan)
+    sentence.markdown(
+        f"Live at {escape(describe_place(model, plan.schedule.order[moment]))}. "
+        ":gray[Click the chart for another moment.]"
     )
+    until = [
+        "the end, as an output"
+        if h.is_output
+        else describe_place(model, plan.schedule.order[h.last])
+        for h in holders
+    ]
+    _size_table(
+        space,
+        [plan.producers(holder.tensors) for holder in holders],
+        [holder.size for holder in holders],
+        {
+            " ": [swatch(holder_color(rank).on(is_dark())) for rank in range(len(holders))],
+            "Tensor": list(map(holder_name, holders)),
+            "Needed until": until,
+        },
+    )
+    return Shown(peak_overlay(model, plan, holders, moment))
+
+
+def _bound(space: Workspace, plan: MemoryPlan) -> Shown:
+    sizes = dict(plan.bound_sizes().most_common())
+    rows = [plan.producers([name]) for name in sizes]
+    _size_table(space, rows, list(sizes.values()), {"Tensor": list(map(shortened, sizes))})
+    mark = Mark("Makes the bound", _RING, plan.producers(sizes), list(sizes))
+    return Shown(Overlay(marks=[mark]))
+
+
+def _size_table(
+    space: Workspace,
+    rows: Sequence[Sequence[NodeId]],
+    sizes: Sequence[int],
+    names: dict[str, Sequence[object]],
+) -> None:
+    total = sum(sizes) or 1
+    amounts: dict[str, Sequence[object]] = {
+        "Size": list(map(format_bytes, sizes)),
+        "Share": [size / total for size in sizes],
+    }
+    formats = {" ": st.column_config.ImageColumn(width=34), "Share": SHARE}
+    show_rows(space, rows, {**names, **amounts}, key="memory-peak-table", most=4, formats=formats)
 
 
 def _pair(space: Workspace, plan: MemoryPlan) -> tuple[str, str]:
@@ -179,7 +211,7 @@ def _sharing(space: Workspace, found: MemoryResult) -> Shown:
     if sharing.nodes:
         marks.append(Mark("Decides it", _RING, sharing.nodes))
     if sharing.syncs:
-        marks.append(Mark("Synchronisation", palette.RED, edges=sharing.syncs))
+        marks.append(Mark("A wait", palette.RED, edges=sharing.syncs))
     return Shown(Overlay(marks=marks), sharing.nodes[-1:])
 
 
@@ -209,34 +241,31 @@ def _export(space: Workspace, found: MemoryResult) -> Shown:
                 on_click="ignore",
                 icon=":material/download:",
             )
-    linked_table(
+    show_rows(
         space,
         [plan.producers([name]) for name in entries],
         {
-            "Tensor": list(entries),
+            "Tensor": list(map(shortened, entries)),
             "Offset": [entry.offset for entry in entries.values()],
             "Bytes": [entry.bytes for entry in entries.values()],
             "Size is": [entry.origin for entry in entries.values()],
             "Alias": [entry.alias.kind if entry.alias else "" for entry in entries.values()],
         },
         key="memory-table",
-        height=min(280, 36 + 35 * len(entries)),
-        column_config={"Offset": _BYTES, "Bytes": _BYTES},
+        most=8,
+        formats={"Offset": BYTES, "Bytes": BYTES},
     )
     if found.unplanned:
         with st.expander(f"Not in the arena: {counted(len(found.unplanned), 'tensor')}"):
             columns = {"Tensor": list(found.unplanned), "Why": list(found.unplanned.values())}
             st.dataframe(columns, hide_index=True)
-    st.caption(
-        "For a runtime of your own: ONNX Runtime takes no plan. Inputs, weights and the kernels' "
-        "own scratch memory lie outside the arena."
-    )
+    st.caption("This plan is for a runtime of your own: ONNX Runtime takes none.")
     return Shown(flags=("-o", f"{stem}.json"))
 
 
 PANELS: dict[str, Callable[[Workspace, MemoryResult], Shown]] = {
-    "Arena": _arena,
     "Peak": _peak,
+    "Arena": _arena,
     "Two tensors": _sharing,
     "Placement": _placement,
     "Export": _export,

@@ -1,56 +1,45 @@
 """The views of a partition. Each fills the side panel, and says what the canvas should show."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
-from typing import Literal
+from typing import Any
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
 from graphwright.analysis.partition.explain import Edge, splits_of
+from graphwright.analysis.partition.order import Turn, turns_of
 from graphwright.analysis.partition.scope import labels_of
 from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.pages.shared.charts import is_dark
+from graphwright.pages.shared.finding import BYTES, Shown, node_names, show_model_chart, show_rows
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import stepper
-from graphwright.pages.shared.tables import linked_table, node_table
 from graphwright.pages.shared.text import escape, shortened
 from graphwright.passes.partition.partition import partition_steps
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.views.amounts import as_number
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.partition.diagram import boxes_of, group_diagram
+from graphwright.views.partition.lanes import partition_chart
 from graphwright.views.partition.overlays import partition_overlay, with_explanation, with_proof
 from graphwright.views.partition.replay import replay, step_overlay
-from graphwright.views.partition.words import combination_sentence, contents, group_name, proof_line
+from graphwright.views.partition.words import (
+    REASONS,
+    blame_of,
+    combination_sentence,
+    contents,
+    group_name,
+    proof_line,
+)
 from graphwright.workspace.workspace import Workspace
 
-_KIB = st.column_config.NumberColumn(format="%,.1f KiB")
-_NARROW_NAMES = {"Node": st.column_config.TextColumn(width=130)}
-_ROW_PIXELS = 32
 _MOST_PAIRS = 300
 _MOST_BOXES = 30
 _PROOF_IN_VIEW = 6
 _MOST_SETS = 100
-
-
-@dataclass(frozen=True)
-class Picture:
-    overlay: Overlay | None
-    """None if the view has drawn a picture of its own."""
-    focus: tuple[NodeId, ...] = ()
-    flags: tuple[str, ...] = ()
-    """What the command needs besides, to show the same."""
-
-
-def _height(rows: int, most: int) -> int | Literal["content"]:
-    return "content" if rows <= most else (most + 1) * _ROW_PIXELS
-
-
-def _kib(count: int) -> float:
-    return (as_number(count) or 0) / 1024
 
 
 def _numbers(groups: Iterable[int | None]) -> list[object]:
@@ -61,57 +50,76 @@ def outlines(space: Workspace, found: PartitionResult) -> Overlay:
     return space.cached(partition_overlay, found.layouts)
 
 
-def groups_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator) -> Picture:
-    noun = found.layouts[MAIN].noun
-    if found.summaries:
-        linked_table(
-            space,
-            [summary.nodes for summary in found.summaries],
-            space.cached(_group_table, found),
-            key="partition-groups",
-            height=_height(len(found.summaries), 8),
-            column_config=dict.fromkeys(("In", "Out", "Saved"), _KIB),
-        )
-        st.caption(f"Choose a row to find its {noun}. **Fold groups** makes each one box.")
-    else:
-        st.info("The device takes no node." if found.device else "No two neighbours can fuse.")
-    return Picture(outlines(space, found))
+def _show_nodes(
+    space: Workspace,
+    nodes: Sequence[NodeId],
+    columns: Mapping[str, Sequence[object]],
+    key: str,
+    most: int,
+) -> None:
+    named = {**node_names(space.model, nodes), "Operator": [space.model.nodes[n].op for n in nodes]}
+    show_rows(space, [(node,) for node in nodes], {**named, **columns}, key=key, most=most)
 
 
-def _group_table(found: PartitionResult) -> dict[str, list[object]]:
-    model, groups = found.original, found.summaries
-    table: dict[str, list[object]] = {
-        found.layouts[MAIN].noun.title(): [group_name(model, group) for group in groups],
-        "Nodes": [len(group.nodes) for group in groups],
+def groups_view(space: Workspace, found: PartitionResult) -> Shown:
+    turns = space.cached(_turns, found)
+    chart = partition_chart(found.original, found.layouts[MAIN], turns, dark=is_dark())
+    show_model_chart(space, chart, key="partition-lanes")
+    rows, columns = space.cached(_group_table, found, turns if found.device else ())
+    if rows:
+        formats = dict.fromkeys(("Bytes in", "Bytes out", "Bytes saved"), BYTES)
+        show_rows(space, rows, columns, key="partition-groups", most=4, formats=formats)
+    return Shown(replace(outlines(space, found), whole=True))
+
+
+def _turns(found: PartitionResult) -> tuple[Turn, ...]:
+    return tuple(turns_of(found.layouts[MAIN]))
+
+
+def _group_table(
+    found: PartitionResult, turns: Sequence[Turn]
+) -> tuple[list[Sequence[NodeId]], dict[str, list[Any]]]:
+    """With `turns`, the CPU's work stands between the regions. Groups in bodies come last."""
+    model, noun = found.original, found.layouts[MAIN].noun.title()
+    listed = [(None if at is None else found.summaries[at], nodes) for at, nodes in turns]
+    rest = found.summaries[len(found.groups) :] if turns else found.summaries
+    listed += [(group, group.nodes) for group in rest]
+    table: dict[str, list[Any]] = {
+        "Runs on" if found.device else noun: [
+            f"{noun} {group_name(model, group)}" if group else "CPU" for group, _ in listed
+        ],
+        "Nodes": [len(nodes) for _, nodes in listed],
+        "Operators": [contents(model, nodes, 4) for _, nodes in listed],
     }
     if found.fusion:
-        table["Saved"] = [_kib(group.saved_bytes) for group in groups]
+        table["Bytes saved"] = [group and as_number(group.saved_bytes) for group, _ in listed]
     else:
-        table["In"] = [_kib(group.input_bytes) for group in groups]
-        table["Out"] = [_kib(group.output_bytes) for group in groups]
-    return table | {"Operators": [contents(model, group.nodes) for group in groups]}
+        table["Bytes in"] = [group and as_number(group.input_bytes) for group, _ in listed]
+        table["Bytes out"] = [group and as_number(group.output_bytes) for group, _ in listed]
+    return [nodes for _, nodes in listed], table
 
 
-def blame_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator) -> Picture:
+def blame_view(space: Workspace, found: PartitionResult) -> Shown:
     device = found.device
     assert device is not None
     if not device.rejections:
         st.success("The device takes every node.")
-        return Picture(outlines(space, found))
+        return Shown(outlines(space, found))
     if len(found.groups) > 1:
         path = proof_line(found.original, found.layouts[MAIN])
         st.caption(f"No fewer will do, since one path runs {escape(path.replace('->', '→'))}.")
-    culprits = device.culprits
-    linked_table(
+    blamed = blame_of(device)
+    show_rows(
         space,
-        [culprit.nodes for culprit in culprits],
+        [each.nodes for each in blamed],
         {
-            "If it had": [culprit.op for culprit in culprits],
-            "Regions saved": [culprit.regions_saved for culprit in culprits],
-            "Nodes": [len(culprit.nodes) for culprit in culprits],
+            "Kept off the device by": [each.cause for each in blamed],
+            "Nodes": [len(each.nodes) for each in blamed],
+            "Regions now": [device.regions] * len(blamed),
+            "If it took them": [each.regions for each in blamed],
         },
         key="partition-culprits",
-        height=_height(len(culprits), 4),
+        most=4,
     )
     if device.combination:
         st.markdown(escape(combination_sentence(device.combination)))
@@ -120,18 +128,18 @@ def blame_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator)
     if chosen:
         label = labels_of(found.original)(chosen[0])
         st.warning(escape(f"{label}: {device.rejections[chosen[0]].sentence}."))
-    node_table(
-        space,
-        nodes,
-        {"Why it is rejected": [device.rejections[node].sentence for node in nodes]},
-        key="partition-rejected",
-        height=_height(len(nodes), 4),
-        column_config=_NARROW_NAMES,
+    reasons = {
+        "Reason": [REASONS[device.rejections[node].kind] for node in nodes],
+        "In full": [device.rejections[node].sentence for node in nodes],
+    }
+    rows = [(node,) for node in nodes]
+    show_rows(
+        space, rows, node_names(space.model, nodes) | reasons, key="partition-rejected", most=5
     )
-    return Picture(with_proof(outlines(space, found), device.proof), device.proof[:_PROOF_IN_VIEW])
+    return Shown(with_proof(outlines(space, found), device.proof), device.proof[:_PROOF_IN_VIEW])
 
 
-def prediction_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator) -> Picture:
+def prediction_view(space: Workspace, found: PartitionResult) -> Shown:
     """Each node that is on the CPU by the measurement or by the prediction; the misses first."""
     device = found.device
     assert device is not None
@@ -141,28 +149,22 @@ def prediction_view(space: Workspace, found: PartitionResult, _above: DeltaGener
     nodes = list(dict.fromkeys([*missed, *device.rejections]))
     if not nodes:
         st.success("The provider takes every node, as predicted.")
-        return Picture(outlines(space, found))
-    node_table(
-        space,
-        nodes,
-        {
-            title: ["CPU" if node in rejected else device.provider for node in nodes]
-            for title, rejected in sides.items()
-        },
-        key="partition-predicted",
-        height=_height(len(nodes), 8),
-        column_config=_NARROW_NAMES,
-    )
-    return Picture(outlines(space, found), tuple(missed[:_PROOF_IN_VIEW]))
+        return Shown(outlines(space, found))
+    places = {
+        title: ["CPU" if node in rejected else device.provider for node in nodes]
+        for title, rejected in sides.items()
+    }
+    _show_nodes(space, nodes, places, "partition-predicted", most=8)
+    return Shown(outlines(space, found), tuple(missed[:_PROOF_IN_VIEW]))
 
 
-def apart_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator) -> Picture:
+def apart_view(space: Workspace, found: PartitionResult) -> Shown:
     overlay = outlines(space, found)
     pairs = _pairs_at(found, space.selection) or space.cached(_splits, found)
     st.caption("Select a node, or two neighbours, on the canvas to ask about them instead.")
     if not pairs:
         st.info("Any two neighbours that could be together are together.")
-        return Picture(overlay)
+        return Shown(overlay)
     nodes, remembered = found.original.nodes, space.settings.get("partition.pair")
     pair = st.selectbox(
         "Why are these apart?",
@@ -180,12 +182,9 @@ def apart_view(space: Workspace, found: PartitionResult, _above: DeltaGenerator)
     layout = found.layouts[nodes[pair[0]].graph]
     if way:
         column = {layout.noun.title(): _numbers(map(layout.group_of.get, way))}
-        height = _height(len(way), 4)
-        node_table(
-            space, way, column, key="partition-way", height=height, column_config=_NARROW_NAMES
-        )
+        _show_nodes(space, way, column, "partition-way", most=4)
     flags = ("--explain", *(_argument_for(found.original, node) for node in pair))
-    return Picture(with_explanation(overlay, layout, explanation), (*pair, *way), flags)
+    return Shown(with_explanation(overlay, layout, explanation), (*pair, *way), flags)
 
 
 def _argument_for(model: Model, node: NodeId) -> str:
@@ -211,34 +210,37 @@ def _pairs_at(found: PartitionResult, selection: tuple[NodeId, ...]) -> list[Edg
     return list(dict.fromkeys(between or edges))[:_MOST_PAIRS]
 
 
-def diagram_view(space: Workspace, found: PartitionResult, above: DeltaGenerator) -> Picture:
+def diagram_view(space: Workspace, found: PartitionResult) -> Shown:
     layout = found.layouts[MAIN]
     boxes = space.cached(boxes_of, layout)
+    diagram = partial(group_diagram, found.original, layout, tensor_bytes=found.tensor_bytes)
     first = 0
-    if len(boxes) > _MOST_BOXES:
-        st.caption(
-            f"The graph has {len(boxes):,} boxes. {_MOST_BOXES} are drawn, in running order."
+    with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+        if len(boxes) > _MOST_BOXES:
+            label = f"{_MOST_BOXES} of {len(boxes):,} boxes are drawn here, from box"
+            first = st.slider(label, 0, len(boxes) - _MOST_BOXES, key=f"boxes-{len(boxes)}")
+        st.download_button(
+            "Download all as DOT",
+            partial(diagram, boxes),
+            "groups.dot",
+            on_click="ignore",
+            icon=":material/download:",
         )
-        first = st.slider("Start at box", 0, len(boxes) - _MOST_BOXES, key=f"boxes-{len(boxes)}")
-    shown = boxes[first : first + _MOST_BOXES]
-    dot = group_diagram(found.original, layout, shown, found.tensor_bytes, dark=is_dark())
+    with st.container(height=360, horizontal_alignment="center", key="partition-diagram"):
+        st.graphviz_chart(diagram(boxes[first : first + _MOST_BOXES], dark=is_dark()))
     st.caption(
         f"Each {layout.noun} is one box, and an arrow carries the bytes that pass along it. "
         "The picture has no cycle, so the boxes can run one after another."
     )
-    with above.container(border=True, horizontal_alignment="center", key="partition-diagram"):
-        st.graphviz_chart(dot)
-    st.download_button("Download as DOT", dot, "groups.dot", icon=":material/download:")
-    return Picture(None)
+    return Shown(outlines(space, found))
 
 
-def steps_view(space: Workspace, found: PartitionResult, above: DeltaGenerator) -> Picture:
+def steps_view(space: Workspace, found: PartitionResult) -> Shown:
     layout = found.layouts[MAIN]
     steps = run_job("Recording the steps", partition_steps, found)
     if not steps:
-        return Picture(outlines(space, found))
-    with above:
-        done = stepper(space, steps, key="partition", noun="decision", title_of=str.capitalize)
+        return Shown(outlines(space, found))
+    done = stepper(space, steps, key="partition", noun="decision", title_of=str.capitalize)
     state, step = replay(steps, done), steps[done - 1] if done else None
     st.caption(
         "A node joins its producers' groups unless they are in its **excluded set**: the groups "
@@ -253,12 +255,5 @@ def steps_view(space: Workspace, found: PartitionResult, above: DeltaGenerator) 
     if layout.problem:
         columns["Excluded set"] = [str(state.excluded(node)) for node in latest]
     if latest:
-        node_table(
-            space,
-            latest,
-            columns,
-            key="partition-sets",
-            height=_height(len(latest), 7),
-            column_config=_NARROW_NAMES,
-        )
-    return Picture(step_overlay(layout, state, step), step.nodes if step else ())
+        _show_nodes(space, latest, columns, "partition-sets", most=7)
+    return Shown(step_overlay(layout, state, step), step.nodes if step else ())

@@ -14,30 +14,34 @@ from graphwright.workspace.workspace import Workspace
 
 _COUNTS = (1, 2, 3, 4, 6, 8, "max")
 _COUNT = "streams.count"
+_HELP = "A number is the most to use. Max is as many as the graph can use, with the fewest waits."
 _MEASURED = "streams.measured-schedules"
 
 
-def choose_streams(space: Workspace, page: str, default: int | str) -> dict[str, Any]:
-    """Draw the widgets, and return the library's keywords `streams` and `measured`."""
+def choose_count(space: Workspace, page: str, default: int) -> int | None:
+    """None stands for as many streams as the graph can use."""
+    st.markdown("Streams", width="content", help=_HELP)
     count = st.segmented_control(
         "Streams",
         _COUNTS,
         format_func=lambda count: str(count).capitalize(),
         required=True,
-        help="A number is met by list scheduling. Max is as many as the graph can use, with the "
-        "fewest synchronisations.",
+        label_visibility="collapsed",
         **linked(
             f"{page}.count",
             space.settings.get(_COUNT, default),
             lambda count: share_count(space, count),
         ),
     )
-    measured = not space.model.is_plain and st.toggle(
+    return count if isinstance(count, int) else None
+
+
+def choose_measured(space: Workspace) -> bool:
+    return not space.model.is_plain and st.toggle(
         "Measured times",
         help="Run the model, and schedule by each node's time instead of an estimate.",
         **setting(space, "streams.measured", False),
     )
-    return {"streams": None if count == "max" else count, "measured": measured}
 
 
 def share_count(space: Workspace, count: int | str) -> None:

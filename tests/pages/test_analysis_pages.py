@@ -50,7 +50,8 @@ def test_the_inspector_and_the_cut(run_page):
 def test_every_view_of_depth(run_page, model):
     page = run_page("depth", model)
     layers = "3" if model.is_plain else "4"
-    assert figures(page)["Layers"] == layers
+    assert page.app.markdown[0].value.startswith(f"**{layers} layers** deep")
+    assert figures(with_settings(page, {"depth.view": "Layers"}))["Layers"] == layers
     page.app.slider[0].set_range(1, 2)
     assert figures(page.settle())["Layers"] == "2"
     path = figures(with_settings(page, {"depth.view": "Critical path"}))

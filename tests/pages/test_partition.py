@@ -9,15 +9,15 @@ def show(page, **settings):
     page.space.settings.update({f"partition.{key}": value for key, value in settings.items()})
     page.settle()
     assert not page.app.error
-    return {metric.label: metric.value for metric in page.app.metric}
+    return page.app.markdown[0].value
 
 
 def test_every_view_in_both_modes(run_page):
     page = run_page("partition", "sample:control_flow")
     for view in VIEWS:
-        assert show(page, view=view)["Groups"] == "2"
+        assert "**2 groups**" in show(page, view=view)
     for view in ("Blame", *VIEWS):
-        assert show(page, mode="My operators", lacking={"Relu"}, view=view)["Regions"] == "2"
+        assert "**2 regions**" in show(page, mode="My operators", lacking={"Relu"}, view=view)
     assert page.app.code[0].value == "graphwright partition sample:control_flow --unsupported Relu"
 
 
@@ -25,16 +25,18 @@ def test_a_plain_graph_cannot_be_exported(run_page, tmp_path):
     (tmp_path / "g.csv").write_text("source,target,op\na,b,Relu\nb,c,**Top K**\na,c,\nc,,Add\n")
     page = run_page("partition", tmp_path / "g.csv")
     for view in ("Blame", "Why apart", "Diagram", "Export"):
-        assert show(page, mode="My operators", lacking={"**Top K**"}, view=view)["Regions"] == "2"
+        assert "**2 regions**" in show(page, mode="My operators", lacking={"**Top K**"}, view=view)
     assert "plain graph" in page.app.info[0].value
 
 
 def test_the_offered_size_admits_the_nodes(run_page):
     page = run_page("partition", "sample:residual_cnn")
     page.space.target_source = "nnapi"
-    assert show(page, mode="Target")["Regions"] == "0"
+    assert "**no node**" in show(page, mode="Target", view="Blame")
+    assert list(page.app.dataframe[0].value["Kept off the device by"]) == ["Dynamic axes"]
+    assert "dim" not in page.app.warning[0].value
     next(button for button in page.app.button if button.label.startswith("Set")).click()
-    assert show(page)["Regions"] != "0"
+    assert "**1 region**" in show(page)
     assert "--target nnapi --dim batch=1" in page.app.code[0].value
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from graphwright.tests.analysis.streams.graphs import plain
 
-STREAM_VIEWS = ("Timeline", "Ancestry", "Ancestry search", "Time and memory", "Export")
+STREAM_VIEWS = ("Timeline", "Waits", "Ancestry", "Search", "How many", "Export")
 MEMORY_VIEWS = ("Arena", "Peak", "Two tensors", "Placement", "Export")
 
 
@@ -17,8 +17,8 @@ def choose(run, key, value):
     assert not run.app.error
 
 
-def figures(run):
-    return {metric.label: metric.value for metric in run.app.metric}
+def finding(run):
+    return run.app.markdown[0].value
 
 
 @pytest.mark.parametrize(("page", "views"), [("streams", STREAM_VIEWS), ("memory", MEMORY_VIEWS)])
@@ -51,15 +51,15 @@ def test_choosing_a_stream_names_its_ancestors(run_page):
 def test_memory_follows_its_options_and_explains_a_pair(run_page):
     run = run_page("memory", "sample:two_streams")
     choose(run, "memory.view", "Two tensors")
-    assert figures(run)["Arena, optimal"] == "7.0 KiB"
+    assert "The plan takes **7.0 KiB** (optimal)" in finding(run)
     assert "May share, and do" in run.app.success[0].value
     choose(run, "memory.count", 2)
-    assert figures(run)["Arena, optimal"] == "12.0 KiB"
+    assert "The plan takes **12.0 KiB** (optimal)" in finding(run)
     assert "Neither waits for the other" in run.app.warning[0].value
     run.app.toggle(key="memory.alias").set_value(False)
     run.app.multiselect(key="memory.lifelong").set_value(["f"])
     run.settle()
-    assert figures(run)["Arena, optimal"] == "14.0 KiB"
+    assert "The plan takes **14.0 KiB** (optimal)" in finding(run)
     assert run.app.code[-1].value.endswith("--streams 2 --no-alias --lifelong f")
 
 
@@ -78,7 +78,10 @@ def test_memory_plans_for_the_measured_streams_that_were_exported(run_page):
 def test_the_arena_is_linked_to_the_canvas_and_both_pages_export(visit):
     visitor = visit().open("sample:two_streams", then="memory")
     page = visitor.page
-    rectangle = visitor.keyed("memory-arena").locator(".bartext", has_text="d").bounding_box()
+    page.get_by_role("radio", name="Arena").click()
+    rectangle = (
+        visitor.settle().keyed("memory-arena").locator(".bartext", has_text="d").bounding_box()
+    )
     page.mouse.move(rectangle["x"] - 9, rectangle["y"])
     page.locator(".hovertext").wait_for()
     page.mouse.click(rectangle["x"] - 9, rectangle["y"])

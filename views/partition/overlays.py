@@ -13,10 +13,15 @@ from graphwright.views.canvas.overlay import Categories, Group, Mark, Overlay
 from graphwright.views.partition.words import REASONS
 
 _ON_DEVICE = "On the device"
+_KINDS = {
+    FusionKind.COMPATIBLE: "Can fuse",
+    FusionKind.START_ONLY: "Can start a group",
+    FusionKind.OPAQUE: "Never fuses",
+}
 _KIND_COLORS = {
-    FusionKind.COMPATIBLE.capitalize(): palette.SLATE,
-    FusionKind.START_ONLY.capitalize(): palette.SAND,
-    FusionKind.OPAQUE.capitalize(): palette.GREY,
+    _KINDS[FusionKind.COMPATIBLE]: palette.SLATE,
+    _KINDS[FusionKind.START_ONLY]: palette.SAND,
+    _KINDS[FusionKind.OPAQUE]: palette.GREY,
 }
 _REASON_COLORS = {
     REASONS["operator"]: palette.RED,
@@ -39,16 +44,16 @@ def partition_overlay(layouts: Mapping[GraphId, Partitioning]) -> Overlay:
         for layout in layouts.values()
         for index, nodes in enumerate(layout.groups)
     ]
-    title = "Fusion groups" if layouts[MAIN].problem else "Regions, and why a node is left out"
-    return Overlay(title, _node_colors(layouts), groups)
+    title = "Fusion groups" if layouts[MAIN].problem else "Where, and why"
+    return Overlay(title, node_colors(layouts), groups)
 
 
-def _node_colors(layouts: Mapping[GraphId, Partitioning]) -> Categories:
+def node_colors(layouts: Mapping[GraphId, Partitioning]) -> Categories:
     kinds: dict[NodeId, str] = {}
     for layout in layouts.values():
         for node in layout.dag.order:
             if layout.problem:
-                kinds[node] = layout.problem.kinds[node].capitalize()
+                kinds[node] = _KINDS[layout.problem.kinds[node]]
             else:
                 rejection = layout.rejections.get(node)
                 kinds[node] = REASONS[rejection.kind] if rejection else _ON_DEVICE

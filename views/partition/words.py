@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from itertools import groupby
 
 from graphwright.analysis.partition.layout import Partitioning
@@ -11,6 +12,7 @@ from graphwright.analysis.partition.support import Combination
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.core.targets import Rejection
 from graphwright.core.units import counted
+from graphwright.runtime.inputs.sizes import describe_symbols
 
 REASONS = {
     "operator": "No such operator",
@@ -82,6 +84,35 @@ def combination_sentence(combination: Combination) -> str:
     *others, last = combination.ops
     saved = counted(combination.regions_saved, "region")
     return f"Taking {', '.join(others)} and {last} together would save {saved}."
+
+
+@dataclass(frozen=True)
+class Blame:
+    """Something that keeps nodes off the device."""
+
+    cause: str
+    nodes: tuple[NodeId, ...]
+    regions: int
+    """How many there would be if the device took these nodes."""
+    sentence: str
+
+
+def blame_of(device: DeviceSummary) -> list[Blame]:
+    """An operator is not to blame for nodes that fixed sizes would admit."""
+    blamed, admitted = [], frozenset[NodeId]()
+    if offer := device.offer:
+        admitted, sizes = offer.admitted, describe_symbols(offer.dims)
+        sentence = f"the device would take them with {sizes}"
+        blamed.append(Blame("Dynamic axes", tuple(sorted(admitted)), offer.regions, sentence))
+    for culprit in device.culprits:
+        if left := [node for node in culprit.nodes if node not in admitted]:
+            rejections = [device.rejections[node] for node in left]
+            kinds = Counter(rejection.kind for rejection in rejections)
+            why = max(rejections, key=lambda rejection: kinds[rejection.kind])
+            cause = f"{culprit.op}: {REASONS[why.kind].lower()}"
+            regions = device.regions - culprit.regions_saved
+            blamed.append(Blame(cause, culprit.nodes, regions, why.sentence))
+    return blamed
 
 
 def reasons_line(rejections: Iterable[Rejection]) -> str:
