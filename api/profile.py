@@ -9,7 +9,10 @@ from graphwright.analysis.cost import Costs
 from graphwright.analysis.sized import SizedModel
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import Source, load
-from graphwright.core.model import Address, NodeId
+from graphwright.core.model import Address, Model, NodeId
+from graphwright.runtime.decoding.decoder import Decoder
+from graphwright.runtime.decoding.recognition import why_unsupported
+from graphwright.runtime.decoding.speed import DecodingSpeed, require_context, time_decoding
 from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes
 from graphwright.runtime.inputs.supplied import Inputs
 from graphwright.runtime.profiling import KernelTime, node_seconds, profile_kernels
@@ -45,6 +48,9 @@ class DeployedTimes:
     """The kernels' time, shared among the nodes that they stand for."""
     provider: str
     threads: int
+    decoding: DecodingSpeed | None = None
+    """Of a decoder that generates text."""
+    why_not_decoded: str | None = None
 
     @property
     def total(self) -> float:
@@ -57,7 +63,10 @@ class DeployedTimes:
 
     @property
     def notes(self) -> list[str]:
-        notes = [BUSY] if self.timing.latency.is_disturbed else []
+        spreads = [self.timing.latency, *([self.decoding.step] if self.decoding else ())]
+        notes = [BUSY] if any(spread.is_disturbed for spread in spreads) else []
+        if self.why_not_decoded:
+            notes.append(self.why_not_decoded)
         if self.provider != CPU:
             taken = sum(kernel.provider == self.provider for kernel in self.kernels)
             notes.append(
@@ -139,6 +148,7 @@ class ProfileResult:
             "provider": times.provider,
             "threads": times.threads,
             "kernels": kernels,
+            "decoding": times.decoding and times.decoding.to_json(),
             "added_seconds": times.added_seconds,
         }
 
@@ -157,23 +167,29 @@ def profile(
     inputs: Inputs = (),
     provider: str = CPU,
     threads: int = 0,
+    context: int | None = None,
 ) -> ProfileResult:
     """Each node's FLOPs, parameters and output bytes and, with `measure`, its time.
 
-    `threads=0` leaves their number to ONNX Runtime.
+    `threads=0` leaves their number to ONNX Runtime. A decoder also generates text, after a prompt
+    of `context` tokens.
     """
     if not 0 <= threads <= _MOST_THREADS:
         raise InputError(f"the number of threads must be from 0 to {_MOST_THREADS}, not {threads}")
     if not measure and (short_name(provider) != CPU or threads):
         raise InputError("--provider and --threads cannot go with --no-measure")
+    if not measure and context is not None:
+        raise InputError("--context cannot go with --no-measure")
     opened = load(model)
     if measure:
         opened.require_onnx("time")
+        require_context(context, opened)
     found = SizedModel(opened, dims, shapes, inputs, run="if quick")
     times = None
     if measure:
         try:
             times = _measured(found, short_name(provider), threads)
+            times = _with_decoding(times, opened, context)
         except RunError as error:
             raise RunError(
                 f"cannot time {opened.name}: {error}; --no-measure gives the other figures"
@@ -204,3 +220,15 @@ def _measured(sized: SizedModel, provider: str, threads: int) -> DeployedTimes:
     outer = sorted((k for k in kernels if not k.is_inner), key=lambda kernel: -kernel.seconds)
     seconds = node_seconds(model, kernels, flops)
     return DeployedTimes(timing, tuple(outer), seconds, provider, threads)
+
+
+def _with_decoding(times: DeployedTimes, model: Model, context: int | None) -> DeployedTimes:
+    if (decoder := Decoder.of(model)) is None:
+        return replace(times, why_not_decoded=why_unsupported(model))
+    try:
+        (speed,) = time_decoding(
+            [model], decoder, context, threads=times.threads, providers=[times.provider]
+        )
+    except RunError as error:
+        return replace(times, why_not_decoded=f"decoding could not be timed: {error}")
+    return replace(times, decoding=speed)

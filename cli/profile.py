@@ -10,11 +10,13 @@ from graphwright.cli.output import print_json, print_table, say, showing_progres
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.units import counted, format_bytes, format_count, format_seconds
+from graphwright.runtime.decoding.speed import CONTEXT_HELP
 from graphwright.runtime.providers import CPU
 from graphwright.views.amounts import or_unknown
+from graphwright.views.comparison import describe_decoding
 from graphwright.views.partition.words import contents
 from graphwright.views.text import visible
-from graphwright.views.timing import timing_lines
+from graphwright.views.timing import decoding_line, timing_lines
 
 
 @click.command("profile")
@@ -26,6 +28,7 @@ from graphwright.views.timing import timing_lines
 )
 @click.option("--provider", default=CPU, metavar="P", help="Time it on this execution provider.")
 @click.option("--threads", default=0, metavar="N", help="By default, ONNX Runtime chooses.")
+@click.option("--context", type=int, metavar="N", help=CONTEXT_HELP)
 @click.option(
     "--top", type=click.IntRange(0), default=15, metavar="N", help="Kernels or nodes to list."
 )
@@ -72,6 +75,9 @@ def _print_timing(times: DeployedTimes) -> None:
     say(f"  measured  on {times.provider}{threads}, as ONNX Runtime optimizes the model")
     for name, line in timing_lines(times.timing).items():
         say(f"  {name:<9} {line}")
+    if times.decoding:
+        say(f"  decoding  {decoding_line(times.decoding)}")
+        say(f"            {describe_decoding([times.decoding])}")
 
 
 def _print_kernels(model: Model, times: DeployedTimes, top: int) -> None:

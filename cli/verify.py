@@ -1,7 +1,7 @@
 """`graphwright verify`."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from graphwright.passes.verify_result import Comparison
 from graphwright.runtime.compare.metrics import format_error
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.supplied import npz_bytes
+from graphwright.views.comparison import decoding_figures, describe_decoding
 
 _MOST_LAYERS = 8
 
@@ -56,6 +57,11 @@ def _print_comparison(found: Comparison) -> None:
     print_verification(replace(found, counterexample=None) if is_about_error else found)
     if findings := list(found.findings()):
         say("\n" + "\n".join(f"{text[0].upper()}{text[1:]}." for text in findings))
+    if found.speeds:
+        say()
+        figures = decoding_figures(found.speeds)
+        print_table(["", "A", "B", "Change"], [astuple(figure) for figure in figures])
+        say(describe_decoding(found.speeds))
     if found.by_layer and found.by_layer.layers:
         say()
         _print_layers(found.by_layer)

@@ -10,6 +10,7 @@ from graphwright.passes.contract import Result, Verdict
 from graphwright.runtime.compare.accuracy import Accuracy
 from graphwright.runtime.compare.metrics import format_error
 from graphwright.runtime.compare.verification import Verification, finite_or_none
+from graphwright.runtime.decoding.speed import DecodingSpeed
 from graphwright.runtime.providers import CPU
 
 _FORMATS: dict[str, Callable[[float], str]] = {
@@ -52,6 +53,8 @@ class Comparison(Verification):
     by_layer: LayerComparison | None = None
     provider: str = CPU
     """Where B ran."""
+    speeds: tuple[DecodingSpeed, ...] = ()
+    """Of A and B, if they are decoders."""
 
     def __bool__(self) -> bool:
         return self.equal if self.met is None else self.met
@@ -90,8 +93,10 @@ class Comparison(Verification):
         """What there is to say beside the summary."""
         if self.provider != CPU:
             yield f"B ran on {self.provider}, as far as that takes its nodes, and A on the CPU"
-        if self.accuracy and not self.is_gated:
+        if self.accuracy and not (self.is_gated or self.accuracy.quality):
             yield str(self.accuracy)
+        if self.accuracy:
+            yield from self.accuracy.findings()
         if self.by_layer:
             yield from self.by_layer.findings
 
@@ -102,6 +107,7 @@ class Comparison(Verification):
             "provider": self.provider,
             "limits": {each.quantity: each.to_json() for each in self.limits},
             **(self.accuracy.to_json() if self.accuracy else {}),
+            "decoding": [speed.to_json() for speed in self.speeds] or None,
             "layers": None,
             "first_difference": None,
             **(self.by_layer.to_json() if self.by_layer else {}),

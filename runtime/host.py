@@ -73,7 +73,7 @@ def load(spec: SessionSpec) -> float:
 
 
 def run(spec: SessionSpec, feed: Mapping[str, Any]) -> dict[str, Any]:
-    session = _session(spec)
+    session = loaded(spec)
     outputs = session.get_outputs()
     if narrow_outputs := [output.name for output in outputs if narrow.has_narrow_type(output.type)]:
         found = run_without_numpy(spec, feed, narrow_outputs)
@@ -98,7 +98,7 @@ def run_without_numpy(
     """A run whose `unconverted` outputs stay OrtValues, which only another run can take."""
     from onnxruntime import OrtValue
 
-    session = _session(spec)
+    session = loaded(spec)
     names = [output.name for output in session.get_outputs()]
     with as_run_error():
         given = {
@@ -110,7 +110,7 @@ def run_without_numpy(
 
 
 def time_runs(spec: SessionSpec, feed: Mapping[str, Any], count: int) -> list[float]:
-    session, feed = _session(spec), _for_runtime(feed)
+    session, feed = loaded(spec), _for_runtime(feed)
     seconds = []
     with as_run_error():
         for _ in range(count):
@@ -136,7 +136,7 @@ def peak_memory(spec: SessionSpec, feed: Mapping[str, Any]) -> int | None:
 
 
 def assignment(spec: SessionSpec) -> dict[str, str]:
-    regions = _session(spec).get_provider_graph_assignment_info()
+    regions = loaded(spec).get_provider_graph_assignment_info()
     nodes = [(node.name, each.ep_name) for each in regions for node in each.get_nodes()]
     return {name or f"#{place}": short_name(where) for place, (name, where) in enumerate(nodes)}
 
@@ -151,7 +151,7 @@ def measure_runs(
 
 def end_profile(spec: SessionSpec) -> str:
     """Stops the profiler, and returns the path of its file."""
-    return str(_session(spec).end_profiling())
+    return str(loaded(spec).end_profiling())
 
 
 def read_runtime_json(path: Path) -> Any:
@@ -168,7 +168,8 @@ def release(spec: SessionSpec) -> None:
     _sessions.pop(spec.key, None)
 
 
-def _session(spec: SessionSpec) -> Any:
+def loaded(spec: SessionSpec) -> Any:
+    """ONNX Runtime's session."""
     if spec.key not in _sessions:
         load(spec)
     return _sessions[spec.key]

@@ -148,6 +148,12 @@ class Session:
         """The profiler's file, which lasts as long as this session."""
         return Path(self._call(self._time_limit, host.end_profile))
 
+    def call(self, function: Callable[..., Result], *arguments: object, runs: int) -> Result:
+        """Calls `function(spec, *arguments)` beside the model, with the time for so many runs."""
+        if self._child and not self._child.is_running:
+            self.reload()
+        return self._call(self._time_limit * runs, function, *arguments)
+
     def _call(self, limit: float, function: Callable[..., Result], *arguments: object) -> Result:
         if self._child is None:
             return function(self._spec, *arguments)

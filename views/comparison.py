@@ -1,14 +1,24 @@
 """Two models side by side in figures, for the pages and the report."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from graphwright.analysis.summary import Info
-from graphwright.core.units import format_bytes, format_count, format_seconds
+from graphwright.core.units import counted, format_bytes, format_count, format_seconds
+from graphwright.runtime.compare.metrics import format_error
 from graphwright.runtime.compare.verification import Verification
+from graphwright.runtime.decoding.quality import DecoderQuality, format_perplexity
+from graphwright.runtime.decoding.speed import DecodingSpeed
 from graphwright.runtime.timing import Spread, Timing
 
 OUTPUT_HEADERS = ("Output", "Result", "Largest error", "Relative", "Tolerance")
+TOKEN_RATE = "Tokens a second"
+_CACHES = {
+    "shared": "the cache grows in place, in one buffer for past and present",
+    "copied": "each step copies the cache",
+    "none": "each step reads the whole text, for want of a cache",
+}
 
 
 @dataclass(frozen=True)
@@ -53,9 +63,39 @@ def describe_timing(timing: Timing) -> str:
     )
 
 
+def decoding_figures(speeds: Sequence[DecodingSpeed]) -> list[Figure]:
+    before, after = speeds[0], speeds[-1]
+    rates = before.tokens_per_second, after.tokens_per_second
+    change = _change(*rates) if _are_apart(before.step, after.step) else "≈"
+    return [
+        Figure(TOKEN_RATE, f"{rates[0]:,.1f}", f"{rates[1]:,.1f}", change),
+        _timed("First token", before.first_token, after.first_token),
+    ]
+
+
+def describe_decoding(speeds: Sequence[DecodingSpeed]) -> str:
+    caches = [_CACHES[speed.cache] for speed in speeds]
+    how = caches[0] if len(set(caches)) == 1 else f"in A {caches[0]}, and in B {caches[1]}"
+    return f"Measured here, after a prompt of {counted(speeds[0].context, 'token')}; {how}."
+
+
+def quality_figures(quality: DecoderQuality) -> list[Figure]:
+    perplexities = quality.original_perplexity, quality.perplexity
+    before, after = map(format_perplexity, perplexities)
+    is_finite = all(map(math.isfinite, perplexities))
+    return [
+        Figure("KL divergence", "", format_error(quality.kl), ""),
+        Figure("Same top token", "", f"{quality.top_agreement:.1%}", ""),
+        Figure("Perplexity", before, after, _change(*perplexities) if is_finite else "?"),
+    ]
+
+
+def _are_apart(old: Spread, new: Spread) -> bool:
+    return new.high < old.low or old.high < new.low
+
+
 def _timed(name: str, old: Spread, new: Spread) -> Figure:
-    is_clear = new.high < old.low or old.high < new.low
-    change = _change(old.median, new.median) if is_clear else "≈"
+    change = _change(old.median, new.median) if _are_apart(old, new) else "≈"
     return Figure(name, format_seconds(old.median), format_seconds(new.median), change)
 
 

@@ -14,8 +14,8 @@ from graphwright.pages.shared.jobs import run_job, unasked_for
 from graphwright.pages.shared.pairs import Pair
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.uploads import save_uploads, uploader
+from graphwright.passes.metric_options import METRIC_CHOICES
 from graphwright.passes.verify import Verify
-from graphwright.runtime.compare.metrics import METRIC_NAMES
 from graphwright.runtime.data.files import StampedPath
 from graphwright.runtime.providers import CPU, installed_providers
 from graphwright.workspace.unpacking import models_in, read_model
@@ -135,8 +135,8 @@ def choose_check(space: Workspace, pair: Pair) -> Verify:
         )
         metric = st.radio(
             "The error is",
-            METRIC_NAMES,
-            format_func=METRIC_NAMES.__getitem__,
+            METRIC_CHOICES,
+            format_func=METRIC_CHOICES.__getitem__,
             **setting(space, "compare.metric", Verify.metric),
         )
     sizes = pair.sizes(space)

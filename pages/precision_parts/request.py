@@ -10,9 +10,9 @@ from graphwright.core.model import Model, NodeId
 from graphwright.pages.shared.data import data_options, data_popover
 from graphwright.pages.shared.providers import choose_provider
 from graphwright.pages.shared.settings import setting
+from graphwright.passes.metric_options import METRIC_CHOICES
 from graphwright.passes.precision import goal
 from graphwright.passes.precision.quantize import Quantize
-from graphwright.runtime.compare.metrics import METRIC_NAMES
 from graphwright.runtime.data.files import StampedPath
 from graphwright.workspace.workspace import Workspace
 
@@ -97,7 +97,7 @@ def _more_options(space: Workspace, is_half: bool) -> dict[str, Any]:
         )
         options = {
             "objective": other if wants_other else None,
-            "metric": choice("The error is", "metric", METRIC_NAMES),
+            "metric": choice("The error is", "metric", METRIC_CHOICES),
             "search": choice("How far to search", "search", _REACHES),
             "side": choice("The precise side of a cut", "side", _SIDES),
         }

@@ -83,6 +83,8 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
             load_target(self.target)
 
     def run(self, model: Model) -> QuantizeResult:
+        if (settled := self.with_metric_for(model)) is not self:
+            return settled.run(model)
         require_provider(self.provider)
         editor = self._editor_of(model)
         reference = editor.model()
@@ -133,7 +135,7 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
             return result  # No file is written, and the search has measured this model.
         reference = self._editor_of(result.original).model()
         evaluator = Evaluator(
-            reference, self._samples(reference), self.metric, self.threads, self.provider
+            reference, self._samples(reference), result.goal.metric, self.threads, self.provider
         )
         report_progress("Running the written file")
         reloaded = evaluator.errors_by_default(written)

@@ -1,6 +1,6 @@
 """Measures how far one model's outputs lie from another's, as users run them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from graphwright.core.errors import InputError
@@ -21,9 +21,12 @@ from graphwright.runtime.compare.metrics import (
 )
 from graphwright.runtime.compare.reference import Start
 from graphwright.runtime.compare.verification import OutputError, Verification, finite_or_none
+from graphwright.runtime.decoding.quality import DecoderQuality
 from graphwright.runtime.inputs.seeds import seeded, seeded_like
 from graphwright.runtime.inputs.supplied import Trial
 from graphwright.runtime.session import RunError
+
+_LEAST_NAMED = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,12 @@ class Accuracy:
     errors: Mapping[str, float]
     """Of each output, over all the samples."""
     worst_trial: Trial = field(repr=False)
+    quality: DecoderQuality | None = None
+    """Of a decoder that is judged by KL, on the samples."""
+    decoded: DecoderQuality | None = None
+    """The same for the tokens that went through its cache, or were in a padded batch."""
+    added_by_decoding: float = 0.0
+    """The KL that those tokens have beyond that of reading them at once. It is in the error."""
 
     @property
     def worst_output(self) -> str:
@@ -50,7 +59,16 @@ class Accuracy:
             "metric": self.metric,
             "error": finite_or_none(self.error),
             "errors": {name: finite_or_none(error) for name, error in self.errors.items()},
+            "quality": self.quality and self.quality.to_json(),
+            "decoded_quality": self.decoded and self.decoded.to_json(),
         }
+
+    def findings(self) -> Iterator[str]:
+        if self.quality:
+            yield str(self.quality)
+        if self.added_by_decoding >= _LEAST_NAMED:
+            added = format_error(self.added_by_decoding)
+            yield f"decoding through the cache or with padding adds {added} to that KL"
 
 
 def measure_accuracy(
@@ -94,7 +112,7 @@ def measure_accuracy(
         failing = trials[len(each)]
         reason = f"only the original runs on {failing.label}: {error}"
         return Verification("different", reason, counterexample=failing), None
-    found = _verdict(gaps, tuple(trial.label for trial in trials))
+    found = verdict_on(gaps, tuple(trial.label for trial in trials))
     if found.status == "not verified" or not together.errors:
         return found, None
     worst = max(each, key=each.__getitem__)
@@ -102,7 +120,7 @@ def measure_accuracy(
     return replace(found, counterexample=None if found.equal else worst), accuracy
 
 
-def _verdict(worst: Mapping[str, Gap], trials: tuple[str, ...]) -> Verification:
+def verdict_on(worst: Mapping[str, Gap], trials: tuple[str, ...]) -> Verification:
     outputs = tuple(
         OutputError(
             name,

@@ -75,7 +75,7 @@ class Reference:
         self._exact = exact
         self._may_refuse = {"broadcast", "empty"} if may_refuse_empty else {"broadcast"}
         self._is_random = bool(random_nodes(model))
-        names = [port.name for port in model.graph.outputs]
+        names = [p.name for p in model.graph.outputs if all(p.name in r.outputs for r in runs)]
         # Special values can be huge, and must not make the other sets' errors look small.
         ordinary = [run for run in runs if run.trial.edge != "values"] or runs
         self._peaks = {name: peak_of(run.outputs[name] for run in ordinary) for name in names}
@@ -217,7 +217,7 @@ class Reference:
     def _false_declarations(self, candidate: Model, outputs: Feed) -> Iterator[str]:
         ports = {port.name: port for port in self._model.graph.outputs}
         for port in candidate.graph.outputs:
-            if fault := false_declaration(ports.get(port.name, port), port, outputs[port.name]):
+            if fault := false_declaration(ports.get(port.name, port), port, outputs.get(port.name)):
                 yield f"the output {port.name!r} is wrong: {fault}"
 
     def _gaps(self, wanted: Feed, outputs: Feed) -> Gaps:

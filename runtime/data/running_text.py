@@ -6,13 +6,12 @@ import numpy as np
 
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
-from graphwright.core.shapes.infer import input_dims
 from graphwright.core.units import counted
 from graphwright.runtime.data.dataset import Dataset, spread
 from graphwright.runtime.data.files import DataFile
-from graphwright.runtime.data.medium import require_small
 from graphwright.runtime.data.text import Line
 from graphwright.runtime.decoding.decoder import ROW_LENGTH, Decoder
+from graphwright.runtime.decoding.rows import row_shape
 from graphwright.runtime.decoding.vocabulary import Vocabulary
 from graphwright.runtime.inputs.sizes import Sizes
 from graphwright.runtime.inputs.supplied import Trial
@@ -22,17 +21,6 @@ _CHARACTERS_PER_TOKEN = 32
 _LEAST_EXCERPTED = 1_000_000
 """Characters. Tokenizing all of a longer text would take long, to use only a little of it."""
 _SHOWN_TOKENS = 48
-
-
-def row_shape(model: Model, decoder: Decoder, given: Sizes) -> tuple[int, int | None]:
-    """The rows in a sample, and their length if the model or the user has set it."""
-    declared = input_dims(model)[decoder.tokens] or ()
-    bound = [given.symbols.get(dim) if isinstance(dim, str) else dim for dim in declared]
-    rows, length = given.shapes.get(decoder.tokens) or bound
-    if rows == 0 or length in (0, 1):
-        raise InputError("a decoder's text needs at least one row of two tokens")
-    require_small([rows or 1, length or ROW_LENGTH, decoder.vocabulary])
-    return rows or 1, length
 
 
 def read_running_text(

@@ -78,6 +78,16 @@ class Decoder:
         }
         return self.step_feed(tokens, np.ones_like(tokens) if mask is None else mask) | empty
 
+    def text_of(self, feed: Mapping[str, Any]) -> tuple[Tokens, Tokens]:
+        """The new tokens of a feed, and their part of its mask."""
+        tokens = feed[self.tokens].astype(np.int64)
+        mask = feed[self.mask][:, -tokens.shape[1] :] if self.mask else np.ones_like(tokens)
+        return tokens, np.where(mask, 1, 0)
+
+    def starts_afresh(self, feed: Mapping[str, Any]) -> bool:
+        """Whether a feed's cache is empty."""
+        return not any(feed[entry.past].size for entry in self.cache)
+
     def step_feed(self, tokens: Tokens, mask: Tokens) -> dict[str, Any]:
         """All inputs but the cache. `mask` covers the cached tokens, and then the new ones."""
         past = mask.shape[1] - tokens.shape[1]

@@ -38,3 +38,19 @@ class Vocabulary:
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(ids), skip_special_tokens=False))
+
+    def decode_after(self, before: Sequence[int], ids: Sequence[int]) -> str:
+        """The text that `ids` add. Alone, many tokenizers would drop their leading space."""
+        whole = self.decode([*before, *ids])
+        return whole.removeprefix(common_start(self.decode(before), whole))
+
+    def until_special(self, ids: list[int]) -> list[int]:
+        """Up to and with the first special token."""
+        added = self._tokenizer.get_added_tokens_decoder()
+        ends = (n + 1 for n, token in enumerate(ids) if token in added and added[token].special)
+        return ids[: next(ends, None)]
+
+
+def common_start(*texts: str) -> str:
+    same = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    return "".join(letters[0] for letters in same)
