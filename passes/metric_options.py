@@ -12,7 +12,7 @@ from graphwright.runtime.compare.metrics import METRIC_NAMES, MetricFunction
 from graphwright.runtime.decoding.decoder import Decoder
 
 AUTO = "auto"
-METRIC_CHOICES = {AUTO: "KL for a decoder, else L2", **METRIC_NAMES}
+METRIC_CHOICES = {**METRIC_NAMES, AUTO: "KL for a decoder, else L2"}
 
 
 def _names_file(text: str) -> bool:
