@@ -4,7 +4,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from graphwright.pages.shared.choices import sizes_popover, target_popover
-from graphwright.pages.shared.navigation import PAGES, page_link
+from graphwright.pages.shared.navigation import LESSON_OF, PAGES, page_link
 from graphwright.pages.shared.opening import (
     CHOOSING,
     offer_servers_model,
@@ -55,6 +55,14 @@ def page_header(name: str) -> DeltaGenerator:
     row = st.container(key="page-header", horizontal=True, vertical_alignment="center", wrap=False)
     row.title(PAGES[name].title, anchor=False, width="content")
     row.caption(PAGES[name].question, width="stretch")
+    if name in LESSON_OF:
+        row.page_link(
+            PAGES["learn"].page(),
+            label="Lesson",
+            icon=PAGES["learn"].icon,
+            help="Learn how this works",
+            query_params={"lesson": LESSON_OF[name]},
+        )
     return row
 
 

@@ -60,6 +60,21 @@ _ENTRIES = (
     PageEntry("learn", "school", "How does this algorithm work, on a graph that I can edit?"),
 )
 PAGES = {entry.name: entry for entry in _ENTRIES}
+LESSON_OF = {
+    "open": "depth",
+    "explore": "shapes",
+    "depth": "depth",
+    "optimize": "rewriting",
+    "edit": "shapes",
+    "precision": "precision",
+    "recompute": "recomputation",
+    "streams": "ancestry",
+    "memory": "memory",
+    "partition": "partitioning",
+    "compare": "checking",
+    "export": "checking",
+}
+"""For each page, the lesson that explains how it works. Open leads to the start of the course."""
 
 
 def show_current_page() -> None:
