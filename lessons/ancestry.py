@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from graphwright.analysis.sized import SizedModel
 from graphwright.analysis.streams.ancestry import find_ancestry, name_streams
@@ -15,17 +15,30 @@ from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
 from graphwright.core.units import counted
-from graphwright.lessons.lesson import Answers, Exercise, Lesson, Marking, Several, in_words
+from graphwright.lessons.lesson import (
+    MAX_QUESTIONS,
+    Answers,
+    Exercise,
+    Lesson,
+    Marking,
+    Several,
+    in_words,
+)
+from graphwright.lessons.prediction import Decision
 from graphwright.views.ancestry import ancestry_graph
 from graphwright.views.animation import Animation, Frame, Table
 from graphwright.views.streams import streams_overlay
 
+_FEW_STREAMS = 8
 _HEADERS = ("Stream", "Ancestors, level by level")
 
 
 def _on_streams(model: Model) -> tuple[Schedule, Frame]:
-    """As many streams as the graph can use."""
-    schedule = Scheduler(SizedModel(model)).schedule(None)
+    """As many streams as the graph can use, unless they are too many to follow."""
+    scheduler = Scheduler(SizedModel(model))
+    schedule = scheduler.schedule(None)
+    if len(schedule.streams) > MAX_QUESTIONS:
+        schedule = scheduler.schedule(_FEW_STREAMS)
     notes = {node: str(stream) for node, stream in schedule.stream_of.items()}
     overlay = replace(streams_overlay(schedule), notes=notes)
     return schedule, Frame(model, overlay=overlay)
@@ -53,7 +66,34 @@ def play(model: Model) -> Animation:
         )
     cycles = [f"{name_streams(cycle).capitalize()} form a cycle." for cycle in ancestry.cycles]
     size = f"{counted(len(schedule.streams), 'stream')}."
-    return Animation(steps, frames, " ".join([size, *(cycles or ["There is no cycle."])]))
+    outcome = " ".join([size, *(cycles or ["There is no cycle."])])
+    caveat = "" if schedule.streams[1:] else "No two nodes of this model can run at once."
+    return Animation(steps, frames, outcome, caveat)
+
+
+def decide(animation: Animation, done: int) -> Decision | None:
+    if animation.steps[done].action == "cycle":
+        return None
+    state: dict[str, Any] = dict(animation.steps[done].state)
+    stream, found = state["stream"], set(state["found"])
+    seen = {other for level in state["levels"] for other in level} - found
+    everyone = {cast(int, step.state["stream"]) for step in animation.steps}
+
+    def named(streams: Collection[int]) -> str:
+        return name_streams(sorted(streams)).capitalize() if streams else "None"
+
+    rivals = {named(found | {stream}): "A stream is never its own ancestor."}
+    if seen:
+        rivals[named(found | seen)] = "What an earlier level found is not new."
+    if found:
+        rivals[named(sorted(found)[1:])] = f"An arrow comes from stream {min(found)}."
+    for other in everyone - found - seen - {stream}:
+        rivals[named(found | {other})] = f"No arrow leads straight there from stream {other}."
+    question = (
+        f"The search for the ancestors of stream {stream} is at "
+        f"{name_streams(state['frontier'])}. Which new ancestors does it find one arrow back?"
+    )
+    return Decision(question, named(found), rivals)
 
 
 def _judge(model: Model, ancestors: Sequence[Collection[int]]) -> Marking:
@@ -95,6 +135,7 @@ LESSON = Lesson(
     name="ancestry",
     title="Stream ancestry",
     question="Which streams does a stream depend on?",
+    builds_on={"depth": "breadth-first search", "partitioning": "cycles between groups of nodes"},
     problem="""
 A **stream** is a queue of nodes that run one after another. Several streams run at once, and a
 node that reads from another stream must wait for it.
@@ -108,23 +149,25 @@ streams have one?
 """,
     sample="relay",
     method="""
-From each stream, search **breadth first against the arrows**. Level 1 is what feeds it, level 2
-what feeds those, until nothing is new. The stream counts as seen from the start, so a cycle can
-neither keep the search going nor make the stream its own ancestor.
+From each stream, search **breadth first against the arrows**. Level 1 holds the streams that feed
+it, level 2 those that feed level 1, and so on until nothing is new. The stream itself counts as
+seen from the start, so a cycle neither keeps the search going nor makes it its own ancestor.
 """,
     play=play,
+    decide=decide,
     credit="""
-From **MindSpore**, whose memory planner SOMAS began with this search for each stream's ancestors.
+From the framework **MindSpore**, whose memory planner, SOMAS, began with this search for each
+stream's ancestors.
 """,
     temptation="""
-**Take the transitive closure**: list whatever you can reach by going back along the arrows. On a
-graph of nodes, that is just right.
+**List whatever you can reach** by going back along the arrows. This is called the *transitive
+closure*, and on a graph of nodes it is just right.
 
 But streams can take turns, so that data leaves a stream and comes back to it. The closure then
 makes a stream its own ancestor, as if it had to finish before it could start. An early search in
-SOMAS had this very fault.
+MindSpore had this very fault.
 
-Cycles are also why ancestry cannot say who may share memory. That is the next lesson.
+Cycles are also why ancestry cannot say which tensors may share memory. That is the next lesson.
 """,
     give_in=by_transitive_closure,
     realistic_sample="branchy",

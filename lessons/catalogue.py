@@ -1,21 +1,32 @@
 """The lessons, in the order of a course."""
 
+from graphwright.core.errors import InputError
 from graphwright.core.io.load import SAMPLE_PREFIX, load
+from graphwright.core.model import Model
 from graphwright.lessons import (
     ancestry,
+    checking,
     depth,
+    folding,
     memory,
     partitioning,
     precision,
     recomputation,
     rewriting,
+    shapes,
+    subexpressions,
 )
 from graphwright.lessons.lesson import Exercise, Lesson, Marking
 from graphwright.lessons.reading import read_graph
+from graphwright.runtime.session import RunError
 from graphwright.views.animation import Animation
 
-_MODULES = (depth, rewriting, ancestry, memory, partitioning, recomputation, precision)
-LESSONS: dict[str, Lesson] = {module.LESSON.name: module.LESSON for module in _MODULES}
+_UNITS = {
+    "Simplify a graph": (depth, folding, subexpressions, shapes, rewriting, checking),
+    "Plan how it runs": (partitioning, ancestry, memory, recomputation, precision),
+}
+COURSE = {unit: [module.LESSON for module in modules] for unit, modules in _UNITS.items()}
+LESSONS: dict[str, Lesson] = {lesson.name: lesson for unit in COURSE.values() for lesson in unit}
 
 
 def sample_animation(name: str) -> Animation:
@@ -25,7 +36,15 @@ def sample_animation(name: str) -> Animation:
 
 def realistic_animation(name: str) -> Animation:
     lesson = LESSONS[name]
-    return lesson.play(load(SAMPLE_PREFIX + lesson.realistic_sample))
+    return (lesson.play_realistic or lesson.play)(load(SAMPLE_PREFIX + lesson.realistic_sample))
+
+
+def own_animation(name: str, model: Model) -> Animation:
+    """The lesson's algorithm on a user's model."""
+    try:
+        return LESSONS[name].play(model)
+    except (InputError, RunError) as error:
+        raise InputError(f"This lesson cannot run on your model: {error}") from error
 
 
 def wrong_way(name: str) -> Marking:

@@ -1,8 +1,9 @@
 """Depth: the longest distance from the inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from graphwright.analysis.depth import Depths, check_depths, measure_depths
 from graphwright.analysis.depth_result import depth_steps, input_depth_of
@@ -13,31 +14,49 @@ from graphwright.core.model import Model, NodeId
 from graphwright.core.steps import Step
 from graphwright.core.units import counted
 from graphwright.lessons.lesson import Answers, Exercise, Lesson, Marking, Number, in_words
+from graphwright.lessons.prediction import Decision
 from graphwright.views import palette
-from graphwright.views.animation import Animation, Frame, Table
+from graphwright.views.animation import Animation, Frame, Frames, Table
 from graphwright.views.canvas.overlay import Mark, Overlay
 from graphwright.views.depth import step_overlay
 
 
 def play(model: Model) -> Animation:
-    bare = Frame(model)
     steps = [
         replace(step, sentence=f"Node {model.nodes[step.nodes[0]].label}. {step.sentence}")
         for step in depth_steps(model)
     ]
-    rows = [_row(model, step) for step in steps]
-    frames = [
-        replace(
-            bare,
-            overlay=step_overlay(steps, done) if done else Overlay(),
-            table=Table.log(("Node", "Reads, at depth", "Its depth"), rows[:done]),
-            nodes=steps[done - 1].nodes if done else (),
-        )
-        for done in range(len(steps) + 1)
-    ]
+    frames = Frames(len(steps) + 1, partial(_frame, model, steps))
     layers = _depths(model).layers
     widest = counted(max(map(len, layers.values()), default=0), "node")
     return Animation(steps, frames, f"{counted(len(layers), 'layer')}; the widest has {widest}.")
+
+
+def _frame(model: Model, steps: Sequence[Step], done: int) -> Frame:
+    rows = [_row(model, step) for step in steps[:done][-10:]]
+    return Frame(
+        model,
+        overlay=step_overlay(steps, done) if done else Overlay(),
+        table=Table.log(("Node", "Reads, at depth", "Its depth"), rows),
+        nodes=steps[done - 1].nodes if done else (),
+    )
+
+
+def decide(animation: Animation, done: int) -> Decision | None:
+    step, model = animation.steps[done], animation.frames[0].model
+    node, depth = model.nodes[step.nodes[0]], cast(int | None, step.state["depth"])
+    if node.op == "Constant" and not model.is_plain:
+        return None
+    question, none = f"Next is the node {node.label}. What is its depth?", "It has none"
+    if depth is None:
+        rivals = dict.fromkeys("012", "Depth counts from the inputs, and none leads here.")
+        return Decision(question, none, rivals, step.nodes)
+    reads = cast(Mapping[str, int], step.state["reads"])
+    rivals = {str(level + 1): "That follows a shorter path." for level in reads.values()}
+    if depth:
+        rivals.setdefault(str(depth - 1), "It must be deeper than all that it reads.")
+    rivals |= {str(depth + 1): "That is deeper than it has to be.", none: "An input leads here."}
+    return Decision(question, str(depth), rivals, step.nodes)
 
 
 def _row(model: Model, step: Step) -> tuple[object, ...]:
@@ -78,7 +97,7 @@ def by_breadth_first_search() -> Marking:
 def exercise(model: Model) -> Exercise:
     nodes = list(_depths(model).level)
     origin = "A node that waits for no other" if model.is_plain else "An input"
-    task = f"Give each node its depth. {origin} is at depth 0."
+    task = f"Give each node its depth: its longest distance from the top. {origin} is at depth 0."
     questions = [Number(model.nodes[node].label) for node in nodes]
     return Exercise(task, Frame(model), questions, partial(_mark, model, nodes))
 
@@ -91,11 +110,14 @@ LESSON = Lesson(
     name="depth",
     title="Depth",
     question="How far is each node from the inputs?",
+    builds_on={},
     problem="""
-Many passes want a graph in **layers**: to draw it, to see what can run at once, or to cut it in
-two so that the first half never needs the second.
+A model is a **graph**. Each box is a **node**, which applies one **operator** such as Add. Each
+arrow is an **edge**: it carries a **tensor**, an array of numbers, from the node that makes it to
+a node that reads it.
 
-For that, each node needs a number, its **depth**, with two properties:
+It often helps to sort the nodes into **layers**: to draw them, or to see what can run at once. For
+that, each node needs a number, its **depth**, with two properties:
 
 1. Every edge leads to a greater depth.
 2. No node lies deeper than it must.
@@ -105,13 +127,15 @@ and `c`. And what about `root`, which no input reaches?
 """,
     sample="shortcuts",
     method="""
-Visit the nodes so that producers come before their readers. Each gets **one more than the deepest
-thing that it reads**. That is one visit for each node and one look at each edge.
+Visit the nodes in **running order**, in which each comes after those that it reads. Each gets
+**one more than the deepest thing that it reads**. That is one visit for each node and one look at
+each edge.
 """,
     play=play,
+    decide=decide,
     credit="""
-From **Samsung ONE**, whose `DepthParameterizer` numbers a network's layers so that its precision
-solver can cut between them.
+From **Samsung ONE**, a compiler that numbers a network's layers in this way to decide which of them
+may use fewer bits. The last lesson does the same.
 """,
     temptation="""
 **Breadth-first search** is the usual way to find distances. Start at the input, and number each
@@ -124,8 +148,9 @@ exists. Depth is the *longest* path.
     give_in=by_breadth_first_search,
     realistic_sample="residual_cnn",
     in_practice="""
-Each block of a residual network has a shortcut around it. Stop only at **Join** to see the Adds
-where the two paths meet: the long way always decides.
+This image classifier is a *residual* network: each block of layers has a shortcut around it. Choose
+**Join** in the list beside the slider to see the Adds where two paths meet. The longer path always
+decides.
 """,
     command=("depth",),
     exercise=exercise,

@@ -26,6 +26,8 @@ TOPICS = (*LESSONS, PLAYGROUND, GALLERY, GUIDE)
 PARTS = ("problem", "algorithm", "wrong", "realistic", "exercise")
 DRAW = "draw"
 PASSES = (DRAW, *LESSONS)
+_UNNAMED_TOPIC = "depth"
+"""What a link without a lesson opens, however the course is ordered."""
 _DAMAGED = "this link is damaged; was it cut short?"
 
 
@@ -45,12 +47,14 @@ class Sketch:
 
 @dataclass(frozen=True)
 class Bookmark:
-    topic: str = TOPICS[0]
+    topic: str = _UNNAMED_TOPIC
     part: str = PARTS[0]
     step: int | None = None
     sketch: Sketch | None = None
     rule: str = ""
     """The one that the gallery shows."""
+    is_predicting: bool = False
+    """Whether each step is asked for before it is shown."""
 
 
 def to_parameters(place: Bookmark) -> dict[str, str]:
@@ -61,6 +65,8 @@ def to_parameters(place: Bookmark) -> dict[str, str]:
         found["rule"] = place.rule
     if place.step is not None:
         found["step"] = str(place.step)
+    if place.is_predicting:
+        found["predict"] = "1"
     if sketch := place.sketch:
         found["pass"] = sketch.chosen_pass
         found["exercise"] = "1" if sketch.is_exercise else ""
@@ -91,11 +97,12 @@ def from_parameters(given: Mapping[str, str]) -> Bookmark:
     if step is not None and not (step.isdecimal() and len(step) < 10):
         raise InputError(f"the step in this link is {one_line(step, 20)!r}, and not a number")
     return Bookmark(
-        _one_of(TOPICS, "lesson", given.get("lesson", TOPICS[0])),
+        _one_of(TOPICS, "lesson", given.get("lesson", _UNNAMED_TOPIC)),
         _one_of(PARTS, "part", given.get("part", "algorithm" if step else PARTS[0])),
         None if step is None else int(step),
         _sketch_of(given) if "graph" in given else None,
         given.get("rule", ""),
+        given.get("predict") == "1",
     )
 
 

@@ -1,7 +1,7 @@
 """Memory planning: an offset for every tensor, safe on several streams."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -14,16 +14,18 @@ from graphwright.analysis.memory.result import MemoryResult
 from graphwright.api.memory import memory
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
+from graphwright.core.steps import Step
 from graphwright.core.units import counted, format_bytes
 from graphwright.lessons.lesson import Answers, Exercise, Lesson, Marking, Number, in_words
+from graphwright.lessons.prediction import Decision
 from graphwright.views import palette
-from graphwright.views.animation import Animation, Frame, Table
+from graphwright.views.animation import Animation, Frame, Frames, Table
 from graphwright.views.canvas.overlay import Mark
 from graphwright.views.memory import arena_chart
 from graphwright.views.streams import streams_overlay
 
 _STREAMS = 2
-_HEADERS = ("Tensor", "Stream", "Size", "Offset")
+_HEADERS = ("Tensor", "Stream", "Bytes", "Offset")
 
 
 def _plan(model: Model, streams: int = _STREAMS) -> MemoryResult:
@@ -32,39 +34,56 @@ def _plan(model: Model, streams: int = _STREAMS) -> MemoryResult:
 
 
 def _on_streams(model: Model, plan: MemoryPlan) -> Frame:
-    sizes = {plan.dag.producer[name]: format_bytes(s.size) for name, s in plan.slots.items()}
+    sizes = {plan.dag.producer[name]: f"{s.size:,} B" for name, s in plan.slots.items()}
     return Frame(model, overlay=replace(streams_overlay(plan.schedule), notes=sizes))
 
 
 def _row(plan: MemoryPlan, name: str) -> tuple[object, ...]:
     slot, stream = plan.slots[name], plan.schedule.stream_of[plan.dag.producer[name]]
-    return name, stream, format_bytes(slot.size), slot.offset
+    return name, stream, f"{slot.size:,}", f"{slot.offset:,}"
 
 
 def play(model: Model) -> Animation:
     found = _plan(model)
     plan, steps = found.plan, found.steps
-    bare = _on_streams(model, plan)
-    rows = [_row(plan, step.tensors[0]) for step in steps]
-    chart = partial(arena_chart, model, plan)
-    frames = [replace(bare, chart=partial(chart, placed=()))]
-    placed: tuple[int, ...] = ()
-    for done, step in enumerate(steps, start=1):
-        placed += cast(tuple[int, ...], step.state["buffers"])
-        overlay = replace(
-            bare.overlay,
-            marks=[Mark("Placed now", palette.TEXT, step.nodes, step.tensors)],
-            dimmed=[node for later in steps[done:] for node in later.nodes],
-        )
-        table = Table.log(_HEADERS, rows[:done], latest=6)
-        so_far = partial(chart, marked=step.tensors, placed=placed)
-        frames.append(Frame(model, bare.facts, overlay, table, step.nodes, so_far))
+    frames = Frames(len(steps) + 1, partial(_frame, plan, steps, _on_streams(model, plan)))
     outcome = (
         f"{format_bytes(plan.upper_bound)} of tensors fit in {format_bytes(plan.arena)} on "
         f"{counted(len(plan.schedule.streams), 'stream')}, "
         f"which is {describe_gap(plan.arena, plan.lower_bound)}."
     )
     return Animation(steps, frames, outcome)
+
+
+def _frame(plan: MemoryPlan, steps: Sequence[Step], bare: Frame, done: int) -> Frame:
+    placed = tuple(n for step in steps[:done] for n in cast(tuple[int, ...], step.state["buffers"]))
+    chart = partial(arena_chart, bare.model, plan, placed=placed)
+    if not done:
+        return replace(bare, chart=chart)
+    step = steps[done - 1]
+    overlay = replace(
+        bare.overlay,
+        marks=[Mark("Placed now", palette.TEXT, step.nodes, step.tensors)],
+        dimmed=[node for later in steps[done:] for node in later.nodes],
+    )
+    table = Table.log(_HEADERS, [_row(plan, each.tensors[0]) for each in steps[:done][-6:]])
+    return Frame(bare.model, {}, overlay, table, step.nodes, partial(chart, marked=step.tensors))
+
+
+def decide(animation: Animation, done: int) -> Decision:
+    """The other offsets on offer are the bottom, and the ends of the tensors placed so far."""
+    step = animation.steps[done]
+    *earlier, (offset, size) = (
+        (cast(int, each.state["offset"]), cast(int, each.state["size"]))
+        for each in animation.steps[: done + 1]
+    )
+    edges = sorted(
+        {0, *(start + length for start, length in earlier)}, key=lambda e: abs(e - offset)
+    )
+    too_low = "There it would overlap a tensor that it conflicts with, or waste a larger gap."
+    rivals = {f"{e:,}": too_low if e < offset else "It fits better further down." for e in edges}
+    question = f"Next is the tensor {step.tensors[0]}, of {size:,} bytes. Which offset does it get?"
+    return Decision(question, f"{offset:,}", rivals, step.nodes)
 
 
 def _judge(model: Model, plan: MemoryPlan, offsets: Mapping[str, int]) -> Marking:
@@ -101,8 +120,9 @@ def exercise(model: Model) -> Exercise:
     plan = _plan(model).plan
     sizes = {name: slot.size for name, slot in plan.slots.items() if slot.size}
     task = (
-        f"Give each tensor an offset, so that all fit in {plan.arena:,} bytes and none is "
-        "overwritten while in use, whichever stream runs ahead. Colours are streams."
+        f"Give each tensor an offset in bytes, so that all fit in {plan.arena:,} bytes and none is "
+        "overwritten while in use, whichever stream runs ahead. Colours are streams. A node's "
+        "inputs and its result are in use together."
     )
     grain = math.gcd(*sizes.values())
     questions = [Number(f"{name} ({size:,} B)", grain) for name, size in sizes.items()]
@@ -118,31 +138,34 @@ LESSON = Lesson(
     name="memory",
     title="Memory planning",
     question="Which tensors can share the same bytes?",
+    builds_on={"shapes": "the size of each tensor", "ancestry": "streams that run at once"},
     problem="""
-A small device cannot afford to allocate as it goes. It takes one block of memory, the **arena**,
-and the compiler gives every tensor a fixed **offset** in it.
+A small device cannot afford to ask for memory as it goes. It takes one block, the **arena**, and
+the compiler gives every tensor a fixed place in it: an **offset**, in bytes from the start.
 
-Two tensors may share bytes if one is dead before the other is made. On one stream, that is plain
-to see. On two, either stream may run ahead, so it must hold in **every interleaving**: each reader
-of the old tensor has to *happen before* the node that makes the new one. Tensors that are not so
-ordered **conflict**.
+Two tensors may share bytes if the last reader of one has finished before the other is made. On one
+stream, that is plain to see. On two, either stream may run ahead, so it must hold in **every
+interleaving**: for every way in which their nodes could take turns. Two tensors for which it does
+not hold **conflict**.
 
 These six tensors add up to 14 KiB, and the colours are two streams. How small can the arena be?
 """,
     sample="two_streams",
     method="""
 Place the **largest tensor first**. Each goes into a gap between those that it conflicts with, or
-else above them. Tensors that all conflict with each other give a **lower bound**; a plan that
-meets it is optimal. A pale tail is time for which a slower stream may still need the bytes.
+else above them. Tensors that all conflict with each other give a **lower bound** on the arena, and
+a plan that meets it is optimal. In the chart, time runs to the right and offsets upwards. A pale
+tail shows for how long a slower stream may still need the bytes.
 """,
     play=play,
+    decide=decide,
     credit="""
 From **SOMAS**, the memory planner of MindSpore: Lamprou and others, *Safe Optimized Static Memory
 Allocation for Parallel Deep Learning*, MLSys 2023.
 """,
     temptation="""
 **Plan along one running order**, a b c d e f, and use that plan on two streams. In that order `b`
-is dead before `d` is made, so they share an address, and the arena is only 7 KiB.
+is no longer needed when `d` is made, so they share bytes, and the arena is only 7 KiB.
 
 But `b` and `d` are on different streams, and nothing makes one wait for the other. If `d` is
 written while `c` is still reading `b`, the result is silently wrong, and only in some runs.
@@ -150,8 +173,8 @@ written while `c` is still reading `b`, the result is silently wrong, and only i
     give_in=by_one_timeline,
     realistic_sample="branchy",
     in_practice="""
-The same on a network with parallel branches. The large tensors settle the size of the arena in
-the first few steps, and the small ones fill the gaps.
+This network has parallel branches. The large tensors settle the size of the arena in the first few
+steps, and the small ones fill the gaps.
 """,
     command=("memory", "--streams", str(_STREAMS), "--no-alias"),
     exercise=exercise,

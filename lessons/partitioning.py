@@ -14,15 +14,24 @@ from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.steps import Step
 from graphwright.core.units import counted
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking, in_words
+from graphwright.lessons.prediction import Decision
 from graphwright.passes.partition.partition import Partition, partition_steps
 from graphwright.passes.partition.result import PartitionResult
-from graphwright.views.animation import Animation, Frame, Table
+from graphwright.views.animation import Animation, Frame, Frames, Table
 from graphwright.views.partition.diagram import group_diagram
 from graphwright.views.partition.overlays import partition_overlay
 from graphwright.views.partition.replay import GroupReplay, replay, step_overlay
+from graphwright.views.text import visible
 
 _ALONE = "alone"
 _HEADERS = ("Node", "Its group", "Must not join")
+_FATES = {
+    "join": "It joins the group of a node that it reads",
+    "refuse": "It is kept out of the group of a node that it reads",
+    "open": "It starts a new group",
+    "exclude": "It stays outside all groups, as it is opaque",
+    "merge": "It unites its own group with another",
+}
 
 
 def _grouped(model: Model, layout: Partitioning) -> Frame:
@@ -32,21 +41,34 @@ def _grouped(model: Model, layout: Partitioning) -> Frame:
 def play(model: Model) -> Animation:
     found = Partition().analyze(model)
     layout, steps = found.layouts[MAIN], partition_steps(found)
-    result = _grouped(model, layout)
-    frames = [replace(result, overlay=partition_overlay({MAIN: replace(layout, groups=())}))]
-    for done, step in enumerate(steps, start=1):
-        state = replay(steps, done)
-        # The table has the excluded sets, which would crowd the picture.
-        overlay = replace(step_overlay(layout, state, step), title="", notes={})
-        table = _sets(model, state)
-        frames.append(replace(result, overlay=overlay, table=table, nodes=step.nodes[:1]))
+    frames = Frames(len(steps) + 2, partial(_frame, model, layout, tuple(steps)))
     steps.append(Step("finish", "Groups of one node are dissolved, and the rest numbered afresh."))
-    frames.append(replace(result, table=_members(model, layout.groups)))
     fused = sum(map(len, layout.groups))
     outcome = (
         f"{fused} of {len(layout.dag)} nodes fuse into {counted(len(layout.groups), 'group')}."
     )
-    return Animation(steps, frames, outcome)
+    caveat = "" if fused else "This model has no neighbouring nodes that can be fused."
+    return Animation(steps, frames, outcome, caveat)
+
+
+def _frame(model: Model, layout: Partitioning, steps: Sequence[Step], done: int) -> Frame:
+    if not done:
+        return _grouped(model, replace(layout, groups=()))
+    if done > len(steps):
+        return replace(_grouped(model, layout), table=_members(model, layout.groups))
+    state, step = replay(steps, done), steps[done - 1]
+    # The table has the excluded sets, which would crowd the picture.
+    overlay = replace(step_overlay(layout, state, step), title="", notes={})
+    return Frame(model, overlay=overlay, table=_sets(model, state), nodes=step.nodes[:1])
+
+
+def decide(animation: Animation, done: int) -> Decision | None:
+    step = animation.steps[done]
+    if step.action not in _FATES:
+        return None
+    node = animation.frames[0].model.nodes[step.nodes[0]]
+    question = f"The pass looks at the {node.op_type} node {node.label}. What happens to it next?"
+    return Decision(question, _FATES[step.action], dict.fromkeys(_FATES.values(), ""), [node.id])
 
 
 def _sets(model: Model, state: GroupReplay) -> Table:
@@ -58,8 +80,8 @@ def _sets(model: Model, state: GroupReplay) -> Table:
 
 
 def _members(model: Model, groups: Sequence[Sequence[NodeId]]) -> Table:
-    names = (", ".join(model.nodes[node].label for node in group) for group in groups)
-    return Table(("Group", "Nodes"), list(enumerate(names)))
+    names = (", ".join(model.nodes[node].label for node in group) for group in groups[:10])
+    return Table(("Group", "Nodes"), list(enumerate(visible(each, 80) for each in names)))
 
 
 def _judge(found: PartitionResult, groups: Sequence[Sequence[NodeId]]) -> Marking:
@@ -88,8 +110,8 @@ def exercise(model: Model) -> Exercise:
     nodes = [node for node, kind in layout.problem.kinds.items() if kind is not FusionKind.OPAQUE]
     options = [_ALONE, *(f"group {letter}" for letter in ascii_uppercase[: len(nodes) // 2])]
     return Exercise(
-        "Group the compatible nodes. Each group must be connected, no group may wait on itself, "
-        "and no further join may be possible.",
+        "Put the compatible nodes into groups of two or more, and make the groups as large as you "
+        "can. Each group must be connected, and no data may leave a group and come back to it.",
         _grouped(model, replace(layout, groups=())),
         [Choice(model.nodes[node].label, options) for node in nodes],
         partial(_mark, found, nodes),
@@ -108,26 +130,29 @@ LESSON = Lesson(
     name="partitioning",
     title="Partitioning",
     question="Which nodes can fuse without closing a cycle?",
+    builds_on={"depth": "one pass in running order"},
     problem="""
-Pointwise operators such as Add and Relu spend their time on reading and writing memory. **Fuse**
-several into one kernel, and the tensors between them never leave the registers.
+Operators such as Add and Relu treat each element on its own, and spend most of their time reading
+and writing memory. If we **fuse** several into one loop, the tensors between them need never be
+written down.
 
-So we want large, connected **groups** of such *compatible* nodes. The Softmax nodes are *opaque*,
-and join no group.
+So we want large, connected **groups** of such nodes, which we call *compatible*. A Softmax needs a
+whole row at once. It is *opaque*, and joins no group.
 
 A group runs as one node: it starts only when all of its inputs are there. If data leaves a group
 and comes back, the group waits on itself. Which of these nodes can go together?
 """,
     sample="late_cycle",
     method="""
-One pass in running order. Each node joins the groups of its producers, unless they are in its
-**excluded set**: the groups that reach it by way of a node outside them. Nodes inherit these
-sets, which are kept as intervals of group numbers: [0,2] stands for 0, 1 and 2.
+Visit the nodes in running order. Each joins the groups of the nodes that it reads, unless they are
+in its **excluded set**: the groups that also reach it by way of a node outside them. A node
+inherits the sets of those that it reads. They are written as ranges: [0,2] is groups 0, 1 and 2.
 """,
     play=play,
+    decide=decide,
     credit="""
-From **Apache MXNet**, whose pointwise fusion pass keeps excluded sets as intervals. Its version
-closes a cycle on this very graph, so ours also confirms each join on the graph of groups.
+From the framework **Apache MXNet**. Its version of the pass closes a cycle on this very graph, so
+ours also checks before each join that no group would wait on itself.
 """,
     temptation="""
 **Check each group on its own.** A group is *convex* if no path leaves it and comes back. Surely
@@ -140,9 +165,8 @@ A cycle can run through several groups, so they must be checked together.
     give_in=by_convex_groups,
     realistic_sample="transformer",
     in_practice="""
-In a transformer the groups are what lies between the matrix products: the parts of a layer
-normalization, the activation, the mask. Stop only at **Refuse** to see the joins that would have
-closed a cycle.
+In a transformer, the groups are the many small operations between the matrix products. Choose
+**Refuse** in the list beside the slider to see the joins that would have closed a cycle.
 """,
     command=("partition",),
     exercise=exercise,

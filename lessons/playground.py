@@ -6,30 +6,29 @@ All of it works on what a visitor has typed, so the app calls it in a child proc
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from graphwright.core.errors import CheckError, GraphwrightError, InputError
 from graphwright.core.model import Model
 from graphwright.core.samples import sample_path
-from graphwright.lessons import rewriting
+from graphwright.lessons import checking, rewriting, rule_runs
 from graphwright.lessons.catalogue import LESSONS
 from graphwright.lessons.lesson import Exercise
 from graphwright.lessons.links import DRAW, Sketch
 from graphwright.lessons.reading import line_of, read_graph, require_short
+from graphwright.lessons.running import both_outputs
 from graphwright.passes.rewrite.examples import MismatchError, check_rule
 from graphwright.passes.rewrite.optimize import blame
 from graphwright.passes.rewrite.rule import Rule
-from graphwright.passes.rewrite.selection import gather_rules, select_rules
+from graphwright.passes.rewrite.selection import gather_rules
 from graphwright.passes.rewrite.text_rules import parse_rules
-from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.runtime.compare.models import compare_models
 from graphwright.runtime.compare.verification import Verification
-from graphwright.runtime.session import RunError, Session
 from graphwright.views.animation import Animation, Frame, Table
 
 REWRITING = rewriting.LESSON.name
+CHECKING = checking.LESSON.name
+RULES_OF = {REWRITING: rewriting.RULES, CHECKING: checking.RULES}
+"""The passes that take typed rules, each with those of its lesson."""
 MAX_RULES = 12
-_SHOWN_VALUES = 8
 
 _WRONG_RULE = """\
 # The root of a square is the number itself. Or is it?
@@ -57,7 +56,7 @@ digraph {
 
 def sketch_of_lesson(name: str) -> Sketch:
     graph = sample_path(LESSONS[name].sample).read_text(encoding="utf-8")
-    return Sketch(graph, name, rewriting.RULES if name == REWRITING else "")
+    return Sketch(graph, name, RULES_OF.get(name, ""))
 
 
 def examples() -> dict[str, Sketch]:
@@ -91,6 +90,10 @@ class PlaygroundRun:
     priorities: Mapping[str, str] = field(default_factory=dict)
     """Of the typed rules, and of the built-in ones that fired or were moved."""
 
+    @property
+    def faults(self) -> list[Fault]:
+        return list(filter(None, (self.graph_fault, *self.rule_faults, self.pass_fault)))
+
 
 def try_sketch(sketch: Sketch) -> PlaygroundRun:
     """A fault is part of the outcome, so that whatever did work can still be shown."""
@@ -102,14 +105,19 @@ def try_sketch(sketch: Sketch) -> PlaygroundRun:
     try:
         if sketch.chosen_pass == DRAW:
             return drawn
-        if sketch.chosen_pass == REWRITING:
+        if sketch.chosen_pass in RULES_OF:
             return _try_rules(sketch, model, drawn)
         lesson = LESSONS[sketch.chosen_pass]
         if sketch.is_exercise:
-            return replace(drawn, exercise=lesson.exercise(model))
+            return _with_exercise(drawn, lesson.exercise(model))
         return replace(drawn, animation=lesson.play(model))
     except GraphwrightError as error:
         return replace(drawn, pass_fault=Fault(str(error)))
+
+
+def _with_exercise(drawn: PlaygroundRun, exercise: Exercise) -> PlaygroundRun:
+    exercise.require_choice()
+    return replace(drawn, exercise=exercise)
 
 
 def _try_rules(sketch: Sketch, model: Model, drawn: PlaygroundRun) -> PlaygroundRun:
@@ -122,11 +130,14 @@ def _try_rules(sketch: Sketch, model: Model, drawn: PlaygroundRun) -> Playground
         return replace(drawn, rule_faults=[Fault(str(error), line_of(str(error)))])
     drawn = replace(drawn, rule_faults=list(filter(None, map(_fault_of, own))))
     if sketch.is_exercise:
-        return replace(drawn, exercise=rewriting.exercise(model, sketch.rules))
-    built_in = select_rules(BUILT_IN, sketch.built_in, (), ()) if sketch.built_in else []
+        exercise = checking.exercise if sketch.chosen_pass == CHECKING else rewriting.exercise
+        return _with_exercise(drawn, exercise(model, sketch.rules))
+    built_in = rule_runs.built_in(sketch.built_in) if sketch.built_in else []
     rules = rewriting.with_priorities(gather_rules(built_in, own), sketch.priorities)
-    done = rewriting.run(model, rules)
-    animation, verification = rewriting.animation_of(done, rules), compare_models(model, done.model)
+    if sketch.chosen_pass == CHECKING:
+        return replace(drawn, animation=checking.play_with(model, rules), rule_faults=())
+    done = rule_runs.run(model, rules)
+    animation, verification = rule_runs.animation_of(done, rules), compare_models(model, done.model)
     shown = {*(rule.name for rule in own), *done.history.counts, *sketch.priorities}
     played = replace(
         drawn,
@@ -160,19 +171,5 @@ def _counterexample(before: Model, after: Model, verification: Verification) -> 
     """The verifier's inputs, and what each graph makes of them."""
     if verification.counterexample is None:
         return None
-    feed = verification.counterexample.feed
-    rows = [(name, _shown(value)) for name, value in feed.items()]
     differing = [output.name for output in verification.outputs if output.status == "different"]
-    for side, model in (("before", before), ("after", after)):
-        try:
-            with Session(model) as session:
-                outputs = session.run(feed)
-        except RunError as error:
-            rows.append((side, f"fails: {error}"))
-        else:
-            rows += [(f"{name} {side}", _shown(outputs[name])) for name in differing or outputs]
-    return Table(("Tensor", "Values"), rows)
-
-
-def _shown(value: object) -> str:
-    return np.array2string(np.asarray(value), precision=4, threshold=_SHOWN_VALUES, separator=", ")
+    return both_outputs(before, after, verification.counterexample.feed, differing)

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking, in_words
+from graphwright.lessons.prediction import Decision
 from graphwright.passes.precision.bisection import Cut, verdict
 from graphwright.passes.precision.check import check_best_cut
 from graphwright.passes.precision.quantize import Quantize
@@ -78,7 +79,22 @@ def play(model: Model) -> Animation:
     outcome = f"With {describe_candidate(result, found)}, {result.verdict_on(found)}."
     steps.append(Step("choose", outcome))
     frames.append(replace(frames[-1], overlay=_frame(result, bare, found.low).overlay))
-    return Animation(steps, frames, outcome)
+    caveat = "" if steps[1:] else "This model leaves no range of depths to search."
+    return Animation(steps, frames, outcome, caveat)
+
+
+def decide(animation: Animation, done: int) -> Decision | None:
+    if not done or animation.steps[done].action != "cut":
+        return None
+    last: dict[str, Any] = dict(animation.steps[done - 1].state)
+    depth, failing, passing = last["depth"], last["failing"], last["passing"]
+    taken = cast(int, animation.steps[done].state["depth"])
+    known = "The measurements so far have ruled that depth out."
+    rivals = {str(2 * depth - taken): known}
+    rivals |= dict.fromkeys(map(str, (failing + 1, passing - 1)), "That does not halve the range.")
+    rivals[str(depth)] = "That depth has just been measured."
+    question = "Up to which depth does the search keep float next? It rounds halves down."
+    return Decision(question, str(taken), rivals)
 
 
 def _judge(result: QuantizeResult, limit: float, depth: int) -> Marking:
@@ -86,7 +102,7 @@ def _judge(result: QuantizeResult, limit: float, depth: int) -> Marking:
     errors = {each: cut.error for each, cut in cuts.items()}
     faults = in_words(model, check_best_cut(errors, limit, "front", depth))
     frame = _frame(result, Frame(model), cuts[depth].low)
-    praise = f"Here {verdict(errors[depth], limit)}. No earlier cut was found to be."
+    praise = f"Here {verdict(errors[depth], limit)}. No smaller depth keeps within it."
     # One earlier cut is reason enough. The last one gives the least away.
     return Marking(faults[:1] if errors[depth] > limit else faults[-1:], frame, praise)
 
@@ -103,8 +119,8 @@ def exercise(model: Model) -> Exercise:
     limit = _EXERCISE_SHARE * cuts[0].error
     return Exercise(
         f"All in 8 bits, the error is {format_error(cuts[0].error)}; the limit is "
-        f"{limit:.3g}. Find the earliest cut that is within it. Each check looks up one "
-        "measurement: how few do you need?",
+        f"{limit:.3g}. Find the least depth up to which the layers must stay in float to keep "
+        "within it. Each check tells you one measurement: how few do you need?",
         _frame(result, Frame(model), cuts[0].low),
         [Choice("Keep float up to depth", list(map(str, cuts)))],
         partial(_mark, result, limit),
@@ -119,33 +135,35 @@ LESSON = Lesson(
     name="precision",
     title="Precision",
     question="How much of a model can be 8-bit?",
+    builds_on={"depth": "a number for each layer", "checking": "measuring error, and bisection"},
     problem="""
-In 8 bits a weight takes a quarter of the room, but a tensor then has only 256 levels for all of
-its values. Most layers hardly notice. Some do.
+A float takes 32 bits. **Quantizing** a layer stores its numbers in 8 bits, a quarter of the room,
+but leaves only 256 levels for all the values of a tensor. Most layers hardly notice. Some do.
 
-We set a **target** for the error at the output: here, 70% of what it is with everything in 8
-bits. The search keeps to a lower **limit**, which leaves a margin for inputs that it has not seen.
-Which layers must stay in float?
+The **error** is how far the model's output then lies from the original's. Our **target** here is
+70% of the error with everything in 8 bits. The search keeps to a somewhat lower **limit**, which
+leaves a margin for inputs that it has not seen. Which layers must stay in float?
 
 With n layers there are 2ⁿ choices, and judging one means running the model on sample inputs. We
 can afford only a handful of runs.
 """,
     sample="sensitive_layer",
     method="""
-Keep everything in float **up to one depth**, and lower the rest. Now there is one number to find,
-and the error mostly falls as it grows. So **bisect**: try the middle, and keep the half that
-holds the answer. The search knows only the numbered points. The blue curve is measured for you to
-see. At the end, samples that were **held out** of the search tell whether the target is met.
+Keep everything in float **up to one depth**, the **cut**, and quantize the rest. Now there is one
+number to find, and the error mostly falls as it grows. So **bisect**: try the middle, and keep the
+half that holds the answer. The search knows only the numbered points; the blue curve is measured
+for you to see. At the end, samples that were **held out** of the search test the target.
 """,
     play=play,
+    decide=decide,
     credit="""
-From **Samsung ONE**, whose `circle-mpqsolver` bisects over depth to choose between 8 and 16 bits.
+From the compiler **Samsung ONE**, which bisects over depth to choose between 8 and 16 bits.
 """,
     temptation="""
-**Lower everything.** Rounding errors are small, and ought to average out.
+**Quantize everything.** Rounding errors are small, and ought to average out.
 
-But one channel of the second layer's output is forty times as large as the others. The 256 levels
-must stretch to cover it, which leaves the other channels a handful each. That one tensor causes
+But one column of the second layer's output is forty times as large as the others. The 256 levels
+must stretch to cover it, which leaves the other columns a handful each. That one tensor causes
 most of the error: see where the curve drops.
 """,
     give_in=by_lowering_everything,

@@ -10,8 +10,9 @@ from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
-from graphwright.core.units import format_bytes
+from graphwright.core.units import counted, format_bytes
 from graphwright.lessons.lesson import Answers, Exercise, Lesson, Marking, Several, in_words
+from graphwright.lessons.prediction import Decision
 from graphwright.passes.recompute.blocks import Splits, plan_for_splits
 from graphwright.passes.recompute.check import check_schedule
 from graphwright.passes.recompute.megengine import SearchOptions, plan_like_megengine
@@ -62,7 +63,31 @@ def play(model: Model) -> Animation:
             replace(_frame(study, bare, step), table=Table.log(_HEADERS, rows[:done], latest=6))
         )
     outcome = f"From {format_bytes(unchanged(problem).peak)} to {describe_plan(problem, plan)}."
-    return Animation(steps, frames, outcome)
+    caveat = (
+        "No split lowers this model's peak. Recomputation pays where tensors wait a long time for "
+        "their readers, as in a training step."
+    )
+    return Animation(steps, frames, outcome, "" if plan.peak < unchanged(problem).peak else caveat)
+
+
+def decide(animation: Animation, done: int) -> Decision | None:
+    """The genetic search draws at random, so only a threshold can be predicted."""
+    step = animation.steps[done]
+    if step.action != "threshold":
+        return None
+    best = min(cast(Plan, each.state["plan"]).peak for each in animation.steps[:done])
+    peak, splits = cast(Plan, step.state["plan"]).peak, cast(Splits, step.state["splits"])
+    table = animation.frames[done + 1].table
+    assert table
+    question = (
+        f"The search tries {counted(len(splits), 'block')} next, split after {table.rows[-1][0]}. "
+        f"How does the peak compare with the best so far, {format_bytes(best)}?"
+    )
+    taken = "It is the same" if peak == best else "It is lower" if peak < best else "It is higher"
+    why = "Add the checkpoints that wait to the tensors of the largest block that comes back."
+    return Decision(
+        question, taken, dict.fromkeys(("It is lower", "It is the same", "It is higher"), why)
+    )
 
 
 def _lowest_peak(study: Study) -> int:
@@ -92,9 +117,10 @@ def exercise(model: Model) -> Exercise:
     if budget == start:
         raise InputError("no split points lower this graph's peak, so it makes no exercise")
     return Exercise(
-        f"Keeping everything takes {format_bytes(start)}. Choose split points that bring the peak "
-        f"down to {format_bytes(budget)}. A tensor is not freed if the very next block reads it, "
-        "so two blocks never save anything.",
+        f"Keeping everything takes {format_bytes(start)}. Cut the nodes into blocks so that the "
+        f"peak falls to {format_bytes(budget)}. A block's last tensor is kept, and so is any that "
+        "the very next block reads. The others are freed and made again, so you need three blocks "
+        "or more.",
         Frame(study.model),
         [Several("End a block after", labels)],
         partial(_mark, study, labels, budget),
@@ -110,12 +136,14 @@ LESSON = Lesson(
     name="recomputation",
     title="Recomputation",
     question="What is worth computing twice, to save memory?",
+    builds_on={"memory": "how long a tensor is in use", "subexpressions": "the reverse trade"},
     problem="""
-Training runs a network forward, and then backward. Each step backward reads a tensor from the way
-forward: here `g7` reads `a7`, and so on down to `g1`, which reads `a1`.
+To train a network, we run it **forward** to its result, and then **backward** to learn how each
+layer should change. Each step backward reads a tensor from the way forward: here `g7` reads `a7`,
+and so on down to `g1`, which reads `a1`.
 
-So all of them are alive at the turn, and memory grows with the number of layers. These tensors
-are 1 MiB each, and the **peak** is 9 MiB.
+So all of them are in memory at the turn. These tensors are 1 MiB each, and the **peak**, the most
+memory in use at one time, is 9 MiB.
 
 But `a1` need not sit there all that time. It could be freed, and **computed again** just before
 `g1`. Which tensors should we keep as **checkpoints**, and which should we make twice?
@@ -123,10 +151,12 @@ But `a1` need not sit there all that time. It could be freed, and **computed aga
     sample="checkpoints",
     method="""
 Cut the running order into **blocks**. Keep each block's last tensor, and make the others again
-from the checkpoint before. Try one **threshold** after another for a block's size, then breed the
-best cuts in a **genetic** search. For n layers, blocks of about √n need memory for about 2√n.
+from the checkpoint before; a node that runs again is a **copy**. Try one **threshold** after
+another for a block's bytes. Then a **genetic** search mixes the best cuts, and changes them at
+random. For n layers, blocks of about √n layers need memory for about 2√n tensors.
 """,
     play=play,
+    decide=decide,
     credit="""
 From **MegEngine**'s sublinear memory optimizer, which builds on Chen, Xu, Zhang and Guestrin,
 *Training Deep Nets with Sublinear Memory Cost*, 2016.
@@ -142,8 +172,8 @@ the tensors back *a few at a time*.
     give_in=by_repeating_the_forward_pass,
     realistic_sample="training_step",
     in_practice="""
-A real training step: twelve layers, a loss and every gradient. Small blocks keep too many
-checkpoints, and large ones bring too much back at once. The best lies in between.
+This is a real training step for twelve layers. Small blocks keep too many checkpoints, and large
+ones bring too much back at once. The best lies in between. FLOPs count arithmetic operations.
 """,
     command=("recompute", "-o", "lean.onnx", "--strategy", "megengine", "--generations", "6"),
     exercise=exercise,

@@ -8,21 +8,23 @@ from itertools import permutations
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
-from graphwright.core.steps import Step
 from graphwright.core.units import counted
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking
+from graphwright.lessons.prediction import Decision
+from graphwright.lessons.rule_runs import (
+    NOTHING_MORE,
+    animation_of,
+    built_in,
+    has_just_ended,
+    is_change,
+    rules_table,
+    run,
+)
 from graphwright.passes.rewrite.rule import Priority, Rule
-from graphwright.passes.rewrite.run import RewriteSettings, Rewritten, rewrite
 from graphwright.passes.rewrite.text_rules import PRIORITIES, parse_rules, priority_named
-from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.runtime.compare.models import compare_models
-from graphwright.views import palette
-from graphwright.views.animation import Animation, Frame, Table
-from graphwright.views.canvas.overlay import Mark, Overlay
-from graphwright.views.rewrite import facts_of_steps, step_marks
+from graphwright.views.animation import Animation, Frame
 
-MAX_STEPS = 300
-_MOST_REFUSALS = 8
 _BOUNDARY = "b"
 
 RULES = """\
@@ -58,64 +60,33 @@ def with_priorities(rules: Sequence[Rule], levels: Mapping[str, str]) -> list[Ru
     ]
 
 
-def run(model: Model, rules: Sequence[Rule], boundary: Sequence[str] = ()) -> Rewritten:
-    model.require_onnx("rewrite")
-    return rewrite(model, rules, RewriteSettings(boundary=boundary, stop_after=MAX_STEPS))
-
-
 def play(model: Model) -> Animation:
-    rules = [rule for rule in BUILT_IN if rule.is_default]
+    rules = built_in()
     return animation_of(run(model, rules), rules)
 
 
 def play_sample(model: Model) -> Animation:
     rules = parse_rules(RULES)
-    return animation_of(run(model, rules, [_BOUNDARY]), rules, [_BOUNDARY])
+    return animation_of(run(model, rules, boundary=[_BOUNDARY]), rules, [_BOUNDARY])
 
 
-def animation_of(done: Rewritten, rules: Sequence[Rule], boundary: Sequence[str] = ()) -> Animation:
-    """The changes, then some of the matches that were refused, then why the engine stopped."""
-    history = done.history
-    facts = facts_of_steps(history.original, done.model)
-    fences = [Mark("Boundary", palette.VIOLET, tensors=boundary)] if boundary else []
-    levels = {rule.name: rule.priority.name.lower() for rule in rules}
-    rows = [
-        (number, step.rule, levels.get(step.rule, "–"), history.node_counts[number])
-        for number, step in enumerate(history.steps, start=1)
-    ]
-    rows.insert(0, (0, "–", "–", history.node_counts[0]))
-
-    def frame(number: int, model: Model, marks: Sequence[Mark], nodes: Sequence[int]) -> Frame:
-        table = Table.log(("Step", "Rule", "Priority", "Nodes"), rows[: number + 1])
-        return Frame(model, facts, Overlay(marks=[*marks, *fences]), table, nodes)
-
-    steps, frames = list(history.played), [frame(0, history.original, [], [])]
-    for number, change in enumerate(history.steps, start=1):
-        after = history.model_at(number)
-        frames.append(frame(number, after, *step_marks(change, after)))
-    final = frames[-1].model
-    for miss in done.near_misses[:_MOST_REFUSALS]:
-        nodes = () if miss.node is None else (miss.node,)
-        sentence = f"{miss.rule} matches at {miss.label}, but {miss.reason}."
-        steps.append(Step("refused", sentence, nodes))
-        frames.append(frame(len(history), final, [Mark("Refused", palette.RED, nodes)], nodes))
-    steps.append(_ending(done))
-    frames.append(frame(len(history), final, [], []))
-    change_in_size = f"From {counted(history.node_counts[0], 'node')} to {final.node_count}"
-    return Animation(steps, frames, f"{change_in_size} in {counted(len(history), 'rewrite')}.")
-
-
-def _ending(done: Rewritten) -> Step:
-    if done.loops:
-        return Step("stopped", f"There is no fixed point: {done.loops[0].describe()}.")
-    if not done.is_complete:
-        return Step("stopped", f"The rules are stopped after {MAX_STEPS} steps.")
-    return Step("fixed point", "A whole round changes nothing, so another would not either.")
+def decide(animation: Animation, done: int) -> Decision | None:
+    step, question = animation.steps[done], "Which rule changes the graph next?"
+    fired = [each.action for each in animation.steps if is_change(each)]
+    # The rules that fire at about the same time are the hardest to rule out.
+    near = sorted(enumerate(fired), key=lambda pair: abs(pair[0] - done))
+    if has_just_ended(animation, done):
+        rivals = {rule: "It has no match left that is allowed." for _, rule in near}
+        return Decision(question, NOTHING_MORE, rivals)
+    if not is_change(step) or not step.state["removed"]:
+        return None
+    why = "It has no allowed match now, or must wait for an earlier priority or an earlier node."
+    return Decision(question, step.action, {NOTHING_MORE: ""} | {rule: why for _, rule in near})
 
 
 def with_a_rule_and_its_inverse() -> Marking:
     rules = parse_rules(RULES + _DISTRIBUTE)
-    done = run(load("sample:negations"), rules, [_BOUNDARY])
+    done = run(load("sample:negations"), rules, boundary=[_BOUNDARY])
     faults = [f"{loop.describe().capitalize()}." for loop in done.loops]
     return Marking(faults, animation_of(done, rules, [_BOUNDARY]).frames[-1])
 
@@ -134,10 +105,10 @@ def exercise(model: Model, rule_text: str = RULES) -> Exercise:
     worst, goal = max(counts, key=counts.__getitem__), min(counts.values())
     if counts[worst] == goal:
         raise InputError("every order of these rules leaves as many nodes, so there is no exercise")
-    rows = [(r.name, *("; ".join(r.example.lines(s)) for s in ("before", "after"))) for r in rules]
     return Exercise(
-        f"Set the rules' priorities so that the graph ends with {counted(goal, 'node')}.",
-        replace(Frame.with_types(model), table=Table(("Rule", "Looks for", "Puts there"), rows)),
+        f"Set the rules' priorities so that the graph ends with {counted(goal, 'node')}. "
+        f"From first to last, the priorities are {', '.join(PRIORITIES)}.",
+        replace(Frame.with_types(model), table=rules_table(rules)),
         [
             Choice(name, list(PRIORITIES), PRIORITIES[level].value)
             for name, level in zip(names, worst, strict=True)
@@ -166,8 +137,10 @@ LESSON = Lesson(
     name="rewriting",
     title="Rewriting",
     question="In what order do rules fire, and when do they stop?",
+    builds_on={"folding": "two rules", "subexpressions": "a third, and how they feed each other"},
     problem="""
-A **rule** replaces a few nodes by others that compute the same. Here are three:
+Folding and merging are both **rules**: each replaces a few nodes by others that compute the same.
+An **engine** applies many rules to one graph. Here are three more:
 
 | Rule | Looks for | Puts there | Priority |
 |---|---|---|---|
@@ -175,23 +148,25 @@ A **rule** replaces a few nodes by others that compute the same. Here are three:
 | subtract | a + (−b) | a − b | high |
 | factor | a·b + a·c | a·(b + c) | middle |
 
-One rewrite can uncover another, or spoil it. So the engine needs **priorities** to say which rule
-goes first, and must go on to a **fixed point**, where no rule applies.
+One rewrite can uncover another, or spoil it. So **priorities** say which rule goes first: front,
+then high, then middle. The engine goes on to a **fixed point**, where no rule applies.
 
-Suppose too that another part of the program supplies the tensor `b`. It is a **boundary**: what
-depends on `b` now must still depend on it afterwards. How small can this graph get?
+Suppose too that another program will later put its own values into the tensor `b`. That makes `b`
+a **boundary**: what depends on it now must still depend on it afterwards. How small can this graph
+get?
 """,
     sample="negations",
     method="""
-A priority runs only while all earlier ones have nothing to do. After each change its neighbours
-are looked at again, which is how `subtract` gets a match that was not there at the start. A rewrite
-that would bypass the boundary is rolled back.
+A rule may fire only while no rule of an earlier priority can. After each change, the engine looks
+at the neighbouring nodes again, since they may now match a rule. A rewrite that would bypass the
+boundary is refused.
 """,
     play=play,
     play_sample=play_sample,
+    decide=decide,
     credit="""
-From **Alibaba MNN**, whose converter runs templates of five priorities to a fixed point in
-`TemplateMerge`, and undoes those that cross a boundary.
+From **Alibaba MNN**, whose model converter runs rules of five priorities to a fixed point, and
+undoes a rewrite that crosses a boundary.
 """,
     temptation="""
 **Add every rule that is true.** If a·b + a·c is a·(b + c), the reverse holds too, so add
@@ -204,8 +179,8 @@ pattern again, and stops; a plain loop would run for ever.
     give_in=with_a_rule_and_its_inverse,
     realistic_sample="transformer",
     in_practice="""
-The built-in rules, on a transformer as an exporter writes it. Watch the priorities: cleaning up
-goes first, so that the later rules find their patterns uncluttered.
+These are Graphwright's own rules, on a small language model as an exporter writes it. Watch the
+priorities: cleaning up goes first, so that the later rules can recognise their patterns.
 """,
     command=("optimize", "-o", "optimized.onnx"),
     exercise=exercise,

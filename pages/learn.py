@@ -4,7 +4,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from graphwright.lessons.catalogue import LESSONS
+from graphwright.lessons.catalogue import COURSE, LESSONS
 from graphwright.lessons.links import GALLERY, GUIDE, PLAYGROUND
 from graphwright.pages.learn_parts.gallery import show_gallery, show_guide
 from graphwright.pages.learn_parts.lesson import show_lesson
@@ -24,7 +24,7 @@ def show() -> None:
     st.html(Path(__file__).with_name("learn_parts") / "learn.css")
     learner = learn_state()
     with st.container(key="learn", horizontal=True, wrap=False, gap="medium"):
-        with st.container(key="learn-rail", width=178, gap=None):
+        with st.container(key="learn-rail", width=212, gap=None):
             page_header("learn")
             rail = st.container(gap=None)
         with st.container(width="stretch"):
@@ -39,12 +39,13 @@ def show() -> None:
 
 
 def _show_rail(learner: LearnState) -> None:
-    def entry(topic: str, title: str, symbol: str) -> None:
+    def entry(topic: str, title: str, symbol: str | None) -> None:
         with st.container(key=f"learn-{'here' if topic == learner.topic else 'entry'}-{topic}"):
             st.button(
                 title,
                 key=f"learn-go-{topic}",
-                icon=f":material/{symbol}:",
+                icon=f":material/{symbol}:" if symbol else None,
+                icon_position="right" if topic in LESSONS else "left",
                 type="tertiary",
                 width="stretch",
                 on_click=learner.go_to,
@@ -52,10 +53,12 @@ def _show_rail(learner: LearnState) -> None:
             )
 
     solved = learner.solved
-    st.caption("Lessons")
-    for number, lesson in enumerate(LESSONS.values(), start=1):
-        symbol = "check_circle" if lesson.name in solved else f"counter_{number}"
-        entry(lesson.name, lesson.title, symbol)
+    numbers = {name: number for number, name in enumerate(LESSONS, start=1)}
+    for unit, lessons in COURSE.items():
+        st.caption(unit)
+        for lesson in lessons:
+            title = f":gray[{numbers[lesson.name]}]&ensp;{lesson.title}"
+            entry(lesson.name, title, "check_circle" if lesson.name in solved else None)
     st.caption("Workshop")
     for topic, (title, symbol, _) in _WORKSHOP.items():
         entry(topic, title, symbol)

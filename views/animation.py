@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.fact import Fact
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _SEEN_WHOLE = 20
 """A graph of so few nodes fits the window, and the view need not follow the algorithm."""
 _NAME_LIMIT = 14
+_MOST_KEPT = 256
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,26 @@ class Frame:
         return self.nodes if len(self.model.nodes) > _SEEN_WHOLE else ()
 
 
+class Frames(Sequence[Frame]):
+    """Frames that are made when they are looked at. All of a long run would not fit in memory."""
+
+    def __init__(self, count: int, make: Callable[[int], Frame]) -> None:
+        self._numbers = range(count)
+        self._make = make
+        self._kept: dict[int, Frame] = {}
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[number] for number in self._numbers[index]]
+        number = self._numbers[index]
+        if len(self._kept) > _MOST_KEPT:
+            self._kept = {}
+        return self._kept.get(number) or self._kept.setdefault(number, self._make(number))
+
+
 @dataclass(frozen=True, eq=False)
 class Animation:
     steps: Sequence[Step]
@@ -80,6 +101,8 @@ class Animation:
     """`frames[n]` shows the state after `n` steps."""
     outcome: str
     """What the run came to, as plain text."""
+    caveat: str = ""
+    """Why the run has little to show, if the model does not suit the algorithm."""
 
     def sentence(self, done: int) -> str:
         return self.steps[done - 1].sentence if done else "Before the first step."

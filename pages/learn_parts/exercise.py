@@ -1,4 +1,4 @@
-"""Asks an exercise's questions, and has the answers marked."""
+"""Asks an exercise's questions, keeps the answers, and has them marked."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,14 +6,21 @@ from typing import Any
 
 import streamlit as st
 
-from graphwright.lessons.lesson import Answers, Choice, Exercise, Number, Question
+from graphwright.lessons.lesson import (
+    LARGEST_ANSWER,
+    Answers,
+    Choice,
+    Exercise,
+    Number,
+    Question,
+    Real,
+    Several,
+)
 from graphwright.pages.learn_parts.frames import show_graph, show_state, show_verdict
 from graphwright.pages.learn_parts.player import SPLIT, share
 from graphwright.pages.learn_parts.state import LearnState
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.text import escape
-
-_LARGEST_ANSWER = 1 << 50
 
 
 @dataclass
@@ -32,7 +39,7 @@ def show_exercise(
     picture, side = st.columns(SPLIT, gap="medium")
     with side:
         st.container(key="learn-task").markdown(escape(exercise.task))
-        _ask(attempt, f"{key}-{id(exercise)}")
+        _ask(learner, attempt)
         verdict = None
         if attempt.answers is not None:
             verdict = run_job("Marking", exercise.mark, attempt.answers)
@@ -41,37 +48,52 @@ def show_exercise(
         if verdict and not verdict.faults:
             on_solved()
         frame = verdict.frame if verdict else exercise.frame
+        show_state(frame, key)
         # What the task says beside the graph stays in view while the answer is improved.
         if verdict and exercise.frame.table:
             show_state(exercise.frame, f"{key}-task")
-        show_state(frame, key)
         share(learner.place)
     with picture:
         show_graph(frame, key)
 
 
-def _ask(attempt: _Attempt, key: str) -> None:
+def _ask(learner: LearnState, attempt: _Attempt) -> None:
+    """There is no form, since an answer in a form reaches us only when it is handed in."""
     questions = attempt.exercise.questions
-    keys = [f"{key}-{number}" for number in range(len(questions))]
-    for name, answer in zip(keys, attempt.answers or (), strict=False):
-        st.session_state.setdefault(name, answer)
+    keys = [f"learn-answer-{learner.exercise_name}-{number}" for number in range(len(questions))]
+    for key, answer in zip(keys, learner.answers_to(questions), strict=True):
+        st.session_state.setdefault(key, answer)
+
+    def answers() -> Answers:
+        return [st.session_state[key] for key in keys]
+
+    def keep() -> None:
+        learner.keep_answers(questions, answers())
 
     def hand_in() -> None:
-        attempt.answers = [st.session_state[name] for name in keys]
+        attempt.answers = answers()
 
-    with st.form(f"{key}-form", border=False):
-        is_wide = not isinstance(questions[0], Number | Choice)
-        grid = st.grid(min_column_width=200 if is_wide else 118, gap="xsmall")
-        for question, name in zip(questions, keys, strict=True):
-            _widget(grid.container(), question, name)
-        st.form_submit_button("Check my answer", type="primary", on_click=hand_in)
+    grid = st.grid(min_column_width=_column_width(questions[0]), gap="xsmall")
+    for question, key in zip(questions, keys, strict=True):
+        _widget(grid.container(), question, key=key, on_change=keep)
+    st.button("Check my answer", type="primary", on_click=hand_in)
 
 
-def _widget(cell: Any, question: Question, key: str) -> None:
+def _column_width(question: Question) -> int:
+    if isinstance(question, Choice):
+        return 118 if max(map(len, question.options)) < 6 else 150
+    return 200 if isinstance(question, Several) else 118
+
+
+def _widget(cell: Any, question: Question, **state: Any) -> None:
     label = escape(question.label)
-    if isinstance(question, Number):
-        cell.number_input(label, 0, _LARGEST_ANSWER, step=question.step, key=key)
-    elif isinstance(question, Choice):
-        cell.selectbox(label, question.options, question.initial, key=key)
-    else:
-        cell.multiselect(label, question.options, placeholder="None", key=key)
+    match question:
+        case Number():
+            cell.number_input(label, 0, LARGEST_ANSWER, step=question.step, **state)
+        case Real():
+            bound = float(LARGEST_ANSWER)
+            cell.number_input(label, -bound, bound, step=1.0, format="%g", **state)
+        case Choice():
+            cell.selectbox(label, question.options, **state)
+        case Several():
+            cell.multiselect(label, question.options, placeholder="None", **state)

@@ -6,6 +6,7 @@ from graphwright.core.io.load import SAMPLE_PREFIX
 from graphwright.lessons.catalogue import (
     LESSONS,
     lesson_exercise,
+    own_animation,
     realistic_animation,
     sample_animation,
     wrong_way,
@@ -18,8 +19,12 @@ from graphwright.pages.learn_parts.frames import show_graph, show_state, show_ve
 from graphwright.pages.learn_parts.once import for_everybody
 from graphwright.pages.learn_parts.player import SPLIT, play
 from graphwright.pages.learn_parts.state import LearnState
-from graphwright.pages.shared.commands import command_line, show_commands
+from graphwright.pages.shared.commands import command_box, command_line, show_commands
+from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.navigation import page_link
 from graphwright.pages.shared.settings import linked
+from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.visitors import workspace
 
 _TITLES = dict(
     zip(PARTS, ("Problem", "Algorithm", "Wrong way", "Real model", "Exercise"), strict=True)
@@ -45,6 +50,7 @@ def show_lesson(learner: LearnState, lesson: Lesson) -> None:
 def _problem(learner: LearnState, lesson: Lesson, key: str) -> None:
     picture, side = st.columns(SPLIT, gap="medium")
     with side:
+        _show_foundations(learner, lesson)
         st.container(key="learn-prose").markdown(lesson.problem)
         with st.container(horizontal=True):
             _onward(learner, lesson, "Watch the algorithm")
@@ -58,11 +64,35 @@ def _problem(learner: LearnState, lesson: Lesson, key: str) -> None:
         show_graph(for_everybody(sample_animation, lesson.name).frames[0], key)
 
 
+def _show_foundations(learner: LearnState, lesson: Lesson) -> None:
+    if not lesson.builds_on:
+        st.caption("The course starts here. It assumes that you can program, and nothing more.")
+        return
+    with st.container(key="learn-builds-on", gap=None):
+        st.caption("This lesson builds on")
+        for name, what in lesson.builds_on.items():
+            st.button(
+                f":blue[{LESSONS[name].title}]: {what}",
+                key=f"learn-back-{name}",
+                type="tertiary",
+                wrap=True,
+                on_click=learner.go_to,
+                args=(name,),
+            )
+
+
 def _algorithm(learner: LearnState, lesson: Lesson, key: str) -> None:
     def method() -> None:
         st.container(key="learn-method").markdown(lesson.method)
 
-    play(learner, for_everybody(sample_animation, lesson.name), lesson.title, key, method)
+    play(
+        learner,
+        for_everybody(sample_animation, lesson.name),
+        lesson.decide,
+        lesson.title,
+        key,
+        method,
+    )
 
 
 def _wrong_way(learner: LearnState, lesson: Lesson, key: str) -> None:
@@ -79,12 +109,53 @@ def _wrong_way(learner: LearnState, lesson: Lesson, key: str) -> None:
 
 def _realistic(learner: LearnState, lesson: Lesson, key: str) -> None:
     def in_practice() -> None:
-        command, *flags = lesson.command
+        command, *flags = (*lesson.command, *lesson.realistic_flags)
         st.container(key="learn-method").markdown(lesson.in_practice)
         show_commands([command_line([command, SAMPLE_PREFIX + lesson.realistic_sample, *flags])])
 
+    if _choose_model(learner, lesson):
+        _on_open_model(learner, lesson, f"{key}-own")
+        return
+    animation = for_everybody(realistic_animation, lesson.name)
     title = f"{lesson.title}: {lesson.realistic_sample}"
-    play(learner, for_everybody(realistic_animation, lesson.name), title, key, in_practice)
+    play(learner, animation, lesson.decide, title, key, in_practice)
+
+
+def _choose_model(learner: LearnState, lesson: Lesson) -> bool:
+    """Whether it is the open model."""
+    space = workspace()
+    with st.container(key="learn-model", horizontal=True, vertical_alignment="center"):
+        if not space.versions:
+            st.caption(f"This is the sample {escape(lesson.realistic_sample)}.", width="content")
+            page_link("open", "Open a model of your own to run the lesson on it")
+            return False
+        own = f"{shortened(space.versions[0].model.name, 24)} · {space.version.name}"
+        titles = {False: f"The sample {lesson.realistic_sample}", True: f"Your model {own}"}
+        st.segmented_control(
+            "Model",
+            titles,
+            format_func=lambda is_own: escape(titles[is_own]),
+            required=True,
+            label_visibility="collapsed",
+            **linked("learn-own", learner.uses_open_model, learner.use_open_model),
+        )
+    return learner.uses_open_model
+
+
+def _on_open_model(learner: LearnState, lesson: Lesson, key: str) -> None:
+    space = workspace()
+
+    def method() -> None:
+        st.container(key="learn-method").markdown(lesson.method)
+        command_box(space, *lesson.command)
+
+    model = space.model
+    animation = run_job(
+        "Running the lesson", own_animation, lesson.name, model, heavy=is_large(model)
+    )
+    if animation:
+        # A link never carries a workspace, and so cannot lead to this run.
+        play(learner, animation, lesson.decide, lesson.title, key, method, can_share=False)
 
 
 def _exercise(learner: LearnState, lesson: Lesson, key: str) -> None:

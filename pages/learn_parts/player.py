@@ -6,10 +6,15 @@ from dataclasses import replace
 import streamlit as st
 
 from graphwright.core.errors import InputError
-from graphwright.lessons.links import Bookmark, to_query
+from graphwright.lessons.links import Bookmark, Sketch, to_query
+from graphwright.lessons.playground import try_sketch
+from graphwright.lessons.prediction import Decide
 from graphwright.pages.learn_parts.frames import show_graph, show_state
 from graphwright.pages.learn_parts.once import in_child
+from graphwright.pages.learn_parts.predicting import quiz_of, show_progress, show_question
 from graphwright.pages.learn_parts.state import LearnState
+from graphwright.pages.shared.jobs import run_job
+from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import playhead, stepper
 from graphwright.pages.shared.text import escape
 from graphwright.views.animation import Animation
@@ -23,27 +28,48 @@ SPLIT = (11, 10)
 def play(
     learner: LearnState,
     animation: Animation,
+    decide: Decide,
     title: str,
     key: str,
     beneath: Callable[[], None] | None = None,
+    *,
+    can_share: bool = True,
 ) -> None:
-    """A step only picks a frame that is already there, so it costs the same on any algorithm."""
+    """A step only picks a frame, so it costs the same on any algorithm."""
+    head = playhead(learner.space, animation.steps, key=key)
     if learner.wanted_step is not None:
-        playhead(learner.space, animation.steps, key=key).go_to(learner.wanted_step)
+        head.go_to(learner.wanted_step)
         learner.wanted_step = None
-    done = stepper(learner.space, animation.steps, key=key, noun="kind of step", title_of=_title)
-    frame = animation.frames[done]
+    quiz = quiz_of(learner.space, animation, decide, head, key) if learner.is_predicting else None
+    with st.container(key="learn-controls"):
+        if animation.caveat:
+            st.info(escape(animation.caveat), icon=":material/info:")
+        if quiz:
+            show_progress(quiz, key)
+        else:
+            stepper(learner.space, animation.steps, key=key, noun="kind of step", title_of=_title)
+    frame, frames = animation.frames[head.done], animation.frames
     picture, side = st.columns(SPLIT, gap="medium")
     with picture:
-        show_graph(frame, key, stepping=animation.frames[0].model is not animation.frames[-1].model)
+        show_graph(
+            quiz.frame() if quiz else frame, key, stepping=frames[0].model is not frames[-1].model
+        )
     with side:
+        with st.container(key="learn-quiz"):
+            st.toggle(
+                "Let me predict each step",
+                **linked("learn-predict", learner.is_predicting, learner.predict),
+            )
+            if quiz:
+                show_question(quiz, key)
         with st.container(key="learn-state"):
             show_state(frame, key)
-        if done == len(animation.steps):
+        if head.done == len(animation.steps):
             st.info(escape(animation.outcome), icon=":material/flag:")
         if beneath:
             beneath()
-        share(replace(learner.place, step=done), animation, title)
+        if can_share:
+            share(replace(learner.place, step=head.done), animation, title)
 
 
 def _title(action: str) -> str:
@@ -59,10 +85,19 @@ def share(place: Bookmark, animation: Animation | None = None, title: str = "") 
     with opened, st.container(width=460):
         _show_link("A link to this place", place)
         if place.sketch and not place.sketch.is_exercise and animation:
-            task = replace(place, step=None, sketch=replace(place.sketch, is_exercise=True))
-            _show_link("A link that sets this graph as an exercise", task)
+            _offer_exercise(place, replace(place.sketch, is_exercise=True))
         if animation:
             _show_downloads(animation, title, place.topic)
+
+
+def _offer_exercise(place: Bookmark, sketch: Sketch) -> None:
+    """The exercise is set here first, so that no link goes out that can only fail."""
+    outcome = run_job("Trying the exercise", try_sketch, sketch)
+    if outcome and outcome.exercise:
+        task = replace(place, step=None, sketch=sketch, is_predicting=False)
+        _show_link("A link that sets this graph as an exercise", task)
+    elif outcome:
+        st.caption(f"There is no link to an exercise: {escape(outcome.faults[-1].message)}.")
 
 
 def _show_link(caption: str, place: Bookmark) -> None:

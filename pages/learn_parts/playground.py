@@ -6,7 +6,7 @@ import streamlit as st
 
 from graphwright.lessons.catalogue import LESSONS
 from graphwright.lessons.links import DRAW, PASSES, Sketch
-from graphwright.lessons.playground import REWRITING, Fault, PlaygroundRun, examples, try_sketch
+from graphwright.lessons.playground import RULES_OF, Fault, PlaygroundRun, examples, try_sketch
 from graphwright.lessons.reading import MAX_LETTERS
 from graphwright.pages.learn_parts.exercise import show_exercise
 from graphwright.pages.learn_parts.frames import show_graph
@@ -36,7 +36,7 @@ def show_playground(learner: LearnState) -> None:
         if outcome and outcome.exercise:
             show_exercise(learner, outcome.exercise, f"{_KEY}-exercise")
         elif outcome:
-            for fault in (outcome.graph_fault, *outcome.rule_faults, outcome.pass_fault):
+            for fault in outcome.faults:
                 _show_fault(fault)
         return
     editor, result = st.columns([3, 5], gap="medium")
@@ -76,7 +76,7 @@ def _show_heading(learner: LearnState) -> None:
                 format_func=_TITLES.__getitem__,
                 label_visibility="collapsed",
                 icon=":material/play_circle:",
-                width=200,
+                width=240,
                 **linked("learn-pass", sketch.chosen_pass, lambda p: learner.edit(chosen_pass=p)),
             )
         st.toggle(
@@ -97,7 +97,7 @@ def _drafts_by_title(learner: LearnState) -> dict[str, Sketch]:
 
 def _show_editors(learner: LearnState, outcome: PlaygroundRun | None) -> None:
     sketch = learner.sketch
-    has_rules = sketch.chosen_pass == REWRITING
+    has_rules = sketch.chosen_pass in RULES_OF
     with st.container(key="learn-editors"):
         st.text_area(
             "Graph",
@@ -147,7 +147,8 @@ def _choose_priority(learner: LearnState, rule: str, level: str) -> None:
 
 def _show_result(learner: LearnState, outcome: PlaygroundRun) -> None:
     if outcome.animation:
-        play(learner, outcome.animation, _TITLES[learner.sketch.chosen_pass], _KEY)
+        lesson = LESSONS[learner.sketch.chosen_pass]
+        play(learner, outcome.animation, lesson.decide, lesson.title, _KEY)
     elif outcome.drawing:
         share(learner.place)
         show_graph(outcome.drawing, f"{_KEY}-drawing")

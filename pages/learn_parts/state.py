@@ -1,10 +1,14 @@
 """Where one visitor is on the Learn page, and how links take them elsewhere."""
 
+import hashlib
+import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import streamlit as st
 
+from graphwright.lessons.lesson import Answers, Question
 from graphwright.lessons.links import (
     PARTS,
     PLAYGROUND,
@@ -24,13 +28,14 @@ _FOLLOWED = "learn-followed"
 _STATE = "learn.learner"
 """In the session, this tab's. In the store's settings, the place that was last used."""
 _SOLVED = "learn.solved."
+_ANSWERS = "learn.answers."
 _DRAFT = "learn.draft."
-"""Each lesson and draft has a key of its own, so that tabs and servers only add to them."""
+"""Each lesson, exercise and draft has its own key, so that tabs and servers only add to them."""
 
 
 @dataclass
 class LearnState:
-    """One tab's place. `solved` and `drafts` are in the visitor's store."""
+    """One tab's place. What is solved, answered and drafted is in the visitor's store."""
 
     topic: str = TOPICS[0]
     part: str = PARTS[0]
@@ -38,10 +43,13 @@ class LearnState:
     sketch: Sketch = field(default_factory=lambda: next(iter(examples().values())))
     wanted_step: int | None = None
     """From a link, until there is a stepper to show it."""
+    is_predicting: bool = False
+    uses_open_model: bool = False
+    """In place of a lesson's realistic sample."""
 
     @property
     def space(self) -> Workspace:
-        """Learn has nothing to do with the open model."""
+        """Learn keeps its place whichever model is open."""
         return workspace_of(token())
 
     @property
@@ -52,6 +60,27 @@ class LearnState:
         store().settings()[_SOLVED + lesson] = True
 
     @property
+    def exercise_name(self) -> str:
+        """A lesson's name, or for a typed exercise a digest of what sets it."""
+        if self.topic != PLAYGROUND:
+            return self.topic
+        text = json.dumps([self.sketch.chosen_pass, self.sketch.graph, self.sketch.rules])
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def answers_to(self, questions: Sequence[Question]) -> Answers:
+        """As last entered. An answer to a question that has since changed is not offered."""
+        stored = store().settings().get(_ANSWERS + self.exercise_name, {})
+        found = (stored.get(f"{n} {question.label}") for n, question in enumerate(questions))
+        pairs = zip(questions, found, strict=True)
+        return [
+            answer if question.allows(answer) else question.initial for question, answer in pairs
+        ]
+
+    def keep_answers(self, questions: Sequence[Question], answers: Answers) -> None:
+        labels = (f"{number} {question.label}" for number, question in enumerate(questions))
+        store().settings()[_ANSWERS + self.exercise_name] = dict(zip(labels, answers, strict=True))
+
+    @property
     def drafts(self) -> dict[str, Sketch]:
         """Everything that the visitor has typed, each as it was last edited, the oldest first."""
         settings = store().settings()
@@ -60,7 +89,9 @@ class LearnState:
     @property
     def place(self) -> Bookmark:
         sketch = self.sketch if self.topic == PLAYGROUND else None
-        return Bookmark(self.topic, self.part, sketch=sketch, rule=self.rule)
+        return Bookmark(
+            self.topic, self.part, sketch=sketch, rule=self.rule, is_predicting=self.is_predicting
+        )
 
     def follow_link(self) -> None:
         """Once for each address: after that, the visitor's own moves count."""
@@ -71,9 +102,20 @@ class LearnState:
         st.session_state[_FOLLOWED] = given
         self.topic, self.part, self.rule = place.topic, place.part, place.rule
         self.sketch, self.wanted_step = place.sketch or self.sketch, place.step
+        self.is_predicting = place.is_predicting
+        # A step in a link is a step of the sample.
+        self.uses_open_model = self.uses_open_model and place.step is None
 
     def go_to(self, topic: str, part: str = PARTS[0]) -> None:
         self.topic, self.part = topic, part
+        self._moved()
+
+    def predict(self, is_on: bool) -> None:
+        self.is_predicting = is_on
+        self._moved()
+
+    def use_open_model(self, is_on: bool) -> None:
+        self.uses_open_model = is_on
         self._moved()
 
     def show_rule(self, name: str) -> None:

@@ -126,7 +126,7 @@ def check_schedule(problem: Problem, schedule: Schedule, budget: int) -> Iterato
     for time, index in enumerate(schedule):
         load += change[time]
         if load > budget:
+            needed, excess = format_bytes(load), format_bytes(load - budget)
             yield Violation(
-                problem.tasks[index].node,
-                f"needs {format_bytes(load)}, which is {format_bytes(load - budget)} over the budget",
+                problem.tasks[index].node, f"needs {needed}, which is {excess} over the budget"
             )

@@ -52,7 +52,10 @@ def test_analyses_and_their_exercises_take_a_plain_graph(name):
     assert try_sketch(replace(sketch, is_exercise=True)).exercise.questions
 
 
-@pytest.mark.parametrize("name", ["rewriting", "recomputation", "precision"])
+@pytest.mark.parametrize(
+    "name",
+    ["folding", "subexpressions", "shapes", "rewriting", "checking", "recomputation", "precision"],
+)
 def test_a_pass_that_needs_a_model_says_so_and_still_draws(name):
     outcome = try_sketch(Sketch("a -> b", name))
     assert "plain graph" in outcome.pass_fault.message
@@ -75,10 +78,20 @@ def test_priorities_change_the_order_of_the_steps():
     assert try_sketch(moved).animation.steps[0].action == "factor"
 
 
-@pytest.mark.parametrize("name", ["rewriting", "recomputation"])
+@pytest.mark.parametrize(
+    "name", ["folding", "subexpressions", "rewriting", "checking", "recomputation", "ancestry"]
+)
 def test_an_exercise_that_cannot_be_got_wrong_is_refused(name):
     sketch = replace(sketch_of_lesson(name), graph=ONNX, is_exercise=True)
     assert "no exercise" in try_sketch(sketch).pass_fault.message
+
+
+def test_a_teachers_wrong_rule_becomes_an_exercise_only_if_chance_misses_it():
+    exercise = try_sketch(replace(sketch_of_lesson("checking"), is_exercise=True)).exercise
+    assert not exercise.mark([0.0, 1.5, 0.0, 0.0]).faults
+    assert exercise.mark([0.0, 1.0, 2.0, 3.0]).faults
+    obvious = replace(examples()["A rule that is wrong"], chosen_pass="checking", is_exercise=True)
+    assert "starts from is right" in try_sketch(obvious).pass_fault.message
 
 
 def test_a_gallery_example_can_be_edited():
@@ -96,13 +109,14 @@ def test_names_stay_text_in_an_offline_page():
 
 def test_a_link_restores_everything():
     sketch = Sketch("größe -> b & c", "rewriting", "# rules", ("cleanup",), {"r": "low"}, True)
-    place = Bookmark("playground", "algorithm", 3, sketch)
+    place = Bookmark("playground", "algorithm", 3, sketch, is_predicting=True)
     assert from_parameters(dict(parse_qsl(to_query(place)))) == place
 
 
 def test_links_that_were_handed_out_keep_working():
     lesson = from_parameters(dict(parse_qsl("v=1&lesson=memory&part=realistic&step=3&utm=x")))
     assert lesson == Bookmark("memory", "realistic", 3)
+    assert from_parameters({"v": "1", "step": "2"}) == Bookmark("depth", "algorithm", 2)
     given = dict(parse_qsl("v=1&lesson=playground&pass=depth&graph=eNpLVNC1U0gCAAT8AW8"))
     assert from_parameters(given).sketch == Sketch("a -> b", "depth")
 

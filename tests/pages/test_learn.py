@@ -1,10 +1,13 @@
 import zipfile
 from urllib.parse import urlencode
 
+import pytest
 from playwright.sync_api import expect
 
+from graphwright.lessons.catalogue import LESSONS
 from graphwright.lessons.links import PARTS, Bookmark, Sketch, to_parameters
 from graphwright.pages.shared import visitors
+from graphwright.pages.shared.navigation import LESSON_OF, PAGES
 
 
 def press(run, label):
@@ -24,6 +27,55 @@ def test_a_lesson_needs_no_model_and_marks_its_exercise(run_page):
     visitors.close_all()
     later = run_page("learn", "sample:branchy", run.token)
     assert later.app.button("learn-go-depth").icon == ":material/check_circle:"
+
+
+def opened_at(run, **parameters):
+    run.app.query_params.update(parameters)
+    return run.settle()
+
+
+@pytest.mark.parametrize(
+    ("lesson", "kind", "answer"),
+    [
+        ("depth", "number_input", 7),
+        ("checking", "number_input", 0.25),
+        ("folding", "selectbox", "Fold"),
+        ("ancestry", "multiselect", ["1", "2"]),
+    ],
+)
+def test_an_answer_that_was_not_handed_in_survives_a_restart(run_page, lesson, kind, answer):
+    run = opened_at(run_page("learn"), lesson=lesson, part="exercise")
+    getattr(run.app, kind)[0].set_value(answer)
+    run.settle()
+    visitors.close_all()
+    later = opened_at(run_page("learn", token=run.token), lesson=lesson, part="exercise")
+    assert getattr(later.app, kind)[0].value == answer
+
+
+def test_a_step_is_shown_only_after_it_is_predicted(run_page):
+    run = opened_at(run_page("learn"), lesson="rewriting", step="0", predict="1")
+    assert not run.app.selectbox  # The stepper's list would name the rules that fire.
+    assert any("Step 0 of 5" in text.value for text in run.app.markdown)
+    assert "The answer is: cancel" in unescaped(press(run, "factor").app.warning[0].value)
+    assert "Right" in press(run, "factor").app.success[0].value
+    assert any("1 of 2 predicted right" in text.value for text in run.app.markdown)
+
+
+def unescaped(markdown):
+    return markdown.replace("\\", "")
+
+
+def test_a_lesson_runs_on_the_open_model(run_page):
+    run = opened_at(
+        run_page("learn", "sample:redundant"), lesson="subexpressions", part="realistic"
+    )
+    run.app.button_group(key="learn-own").set_value(True)
+    assert "No node of this model repeats" in run.settle().app.info[0].value
+
+
+def test_every_page_has_a_lesson():
+    assert LESSON_OF.keys() == PAGES.keys() - {"learn"}
+    assert set(LESSON_OF.values()) <= LESSONS.keys()
 
 
 def test_a_damaged_link_costs_a_message_and_not_the_page(run_page):
@@ -95,10 +147,21 @@ def test_a_typed_graph_becomes_an_exercise(visit, classroom):
     editor.fill("first -> second")
     teacher.click("Run").choose("learn-pass", "Depth")
     _, task = shared_links(teacher)
+    teacher.page.keyboard.press("Escape")
+    teacher.choose("learn-pass", "Stream ancestry")
+    assert len(shared_links(teacher)) == 1
+    expect(teacher.page.get_by_text("There is no link to an exercise")).to_be_visible()
 
     student = follow(visit(classroom), task)
     student.page.get_by_label("second", exact=True).fill("1")
     assert "Right." in student.click("Check my answer").text
+    expect(student.reload().page.get_by_label("second", exact=True)).to_have_value("1")
+
+
+def test_a_page_leads_to_its_lesson(visit):
+    visitor = visit().go("memory")
+    visitor.page.get_by_role("link", name="Lesson").click()
+    expect(visitor.keyed("learn-heading")).to_contain_text("Memory planning")
 
 
 def test_typed_text_survives_a_link_in_a_second_tab_a_model_and_an_example(visit, server):
