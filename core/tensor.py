@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,9 +46,9 @@ class Tensor:
     def of_blocks(cls, dtype: int, shape: tuple[int, ...], blocks: Iterable[Array]) -> Self:
         """Join consecutive runs of rows, holding only one of them in memory at a time."""
         kind = dtypes.numpy_type(dtype)
-        chunks = (
-            np.ascontiguousarray(block, kind).reshape(-1).view(np.uint8).data for block in blocks
-        )
+        flat = (np.ascontiguousarray(block, kind).reshape(-1) for block in blocks)
+        is_packed = dtypes.bit_width(dtype) < 8
+        chunks = _packed(flat, kind) if is_packed else (run.view(np.uint8).data for run in flat)
         small = dtypes.byte_count(dtype, math.prod(shape)) <= SPILL_BYTES
         return cls(dtype, shape, b"".join(chunks) if small else spill(chunks))
 
@@ -141,3 +141,13 @@ class Tensor:
         else:
             proto.MergeFromString(self.read())
         return proto
+
+
+def _packed(runs: Iterable[Array], kind: np.dtype[Any]) -> Iterator[memoryview]:
+    """Values of under 8 bits, several to a byte. A run may end in the middle of one."""
+    waiting = np.empty(0, kind)
+    for run in runs:
+        values = np.concatenate([waiting, run])
+        whole, waiting = np.split(values, [len(values) - len(values) % 8])
+        yield memoryview(numpy_helper.from_array(whole).raw_data)
+    yield memoryview(numpy_helper.from_array(waiting).raw_data)

@@ -1,12 +1,15 @@
-"""ONNX Runtime's quantizers: signed weights with a scale for each channel, unsigned activations.
+"""ONNX Runtime's quantizer: signed weights with a scale for each channel, unsigned activations.
 
-They are imported on first use, which takes a second. Every type in `model` must be declared.
+It is imported on first use, which takes a second. Every type in `model` must be declared.
 """
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from onnx import ModelProto
+import numpy as np
+from onnx import ModelProto, TensorProto
+
+from graphwright.core.dtypes import Array
 
 
 def quantize_static(
@@ -33,24 +36,20 @@ def quantize_static(
     return quantized
 
 
-def quantize_dynamic(model: ModelProto, *, wide: bool, reduce_range: bool) -> ModelProto:
-    """Each Gather and MatMul, with the activations' scales computed as the model runs."""
-    from onnxruntime.quantization.onnx_quantizer import ONNXQuantizer, QuantizationMode
+def activation_grid(lowest: float, highest: float, *, wide: bool) -> tuple[Array, Array]:
+    """The scale and the zero point that `quantize_static` gives a tensor of this range."""
+    from onnxruntime.quantization.quant_utils import compute_scale_zp, get_qmin_qmax_for_qType
 
-    quantized: ModelProto = ONNXQuantizer(
-        **_arguments(model, wide, reduce_range),
-        mode=QuantizationMode.IntegerOps,
-        static=False,
-        tensors_range=None,
-        op_types_to_quantize=["Gather", "MatMul"],
-    ).quantize_model()
-    return quantized
+    levels = get_qmin_qmax_for_qType(TensorProto.INT16 if wide else TensorProto.UINT8)
+    bounds = np.asarray(lowest, np.float32), np.asarray(highest, np.float32)
+    zero_point, scale = compute_scale_zp(*bounds, *levels)
+    return scale, zero_point
 
 
 def _arguments(model: ModelProto, wide: bool, reduce_range: bool) -> dict[str, Any]:
     from onnxruntime.quantization.quant_utils import QuantType, add_infer_metadata
 
-    add_infer_metadata(model)  # Tells the quantizers that no inference is needed.
+    add_infer_metadata(model)  # Tells the quantizer that no inference is needed.
     return {
         "model": model,
         "per_channel": True,

@@ -32,6 +32,11 @@ def probe_branches(
             yield from with_probes(flat, reached).run(taking, stage)
 
 
+def reached_nodes(model: Model, feeds: Sequence[Feed], wanted: Collection[str]) -> set[NodeId]:
+    """All but those of the branches that hold a `wanted` tensor and that no sample takes."""
+    return {node for flat, _ in taken_branches(model, feeds, wanted) for node in flat.nodes}
+
+
 def taken_branches(
     model: Model, feeds: Sequence[Feed], wanted: Collection[str]
 ) -> Iterator[tuple[Model, Sequence[Feed]]]:

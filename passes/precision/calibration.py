@@ -9,8 +9,9 @@ import numpy as np
 
 from graphwright.core.dtypes import Array
 from graphwright.core.model import Model
+from graphwright.passes.precision.branches import probe_branches
 from graphwright.runtime.inputs.supplied import Feed
-from graphwright.runtime.probe import column_bounds, with_probes
+from graphwright.runtime.probe import column_bounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +33,15 @@ class Range:
 
 
 def calibrate(model: Model, channels: Mapping[str, int], feeds: Sequence[Feed]) -> dict[str, Range]:
-    """`channels` names the tensors, each with the size of its last axis, or 1 for one range."""
-    if not channels:
-        return {}
+    """`channels` names the tensors, each with the size of its last axis, or 1 for one range.
+
+    A tensor has no range if no sample takes its branch, or if it lies in a Loop or Scan.
+    """
     probes = {name: partial(column_bounds, width=width) for name, width in channels.items()}
     ranges: dict[str, Range] = {}
-    for found in with_probes(model, probes).run(feeds, "Measuring the range of each tensor"):
-        for name, (lowest, highest) in found.items():
+    for found in probe_branches(model, probes, feeds, "Measuring the range of each tensor"):
+        for name, bounds in found.items():
+            lowest, highest = bounds.astype(np.float32)
             so_far = ranges.get(name, Range(lowest, highest))
             ranges[name] = Range(np.fmin(so_far.lowest, lowest), np.fmax(so_far.highest, highest))
     return ranges

@@ -8,8 +8,9 @@ from graphwright.analysis.violations import Violation
 from graphwright.core import dtypes
 from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.infer import infer_shapes
+from graphwright.passes.precision.stored import layer_nodes
 
-_NARROW = frozenset({dtypes.FLOAT16, TensorProto.UINT8, TensorProto.INT16})
+_NARROW = frozenset({dtypes.FLOAT16, TensorProto.UINT8, TensorProto.INT8, TensorProto.INT16})
 
 
 def check_split(
@@ -50,12 +51,15 @@ def check_mixed_model(
         if getattr(before.graph, kind) != getattr(after.graph, kind):
             yield Violation(f"the model's {kind}", "are not what they were")
     facts = infer_shapes(after)
-    made_by = {name: node.op for node in after.graph.nodes for name in node.outputs}
-    for node in after.graph.nodes:
+    narrow = {name for name, fact in facts.items() if fact.dtype in _NARROW}
+    for node in layer_nodes(after):
+        is_widening = node.op in ("Cast", "Mul") and node.id not in before.nodes
+        if node.op == "DequantizeLinear" or (is_widening and node.inputs[0] in narrow):
+            narrow.add(node.output)
         is_rounding = node.op in ("QuantizeLinear", "DynamicQuantizeLinear")
         if is_rounding and facts[node.inputs[0]].dtype not in (dtypes.FLOAT, dtypes.UNKNOWN):
             yield Violation(node.id, "quantizes something other than floats")
-    for old in before.graph.nodes:
+    for old in layer_nodes(before):
         new = after.nodes.get(old.id)
         if new is None:
             continue  # Integer operators took its place, or nothing reads it any more.
@@ -67,9 +71,5 @@ def check_mixed_model(
         keeps_weights = all(now is was for was, now in weights)
         if old.id not in changed and not (keeps_weights and new.outputs == old.outputs):
             yield Violation(old.id, "was to keep its precision, but has changed")
-        is_narrow = any(
-            made_by.get(name) == "DequantizeLinear" or facts[name].dtype in _NARROW
-            for name in filter(None, new.inputs)
-        )
-        if old.id in changed and not is_narrow:
+        if old.id in changed and narrow.isdisjoint(new.inputs):
             yield Violation(old.id, "was to be lowered, but reads only floats")

@@ -7,7 +7,7 @@ from itertools import islice
 
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
-from graphwright.runtime.inputs.feeds import FeedMaker, FeedPlan
+from graphwright.runtime.inputs.feeds import FeedMaker, FeedPlan, Guess
 from graphwright.runtime.inputs.sizes import Dims, Shapes, choose_sizes, given_sizes
 from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.inputs.trials import arrays_in
@@ -92,8 +92,24 @@ def generate_samples(model: Model, dims: Dims, shapes: Shapes, limit: int) -> Sa
                     failure = failure or str(error)
                     continue
                 feeds = {seed: maker.make(plan, guess, seed).feed for seed in range(count)}
+                if maker.flags and any(node.op == "If" for node in model.nodes.values()):
+                    feeds |= _with_other_flags(session, maker, guess, count)
                 return Samples.of(feeds, count, is_generated=True)
     raise InputError(f"{model.name} runs on no inputs that we could make up ({failure}); give data")
+
+
+def _with_other_flags(
+    session: Session, maker: FeedMaker, guess: Guess, count: int
+) -> dict[int, Feed]:
+    """Every third sample takes the other branches, as a merged decoder's first step does."""
+    plan = FeedPlan(mask="padded", flags=(False,), past=0)
+    feeds = {seed: maker.make(plan, guess, seed).feed for seed in range(1, count, 3)}
+    try:
+        for feed in islice(feeds.values(), 1):
+            session.run(feed)
+    except RunError:
+        return {}
+    return feeds
 
 
 def _digest(feed: Feed) -> bytes:

@@ -6,17 +6,19 @@ from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.infer import Inference
 from graphwright.core.targets import Target
 from graphwright.passes.precision.stitch import LoweredUnit, Stitcher
+from graphwright.passes.precision.stored import layer_nodes
 
 
 def rejected_nodes(device: Target, model: Model) -> dict[NodeId, str]:
     inference = Inference(model, believe_declared=True)
     # A device reads a dequantized weight as the constant that it is.
-    weights = {
-        node.output
-        for node in model.graph.nodes
-        if node.op == "DequantizeLinear" and node.inputs[0] in model.constants
-    }
-    rejections = {n.id: device.rejection(inference.call(n), weights) for n in model.graph.nodes}
+    nodes = list(layer_nodes(model))
+    weights: set[str] = set()
+    for node in nodes:
+        is_stored = node.input(0) in model.constants or node.input(0) in weights
+        if node.op in ("DequantizeLinear", "Transpose") and is_stored:
+            weights.add(node.output)
+    rejections = {n.id: device.rejection(inference.call(n), weights) for n in nodes}
     return {node: rejection.sentence for node, rejection in rejections.items() if rejection}
 
 

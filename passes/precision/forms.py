@@ -1,14 +1,13 @@
-"""The integer forms of a node, which ONNX Runtime's quantizers make from that node alone.
+"""The static integer form of a node, which ONNX Runtime's quantizer makes from that node alone.
 
 Quantizing the whole model for every candidate would take seconds each time. Alone, a node is
-quantized once for the whole search, one weight is in memory at a time, and a weight that two
-nodes share can have two precisions.
+quantized once for the whole search, and one weight is in memory at a time. These are convolutions,
+light nodes and products of two activations; `weighted` has the others.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
@@ -24,15 +23,13 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.calibration import Range
 from graphwright.passes.precision.scope import KEEP_THE_GRID, PRODUCTS, Scope, data_inputs
 from graphwright.passes.precision.stitch import LoweredUnit, Stitcher
-from graphwright.runtime.quantizer import quantize_dynamic, quantize_static
+from graphwright.runtime.quantizer import quantize_static
 
 Unit = tuple[Node, ...]
 
 _HEAD = "head"
 _END_OF_NAME = "|"
-"""The quantizers name the scale of `x` "x_scale", even if that is taken. "x|_scale" never is."""
-_SMALLEST_ROW = 1e-20
-"""Keeps a row of zeros from being divided by zero."""
+"""The quantizer names the scale of `x` "x_scale", even if that is taken. "x|_scale" never is."""
 
 
 class IntegerForms:
@@ -48,62 +45,28 @@ class IntegerForms:
         self._stitcher, self._model, self._facts = stitcher, stitcher.model, facts
         self._ranges, self._reduce_range = dict(ranges), reduce_range
         for head, *_ in scope.units.values():
-            if head.op in KEEP_THE_GRID:
+            if head.op in KEEP_THE_GRID and head.id not in scope.weight_only:
                 self._ranges[head.output] = self._ranges[head.inputs[0]]
 
     def static(self, unit: Unit, *, wide: bool = False) -> LoweredUnit:
         """QuantizeLinear and DequantizeLinear around the node, on grids fixed by calibration."""
         head = unit[0]
-        if head.op == "Gather":
-            return self._run_time(unit, unit, {}, wide=wide)
         ranges = {name: self._ranges[name] for name in data_inputs(head, self._model)}
         if head.op not in PRODUCTS:
             ranges.update({node.output: self._ranges[unit[-1].output] for node in unit})
         bounds = {_marked(name): (r.lowest.min(), r.highest.max()) for name, r in ranges.items()}
         reduce_range = self._reduce_range and not wide
-        alone = self._alone(unit, {})
+        alone = self._alone(unit)
         return self._adopt(
             unit, quantize_static(alone, bounds, PRODUCTS, wide=wide, reduce_range=reduce_range)
         )
 
-    def dynamic(self, unit: Unit) -> LoweredUnit:
-        """A product whose input gets its grid as the model runs, from the values at hand."""
-        draft = _Draft(unit[0], self._model.constants, self._model.opset)
-        draft.finish(draft.product(draft.input, draft.matrix))
-        return self._run_time(unit, draft.nodes, draft.weights)
-
-    def rowwise(self, unit: Unit) -> LoweredUnit:
-        """Like `dynamic`, after evening out the input's columns and then its rows.
-
-        In a transformer a few channels of a few tokens are a hundred times larger than the rest,
-        and one grid for all leaves the rest with two or three levels. So each column is divided
-        by a constant that moves into the weights (as in SmoothQuant), and each row by its own
-        largest value, which multiplies the result again. In exact arithmetic nothing changes.
-        """
-        draft = _Draft(unit[0], self._model.constants, self._model.opset)
-        peaks = self._ranges[draft.input].magnitudes
-        typical = float(np.median(peaks)) or 1.0
-        columns = np.sqrt(np.maximum(peaks / typical, 1), dtype=np.float32)
-        level = draft.add("Mul", draft.input, draft.store("column_scale", 1 / columns))
-        rows = draft.add("Max", draft.row_peaks(level), draft.store("smallest", _SMALLEST_ROW))
-        product = draft.product(draft.add("Div", level, rows), draft.matrix * columns[:, None])
-        draft.finish(draft.add("Mul", product, rows))
-        return self._run_time(unit, draft.nodes, draft.weights)
-
-    def _run_time(
-        self, unit: Unit, nodes: Iterable[Node], weights: Mapping[str, Array], wide: bool = False
-    ) -> LoweredUnit:
-        reduce_range = self._reduce_range and unit[0].op != "Gather"
-        alone = self._alone(tuple(nodes), weights)
-        return self._adopt(unit, quantize_dynamic(alone, wide=wide, reduce_range=reduce_range))
-
-    def _alone(self, nodes: Unit, weights: Mapping[str, Array]) -> ModelProto:
+    def _alone(self, nodes: Unit) -> ModelProto:
+        """A model of these nodes, in float even if they are in float16."""
         made = [node.output for node in nodes]
         read = dict.fromkeys(n for node in nodes for n in node.inputs if n and n not in made)
         constants = self._model.constants
-        stored = {name: constants[name].numpy() for name in read if name in constants} | dict(
-            weights
-        )
+        stored = {name: _widened(constants[name].numpy()) for name in read if name in constants}
         protos = [encode_node(_renamed(node, _marked)) for node in nodes]
         for number, proto in enumerate(protos):
             proto.name = f"node{number}" if number else _HEAD
@@ -118,12 +81,18 @@ class IntegerForms:
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self._model.opset)])
 
     def _declared(self, name: str) -> ValueInfoProto:
-        dtype = self._facts[name].dtype if name in self._facts else dtypes.UNKNOWN
+        dtype = dtypes.FLOAT if self._is_half(name) else self._facts[name].dtype
         return helper.make_tensor_value_info(_marked(name), dtype or dtypes.FLOAT, None)
+
+    def _is_half(self, name: str) -> bool:
+        return self._facts[name].dtype == dtypes.FLOAT16
 
     def _adopt(self, unit: Unit, quantized: ModelProto) -> LoweredUnit:
         head = unit[0]
-        restored = _name_restorer(unit)
+        result = unit[-1].output
+        read = dict.fromkeys(n for n in head.inputs if n and n not in self._model.constants)
+        halves = [name for name in (*read, result) if self._is_half(name)]
+        restored = _name_restorer(unit, halves)
         weights = {
             restored(tensor.name): Tensor.of(numpy_helper.to_array(tensor))
             for tensor in quantized.graph.initializer
@@ -135,17 +104,31 @@ class IntegerForms:
             else replace(node, id=-1)
             for node in drafts
         ]
+        for name in halves:
+            wide = restored(_marked(name))
+            if name == result:
+                nodes.append(Node(-1, "Cast", (wide,), (name,), {"to": dtypes.FLOAT16}))
+            else:
+                nodes.insert(0, Node(-1, "Cast", (name,), (wide,), {"to": dtypes.FLOAT}))
         return self._stitcher.adopt(unit, nodes, weights)
+
+
+def _widened(values: Array) -> Array:
+    return values.astype(np.float32) if values.dtype == np.float16 else values
 
 
 def _marked(name: str) -> str:
     return name and name + _END_OF_NAME
 
 
-def _name_restorer(unit: Unit) -> Callable[[str], str]:
-    """The unit's tensors get their names back, and any other gets one that differs from those."""
+def _name_restorer(unit: Unit, halves: Collection[str]) -> Callable[[str], str]:
+    """The unit's tensors get their names back, and any other gets one that differs from those.
+
+    The `halves` get a new one too, since the quantizer has seen them as floats.
+    """
     own = {_marked(name): name for node in unit for name in ("", *node.inputs, *node.outputs)}
     namer = Namer(own.values())
+    own = {marked: name for marked, name in own.items() if name not in halves}
 
     @cache
     def restored(name: str) -> str:
@@ -157,40 +140,3 @@ def _name_restorer(unit: Unit) -> Callable[[str], str]:
 def _renamed(node: Node, rename: Callable[[str], str]) -> Node:
     inputs, outputs = tuple(map(rename, node.inputs)), tuple(map(rename, node.outputs))
     return replace(node, inputs=inputs, outputs=outputs)
-
-
-class _Draft:
-    """A Gemm or MatMul spelt out in float, for the quantizer to take its MatMul from."""
-
-    def __init__(self, node: Node, constants: Mapping[str, Tensor], opset: int) -> None:
-        self._node, self._opset = node, opset
-        self._names = Namer((*node.inputs, *node.outputs))
-        self.input = node.inputs[0]
-        matrix = constants[node.inputs[1]].numpy()
-        self.matrix = matrix.T if node.attributes.get("transB") else matrix
-        self.nodes: list[Node] = []
-        self.weights: dict[str, Array] = {}
-
-    def store(self, purpose: str, values: Any, dtype: int = dtypes.FLOAT) -> str:
-        name = self._names.fresh(f"{self._node.inputs[1]}_{purpose}")
-        self.weights[name] = np.asarray(values, dtypes.numpy_type(dtype))
-        return name
-
-    def add(self, op: str, *inputs: str, **attributes: Any) -> str:
-        output = self._names.fresh(f"{self._node.output}_{op}")
-        self.nodes.append(Node(-1, op, inputs, (output,), attributes))
-        return output
-
-    def product(self, rows: str, matrix: Array) -> str:
-        return self.add("MatMul", rows, self.store("matrix", matrix))
-
-    def row_peaks(self, name: str) -> str:
-        magnitudes = self.add("Abs", name)
-        if self._opset < 18:
-            return self.add("ReduceMax", magnitudes, axes=(-1,))
-        return self.add("ReduceMax", magnitudes, self.store("axes", [-1], dtypes.INT64))
-
-    def finish(self, result: str) -> None:
-        if bias := self._node.input(2):
-            self.add("Add", result, bias)
-        self.nodes[-1] = replace(self.nodes[-1], outputs=self._node.outputs)

@@ -5,8 +5,8 @@ float16 kernels computes in float32 and hides both faults, so measuring the erro
 The nodes that could meet them on a GPU are ruled out beforehand, by what flows through them.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -14,18 +14,21 @@ from onnx import defs
 
 from graphwright.core import dtypes, operators
 from graphwright.core.model import Model, Node, NodeId
-from graphwright.core.names import Namer
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.tensor import Tensor
+from graphwright.passes.precision.branches import probe_branches
+from graphwright.passes.precision.drafts import PieceDraft
 from graphwright.passes.precision.scope import HEAVY, ONLY_SMALLER, Scope
 from graphwright.passes.precision.stitch import LoweredUnit, Stitcher
+from graphwright.passes.precision.stored import StoredWeight, by_name, layer_nodes, stored_weights
 from graphwright.runtime.inputs.supplied import Feed
-from graphwright.runtime.probe import largest_magnitude, with_probes
+from graphwright.runtime.probe import largest_magnitude
 
 LARGEST_SAFE = 65504 / 2
 """Other inputs may give larger values than the samples did."""
 _MASK = 1e4
 """Models mask scores with -10,000, or with something larger still."""
+_POSITIVE_MASK = 1e6
 _EPSILON = 1e-6
 """Below this, float16 keeps four bits of a number or fewer."""
 _SMALLEST_WEIGHTS = 256
@@ -35,25 +38,45 @@ _MOVING = operators.RESHAPING | {
     *("Tile", "Transpose", "Trilu", "ScatterND", "Where"),
 }
 _ARITHMETIC = _MOVING | {"Add", "Div", "Max", "Min", "Mul", "Neg", "Sub", "Sum"}
+_CARRY_MASK = _MOVING | {"Add", "Mul", "Neg", "Sub", "Sum"}
 _CARRY_EPSILON = frozenset({"Add", "Clip", "Expand", "Max", "Sqrt"})
 _ROUNDING = frozenset({"Ceil", "Clip", "CumSum", "Floor", "ReduceSum", "Round"})
 _NEVER = operators.CONTROL_FLOW | operators.RANDOM | {"Range", "Dropout"}
 
 
-def float16_scope(model: Model, facts: Mapping[str, Fact]) -> Scope:
-    data = _data_tensors(model, facts)
+def float16_weights(model: Model) -> list[StoredWeight]:
+    """Those that float16 can hold."""
+    weights = stored_weights(model, convolutions=True)
+    floats = (weight for weight in weights if weight.tensor.dtype == dtypes.FLOAT)
+    return [weight for weight in floats if _largest_magnitude(weight.tensor) < _MASK]
+
+
+def float16_scope(
+    model: Model, facts: Mapping[str, Fact], weights: Iterable[StoredWeight]
+) -> Scope:
+    data, stored = _data_tensors(model, facts), by_name(weights)
     hazards = {**_index_arithmetic(model), **_extreme_constants(model)}
     units, reasons = {}, {}
-    for node in model.graph.nodes:
-        if data.isdisjoint(node.outputs):
+    for node in layer_nodes(model):
+        if data.isdisjoint(node.outputs) or node.output in stored:
             continue
-        if node.id in hazards:
+        if is_in_loop(model, node):
+            reasons[node.id] = "it lies in a Loop or Scan, where overflow cannot be looked for"
+        elif node.id in hazards:
             reasons[node.id] = hazards[node.id]
         elif narrowed(node, model, facts)[1]:
             units[node.id] = (node,)
         else:
             reasons[node.id] = "it has no float16 form"
     return Scope(units, {unit: unit for unit in units}, reasons)
+
+
+def is_in_loop(model: Model, node: Node) -> bool:
+    while owner := model.owners.get(node.graph):
+        if owner.op != "If":
+            return True
+        node = owner
+    return False
 
 
 def narrowed(node: Node, model: Model, facts: Mapping[str, Fact]) -> tuple[list[int], list[int]]:
@@ -90,7 +113,7 @@ def _float_places(
 def _data_tensors(model: Model, facts: Mapping[str, Fact]) -> set[str]:
     """Floats that come of a float input or of weights. Others hold masks, sizes or positions."""
     data = {port.name for port in model.required_inputs if port.dtype == dtypes.FLOAT}
-    for node in model.graph.nodes:
+    for node in layer_nodes(model):
         weights = (model.constants[name] for name in node.inputs if name in model.constants)
         is_layer = node.op in HEAVY | ONLY_SMALLER | {"Transpose"} and any(
             tensor.rank >= 2 and tensor.size >= _SMALLEST_WEIGHTS for tensor in weights
@@ -100,16 +123,50 @@ def _data_tensors(model: Model, facts: Mapping[str, Fact]) -> set[str]:
     return data
 
 
+def _stored_values(model: Model) -> dict[str, Tensor]:
+    fills = {
+        node.output: node.attributes["value"]
+        for node in layer_nodes(model)
+        if node.op == "ConstantOfShape" and "value" in node.attributes
+    }
+    return {**model.constants, **fills}
+
+
+def _returned(model: Model, node: Node) -> Iterator[tuple[str, str]]:
+    """Each result of the branches of an If, with the output that it becomes."""
+    if node.op == "If":
+        for body in node.bodies.values():
+            results = (port.name for port in model.graphs[body].outputs)
+            yield from zip(results, node.outputs, strict=False)
+
+
+def masked_tensors(model: Model) -> set[str]:
+    """Those that a mask's constant can reach at full size, whether or not some sample shows it."""
+    masked = set()
+    operands = {name for n in layer_nodes(model) if n.op in _CARRY_MASK for name in n.inputs}
+    for name, tensor in _stored_values(model).items():
+        if name in operands and tensor.dtype in dtypes.FLOATS and _holds_a_mask(tensor):
+            masked.add(name)
+    for node in layer_nodes(model):
+        masked.update(outer for inner, outer in _returned(model, node) if inner in masked)
+        is_to_integers = node.op == "Cast" and node.attributes.get("to") not in dtypes.FLOATS
+        values = node.inputs[:1] if node.op == "CastLike" else node.inputs
+        if node.op in _CARRY_MASK and not is_to_integers and not masked.isdisjoint(values):
+            masked.update(filter(None, node.outputs))
+    return masked
+
+
+def _holds_a_mask(tensor: Tensor) -> bool:
+    """A large positive number is as likely to be a unit, such as 32,768 for sound."""
+    blocks = (block.astype(np.float64) for block in _blocks(tensor))
+    return any(((block <= -_MASK) | (block >= _POSITIVE_MASK)).any() for block in blocks)
+
+
 def _extreme_constants(model: Model) -> dict[NodeId, str]:
     """Follows each mask and each epsilon to the node that uses it up, such as a Softmax."""
     huge: set[str] = set()
     tiny: set[str] = set()
-    fills = {
-        node.output: node.attributes["value"]
-        for node in model.graph.nodes
-        if node.op == "ConstantOfShape" and "value" in node.attributes
-    }
-    for name, tensor in {**model.constants, **fills}.items():
+    for name, tensor in _stored_values(model).items():
         if tensor.dtype in dtypes.FLOATS and tensor.size:
             largest = _largest_magnitude(tensor)
             if not largest < _MASK:
@@ -117,7 +174,11 @@ def _extreme_constants(model: Model) -> dict[NodeId, str]:
             elif 0 < largest < _EPSILON and tensor.size == 1:
                 tiny.add(name)
     found = {}
-    for node in model.graph.nodes:
+    for node in layer_nodes(model):
+        for inner, outer in _returned(model, node):
+            for kind in (huge, tiny):
+                if inner in kind:
+                    kind.add(outer)
         if not huge.isdisjoint(node.inputs):
             found[node.id] = "it meets a mask, or another constant too large for float16"
             if node.op in _ARITHMETIC and node.op != "Div":
@@ -143,7 +204,8 @@ def _index_arithmetic(model: Model) -> dict[NodeId, str]:
     """Works back from where a float becomes an integer, a count or a scale of Resize."""
     exact: set[str] = set()
     found = {}
-    for node in reversed(model.graph.nodes):
+    for node in reversed(list(layer_nodes(model))):
+        exact.update(inner for inner, outer in _returned(model, node) if outer in exact)
         if node.op in _ARITHMETIC | _ROUNDING and not exact.isdisjoint(node.outputs):
             found[node.id] = "it computes an index or a size"
             exact.update(filter(None, node.inputs))
@@ -175,33 +237,48 @@ def overflowing(
 
 
 def _peaks(model: Model, names: Iterable[str], feeds: Sequence[Feed]) -> dict[str, float]:
-    probed = with_probes(model, dict.fromkeys(names, largest_magnitude))
-    peaks = dict.fromkeys(probed.output_of, 0.0)
-    for found in probed.run(feeds, "Looking for values too large for float16"):
-        peaks = {name: found[name].max(initial=peak) for name, peak in peaks.items()}
+    probes = dict.fromkeys(names, largest_magnitude)
+    peaks = dict.fromkeys(probes, 0.0)
+    for found in probe_branches(model, probes, feeds, "Looking for values too large for float16"):
+        peaks.update({name: peak.max(initial=peaks[name]) for name, peak in found.items()})
     return peaks
 
 
-def float16_form(stitcher: Stitcher, node: Node, facts: Mapping[str, Fact]) -> LoweredUnit:
-    """The node between Casts, with its weights stored in float16."""
-    model = stitcher.model
-    narrow_inputs, narrow_outputs = narrowed(node, model, facts)
-    names = Namer((*node.inputs, *node.outputs))
-    inputs, outputs = list(node.inputs), list(node.outputs)
-    before, after, weights = [], [], {}
-    for place in narrow_inputs:
-        name = node.inputs[place]
-        inputs[place] = names.fresh(f"{name}_float16")
-        if tensor := model.constants.get(name):
-            weights[inputs[place]] = Tensor.of_blocks(dtypes.FLOAT16, tensor.shape, _blocks(tensor))
-        else:
-            before.append(_cast(name, inputs[place], dtypes.FLOAT16))
-    for place in narrow_outputs:
-        outputs[place] = names.fresh(f"{node.outputs[place]}_float16")
-        after.append(_cast(outputs[place], node.outputs[place], dtypes.FLOAT))
-    narrow = replace(node, inputs=tuple(inputs), outputs=tuple(outputs))
-    return stitcher.adopt((node,), [*before, narrow, *after], weights)
+class Float16Forms:
+    def __init__(
+        self,
+        stitcher: Stitcher,
+        facts: Mapping[str, Fact],
+        weights: Mapping[str, StoredWeight],
+        weight_only: Collection[NodeId],
+    ) -> None:
+        self._stitcher, self._facts = stitcher, facts
+        self._weights, self._weight_only = weights, weight_only
+        self._narrow = cache(_in_float16)
+
+    def make(self, node: Node) -> LoweredUnit:
+        """The node between Casts, with its weights stored in float16."""
+        model, draft = self._stitcher.model, PieceDraft(self._stitcher, node)
+        narrow_inputs, narrow_outputs = narrowed(node, model, self._facts)
+        if node.id in self._weight_only:
+            narrow_inputs, narrow_outputs = [], []
+        inputs = list(node.inputs)
+        for place, name in enumerate(node.inputs):
+            if weight := self._weights.get(name):
+                stored = draft.store(f"{weight.name}_float16", self._narrow(weight.tensor))
+                inputs[place] = draft.turned(stored, weight.names[weight.name], weight.names[name])
+                if place not in narrow_inputs:
+                    inputs[place] = draft.add("Cast", inputs[place], to=dtypes.FLOAT)
+            elif place in narrow_inputs and name in model.constants:
+                inputs[place] = draft.store(f"{name}_float16", self._narrow(model.constants[name]))
+            elif place in narrow_inputs:
+                inputs[place] = draft.add("Cast", name, to=dtypes.FLOAT16)
+        outputs = draft.repeat(inputs, narrow_outputs)
+        for place in narrow_outputs:
+            draft.add("Cast", outputs[place], to=dtypes.FLOAT)
+            draft.deliver(place)
+        return draft.piece()
 
 
-def _cast(source: str, result: str, dtype: int) -> Node:
-    return Node(-1, "Cast", (source,), (result,), {"to": dtype})
+def _in_float16(tensor: Tensor) -> Tensor:
+    return Tensor.of_blocks(dtypes.FLOAT16, tensor.shape, _blocks(tensor))

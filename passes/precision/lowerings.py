@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 from graphwright.analysis.cost import measure_costs
+from graphwright.core.dtypes import FLOAT16
 from graphwright.core.errors import CheckError, InputError
-from graphwright.core.model import Model, NodeId
+from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.progress import report_progress
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.core.targets import Target
 from graphwright.passes.precision import half
 from graphwright.passes.precision.bisection import Nodes
+from graphwright.passes.precision.branches import reached_nodes
 from graphwright.passes.precision.calibration import Range, calibrate
 from graphwright.passes.precision.data import Samples
 from graphwright.passes.precision.device import rejected_pieces
@@ -24,9 +25,12 @@ from graphwright.passes.precision.scope import (
     Scope,
     data_inputs,
     int8_scope,
-    is_weighted_product,
+    int8_weights,
 )
+from graphwright.passes.precision.sharing import UNREACHED, joined, shared_units, with_all_readers
 from graphwright.passes.precision.stitch import LoweredUnit, Stitcher
+from graphwright.passes.precision.stored import StoredWeight, by_name
+from graphwright.passes.precision.weighted import Form, WeightedForms
 
 Scheme = Literal["static", "dynamic", "rowwise", "float16"]
 Pieces = Mapping[NodeId, LoweredUnit]
@@ -66,6 +70,9 @@ class LoweringBuilder:
         self._stitcher = Stitcher(model, may_guard=not device or device.has_operator("Sum"))
         shapes = {name: getattr(v, "shape", ()) for name, v in samples.searched[0].items()}
         self._costs = measure_costs(model, shapes).nodes
+        find = half.float16_weights if goal.low == "float16" else int8_weights
+        self._weights = find(model)
+        self._stored = by_name(self._weights)
 
     def make(self, reduce_range: bool | None) -> Lowerings:
         high: Pieces = {}
@@ -85,46 +92,94 @@ class LoweringBuilder:
 
     def _saving(self, unit: Unit) -> float:
         """Half of the time or of the bytes. Only the proportions matter to the search."""
-        costs = [self._costs[node.id] for node in unit]
-        if self._goal.minimizes == "size":
-            return sum(cost.weight_bytes + 1 for cost in costs) / 2
-        return sum(cost.time for cost in costs) / 2
+        if self._goal.minimizes == "latency":
+            return sum(self._costs[node.id].time for node in unit) / 2
+        read = {name for node in unit for name in node.inputs}
+        weights = {self._stored[name].tensor for name in read & self._stored.keys()}
+        weights.update(filter(None, map(self._model.constants.get, read - self._stored.keys())))
+        return (sum(tensor.nbytes for tensor in weights) + len(unit)) / 2
+
+    def _reached(self, scope: Scope) -> set[NodeId]:
+        layers = {self._model.nodes[node].output for node in (*scope.units, *scope.reasons)}
+        return reached_nodes(self._model, self._samples.searched, layers)
+
+    def _lowered_weights(self, scope: Scope) -> dict[str, StoredWeight]:
+        return by_name(w for w in self._weights if w.readers[0].node.id in scope.units)
 
     def _float16(self) -> tuple[Scope, dict[Scheme, Pieces]]:
         model, facts = self._model, self._facts
-        scope = self._required(half.float16_scope(model, facts))
-        overflows = half.overflowing(model, scope, facts, self._samples.searched)
-        scope = self._required(scope.without(overflows))
-        pieces = _made(
-            "float16", scope.units, lambda u: half.float16_form(self._stitcher, u[0], facts)
-        )
-        return scope, {"float16": pieces}
+        scope = half.float16_scope(model, facts, self._weights)
+        reached = self._reached(scope)
+        scope = scope.without({unit: UNREACHED for unit in scope.units if unit not in reached})
+        scope = scope.without(half.overflowing(model, scope, facts, self._samples.searched))
+        looping = {node for node in scope.reasons if half.is_in_loop(model, model.nodes[node])}
+        scope = self._required(with_all_readers(scope, self._weights, reached, looping))
+        lowered = self._lowered_weights(scope)
+        forms = half.Float16Forms(self._stitcher, facts, lowered, scope.weight_only)
+        groups = shared_units(scope, self._weights)
+        pieces = _made("float16", groups, lambda unit: forms.make(model.nodes[unit]))
+        return joined(scope, groups), {"float16": pieces}
 
     def _integers(self, reduce_range: bool) -> tuple[Scope, dict[Scheme, Pieces], Pieces]:
-        scope = self._required(self._worthwhile(int8_scope(self._model, self._facts)))
-        products = {u: n for u, n in scope.units.items() if is_weighted_product(n[0], self._model)}
-        share = sum(map(self._saving, products.values()))
-        share /= sum(map(self._saving, scope.units.values()))
-        goal = self._goal
-        if goal.search == "depth" or goal.high == "int16" or share < _PRODUCT_SHARE:
-            products = {}
-        ranges = self._calibrated(scope, products)
-        forms = IntegerForms(self._stitcher, scope, self._facts, ranges, reduce_range=reduce_range)
-        scope = self._required(scope.without(self._unbounded(scope, ranges)))
-        static = _made("8-bit", scope.units, forms.static)
+        model, goal = self._model, self._goal
+        scope, ranges = self._integer_scope()
+        lowered = self._lowered_weights(scope)
+        others = IntegerForms(self._stitcher, scope, self._facts, ranges, reduce_range=reduce_range)
+        weighted = WeightedForms(
+            self._stitcher,
+            lowered,
+            scope.weight_only,
+            ranges,
+            reduce_range=reduce_range,
+            only_static=bool(self._device and not self._device.has_operator("MatMulInteger")),
+        )
+
+        def made(form: Form, groups: Mapping[NodeId, list[NodeId]]) -> Pieces:
+            def make(unit: NodeId) -> LoweredUnit:
+                head = model.nodes[unit]
+                if unit in scope.weight_only or head.op == "Gather" or self._is_product(head):
+                    return weighted.make(head, form)
+                return others.static(scope.units[unit], wide=form == "int16")
+
+            return _made(form, groups, make)
+
+        groups = shared_units(scope, self._weights)
+        whole, static = joined(scope, groups), made("static", groups)
         low: dict[Scheme, Pieces] = {"static": static}
-        if products := {unit: nodes for unit, nodes in products.items() if unit in static}:
+        products = {
+            unit: groups[unit]
+            for unit, nodes in whole.units.items()
+            if any(self._is_product(node) and node.id not in scope.weight_only for node in nodes)
+        }
+        share = sum(self._saving(whole.units[unit]) for unit in products)
+        share /= sum(map(self._saving, whole.units.values()))
+        if goal.search != "depth" and goal.high != "int16" and share >= _PRODUCT_SHARE:
             # A product of two activations gains little, and has no dynamic form.
-            others = {
+            kept = {
                 unit: piece
                 for unit, piece in static.items()
-                if self._model.nodes[unit].op not in PRODUCTS or unit in self._pinned_low
+                if model.nodes[unit].op not in PRODUCTS
+                or unit in self._pinned_low | scope.weight_only
             }
-            low["dynamic"] = {**others, **_made("dynamic", products, forms.dynamic)}
-            low["rowwise"] = {**others, **_made("rowwise", products, forms.rowwise)}
-        if goal.high == "float":
-            return scope, low, {}
-        return scope, low, _made("16-bit", scope.units, partial(forms.static, wide=True))
+            low["dynamic"] = {**kept, **made("dynamic", products)}
+            low["rowwise"] = {**kept, **made("rowwise", products)}
+        return whole, low, {} if goal.high == "float" else made("int16", groups)
+
+    def _integer_scope(self) -> tuple[Scope, dict[str, Range]]:
+        """With a unit for each node, and the ranges of the tensors that get a grid."""
+        whole = int8_scope(self._model, self._facts, self._weights)
+        scope, reached = self._worthwhile(whole), self._reached(whole)
+        ranges = self._calibrated(scope)
+        scope = scope.without(self._without_a_grid(scope, ranges, reached))
+        # A layer without an integer kernel can still have its weights stored in 8 bits.
+        is_for_size = self._goal.minimizes == "size" or reached.isdisjoint(scope.units)
+        worth_storing = scope.reasons.keys() if is_for_size else self._pinned_low
+        return self._required(
+            with_all_readers(scope, self._weights, reached, worth_storing)
+        ), ranges
+
+    def _is_product(self, node: Node) -> bool:
+        return node.op in PRODUCTS and node.input(1) in self._stored
 
     def _worthwhile(self, scope: Scope) -> Scope:
         if self._goal.minimizes == "size":
@@ -139,22 +194,32 @@ class LoweringBuilder:
 
     def _tensors(self, unit: Unit) -> list[str]:
         has_grid = unit[0].op not in PRODUCTS and unit[0].op != "Gather"
-        return data_inputs(unit[0], self._model) + ([unit[-1].output] if has_grid else [])
+        read = [name for name in data_inputs(unit[0], self._model) if name not in self._stored]
+        return read + ([unit[-1].output] if has_grid else [])
 
-    def _calibrated(self, scope: Scope, products: Mapping[NodeId, Unit]) -> dict[str, Range]:
+    def _calibrated(self, scope: Scope) -> dict[str, Range]:
         channels = {name: 1 for unit in scope.units.values() for name in self._tensors(unit)}
-        for (node,) in products.values():
-            shape = self._model.constants[node.inputs[1]].shape
-            channels[node.inputs[0]] = shape[1 if node.attributes.get("transB") else 0]
+        for weight in self._weights:
+            for reader in weight.readers:
+                if (
+                    reader.node.id in scope.units
+                    and (axis := reader.stored_summed_axis) is not None
+                ):
+                    channels[reader.node.inputs[0]] = weight.tensor.shape[axis]
         return calibrate(self._model, channels, self._samples.searched)
 
-    def _unbounded(self, scope: Scope, ranges: Mapping[str, Range]) -> dict[NodeId, str]:
-        return {
-            unit: f"{name!r} is empty, or holds a mask or an infinity"
-            for unit, nodes in scope.units.items()
-            for name in self._tensors(nodes)
-            if ranges[name].magnitude >= _LARGEST_RANGE
-        }
+    def _without_a_grid(
+        self, scope: Scope, ranges: Mapping[str, Range], reached: set[NodeId]
+    ) -> dict[NodeId, str]:
+        masked, found = half.masked_tensors(self._model), {}
+        for unit, nodes in scope.units.items():
+            for name in self._tensors(nodes):
+                if name in masked or (name in ranges and ranges[name].magnitude >= _LARGEST_RANGE):
+                    found[unit] = f"{name!r} is empty, or can hold a mask or an infinity"
+                elif name not in ranges and not self._is_product(nodes[0]):
+                    why = "it lies in a Loop or Scan, where it cannot be calibrated"
+                    found[unit] = why if unit in reached else UNREACHED
+        return found
 
     def _required(self, scope: Scope) -> Scope:
         if scope.units:
@@ -163,6 +228,10 @@ class LoweringBuilder:
         why = (
             "it computes nothing in float" if low == "float16" else "it has no Conv, Gemm or MatMul"
         )
+        if low == "float16" and any(f.dtype == FLOAT16 for f in self._facts.values()):
+            why = "it is in float16 already; --low int8 would make it smaller"
+        elif self._model.functions:
+            why += ", other than in functions, which --no-optimize leaves closed"
         for node in sorted(scope.reasons, key=lambda node: nodes[node].op not in HEAVY)[:1]:
             why = f"{nodes[node].label!r}, for one, is left alone since {scope.reasons[node]}"
         raise InputError(f"nothing in {self._model.name} can become {low}: {why}")
@@ -193,9 +262,11 @@ class LoweringBuilder:
         return scope.without(lost), usable, ruled_out
 
 
-def _made(kind: str, units: Mapping[NodeId, Unit], make: Callable[[Unit], LoweredUnit]) -> Pieces:
+def _made(
+    kind: str, groups: Mapping[NodeId, list[NodeId]], make: Callable[[NodeId], LoweredUnit]
+) -> Pieces:
     pieces = {}
-    for done, (unit, nodes) in enumerate(units.items()):
-        report_progress(f"Making each node's {kind} form", done, len(units))
-        pieces[unit] = make(nodes)
+    for done, (first, units) in enumerate(groups.items()):
+        report_progress(f"Making each node's {kind} form", done, len(groups))
+        pieces[first] = LoweredUnit.joined(list(map(make, units)))
     return pieces

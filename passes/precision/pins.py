@@ -7,6 +7,7 @@ from graphwright.core.history import History
 from graphwright.core.model import Model, NodeId
 from graphwright.passes.precision.bisection import Nodes
 from graphwright.passes.precision.lowerings import Lowerings
+from graphwright.passes.precision.stored import layer_nodes
 
 NodeName = int | str
 """An index in the file's list of nodes, a node's name or output, or an operator such as "Gemm"."""
@@ -17,21 +18,22 @@ def pinned_nodes(history: History, prepared: Model, names: Sequence[NodeName]) -
     """For each name in the original file, the nodes of the prepared model that stand for it."""
     named = {name: _named(history.original, str(name).strip()) for name in names}
     return {
-        name: frozenset(n.id for n in prepared.graph.nodes if nodes & history.sources[n.id])
+        name: frozenset(n.id for n in layer_nodes(prepared) if nodes & history.sources[n.id])
         for name, nodes in named.items()
     }
 
 
 def _named(model: Model, name: str) -> set[NodeId]:
     """A number is an index first, as in JSON, though old exporters name tensors by numbers."""
-    nodes = model.graph.nodes
+    nodes = list(layer_nodes(model))
     found = {node.id for node in nodes if str(model.address(node.id)) == name}
     found = found or {node.id for node in nodes if name and name in (node.name, *node.outputs)}
     found = found or {node.id for node in nodes if node.op.casefold() == name.casefold()}
     if found:
         return found
     if name.lstrip("-").isdecimal():
-        raise InputError(f"there is no node {name}: they are numbered from 0 to {len(nodes) - 1}")
+        last = len(model.graph.nodes) - 1
+        raise InputError(f"there is no node {name}: they are numbered from 0 to {last}")
     raise unknown_name("node", name, (text for node in nodes for text in (node.label, node.op)))
 
 
@@ -49,7 +51,7 @@ def pinned_units(lowerings: Lowerings, high: Pins, low: Pins) -> tuple[Nodes, No
             why = next(reasons, "it is neither a layer with weights nor a step between two of them")
             raise InputError(f"cannot pin {name!r} to the low precision: {why}")
         if units & pinned_high:
-            raise InputError(f"{name!r}, or a node that is fused with it, is pinned both ways")
+            raise InputError(f"{name!r}, or a node that is lowered with it, is pinned both ways")
         if any(not units <= pieces.keys() for pieces in lowerings.low.values()):
             raise InputError(f"cannot pin {name!r} to the low precision: the target lacks a form")
         pinned_low |= units

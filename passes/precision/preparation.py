@@ -1,7 +1,8 @@
 """Gets a model ready for `quantize`. Folding comes first: it changes both depths and ranges."""
 
-from graphwright.core.dtypes import FLOAT
+from graphwright.core.dtypes import FLOAT, FLOAT16
 from graphwright.core.editor import Editor
+from graphwright.core.errors import InputError
 from graphwright.core.targets import Target
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.scope import has_computed_weights
@@ -12,20 +13,43 @@ from graphwright.passes.rewrite.run import RewriteSettings, rewrite
 def freeze_weights(editor: Editor) -> None:
     """Some exporters list every weight as an input too. This takes the float ones off the list."""
     graph = editor.model().graph
-    weights = {name for name, tensor in graph.initializers.items() if tensor.dtype == FLOAT}
+    weights = {
+        name for name, tensor in graph.initializers.items() if tensor.dtype in (FLOAT, FLOAT16)
+    }
     editor.set_interface(inputs=tuple(port for port in graph.inputs if port.name not in weights))
     editor.commit("freeze-weights", "Weights that a caller could override become constants.")
 
 
 def prepare(editor: Editor, goal: Goal, device: Target | None, *, should_optimize: bool) -> None:
     """Nothing is verified here, since every candidate is run against the original."""
-    opset = goal.minimum_opset if editor.model().opset < goal.minimum_opset else None
+    if editor.model().opset < goal.minimum_opset:
+        _raise_opset(editor, goal, device, should_optimize=should_optimize)
     if not should_optimize:
-        editor.extend(rewrite(editor.model(), [], RewriteSettings(opset=opset)).history)
+        editor.extend(rewrite(editor.model(), []).history)
         return
-    # An integer kernel needs its weights stored, even where that means storing them twice.
-    is_integer = goal.low == "int8"
-    skip = ["tie-transposed-weights"] if is_integer else []
-    optimize_in(editor, target=device, skip=skip, inline_functions=True, opset=opset)
-    if is_integer and has_computed_weights(editor.model()):
-        optimize_in(editor, target=device, skip=skip, inline_functions=True, max_growth="unlimited")
+    optimize_in(editor, target=device, inline_functions=True)
+    # An integer kernel needs its weights stored, even where folding makes the file larger.
+    if goal.low != "float16" and has_computed_weights(editor.model()):
+        optimize_in(editor, target=device, inline_functions=True, max_growth="unlimited")
+
+
+def _raise_opset(
+    editor: Editor, goal: Goal, device: Target | None, *, should_optimize: bool
+) -> None:
+    settings = RewriteSettings(opset=goal.minimum_opset)
+    try:
+        editor.extend(rewrite(editor.model(), [], settings).history)
+    except InputError as error:
+        if should_optimize:  # What stands in the way may be folded away, or become constant.
+            optimize_in(editor, target=device, inline_functions=True)
+            _raise_opset(editor, goal, device, should_optimize=False)
+            return
+        cause = str(error).partition("; ask for opset")[0]
+        advice = (
+            ", which --low float16 does not"
+            if goal.low != "float16" and editor.model().opset >= 7
+            else ""
+        )
+        raise InputError(
+            f"{cause}; this precision needs opset {goal.minimum_opset}{advice}"
+        ) from error

@@ -127,7 +127,13 @@ class QuantizeResult(Result):
     def originals(self, units: Iterable[NodeId]) -> list[NodeId]:
         """The nodes of the given model that some of the search's stand for, in the file's order."""
         members = (node.id for unit in units for node in self.scope.units[unit])
-        return sorted(self._of_originals(dict.fromkeys(members)), key=self.original.address)
+        return sorted(self._of_originals(dict.fromkeys(members)), key=self._path)
+
+    def _path(self, node: NodeId) -> list[tuple[bool, int | str]]:
+        """Its address in a form that sorts, whether it lies in a body, a function or neither."""
+        address = self.original.address(node)
+        steps = address if isinstance(address, tuple) else (address,)
+        return [(isinstance(step, str), step) for step in steps]
 
     def _addresses(self, units: Nodes) -> list[Address]:
         return list(map(self.original.address, self.originals(units)))
@@ -182,6 +188,13 @@ class QuantizeResult(Result):
             )
         if self.chosen.low and self.chosen.size > self.original_size:
             notes.append("The result is larger than the original: its weights are too few to pay.")
+        if unreached := [
+            n for n in self.scope.unreached if self.scope.unit_of.get(n) in self.chosen.low
+        ]:
+            notes.append(
+                f"No sample takes the branch of {counted(len(unreached), 'node')} whose shared "
+                "weights were lowered, so the error there is not measured. Add samples that do."
+            )
         if self.model.opset != original.opset:
             notes.append(f"The opset was raised from {original.opset} to {self.model.opset}.")
         if self.chosen.low and self.reduce_range is False:

@@ -7,18 +7,24 @@ and a detector's final arithmetic all fail that test, and are left alone.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from graphwright.core import dtypes, operators
-from graphwright.core.dag import Dag
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model, Node, NodeId
+from graphwright.core.order import reads
 from graphwright.core.shapes.fact import Fact
+from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.bisection import Nodes
+from graphwright.passes.precision.stored import StoredWeight, by_name, layer_nodes, stored_weights
+
+Readers = Mapping[str, list[Node | None]]
+"""Of each tensor, in any graph. None stands for a graph that returns it."""
 
 MAX_QUANTIZED_NODES = 20_000
 """Each is calibrated and quantized alone, which takes too long beyond this."""
@@ -29,8 +35,8 @@ ONLY_SMALLER = frozenset({"ConvTranspose", "Gather"})
 KEEP_THE_GRID = operators.RESHAPING | {"AveragePool", "MaxPool", "Resize", "Transpose"}
 """Their output has the scale and zero point of their first input."""
 _NEED_A_GRID = frozenset({"Add", "Concat", "GlobalAveragePool", "LeakyRelu", "Mul", "Sigmoid"})
+_FLOATS = dtypes.FLOAT, dtypes.FLOAT16
 _ABSORB_ACTIVATION = frozenset({"Add", "Conv", "ConvTranspose"})
-_SMALLEST_TABLE = 1024
 _QUANTIZED_OPERATOR = re.compile(
     r"Quantize|Dequantize|^QLinear|^Q(Gemm|Attention|Ordered)|Integer|NBits|Bnb4"
 )
@@ -39,11 +45,18 @@ _QUANTIZED_OPERATOR = re.compile(
 @dataclass(frozen=True)
 class Scope:
     units: Mapping[NodeId, tuple[Node, ...]]
-    """Each node to choose for, in running order, then any activation that is folded into it."""
+    """Each node to choose for, then any activation that is folded into it.
+
+    Once readers of one weight are joined, the first stands for all of them.
+    """
     leaders: Mapping[NodeId, NodeId]
     """A layer is a heavy node and the light ones after it. This names each node's layer."""
     reasons: Mapping[NodeId, str]
     """Why a node that one might expect here keeps its precision."""
+    weight_only: Nodes = frozenset()
+    """These compute as before, and only their weights are stored in the low precision."""
+    unreached: Nodes = frozenset()
+    """No sample takes their branch. They are here since they share the weights of other nodes."""
 
     @cached_property
     def unit_of(self) -> Mapping[NodeId, NodeId]:
@@ -51,7 +64,7 @@ class Scope:
 
     def without(self, reasons: Mapping[NodeId, str]) -> "Scope":
         units = {unit: nodes for unit, nodes in self.units.items() if unit not in reasons}
-        return Scope(units, self.leaders, {**self.reasons, **reasons})
+        return replace(self, units=units, reasons={**self.reasons, **reasons})
 
     def layers(self, among: Nodes) -> list[Nodes]:
         found: dict[NodeId, set[NodeId]] = {}
@@ -69,15 +82,16 @@ def quantized_operator(model: Model) -> str | None:
 
 def layer_weight_bytes(model: Model) -> int:
     """Of the float weights that could become integers."""
-    layers = (node for node in model.graph.nodes if node.op in HEAVY | ONLY_SMALLER)
+    layers = (node for node in layer_nodes(model) if node.op in HEAVY | ONLY_SMALLER)
     weights = {model.constants.get(name) for node in layers for name in node.inputs[:2]}
-    return sum(tensor.nbytes for tensor in weights if tensor and tensor.dtype == dtypes.FLOAT)
+    return sum(tensor.nbytes for tensor in weights if tensor and tensor.dtype in _FLOATS)
 
 
 def has_computed_weights(model: Model) -> bool:
-    """Whether some layer's weights are made from constants, as by transposing a tied table."""
-    known = _fed_tensors(Dag.of(model)).union(model.constants, model.graph.initializers, [""])
-    return any(node.op in HEAVY and node.input(1) not in known for node in model.graph.nodes)
+    """Whether some layer's weights are made from constants, other than by transposing one."""
+    known = _fed_tensors(model).union(model.constants, model.graph.initializers, [""])
+    computed = {n.input(1) for n in layer_nodes(model) if n.op in HEAVY} - known
+    return bool(computed and computed - by_name(stored_weights(model)).keys())
 
 
 def require_quantizable(model: Model) -> None:
@@ -100,77 +114,99 @@ def data_inputs(node: Node, model: Model) -> list[str]:
     return [name for name in names if name and name not in model.constants]
 
 
-def is_weighted_product(node: Node, model: Model) -> bool:
-    return node.op in PRODUCTS and node.input(1) in model.constants
+def int8_weights(model: Model) -> list[StoredWeight]:
+    """Those that can be rounded to integers."""
+
+    def is_finite(tensor: Tensor) -> bool:
+        return all(np.isfinite(tensor.rows(*rows)).all() for rows in tensor.row_blocks())
+
+    return [w for w in stored_weights(model, convolutions=True) if is_finite(w.tensor)]
 
 
-def int8_scope(model: Model, facts: Mapping[str, Fact]) -> Scope:
-    dag = Dag.of(model)
-    live = _fed_tensors(dag)
+def int8_scope(model: Model, facts: Mapping[str, Fact], weights: Iterable[StoredWeight]) -> Scope:
+    live, stored, readers = _fed_tensors(model), by_name(weights), _readers(model)
     units: dict[NodeId, tuple[Node, ...]] = {}
     leaders: dict[NodeId, NodeId] = {}
     reasons: dict[NodeId, str] = {}
     made_by: dict[str, NodeId] = {}  # For each tensor that comes as integers, its layer.
-    for node in model.graph.nodes:
-        if live.isdisjoint(node.inputs) or (node.op == "Gather" and not _has_table(node, model)):
+    position: dict[NodeId, int] = {}
+    for place, node in enumerate(layer_nodes(model)):
+        position[node.id] = place
+        if live.isdisjoint(node.inputs) or (node.op == "Gather" and node.inputs[0] not in stored):
             continue
         if node.op in HEAVY | ONLY_SMALLER:
-            if obstacle := _obstacle(node, model, facts, live):
+            if obstacle := _obstacle(node, model, facts, live, stored):
                 reasons[node.id] = obstacle
                 continue
             leaders[node.id] = node.id
         elif _can_follow(node) and all(name in made_by for name in _followed(node)):
             above = (made_by[name] for name in _followed(node))
-            leaders[node.id] = max(above, key=dag.position.__getitem__)
+            leaders[node.id] = max(above, key=position.__getitem__)
         else:
             continue
-        units[node.id] = (node, *_folded_activation(node, model, dag))
+        units[node.id] = (node, *_folded_activation(node, model, readers[node.output]))
         # A product hands on float, which costs nothing and is more exact.
         if node.op not in PRODUCTS and node.op != "Gather":
             made_by[units[node.id][-1].output] = leaders[node.id]
-    return Scope(_leading_to_heavy_nodes(units, dag), leaders, reasons)
+    return Scope(_leading_to_heavy_nodes(units, readers), leaders, reasons)
 
 
-def _fed_tensors(dag: Dag) -> set[str]:
-    live = set(dag.inputs)
-    for node in dag.order:
-        if not live.isdisjoint(dag.reads[node]):
-            live.update(dag.writes[node])
+def _fed_tensors(model: Model) -> set[str]:
+    live = {port.name for port in model.required_inputs}
+    live.update(port.name for body in model.owners for port in model.graphs[body].inputs)
+    for node in layer_nodes(model):
+        if not live.isdisjoint(reads(node, model.graphs)):
+            live.update(filter(None, node.outputs))
     return live
 
 
-def _has_table(gather: Node, model: Model) -> bool:
-    table = model.constants.get(gather.inputs[0])
-    return table is not None and table.rank >= 2 and table.size >= _SMALLEST_TABLE
+def _readers(model: Model) -> Readers:
+    found: defaultdict[str, list[Node | None]] = defaultdict(list)
+    for node in layer_nodes(model):
+        for name in dict.fromkeys(node.inputs):
+            found[name].append(node)
+    for graph in model.graphs.values():
+        for port in graph.outputs:
+            found[port.name].append(None)
+    return found
 
 
-def _obstacle(node: Node, model: Model, facts: Mapping[str, Fact], live: set[str]) -> str | None:
+def _obstacle(
+    node: Node,
+    model: Model,
+    facts: Mapping[str, Fact],
+    live: set[str],
+    stored: Mapping[str, StoredWeight],
+) -> str | None:
     dtype = facts[node.inputs[0]].dtype or facts[node.input(1) or node.output].dtype
-    if dtype != dtypes.FLOAT:
-        return f"it computes in {dtypes.type_name(dtype)}, not in float"
+    if dtype not in _FLOATS:
+        return f"it computes in {dtypes.type_name(dtype)}, not in float or float16"
     if node.op == "Gather" or (node.op == "MatMul" and live.issuperset(node.inputs)):
         return None
     if node.inputs[0] not in live:
         return "its weights are its first input, and 8-bit kernels want them second"
-    for name in filter(None, node.inputs[1:]):
+    weight = stored.get(node.inputs[1])
+    for name in filter(None, node.inputs[2 if weight and node.op in PRODUCTS else 1 :]):
         if name in model.graph.initializers and name not in model.constants:
             return "a caller may override its weights (--freeze-weights makes them constants)"
         if name not in model.constants:
             return "its weights are computed, not stored"
-    weights = model.constants[node.inputs[1]]
-    if not weights.size or weights.rank < 2 or (node.op == "MatMul" and weights.rank != 2):
-        return "its weights are empty, or are not one matrix"
-    if not all(np.isfinite(weights.rows(*rows)).all() for rows in weights.row_blocks()):
-        return "some of its weights are not finite"
-    if node.op == "Gemm" and not _is_plain_gemm(node, model):
+    if weight is None:
+        tensor = model.constants[node.inputs[1]]
+        is_matrix = tensor.size and tensor.rank >= 2
+        return "some of its weights are not finite" if is_matrix else "its weights are no matrix"
+    if node.op == "Gemm" and not _is_plain_gemm(node, model, weight):
         return "it scales or transposes its input, or its bias is not one value for each column"
     return None
 
 
-def _is_plain_gemm(node: Node, model: Model) -> bool:
+def _is_plain_gemm(node: Node, model: Model, weight: StoredWeight) -> bool:
     attribute = node.attributes.get
-    columns = model.constants[node.inputs[1]].shape[0 if attribute("transB") else 1]
-    has_plain_bias = not node.input(2) or model.constants[node.inputs[2]].shape == (columns,)
+    columns = weight.tensor.shape[weight.names[node.inputs[1]][0 if attribute("transB") else 1]]
+    bias = model.constants.get(node.input(2))
+    has_plain_bias = not bias or (
+        bias.shape == (columns,) and bool(np.isfinite(bias.numpy()).all())
+    )
     is_unscaled = attribute("alpha", 1) == attribute("beta", 1) == 1
     return has_plain_bias and is_unscaled and not attribute("transA")
 
@@ -185,12 +221,11 @@ def _followed(node: Node) -> Iterable[str]:
     return node.inputs[:1] if node.op in KEEP_THE_GRID else node.inputs
 
 
-def _folded_activation(node: Node, model: Model, dag: Dag) -> tuple[Node, ...]:
+def _folded_activation(node: Node, model: Model, readers: list[Node | None]) -> tuple[Node, ...]:
     """Rounding to a grid clips, so a grid that ends at a Relu's or Clip's bounds does its work."""
-    readers = dag.readers.get(node.output, ())
-    if node.op not in _ABSORB_ACTIVATION or len(readers) != 1 or node.output in dag.outputs:
+    reader = readers[0] if len(readers) == 1 else None
+    if node.op not in _ABSORB_ACTIVATION or reader is None or reader.graph != node.graph:
         return ()
-    reader = model.nodes[readers[0]]
     is_foldable = reader.op == "Relu" or (reader.op == "Clip" and _keeps_zero(reader, model))
     return (reader,) if is_foldable else ()
 
@@ -203,11 +238,11 @@ def _keeps_zero(clip: Node, model: Model) -> bool:
 
 
 def _leading_to_heavy_nodes(
-    units: Mapping[NodeId, tuple[Node, ...]], dag: Dag
+    units: Mapping[NodeId, tuple[Node, ...]], readers: Readers
 ) -> dict[NodeId, tuple[Node, ...]]:
     useful: set[NodeId] = set()
     for unit, nodes in reversed(list(units.items())):
-        readers = dag.readers.get(nodes[-1].output, ())
-        if nodes[0].op in HEAVY | ONLY_SMALLER or not useful.isdisjoint(readers):
+        reading = (reader.id for reader in readers[nodes[-1].output] if reader)
+        if nodes[0].op in HEAVY | ONLY_SMALLER or not useful.isdisjoint(reading):
             useful.add(unit)
     return {unit: nodes for unit, nodes in units.items() if unit in useful}

@@ -46,7 +46,8 @@ class Stitcher:
         self.model = model
         self._may_guard = may_guard
         self.next_id = model.next_id
-        self._names = Namer(model.defined_names())
+        self._original_names = frozenset(model.defined_names())
+        self._names = Namer(self._original_names)
         self._weights: dict[bytes, tuple[str, Tensor]] = {}
         self._nodes: dict[object, Node] = {}
         self._guards: dict[tuple[GraphId, str], Node] = {}
@@ -126,12 +127,13 @@ class Stitcher:
                 node = replace(node, inputs=tuple(alias.get(name, name) for name in node.inputs))
             widening = widened_by.get(node.input(0))
             is_ours = node.id >= self.model.next_id
-            if widening and is_ours and _undoes(node, widening):
+            is_inner = is_ours and node.output not in self._original_names
+            if widening and is_inner and _undoes(node, widening):
                 alias[node.output] = widening.inputs[0]
                 continue
             if widening and node.op in ("Shape", "Size"):
                 node = replace(node, inputs=widening.inputs[:1])
-            if is_ours and _widens(node):
+            if is_ours and node.op in ("DequantizeLinear", "Cast"):
                 widened_by[node.output] = node
             kept.append(node)
         return kept
@@ -178,13 +180,11 @@ def record_stitching(editor: Editor, pieces: Iterable[LoweredUnit], stitched: Mo
     editor.become(stitched, "remove-round-trips", why)
 
 
-def _widens(node: Node) -> bool:
-    return node.op == "DequantizeLinear" or (node.op == "Cast" and node.attributes["to"] == FLOAT)
-
-
 def _undoes(narrowing: Node, widening: Node) -> bool:
+    """In a float16 model the Casts are the other way round, since its pieces compute in float."""
     if widening.op == "Cast":
-        return narrowing.op == "Cast" and narrowing.attributes["to"] == FLOAT16
+        types = {widening.attributes["to"], narrowing.attributes.get("to")}
+        return narrowing.op == "Cast" and types == {FLOAT, FLOAT16}
     # Equal scales and zero points have equal names.
     return narrowing.op == "QuantizeLinear" and narrowing.inputs[1:] == widening.inputs[1:]
 

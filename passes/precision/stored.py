@@ -5,7 +5,7 @@ precision belongs to the weight, not to the layer.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +41,10 @@ class WeightReader:
     @property
     def is_product(self) -> bool:
         return self.node.op in ("Gemm", "MatMul") and self.index < 2
+
+    @property
+    def is_convolution(self) -> bool:
+        return self.node.op in ("Conv", "ConvTranspose") and self.index == 1
 
     @property
     def summed_axis(self) -> int | None:
@@ -81,8 +85,11 @@ def layer_nodes(model: Model) -> Iterator[Node]:
         yield node
 
 
-def stored_weights(model: Model) -> list[StoredWeight]:
-    """In the order of their first readers, less those that a caller may override."""
+def stored_weights(model: Model, *, convolutions: bool = False) -> list[StoredWeight]:
+    """In the order of their first readers, less those that a caller may override.
+
+    `convolutions` counts those as layers too, beside products and lookups.
+    """
     nodes = list(layer_nodes(model))
     views = _views(model, nodes)
     reading: defaultdict[str, list[WeightReader]] = defaultdict(list)
@@ -98,12 +105,19 @@ def stored_weights(model: Model) -> list[StoredWeight]:
     weights = []
     for source, readers in reading.items():
         tensor, names = model.constants[source], holding[source]
-        layers = tuple(r for r in readers if r.is_product or r.is_lookup)
-        if any(reader.is_product or tensor.size >= SMALLEST_TABLE for reader in layers):
+        layers = tuple(
+            r for r in readers if r.is_product or r.is_lookup or (convolutions and r.is_convolution)
+        )
+        if any(not reader.is_lookup or tensor.size >= SMALLEST_TABLE for reader in layers):
             others = tuple(reader for reader in readers if reader not in layers)
             is_output = not outputs.isdisjoint(names)
             weights.append(StoredWeight(source, tensor, names, layers, others, is_output))
     return weights
+
+
+def by_name(weights: Iterable[StoredWeight]) -> dict[str, StoredWeight]:
+    """Each under every one of its names."""
+    return {name: weight for weight in weights for name in weight.names}
 
 
 def _views(model: Model, nodes: list[Node]) -> dict[str, tuple[str, Axes]]:

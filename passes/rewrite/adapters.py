@@ -140,9 +140,15 @@ def _pad(call: Call) -> New:
 
 @_adapts(11, "Resize")
 def _resize(call: Call) -> New:
+    return resize_with_rounding(call, only_enlarges=False)
+
+
+def resize_with_rounding(call: Call, *, only_enlarges: bool) -> New:
     data, scales = call.node.inputs
     mode, rounding = call.attribute("mode", "nearest"), None
-    if mode == "nearest":
+    if mode == "nearest" and only_enlarges:
+        rounding = "floor"
+    elif mode == "nearest":
         # The old operator rounded down when it enlarged, and up when it shrank.
         factors = known(call.fact(1).constant, "its scales are not constant").numpy()
         if factors.min() < 1 < factors.max():

@@ -11,7 +11,7 @@ from graphwright.core.history import Edit
 from graphwright.core.model import Model
 from graphwright.core.operators import NEWEST_OPSETS
 from graphwright.core.shapes.call import UnprovedError
-from graphwright.passes.rewrite.adapters import adapted, needs_adapting
+from graphwright.passes.rewrite.adapters import adapted, needs_adapting, resize_with_rounding
 from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline, Replace, Value
@@ -58,8 +58,10 @@ def highest_opset(model: Model) -> tuple[int, str]:
 def raise_opset(editor: IndexedEditor, wanted: int) -> Iterator[Edit]:
     """Applies each step after yielding it. Versions that change no node get no step."""
     reached = editor.contents.header.opset
+    # An Upsample can only enlarge, which the Resize that it becomes in opset 10 no longer shows.
+    enlarged = {node.output for node in editor.nodes.values() if node.op == "Upsample"}
     for opset in range(reached + 1, wanted + 1):
-        values = dict(_conversions(editor, opset))
+        values = dict(_conversions(editor, opset, enlarged))
         for graph, opsets in editor.inference.opsets.items():
             editor.inference.opsets[graph] = {**opsets, "": opset}
         if not values and opset < wanted:
@@ -76,7 +78,9 @@ def raise_opset(editor: IndexedEditor, wanted: int) -> Iterator[Edit]:
         reached = opset
 
 
-def _conversions(editor: IndexedEditor, opset: int) -> Iterable[tuple[str, Value]]:
+def _conversions(
+    editor: IndexedEditor, opset: int, enlarged: set[str]
+) -> Iterable[tuple[str, Value]]:
     for node in editor.nodes.values():
         if not node.is_standard or editor.opset(node.graph) >= opset:
             continue
@@ -86,7 +90,11 @@ def _conversions(editor: IndexedEditor, opset: int) -> Iterable[tuple[str, Value
                 raise Decline(f"ONNX Runtime cannot run it there in {dtypes.type_name(min(lost))}")
             if needs_adapting(node, types, opset):
                 call = editor.inference.call(node, proving=False)
-                yield from Replace(node, by=adapted(call, opset)).values.items()
+                if opset == 11 and node.output in enlarged:
+                    new = resize_with_rounding(call, only_enlarges=True)
+                else:
+                    new = adapted(call, opset)
+                yield from Replace(node, by=new).values.items()
         except (Decline, UnprovedError) as error:
             raise InputError(
                 f"cannot raise the opset to {opset}, because of the {node.op} at {node.label}: "

@@ -197,11 +197,11 @@ def test_a_tied_table_becomes_8_bit_at_an_old_opset_and_in_place(high, opset, tm
     result = quantize(path, path, data=np.arange(8), objective="size", ratio=1, high=high)
     assert result.model.opset == opset
     assert result.candidates[0].error < 1e-3
-    assert {t.nbytes for t in result.model.tensors() if t.rank == 2} == {64 * 16}
+    assert {t.nbytes for t in result.model.tensors() if t.size == 64 * 16} == {64 * 16}
     assert np.isfinite(run_fused(result.model, {"ids": np.arange(3)})).all()
 
 
-def test_a_body_stays_float_and_reads_a_dequantized_tensor():
+def test_a_branch_reads_a_dequantized_tensor():
     model = weighted(
         """g (float[1,4,8] x, bool go) => (float[1,4,8] y) <float[4,4,1] w = ?> {
             c = Conv(x, w)

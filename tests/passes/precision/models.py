@@ -4,7 +4,9 @@ import re
 
 import numpy as np
 import onnxruntime
+from onnx import TensorProto, numpy_helper
 
+from graphwright.core.io.decode import decode
 from graphwright.core.io.encode import encode
 from graphwright.tests.models import model_from
 
@@ -19,6 +21,19 @@ def weighted(graph, opset=18):
         return f"float[{match[1]}] {match[2]} = {{{values}}}"
 
     return model_from(re.sub(r"float\[([\d, ]+)\] (\w+) = \?", fill, graph), opset)
+
+
+def in_float16(model):
+    """The same model with float16 for every float."""
+    proto = encode(model)
+    for tensor in proto.graph.initializer:
+        if tensor.data_type == TensorProto.FLOAT:
+            values = numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for port in (*proto.graph.input, *proto.graph.output):
+        if port.type.tensor_type.elem_type == TensorProto.FLOAT:
+            port.type.tensor_type.elem_type = TensorProto.FLOAT16
+    return decode(proto)
 
 
 def noise(*shape):

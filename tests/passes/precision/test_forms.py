@@ -102,7 +102,7 @@ def test_the_runtime_does_not_quantize_a_float_layer_between_two_8_bit_ones():
     assert relative_error(run(mixed, feed)[0], run_fused(mixed, feed)) < 1e-3
 
 
-def test_a_shared_weight_is_stored_once_in_each_precision_that_is_used():
+def test_a_shared_weight_is_lowered_for_all_of_its_readers_at_once():
     model = weighted(PRODUCTS)
     lowerings = lowerings_of(model, noise(8, 16))
 
@@ -110,7 +110,7 @@ def test_a_shared_weight_is_stored_once_in_each_precision_that_is_used():
         weights = lowered(lowerings, "static", low).graph.initializers.values()
         return sorted(type_name(tensor.dtype) for tensor in weights if tensor.rank == 2)
 
-    assert matrices([model.graph.nodes[1].id]) == ["float", "float", "int8"]
+    assert matrices([model.graph.nodes[1].id]) == ["float", "int8"]
     assert matrices(None) == ["int8", "int8"]
 
 

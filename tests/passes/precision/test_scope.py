@@ -3,12 +3,13 @@ import pytest
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.passes.precision.half import float16_scope
 from graphwright.passes.precision.scope import int8_scope
+from graphwright.passes.precision.stored import stored_weights
 from graphwright.tests.passes.precision.models import CONVOLUTIONS, weighted
 
 
 def scoped(find, graph):
     model = weighted(graph)
-    scope = find(model, infer_shapes(model))
+    scope = find(model, infer_shapes(model), stored_weights(model, convolutions=True))
     units = ["+".join(node.output for node in unit) for unit in scope.units.values()]
     return units, {model.nodes[node].output: why for node, why in scope.reasons.items()}
 
@@ -29,7 +30,7 @@ def test_a_clip_is_folded_only_if_it_lets_zero_through(lowest, unit):
     ("inputs", "body", "cause"),
     [
         (", float[4,4] w", "y = MatMul(x, w)", "override"),
-        ("", "t = Transpose(w)  y = MatMul(x, t)", "computed"),
+        ("", "t = Neg(w)  y = MatMul(x, t)", "computed"),
         ("", "y = MatMul(w, x)", "first input"),
         ("", "y = Gemm<alpha = 2.0>(x, w)", "scales"),
         ("", "y = Gemm(x, w, w)", "bias"),
