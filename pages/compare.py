@@ -1,5 +1,6 @@
 """Compare: are these two the same, where do they part, and which is faster?"""
 
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
@@ -9,6 +10,7 @@ from graphwright.analysis.layerwise.result import LayerComparison
 from graphwright.core.history import History
 from graphwright.core.model import Model
 from graphwright.pages.compare_parts.changes import list_changes
+from graphwright.pages.compare_parts.decoding import show_decoding_speed, show_quality
 from graphwright.pages.compare_parts.graphs import PairedGraphs
 from graphwright.pages.compare_parts.layers import offer_worst_layer, show_layers
 from graphwright.pages.compare_parts.question import choose_check, choose_pair, opened_file
@@ -89,7 +91,8 @@ def _compared(space: Workspace, pair: Pair, check: Verify) -> Comparison | None:
 
 
 def _compare(check: Verify, a: Model, b: Model, history: History | None) -> Comparison:
-    return check.compare(a, b, history)
+    """The Speed panel times a decoder when it is opened."""
+    return replace(check, timing=False).compare(a, b, history)
 
 
 def _show_verdict(pair: Pair, found: Comparison) -> None:
@@ -125,9 +128,11 @@ def _show_panel(
     elif shown == "Changes" and difference:
         list_changes(space, pair, graphs, difference)
     elif shown in ("Layers", "Outputs"):
+        show_quality(found)
         show_outputs(found)
     elif shown == "Speed":
-        show_figures(space, pair, found, provider, columns=2)
+        if (found is None and not pair.is_single) or show_decoding_speed(space, pair, provider):
+            show_figures(space, pair, found, provider, columns=2)
     elif shown == "Report":
         commands = pair_commands(space, pair, check)
         offer_report(space, pair, found, None, commands)

@@ -15,7 +15,7 @@ from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.data.dataset import spread
 from graphwright.runtime.decoding.comparison import DecoderPair
 from graphwright.runtime.decoding.decoder import Decoder
-from graphwright.runtime.decoding.recognition import interface_of
+from graphwright.runtime.decoding.recognition import common_interface
 from graphwright.runtime.decoding.sampling import sampled_text
 from graphwright.runtime.decoding.speed import context_for, time_decoding
 from graphwright.runtime.inputs.supplied import Trial
@@ -45,19 +45,14 @@ class DecoderVerifier(Verifier):
         self._decoded: Sequence[Trial] = ()
 
     def _as_pair(self, decoder: Decoder) -> DecoderPair | None:
-        """None if the two cannot decode in the same way. B may have fixed the batch or length."""
+        """None if the two cannot decode in the same way."""
         if self._outputs.get(decoder.logits) != decoder.logits:
             return None
-        own = interface_of(self._b)
-        if own is None or (own.types, own.cache) != (decoder.types, decoder.cache):
-            self._notes.append(
-                "B does not take tokens and a cache as A does, so nothing was decoded"
-            )
+        if (both := common_interface(decoder, self._b)) is None:
+            self._notes.append("B takes its tokens or its cache otherwise, so nothing was decoded")
             return None
-        rows = own.rows or decoder.rows
         if self._given.shapes.get(decoder.tokens, (0,))[0] == 1:
-            rows = rows or 1
-        both = replace(decoder, rows=rows, length=own.length or decoder.length)
+            both = replace(both, rows=1)
         context = context_for(both, self._options.context)
         return DecoderPair(
             self._a, self._b, both, context, self._provider, self._options.time_limit

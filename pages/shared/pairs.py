@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import streamlit as st
 
@@ -25,6 +25,7 @@ from graphwright.runtime.providers import CPU
 from graphwright.runtime.timing import Timing, time_models
 from graphwright.views.comparison import (
     OUTPUT_HEADERS,
+    TOKEN_RATE,
     Figure,
     counted_figures,
     describe_timing,
@@ -109,20 +110,21 @@ def show_figures(
         at = describe_symbols(summaries[0].sizes.symbols)
         for figure in counted_figures(*summaries):
             is_sized = at and figure.name == "FLOPs"
-            _show_figure(figure, pair.is_single, f"For one run at {at}." if is_sized else "")
+            show_figure(figure, pair.is_single, f"For one run at {at}." if is_sized else "")
         if timings:
             for figure in timed_figures(timings):
-                _show_figure(figure, is_single, describe_timing(timings[0]))
+                show_figure(figure, is_single, describe_timing(timings[0]))
     return timings
 
 
-def _show_figure(figure: Figure, is_single: bool, about: str) -> None:
+def show_figure(figure: Figure, is_single: bool, about: str = "") -> None:
     has_moved = figure.change.startswith(("+", "-"))
+    color: Literal["normal", "inverse"] = "normal" if figure.name == TOKEN_RATE else "inverse"
     st.metric(
         figure.name,
         figure.after,
         None if is_single else figure.change,
-        delta_color="inverse" if has_moved else "off",
+        delta_color=color if has_moved else "off",
         delta_arrow="auto" if has_moved else "off",
         delta_description=None if is_single else f"from {figure.before}",
         help=escape(about) if about else None,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -44,6 +45,16 @@ def interface_of(model: Model) -> Decoder | None:
         return _read_interface(model)
     except _UnsupportedError:
         return None
+
+
+def common_interface(decoder: Decoder, other: Model) -> Decoder | None:
+    """One that also drives another model, which may have fixed the batch or the length."""
+    own = interface_of(other)
+    if own is None or (own.types, own.cache) != (decoder.types, decoder.cache):
+        return None
+    if own.logits != decoder.logits:
+        return None
+    return replace(decoder, rows=own.rows or decoder.rows, length=own.length or decoder.length)
 
 
 def why_unsupported(model: Model) -> str | None:
