@@ -23,7 +23,11 @@ def main() -> None:
         # It quantizes an embedding table only to 4 bits.
         op_types_to_quantize=("MatMul", "Gather") if bits == "4" else ("MatMul",),
     )
+    opsets = {each.domain: each.version for each in quantizer.model.model.opset_import}
     quantizer.process()
+    # It raises the opset without converting any node, and an older model then does not load.
+    for each in quantizer.model.model.opset_import:
+        each.version = opsets.get(each.domain, each.version)
     weights = sum(len(each.raw_data) for each in quantizer.model.model.graph.initializer)
     quantizer.model.save_model_to_file(target, weights > _MOST_IN_ONE_FILE)
 

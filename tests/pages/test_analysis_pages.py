@@ -12,6 +12,7 @@ from graphwright.passes.rewrite.optimize import Optimize
 from graphwright.runtime.compare.verification import Verification
 from graphwright.tests.models import model_from, run
 from graphwright.tests.pages.versions import keep_model
+from graphwright.tests.runtime.decoders import with_noise
 
 HOSTILE = "<img src=x onerror=alert(1)> **b** [l](//x) '中'"
 GRAPH = """g (float[N,9] x) => (float[N,9] y) <float[9] w = {1, 2, 3, 4, 5, 6, 7, 8, 9}> {
@@ -104,6 +105,18 @@ def test_the_first_difference_is_pinned_in_precision(run_page):
     page.app.run()
     assert page.space.version is page.space.versions[0]
     assert page.space.settings["precision.pins"] == dict.fromkeys(page.space.selection, "high")
+
+
+def test_compare_shows_a_decoders_quality_and_speed(run_page):
+    model = graphwright.load("sample:decoder")
+    page = run_page("compare", model)
+    keep_model(page.space, "noisy", with_noise(model, 0.01))
+    with_settings(page, {"compare.panel": "Outputs", "compare.max_error": 0.5})
+    assert "own text" in page.app.success[0].value
+    assert list(figures(page)) == ["KL divergence", "Same top token", "Perplexity"]
+    with_settings(page, {"compare.panel": "Speed", "compare.context": 9})
+    assert figures(page).keys() >= {"Tokens a second", "First token", "Latency"}
+    assert any("a prompt of 9 tokens" in caption.value for caption in page.app.caption)
 
 
 def test_export_and_compare_in_a_browser(visit, tmp_path):
