@@ -153,3 +153,13 @@ def test_export_and_compare_in_a_browser(visit, tmp_path):
     visitor.page.frame_locator("iframe").first.locator(".gw-canvas[data-ready=true]").wait_for()
     assert visitor.page.locator(".verdict").inner_text().startswith("Different")
     assert [url for url in visitor.requests if url.startswith("http")] == []
+
+
+def test_depth_says_which_nodes_and_sizes_its_figures_are_of(run_page):
+    model = model_from("""g (float[N] x) => (float[N] y) {
+        c = Constant<value = float {2}>()  d = Neg(c)  y = Mul(x, d) }""")
+    captions = [each.value.replace("\\", "") for each in run_page("depth", model).app.caption]
+    (basis,) = (caption for caption in captions if "Counts" in caption)
+    assert basis.startswith("At N=")
+    assert "(choose your own under Sizes). Counts 1 of 3 nodes" in basis
+    assert basis.endswith("not the 1 of type Constant, nor the 1 that no input reaches.")

@@ -71,3 +71,11 @@ def test_the_measured_placement_stands_beside_the_prediction(run_page, webgpu):
     show(page, mode="Target", provider=webgpu, view="Predicted")
     assert any("prediction for WebGPU" in caption.value for caption in page.app.caption)
     assert "--provider webgpu" in page.app.code[0].value
+
+
+def test_the_diagram_is_downloaded_whole_in_a_browser(visit, tmp_path):
+    chain = " -> ".join(f"n{index}" for index in range(40))
+    (tmp_path / "g.dot").write_text(f"digraph {{ node [op=MatMul]; {chain} }}")
+    visitor = visit().open(tmp_path / "g.dot", then="partition")
+    visitor.keyed("partition.view").get_by_text("Diagram").click()
+    assert visitor.settle().download("Download all as DOT").read_text().count("->") == 39

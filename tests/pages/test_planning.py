@@ -46,6 +46,10 @@ def test_choosing_a_stream_names_its_ancestors(run_page):
     run.settle()
     said = [element.value for element in run.app.markdown]
     assert "It is fed directly by stream 0, and indirectly by streams 1 and 3." in said
+    choose(run, "streams.view", "Waits")
+    assert {name[:9] for name in run.app.dataframe[0].value["This node"]} == {"Stream 2:"}
+    run.app.selectbox(key="streams-chosen").set_value(None)
+    assert f"**{len(run.settle().app.dataframe[0].value)} waits**" in finding(run)
 
 
 def test_memory_follows_its_options_and_explains_a_pair(run_page):
