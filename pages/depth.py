@@ -34,6 +34,7 @@ def _show_depths(space: Workspace, found: DepthResult) -> None:
     model = space.model
     show_finding(
         depth_finding(model, found),
+        "A layer is all the nodes of one depth.",
         sizes_sentence(found.sizes),
         count_sentence(model, found.depths.level, "that no input reaches"),
     )

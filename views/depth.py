@@ -131,8 +131,8 @@ def layer_chart(
     add(slowest, lambda layer: layer.time, palette.SKY)
     add(slowest, on_path, palette.RED, hoverinfo="skip")
     key = (
-        f"<span style='color:{palette.RED.on(dark)}'>■</span> on the critical path  "
-        f"<span style='color:{palette.SKY.on(dark)}'>■</span> beside it"
+        f"<span style='color:{palette.RED.on(dark)}'>■</span> critical path  "
+        f"<span style='color:{palette.SKY.on(dark)}'>■</span> other"
     )
     title = f"<b>{'Cost' if model.is_plain else 'Estimated time'}</b>  {key}"
     _add_axis(chart, "", title, (0, middle), time_ticks(model))
@@ -156,15 +156,14 @@ def _name_slowest(chart: ModelChart, found: DepthResult, layers: Sequence[Layer]
     slowest, second = nlargest(2, layers, key=lambda layer: layer.time)
     node = max(slowest.nodes, key=found.costs.time.__getitem__)
     is_cut_off = slowest.time > _OUTLIER * second.time > 0
-    top = 1.6 * second.time if is_cut_off else 1.2 * slowest.time
+    top = 1.6 * second.time if is_cut_off else slowest.time
     story = (
         f"{chart_text(describe_place(chart.model, node))}, {format_time(slowest.time, chart.model)}"
     )
     chart.figure.layout.yaxis.range = [0, top or 1]
     chart.figure.add_annotation(
-        text=f"Slowest layer{', off the scale' if is_cut_off else ''}: {story}",
-        x=slowest.depth, y=1, yref="y domain", yanchor="top", showarrow=False, font={"size": 11},
-        xanchor="right" if 2 * slowest.depth > found.depths.deepest else "left",
+        text=f"Slowest: {story}{' (cut off)' if is_cut_off else ''}", showarrow=False,
+        x=1, y=1, xref="paper", yref="y domain", xanchor="right", yanchor="bottom",
     )  # fmt: skip
 
 

@@ -67,6 +67,7 @@ def arena_chart(
     add_level(figure, plan.lower_bound, "Lower bound", dark)
     return figure.update_layout(
         barmode="overlay",
+        dragmode="zoom",
         showlegend=False,
         uniformtext={"minsize": 10, "mode": "hide"},
         margin=_MARGIN,

@@ -98,6 +98,7 @@ class ModelChart:
         self.figure.update_layout(
             showlegend=False,
             barmode="overlay",
+            dragmode="zoom",
             uniformtext={"minsize": 10, "mode": "hide"},
             margin={"l": 8, "r": 8, "t": 4, "b": 8},
             xaxis={"anchor": "free", "position": 0, "range": self.extent, "zeroline": False,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from graphwright.analysis.memory.holders import Holder
 from graphwright.analysis.memory.plan import Buffer, MemoryPlan
@@ -30,7 +31,7 @@ def holder_name(holder: Holder) -> str:
 
 
 def describe_holding(holders: Sequence[Holder]) -> str:
-    """As "3 tensors hold it, the largest 44%"."""
+    """As "It is held by 3 tensors, 44% by the largest"."""
     count, whole = sum(len(h.tensors) for h in holders), sum(h.size for h in holders)
     returned = [h for h in holders if h.is_output]
     if count == 1:
@@ -39,8 +40,10 @@ def describe_holding(holders: Sequence[Holder]) -> str:
         many = sum(len(h.tensors) for h in returned)
         return f"{format_share(size, whole)} of it is held by {counted(many, 'output')}"
     largest = holders[0]
-    which = "the largest" if len(largest.tensors) == 1 else f"{len(largest.tensors):,} alike"
-    return f"{count:,} tensors hold it, {which} {format_share(largest.size, whole)}"
+    share = format_share(largest.size, whole)
+    if len(largest.tensors) == 1:
+        return f"It is held by {count:,} tensors, {share} by the largest"
+    return f"It is held by {count:,} tensors, {share} by {len(largest.tensors):,} of one kind"
 
 
 def peak_overlay(model: Model, plan: MemoryPlan, holders: Sequence[Holder], moment: int) -> Overlay:
@@ -70,9 +73,14 @@ def live_chart(
     """In a long run a point stands for several moments, and shows the fullest of them."""
     live, order = plan.live_bytes, plan.schedule.order
     chart = ModelChart(model, {node: at + 0.5 for at, node in enumerate(order)}, -0.5, height, dark)
-    run = math.ceil(len(live) / _MOST_POINTS)
-    spans = [range(start, min(start + run, len(live))) for start in range(0, len(live), run)]
-    fullest = [max(span, key=live.__getitem__) for span in spans]
+    # A Constant node does not run, so it shares a point with the next node.
+    running = [
+        at for at, node in enumerate(order) if model.is_plain or model.nodes[node].op != "Constant"
+    ]
+    run = math.ceil(len(running) / _MOST_POINTS) or 1
+    stops = [*(at + 1 for at in running[:-1][run - 1 :: run]), len(order)]
+    spans = [range(start, stop) for start, stop in pairwise([0, *stops])]
+    fullest = [max(reversed(span), key=live.__getitem__) for span in spans]
     edges = [*(span[0] - 0.5 for span in spans), len(live) - 0.5]
 
     # Each area reaches up to the sum of itself and those before it, and lies behind them.

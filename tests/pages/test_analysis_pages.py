@@ -160,6 +160,6 @@ def test_depth_says_which_nodes_and_sizes_its_figures_are_of(run_page):
         c = Constant<value = float {2}>()  d = Neg(c)  y = Mul(x, d) }""")
     captions = [each.value.replace("\\", "") for each in run_page("depth", model).app.caption]
     (basis,) = (caption for caption in captions if "Counts" in caption)
-    assert basis.startswith("At N=")
+    assert "At N=" in basis
     assert "(choose your own under Sizes). Counts 1 of 3 nodes" in basis
     assert basis.endswith("not the 1 of type Constant, nor the 1 that no input reaches.")

@@ -15,6 +15,7 @@ from graphwright.views.partition.overlays import node_colors
 from graphwright.views.partition.words import contents
 
 _MOST_OPERATORS = 6
+_LABELLED_GROUPS = 40
 _MOST_BARS = 3000
 """Of the nodes between the groups. Past it, neighbours in a lane share a bar."""
 
@@ -57,6 +58,16 @@ def partition_chart(
 
     groups = [(group, nodes) for group, nodes in turns if group is not None]
     add([(-0.3, nodes, palette.series_color(g), describe(g, nodes)) for g, nodes in groups], 1.4)
+
+    if len(groups) <= _LABELLED_GROUPS:
+        inks = [palette.text_on(palette.series_color(group).on(dark)) for group, _ in groups]
+        chart.figure.data[-1].update(
+            text=[str(group) for group, _ in groups],
+            textfont={"color": inks},
+            textposition="inside",
+            insidetextanchor="middle",
+            textangle=0,
+        )
 
     kinds, between = node_colors({MAIN: layout}), []
     lane_of = {op: lane for lane, op in enumerate(ops, start=1)}
