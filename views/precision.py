@@ -1,15 +1,23 @@
 """A mixed-precision search in words, and laid over the graph."""
 
 import math
+from collections import Counter
 
 from graphwright.core.steps import Step
+from graphwright.core.units import counted
 from graphwright.passes.precision.bisection import Nodes
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Categories, Mark, Numbers, Overlay
 
-_NAMES = {"float": "float32", "int16": "int16", "int8": "8-bit", "float16": "float16"}
+_NAMES = {
+    "float": "float32",
+    "int4": "4-bit",
+    "int16": "int16",
+    "int8": "8-bit",
+    "float16": "float16",
+}
 _LEFT_ALONE = "left alone"
 
 
@@ -18,6 +26,8 @@ def landmarks(result: QuantizeResult) -> dict[str, Candidate]:
     goal, candidates = result.goal, result.candidates
     found = {f"all {_NAMES[goal.high]}": candidates[0]} if goal.high != "float" else {}
     for each in candidates[1:]:
+        if not each.is_measured:
+            continue
         if each.origin == "extreme":
             found[f"all {_NAMES[goal.low]}"] = each
         elif each.origin == "scheme":
@@ -29,6 +39,10 @@ def landmarks(result: QuantizeResult) -> dict[str, Candidate]:
 
 def describe_candidate(result: QuantizeResult, candidate: Candidate) -> str:
     """As "41 of 54 layers in static 8-bit"."""
+    if weights := result.weights(candidate):
+        counts = Counter(weight.bits for weight in weights)
+        mix = ", ".join(f"{count:,} in {bits} bits" for bits, count in sorted(counts.items()))
+        return f"{counted(len(weights), 'weight')}: {mix}"
     layers = result.scope.layers(frozenset(result.scope.units))
     lowered = sum(not layer.isdisjoint(candidate.low) for layer in layers)
     if result.goal.low == "float16":
@@ -37,7 +51,9 @@ def describe_candidate(result: QuantizeResult, candidate: Candidate) -> str:
 
 
 def speed_up(result: QuantizeResult, candidate: Candidate) -> str:
-    return "-" if candidate.failure else f"{result.original_latency / candidate.latency:.2f}×"
+    if math.isinf(candidate.latency):
+        return "-"
+    return f"{result.original_latency / candidate.latency:.2f}×"
 
 
 def precision_overlay(result: QuantizeResult, low: Nodes, step: Step | None = None) -> Overlay:

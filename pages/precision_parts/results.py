@@ -41,6 +41,8 @@ _STAGES = {
     "sensitivity": "Sensitivity",
     "rank": "Best layers",
     "fill": "One more layer",
+    "measure": "Measurement",
+    "upgrade": "More bits",
     "result": "Result",
 }
 

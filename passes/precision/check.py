@@ -11,6 +11,7 @@ from graphwright.core.shapes.infer import infer_shapes
 from graphwright.passes.precision.stored import layer_nodes
 
 _NARROW = frozenset({dtypes.FLOAT16, TensorProto.UINT8, TensorProto.INT8, TensorProto.INT16})
+_CODES = frozenset({TensorProto.UINT4, TensorProto.UINT8, TensorProto.INT8})
 
 
 def check_split(
@@ -41,6 +42,26 @@ def check_best_cut(
         keeps_less = other < depth if side == "front" else other > depth
         if keeps_less and error <= limit:
             yield Violation(subject, f"keeps too much precise: the cut at {other} is enough")
+
+
+def check_rounded_model(
+    before: Model, after: Model, changed: Collection[NodeId]
+) -> Iterator[Violation]:
+    """The interface is the same, the `changed` nodes read integer weights, and no other differs."""
+    for kind in ("inputs", "outputs"):
+        if getattr(before.graph, kind) != getattr(after.graph, kind):
+            yield Violation(f"the model's {kind}", "are not what they were")
+    new_weights = after.constants.keys() - before.constants.keys()
+    rounded = {name for name in new_weights if after.constants[name].dtype in _CODES}
+    for node in layer_nodes(after):
+        old, is_rounded = before.nodes.get(node.id), not rounded.isdisjoint(node.inputs)
+        if old is None:
+            rounded.update(node.outputs if is_rounded else ())
+        elif node.id not in changed:
+            if (node.op, node.inputs, node.outputs) != (old.op, old.inputs, old.outputs):
+                yield Violation(node.id, "was to keep its precision, but has changed")
+        elif not is_rounded or node.outputs != old.outputs:
+            yield Violation(node.id, "was to compute the same tensor from rounded weights")
 
 
 def check_mixed_model(

@@ -23,13 +23,17 @@ class Split:
     """Which samples served what, by their place in the data."""
 
     searched: tuple[int, ...]
-    """These calibrate, and the search chooses by them."""
+    """The search chooses by these. They also calibrate, unless there are `calibrating` ones."""
     held_out: tuple[int, ...]
     """These choose nothing, so they can judge whether the choice meets the target."""
     available: int
     is_generated: bool = False
     notes: tuple[str, ...] = ()
     """How the samples were prepared, and what was passed over."""
+    calibrating: tuple[int, ...] = ()
+    """Error feedback fits the weights to these, so the error on them would flatter a model."""
+    is_sampled: bool = False
+    """Whether they are text that a decoder wrote itself."""
 
     @classmethod
     def of(cls, places: Sequence[int], available: int, *, is_generated: bool = False) -> "Split":
@@ -38,12 +42,31 @@ class Split:
         searched = tuple(place for place in places if place not in held_out)
         return cls(searched, tuple(held_out), available, is_generated)
 
+    def with_calibrating(self) -> "Split":
+        """Three of every four searched samples are set aside to calibrate, if there are enough."""
+        searched = self.searched[HELD_OUT_EVERY // 2 :: HELD_OUT_EVERY]
+        calibrating = tuple(place for place in self.searched if place not in searched)
+        return replace(self, searched=searched, calibrating=calibrating) if searched else self
+
+    @property
+    def kind(self) -> str:
+        if self.is_sampled:
+            return "self-written sample"
+        return "generated sample" if self.is_generated else "sample"
+
+    @property
+    def used(self) -> int:
+        return len(self.calibrating) + len(self.searched) + len(self.held_out)
+
     def describe(self) -> str:
-        used = len(self.searched) + len(self.held_out)
+        used = self.used
         count = f"{used:,} of {self.available:,}" if used < self.available else f"{used:,}"
-        kind = "generated sample" if self.is_generated else "sample"
         plural = "" if used == 1 else "s"
-        return f"{count} {kind}{plural}, {len(self.held_out) or 'none'} held out"
+        apart = f"{len(self.calibrating)} to calibrate, " if self.calibrating else ""
+        return f"{count} {self.kind}{plural}, {apart}{len(self.held_out) or 'none'} held out"
+
+
+NO_SAMPLES = Split((), (), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +81,7 @@ class Samples:
         available: int,
         *,
         is_generated: bool = False,
+        is_sampled: bool = False,
         notes: tuple[str, ...] = (),
     ) -> "Samples":
         """A sample that repeats another is dropped: held out, it would be no new data."""
@@ -66,11 +90,15 @@ class Samples:
             first_places.setdefault(_digest(feed), place)
         distinct = {place: feeds[place] for place in first_places.values()}
         split = Split.of(list(distinct), available, is_generated=is_generated)
-        return cls(distinct, replace(split, notes=notes))
+        return cls(distinct, replace(split, notes=notes, is_sampled=is_sampled))
 
     @property
     def searched(self) -> list[Feed]:
         return [self.feeds[place] for place in self.split.searched]
+
+    @property
+    def calibrating(self) -> list[Feed]:
+        return [self.feeds[place] for place in self.split.calibrating] or self.searched
 
 
 def generate_samples(model: Model, dims: Dims, shapes: Shapes, limit: int) -> Samples:

@@ -7,7 +7,7 @@ comes from, and they change the last digits too. So error and latency are both m
 import math
 import shutil
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,16 +19,10 @@ from graphwright.core.model import Model
 from graphwright.core.progress import listening, report_progress
 from graphwright.core.storage import spilling_to
 from graphwright.passes.precision.data import Samples
-from graphwright.runtime.compare.metrics import (
-    Distance,
-    Metric,
-    MetricSource,
-    Outputs,
-    StoredOutputs,
-    flat_outputs,
-    load_metric,
-    output_scales,
-)
+from graphwright.passes.precision.expected import Answers, Score, expect
+from graphwright.runtime.compare.metrics import MetricSource, load_metric
+from graphwright.runtime.decoding.decoder import Decoder
+from graphwright.runtime.decoding.quality import DecoderQuality
 from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.providers import CPU
 from graphwright.runtime.session import RunError, Session
@@ -53,6 +47,8 @@ class Evaluation:
     """The two with the largest error and the middling one. Outliers often hurt only a few."""
     failure: str = ""
     """Why ONNX Runtime could not run the candidate."""
+    quality: DecoderQuality | None = None
+    """Of a decoder, on the held-out samples if there are any."""
 
 
 class Evaluator:
@@ -63,28 +59,28 @@ class Evaluator:
         metric: MetricSource,
         threads: int,
         provider: str = CPU,
+        decoder: Decoder | None = None,
     ) -> None:
-        self._samples, self._metric, self._threads = samples, load_metric(metric), threads
-        self._original, self._provider = original, provider
+        self.samples, self.metric, self.decoder = samples, load_metric(metric), decoder
+        self._original, self._provider, self._threads = original, provider, threads
         self._disturbances: list[bool] = []
         """For each timing, whether other work held it up."""
-        self._timed_feed = samples.searched[0]
-        self._expected: dict[int, StoredOutputs] = {}
+        self._timed_feed = _one_step(decoder, samples.searched[0])
         folder = Path(mkdtemp(prefix="graphwright-"))  # Large outputs wait on disk.
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        searched = samples.split.searched
         try:
             with self._session(original) as session, spilling_to(folder):
-                for done, (place, feed) in enumerate(samples.feeds.items()):
-                    report_progress("Running the original", done, len(samples.feeds))
-                    self._expected[place] = StoredOutputs(_outputs(session, feed))
-                # The held-out samples must not sway the search, even by their size.
-                self._searched_scales = output_scales(map(self._wanted, samples.split.searched))
-                self._all_scales = output_scales(map(self._wanted, samples.feeds))
+                judged = (*searched, *samples.split.held_out)
+                answers = self._answers(session, judged, "Running the original")
+                self._expected = expect(answers, self.metric, samples.feeds, searched, decoder)
                 self.original_latency = self._time(session)
-                against_itself, _ = self._errors(session, samples.split.searched[:1], "l2")
+                again = self._answers(session, searched[:1])
+                is_logits = self._expected.rough_metric == "kl"
+                against_itself = self._expected.score(again, "kl" if is_logits else "l2").error
         except RunError as error:
             raise InputError(f"{original.name} does not run on the data: {error}") from error
-        if not any(a.size for place in self._expected for a in self._wanted(place).values()):
+        if not self._expected.has_numbers:
             raise InputError("the model's outputs hold no numbers, so there is nothing to compare")
         if against_itself > _ROUNDING:
             raise InputError(
@@ -92,9 +88,13 @@ class Evaluator:
                 "can be measured; give data that turns its randomness off"
             )
 
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """Its files last only as long as it does, so another process gets None."""
+        return type(None), ()
+
     @property
     def searched_count(self) -> int:
-        return len(self._samples.split.searched)
+        return len(self.samples.split.searched)
 
     @property
     def was_disturbed(self) -> bool:
@@ -104,38 +104,36 @@ class Evaluator:
     @property
     def scale(self) -> float:
         """What an error of 100% of the smallest output is in this metric."""
-        if self._metric != "mae":
-            return 1.0
-        return min(filter(None, self._searched_scales.values()), default=1.0)
+        return self._expected.scale
 
     def measure(self, model: Model) -> Evaluation:
-        searched = self._samples.split.searched
         try:
             with self._session(model) as session:
-                error, errors = self._errors(session, searched, self._metric)
+                score = self._searched_score(session)
                 latency = self._time(session)
-                held_out_error = self._held_out_error(session)
+                held_out = self._held_out_score(session)
         except RunError as failure:
-            return Evaluation(math.inf, None, math.inf, searched[:1], str(failure))
-        worst_first = sorted(errors, key=lambda place: -errors[place])
-        telling = tuple({*worst_first[:2], worst_first[len(errors) // 2]})
-        return Evaluation(error, held_out_error, latency, telling)
+            first = self.samples.split.searched[:1]
+            return Evaluation(math.inf, None, math.inf, first, str(failure))
+        worst_first = sorted(score.each, key=lambda place: -score.each[place])
+        telling = tuple({*worst_first[:2], worst_first[len(worst_first) // 2]})
+        held_out_error, quality = held_out.error if held_out else None, (held_out or score).quality
+        return Evaluation(score.error, held_out_error, latency, telling, quality=quality)
 
     def errors_by_default(self, model: Model) -> tuple[float, float | None]:
         """On the searched samples and the held-out ones, with the default number of threads too."""
         with Session(model, optimized=True, provider=self._provider) as session:
-            error, _ = self._errors(session, self._samples.split.searched, self._metric)
-            return error, self._held_out_error(session)
+            score, held_out = self._searched_score(session), self._held_out_score(session)
+        return score.error, held_out.error if held_out else None
 
-    def probe(self, model: Model, places: Iterable[int]) -> float:
-        """A rough error. One layer seldom changes a top-1 answer, so that metric gives way."""
-        metric: Metric = "mae" if self._metric == "mae" else "l2"
+    def probe(self, model: Model, places: Sequence[int]) -> float:
+        """A rough error, on some of the searched samples."""
+        expected = self._expected
         try:
             with self._session(model) as session:
-                error, _ = self._errors(session, places, metric)
+                return expected.score(self._answers(session, places), expected.rough_metric).error
         except RunError:
             return math.inf
-        return error
 
     def race(self, models: Sequence[Model]) -> list[Spread]:
         """Latencies from runs taken in turn, so that a busy spell slows all of them alike.
@@ -162,33 +160,25 @@ class Evaluator:
         self._disturbances.append(spread.is_disturbed)
         return spread.least
 
-    def _wanted(self, place: int) -> Outputs:
-        return self._expected[place].read()
+    def _answers(self, session: Session, places: Sequence[int], stage: str = "") -> Answers:
+        for done, place in enumerate(places):
+            if stage:
+                report_progress(stage, done, len(places))
+            yield place, session.run(self.samples.feeds[place])
 
-    def _errors(
-        self, session: Session, places: Iterable[int], metric: Metric
-    ) -> tuple[float, dict[int, float]]:
-        """The error over some of the searched samples, and that of each."""
-        together, each = Distance(metric, self._searched_scales), {}
-        for place in places:
-            expected, actual = self._wanted(place), _outputs(session, self._samples.feeds[place])
-            alone = Distance(metric, self._searched_scales)
-            alone.add(expected, actual)
-            together.include(alone)
-            each[place] = alone.error
-        return together.error, each
+    def _searched_score(self, session: Session) -> Score:
+        answers = self._answers(session, self.samples.split.searched)
+        return self._expected.score(answers, self.metric)
 
-    def _held_out_error(self, session: Session) -> float | None:
+    def _held_out_score(self, session: Session) -> Score | None:
         """A failure here is a miss, and no reason for the search to choose otherwise."""
-        if not self._samples.split.held_out:
+        if not self.samples.split.held_out:
             return None
-        distance = Distance(self._metric, self._all_scales)
+        answers = self._answers(session, self.samples.split.held_out)
         try:
-            for place in self._samples.split.held_out:
-                distance.add(self._wanted(place), _outputs(session, self._samples.feeds[place]))
+            return self._expected.score(answers, self.metric, held_out=True)
         except RunError:
-            return math.inf
-        return distance.error
+            return Score(math.inf, {})
 
 
 def _heats(models: Sequence[Model]) -> list[list[Model]]:
@@ -205,5 +195,8 @@ def _heats(models: Sequence[Model]) -> list[list[Model]]:
     return heats
 
 
-def _outputs(session: Session, feed: Feed) -> Outputs:
-    return flat_outputs(session.run(feed))
+def _one_step(decoder: Decoder | None, feed: Feed) -> Feed:
+    """What is timed. A decoder with a cache spends its time on single tokens."""
+    if decoder is None or not decoder.cache:
+        return feed
+    return decoder.feed(decoder.text_of(feed)[0][:, :1])

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from graphwright.analysis.cost import measure_costs
 from graphwright.core.dtypes import FLOAT16
@@ -18,7 +17,7 @@ from graphwright.passes.precision.calibration import Range, calibrate
 from graphwright.passes.precision.data import Samples
 from graphwright.passes.precision.device import rejected_pieces
 from graphwright.passes.precision.forms import IntegerForms, Unit
-from graphwright.passes.precision.goal import Goal
+from graphwright.passes.precision.goal import Goal, Scheme
 from graphwright.passes.precision.scope import (
     HEAVY,
     PRODUCTS,
@@ -32,7 +31,6 @@ from graphwright.passes.precision.stitch import LoweredUnit, Stitcher
 from graphwright.passes.precision.stored import StoredWeight, by_name
 from graphwright.passes.precision.weighted import Form, WeightedForms
 
-Scheme = Literal["static", "dynamic", "rowwise", "float16"]
 Pieces = Mapping[NodeId, LoweredUnit]
 
 _LARGEST_RANGE = 1e9
@@ -153,7 +151,10 @@ class LoweringBuilder:
         }
         share = sum(self._saving(whole.units[unit]) for unit in products)
         share /= sum(map(self._saving, whole.units.values()))
-        if goal.search != "depth" and goal.high != "int16" and share >= _PRODUCT_SHARE:
+        is_worth_trying = (
+            share >= _PRODUCT_SHARE if goal.scheme is None else goal.scheme != "static"
+        )
+        if goal.search != "depth" and goal.high != "int16" and products and is_worth_trying:
             # A product of two activations gains little, and has no dynamic form.
             kept = {
                 unit: piece

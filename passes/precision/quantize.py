@@ -2,42 +2,47 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from graphwright.analysis.violations import Violation, require_none
+from graphwright.analysis.violations import require_none
 from graphwright.core.editor import Editor
-from graphwright.core.errors import CheckError, InputError
-from graphwright.core.io.save import file_bytes
+from graphwright.core.errors import InputError
+from graphwright.core.io.save import MAX_PROTOBUF_BYTES, file_bytes
 from graphwright.core.model import Model
-from graphwright.core.progress import report_progress
 from graphwright.core.targets import Target, TargetSource, load_target
+from graphwright.core.units import parse_bytes
 from graphwright.passes.contract import Pass, target_option
 from graphwright.passes.data_options import DataOptions
+from graphwright.passes.metric_options import AUTO
 from graphwright.passes.options import option
+from graphwright.passes.precision import written as checks
 from graphwright.passes.precision.candidates import Candidate
-from graphwright.passes.precision.check import check_best_cut, check_mixed_model, check_split
-from graphwright.passes.precision.data import Samples, generate_samples
-from graphwright.passes.precision.device import rejected_nodes
+from graphwright.passes.precision.data import NO_SAMPLES, Samples, generate_samples
 from graphwright.passes.precision.evaluator import Evaluator
-from graphwright.passes.precision.goal import Goal
-from graphwright.passes.precision.lowerings import LoweringBuilder, Lowerings
-from graphwright.passes.precision.pins import NodeName, pinned_nodes, pinned_units
+from graphwright.passes.precision.goal import WEIGHT_SCHEMES, Goal
+from graphwright.passes.precision.pins import NodeName, pinned_nodes
 from graphwright.passes.precision.preparation import freeze_weights, prepare
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.passes.precision.scope import require_quantizable
-from graphwright.passes.precision.search import PrecisionSearch, SearchResult
-from graphwright.runtime.compare.metrics import format_error
+from graphwright.passes.precision.search import SearchResult
+from graphwright.passes.precision.searching import Searching
+from graphwright.passes.precision.weights.forms import BLOCKED_OPSET, MATMUL_NBITS
+from graphwright.passes.verifier import parse_limit
+from graphwright.runtime.decoding.decoder import Decoder
+from graphwright.runtime.decoding.sampling import sampled_text
+from graphwright.runtime.inputs.sizes import given_sizes
 from graphwright.runtime.placement import provider_notes
 from graphwright.runtime.providers import CPU, short_name
-from graphwright.runtime.session import require_provider
+from graphwright.runtime.session import RunError, require_provider
 
 
 @dataclass(frozen=True, kw_only=True)
 class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
     """Find the fastest, or smallest, mix of two precisions whose error on data meets a target.
 
+    Weights alone can also go to 4 or 8 bits, in blocks, within an error or a size.
     The target is met if every output meets it, on the searched samples and on held-out ones.
     Otherwise nothing is written, unless a candidate was asked for by its number.
     """
@@ -72,11 +77,8 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
             raise InputError("the number of threads must be at least 1")
         if self.data is not None and self.inputs:
             raise InputError("give the samples by --data or by --inputs, not by both")
-        if self._data is None and self.low == "int8" and not self.generated_data:
-            raise InputError(
-                "8-bit needs samples of real inputs: give --data, or --generated-data "
-                "to see the search on random ones"
-            )
+        if self.max_size is not None and parse_limit(self.max_size, parse_bytes, 1.0) <= 0:
+            raise InputError("the maximum size must be more than 0 bytes")
         if self._data is not None and self.generated_data:
             raise InputError("--generated-data is for use without --data")
         if self.target is not None:
@@ -90,68 +92,77 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
         reference = editor.model()
         require_quantizable(reference)
         device = None if self.target is None else load_target(self.target)
-        samples = self._samples(reference)
-        prepare(editor, self, device, should_optimize=self.optimize)
+        decoder = None if self._runs_nothing else Decoder.of(reference)
+        goal = self._settled(reference, decoder)
+        samples = None if self._runs_nothing else self._samples(reference, decoder)
+        weights_alone = self._is_for_weights(decoder, device)
+        preparing = self._preparing(device) if weights_alone else self
+        prepare(editor, preparing, device, should_optimize=self.optimize)
         prepared, history = editor.model(), editor.history()
-        named_high = pinned_nodes(history, prepared, self.pin_high)
-        named_low = pinned_nodes(history, prepared, self.pin_low)
+        pins = [pinned_nodes(history, prepared, names) for names in (self.pin_high, self.pin_low)]
+        evaluator = samples and goal._evaluator(reference, samples, decoder)
+        room = goal._room(reference)
 
-        evaluator = Evaluator(reference, samples, self.metric, self.threads, self.provider)
-        wanted_low = frozenset().union(*named_low.values())
-        lowerings = LoweringBuilder(prepared, samples, self, wanted_low, device).make(
-            self.reduce_range
-        )
-        pinned_high, pinned_low = pinned_units(lowerings, named_high, named_low)
-        outcome = PrecisionSearch(lowerings, evaluator, self, pinned_high, pinned_low).run()
-        number = self._number_for(model)
+        searching = Searching(prepared, goal, device, *pins, evaluator)
+        found = searching.weights(room) if weights_alone else searching.layers(self.reduce_range)
+        outcome, number = found.outcome, self._number_for(model)
         chosen = outcome.best if number is None else _numbered(outcome, number)
-        require_none(_violations(lowerings, outcome, chosen, device), "the mixed-precision model")
+        if evaluator and not chosen.is_measured:
+            chosen = chosen.measured(evaluator)
+            outcome = outcome.with_measured(chosen)
+        require_none(searching.violations(found, chosen), "the mixed-precision model")
         searched = QuantizeResult(
             model=prepared,
             history=history,
             preparation=history,
             chosen=chosen,
-            goal=self,
-            samples=samples.split,
+            goal=replace(goal, objective="size") if weights_alone else goal,
+            samples=evaluator.samples.split if evaluator else NO_SAMPLES,
             outcome=outcome,
-            original_latency=evaluator.original_latency,
+            original_latency=evaluator.original_latency if evaluator else math.inf,
             original_size=file_bytes(reference),
+            room=room,
             threads=self.threads,
             provider=short_name(self.provider),
-            was_busy=evaluator.was_disturbed,
-            reduce_range=lowerings.reduce_range,
+            was_busy=bool(evaluator and evaluator.was_disturbed),
+            is_timed_by_token=bool(decoder and decoder.cache),
+            reduce_range=found.reduce_range,
             device=device.name if device else None,
-            ruled_out=lowerings.ruled_out,
-            scope=lowerings.scope,
-            pinned_low=pinned_low,
+            ruled_out=found.ruled_out,
+            scope=found.scope,
+            pinned_low=found.pinned_low,
+            evaluator=evaluator,
         )
         result = searched.with_candidate(chosen)
         placed = provider_notes(result.model, self.provider)
         return replace(result, notes=(*result.notes, *(f"Here {note}." for note in placed)))
 
     def check(self, result: QuantizeResult, written: Model) -> QuantizeResult:
-        """A file gets its name only if it bears the search out, at ONNX Runtime's defaults."""
-        if written is result.model:
-            return result  # No file is written, and the search has measured this model.
-        reference = self._editor_of(result.original).model()
-        evaluator = Evaluator(
-            reference, self._samples(reference), result.goal.metric, self.threads, self.provider
-        )
-        report_progress("Running the written file")
-        reloaded = evaluator.errors_by_default(written)
-        for found, reported in zip(reloaded, (result.error, result.held_out_error), strict=True):
-            if found is None or reported is None:
-                continue
-            is_close = math.isclose(found, reported, rel_tol=1e-3, abs_tol=1e-7 * evaluator.scale)
-            if not is_close or (result.met and found > result.target):
-                raise CheckError(
-                    f"the written file has the error {format_error(found)} instead of "
-                    f"{format_error(reported)}; nothing was written"
-                )
-        return result
+        """A file gets its name only if it bears the search out, at ONNX Runtime's defaults.
+
+        A candidate whose error was only predicted is measured here.
+        """
+        is_file = written is not result.model
+        if is_file:
+            checks.require_size(result, written)
+        if not result.samples.used:
+            return replace(result, loading=checks.require_loading(written, self.provider))
+        evaluator = result.evaluator
+        if evaluator is None and (is_file or not result.chosen.is_measured):
+            evaluator = self._evaluator_again(result)
+        if evaluator is None:
+            return result
+        if not result.chosen.is_measured:
+            chosen = result.chosen.measured(evaluator)
+            result = replace(result, outcome=result.outcome.with_measured(chosen))
+            result = result.with_candidate(chosen)
+        if is_file:
+            checks.require_reported_errors(result, written, evaluator)
+        checks.require_decoding(result, written, evaluator)
+        return replace(result, evaluator=None)
 
     def is_worth_writing(self, result: QuantizeResult) -> bool:
-        return result.met or self._number_for(result.original) is not None
+        return super().is_worth_writing(result) or self._number_for(result.original) is not None
 
     def repeating(self, result: QuantizeResult) -> Self:
         """Options that give just this result, though which candidate is fastest varies by run.
@@ -172,11 +183,74 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
             freeze_weights(editor)
         return editor
 
-    def _samples(self, model: Model) -> Samples:
+    @property
+    def _runs_nothing(self) -> bool:
+        """Whether weights are rounded with no samples to calibrate on, and no error to meet."""
+        has_samples = self._data is not None or self.generated_data
+        return self.scheme in WEIGHT_SCHEMES and not has_samples and not self.has_error_target
+
+    def _settled(self, model: Model, decoder: Decoder | None) -> Self:
+        """The same options, less what depends on the model: the metric, and a size in percent."""
+        metric = ("kl" if decoder else "l2") if self.metric == AUTO else self.metric
+        size = self.max_size and int(parse_limit(self.max_size, parse_bytes, file_bytes(model)))
+        return replace(self, metric=metric, max_size=size)
+
+    def _room(self, model: Model) -> float:
+        """The largest size that is sure to be within the maximum, in the form that is written."""
+        allowed = self.max_bytes
+        may_split = model.has_external_data or allowed > MAX_PROTOBUF_BYTES
+        is_split = self.external_data == "always" or (self.external_data == "auto" and may_split)
+        if not is_split or math.isinf(allowed):
+            return allowed
+        return allowed - checks.external_overhead(model, allowed)
+
+    def _is_for_weights(self, decoder: Decoder | None, device: Target | None) -> bool:
+        """A decoder's speed is that of reading its weights, and its activations have outliers."""
+        is_open = (self.low, self.high, self.scheme) == ("int8", "float", None)
+        wants_cuts = self.search == "depth" or self.scan
+        has_kernel = not device or device.lists(MATMUL_NBITS)
+        suits = is_open and not wants_cuts and decoder is not None and has_kernel
+        return self.asks_for_weights or suits
+
+    def _preparing(self, device: Target | None) -> Goal:
+        """For weights alone. Where a device has no blocks, 8 bits do with a scale per column."""
+        if self.low == "int4":
+            return self
+        has_blocks = not device or not device.operator_rejection("DequantizeLinear", BLOCKED_OPSET)
+        return replace(self, scheme="weights8" if has_blocks else None)
+
+    def _samples(self, model: Model, decoder: Decoder | None) -> Samples:
         dataset = replace(self, data=self._data).dataset(model)
-        if dataset is None:
-            return generate_samples(model, self.dims, self.shapes, self.max_samples)
-        return Samples.of(dataset.feeds, dataset.available, notes=dataset.notes)
+        if dataset is None and decoder:
+            given = given_sizes(model, self.dims, self.shapes)
+            try:
+                dataset = sampled_text(model, decoder, self.max_samples, given)
+            except RunError as error:
+                raise InputError(f"{model.name} writes no text ({error}); give --data") from error
+        if dataset is not None:
+            is_sampled = self._data is None
+            return Samples.of(
+                dataset.feeds, dataset.available, notes=dataset.notes, is_sampled=is_sampled
+            )
+        if self.low != "float16" and not self.generated_data:
+            bits = 4 if self.low == "int4" else 8
+            raise InputError(
+                f"{bits}-bit needs samples of real inputs: give --data, or --generated-data to see "
+                f"the search on random ones; --scheme weights{bits} with no error target needs none"
+            )
+        return generate_samples(model, self.dims, self.shapes, self.max_samples)
+
+    def _evaluator(self, model: Model, samples: Samples, decoder: Decoder | None) -> Evaluator:
+        if self.low == "int4":
+            samples = replace(samples, split=samples.split.with_calibrating())
+        return Evaluator(model, samples, self.metric, self.threads, self.provider, decoder)
+
+    def _evaluator_again(self, result: QuantizeResult) -> Evaluator:
+        """For a result that has come from another process, or was checked before."""
+        reference = self._editor_of(result.original).model()
+        decoder = Decoder.of(reference)
+        samples = self._samples(reference, decoder)
+        return self._settled(reference, decoder)._evaluator(reference, samples, decoder)
 
     def _number_for(self, model: Model) -> int | None:
         applies = self.candidate_for is None or self.candidate_for == _hash_of_weights(model)
@@ -192,22 +266,3 @@ def _numbered(outcome: SearchResult, number: int) -> Candidate:
     if not 0 <= number < count:
         raise InputError(f"there is no candidate {number}: they go from 0 to {count - 1}")
     return outcome.candidates[number]
-
-
-def _violations(
-    lowerings: Lowerings, outcome: SearchResult, chosen: Candidate, device: Target | None
-) -> Iterator[Violation]:
-    for each in outcome.cuts:
-        yield from check_split(outcome.depths, each.side, each.depth, each.low)
-    if cut := outcome.cut:
-        errors = {each.depth: each.error for each in outcome.cuts if each.side == cut.side}
-        yield from check_best_cut(errors, outcome.limit, cut.side, cut.depth)
-    if chosen.failure:
-        yield Violation(f"candidate {chosen.number}", f"does not run: {chosen.failure}")
-    before = lowerings.stitcher.model
-    changed = {n for piece in lowerings.pieces(chosen.scheme, chosen.low) for n in piece.replaces}
-    yield from check_mixed_model(before, chosen.model, changed)
-    if device:
-        for node, why in rejected_nodes(device, chosen.model).items():
-            if node in changed or node not in before.nodes:
-                yield Violation(node, f"cannot run on the target: {why}")

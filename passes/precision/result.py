@@ -5,27 +5,44 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
+from graphwright.core.dtypes import bit_width
 from graphwright.core.editor import Editor
 from graphwright.core.history import History
 from graphwright.core.model import Address, NodeId
-from graphwright.core.units import counted
+from graphwright.core.units import counted, format_bytes
 from graphwright.passes.contract import NOT_COMPARED, Result, Verdict
-from graphwright.passes.precision.bisection import Nodes, reversals
+from graphwright.passes.precision.bisection import Nodes
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.data import Split
-from graphwright.passes.precision.goal import Goal
-from graphwright.passes.precision.lowerings import Scheme
+from graphwright.passes.precision.evaluator import Evaluator
+from graphwright.passes.precision.goal import WEIGHT_SCHEMES, Goal, Scheme
+from graphwright.passes.precision.notes import notes_on
 from graphwright.passes.precision.scope import Scope
 from graphwright.passes.precision.search import SearchResult
 from graphwright.passes.precision.stitch import record_stitching
+from graphwright.passes.precision.weights.forms import store_packed
 from graphwright.runtime.compare.metrics import format_error, metric_key, metric_name
 from graphwright.runtime.compare.verification import Verification
+from graphwright.runtime.decoding.quality import format_perplexity
 from graphwright.runtime.providers import CPU
-from graphwright.runtime.timing import BUSY
 
 Value = TypeVar("Value")
 
-_FEW_SAMPLES = 8
+
+@dataclass(frozen=True)
+class WeightPrecision:
+    """What became of one stored weight, in one candidate of a search over weights alone."""
+
+    name: str
+    nodes: tuple[NodeId, ...]
+    """The nodes of the given model that read it."""
+    bits: int
+    """4 or 8, or those of its float type."""
+    size: int
+    """In bytes, with its scales and zero points."""
+    float_size: int
+    sensitivity: float | None
+    """The error on a few samples with only this weight at its fewest bits, if it was measured."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -38,12 +55,16 @@ class QuantizeResult(Result):
     outcome: SearchResult
     original_latency: float
     original_size: int
+    room: float
+    """The largest size of a candidate whose written files are within the goal's maximum."""
     threads: int
     provider: str
     was_busy: bool
     """Whether other work on the machine disturbed the latencies."""
+    is_timed_by_token: bool
+    """Whether a latency is that of a decoder's first token."""
     reduce_range: bool | None
-    """Whether weights have 7 bits; None with float16."""
+    """Whether weights have 7 bits; None with float16, and with weights alone."""
     device: str | None
     ruled_out: Mapping[Scheme, str]
     scope: Scope
@@ -51,19 +72,31 @@ class QuantizeResult(Result):
     """The steps up to the model that was searched."""
     pinned_low: Nodes
     verification: Verification = NOT_COMPARED
+    loading: str = ""
+    """What was checked of a model that had no samples to run on."""
+    evaluator: Evaluator | None = None
+    """Holds the original's outputs until the result is checked."""
 
     def with_candidate(self, candidate: Candidate) -> Self:
-        """The same search, with that candidate as its model."""
+        """The same search, with that candidate as its model.
+
+        If its error is only predicted, it is "not verified" until the pass's `check` measures it.
+        """
         editor = Editor(self.original)
         editor.extend(self.preparation)
-        record_stitching(editor, candidate.pieces, candidate.model)
+        if candidate.scheme in WEIGHT_SCHEMES:
+            store_packed(editor, candidate.weights)
+        else:
+            record_stitching(editor, candidate.pieces, candidate.model)
         made = replace(self, chosen=candidate, model=editor.model(), history=editor.history())
-        notes = (*made._data_notes(), *made._search_notes(), *made._model_notes())
-        return replace(made, notes=notes)
+        return replace(made, notes=notes_on(made), loading="")
 
     @property
     def verdict(self) -> Verdict:
-        return Verdict("checked" if self.met else "missed", self.verdict_on(self.chosen))
+        summary = self.verdict_on(self.chosen)
+        if not self.chosen.is_measured and self.fits(self.chosen):
+            return Verdict("not verified", f"not verified: {summary}")
+        return Verdict("checked" if self.met else "missed", summary)
 
     @property
     def error(self) -> float:
@@ -84,13 +117,22 @@ class QuantizeResult(Result):
 
     def meets(self, candidate: Candidate) -> bool:
         """The target must hold on the searched samples and on held-out ones, so there are some."""
-        return candidate.held_out_error is not None and candidate.worst_error <= self.target
+        worst = candidate.worst_error
+        is_within = candidate.held_out_error is not None and worst <= self.target
+        return is_within and math.isfinite(worst) and self.fits(candidate)
+
+    def fits(self, candidate: Candidate) -> bool:
+        return candidate.size <= self.room
 
     def verdict_on(self, candidate: Candidate) -> str:
         """Whether a candidate meets the target, and on what evidence, as a clause."""
-        target, name = f"the target of {self.target:.3g}", metric_name(self.goal.metric)
-        kind = "generated sample" if self.samples.is_generated else "sample"
-        if candidate.error > self.target:
+        if not self.fits(candidate):
+            over = format_bytes(candidate.size - self.room)
+            return f"{self._wanted(error=False)} is missed: the model takes {over} more"
+        if not candidate.is_measured:
+            return self._unmeasured(candidate)
+        target, name, kind = self._wanted(), metric_name(self.goal.metric), self.samples.kind
+        if candidate.error > self.target or math.isinf(candidate.error):
             error = format_error(candidate.error)
             return f"{target} is missed: the {name} is {error} on the searched {kind}s"
         if candidate.held_out_error is None:
@@ -99,7 +141,23 @@ class QuantizeResult(Result):
             f"{target} is {'met' if self.meets(candidate) else 'missed'}: the {name} is "
             f"{format_error(candidate.held_out_error)} on "
             f"{counted(len(self.samples.held_out), f'held-out {kind}')}, on {self._place}"
+            f"{_beside_the_error(candidate)}"
         )
+
+    def _wanted(self, *, error: bool = True) -> str:
+        limits = [f"{self.target:.3g}"] if error and math.isfinite(self.target) else []
+        if self.goal.max_size is not None:
+            limits.append(f"{self.goal.max_bytes:,} bytes")
+        return f"the target of {' within '.join(limits)}"
+
+    def _unmeasured(self, candidate: Candidate) -> str:
+        if candidate.predicted_error is not None:
+            name, error = metric_name(self.goal.metric), format_error(candidate.predicted_error)
+            return f"the {name} is predicted to be {error}, and has not been measured"
+        if self.samples.used:
+            return "its error has not been measured"
+        loading = f"{self.loading}, but " if self.loading else ""
+        return f"{loading}with no data it was never run, so its error is not known"
 
     @property
     def candidates(self) -> tuple[Candidate, ...]:
@@ -108,7 +166,8 @@ class QuantizeResult(Result):
     @property
     def latency_label(self) -> str:
         threads = "one thread" if self.threads == 1 else f"{self.threads} threads"
-        return f"measured on {self._place}, with {threads}"
+        what = ", for one token" if self.is_timed_by_token else ""
+        return f"measured on {self._place}, with {threads}{what}"
 
     @property
     def _place(self) -> str:
@@ -119,15 +178,49 @@ class QuantizeResult(Result):
 
         It is that of the chosen candidate, or else of the one with these `low` nodes.
         """
+        if low is None and self.chosen.scheme in WEIGHT_SCHEMES:
+            bits = {n: f"int{w.bits}" for w in self.chosen.weights for n in w.matrix.nodes}
+            unchanged = dict.fromkeys(self.scope.unit_of, "float")
+            return self._of_originals(unchanged) | self._of_originals(bits)
         low = self.chosen.low if low is None else low | self.pinned_low
         high = {n: self.goal.high for n, unit in self.scope.unit_of.items() if unit not in low}
         lowered = {n: self.goal.low for n, unit in self.scope.unit_of.items() if unit in low}
         return {**self._of_originals(high), **self._of_originals(lowered)}
 
+    def weights(self, candidate: Candidate | None = None) -> list[WeightPrecision]:
+        """Each weight that was open to choice, in the chosen candidate or in another.
+
+        Empty unless that has a scheme of weights alone.
+        """
+        candidate = candidate or self.chosen
+        if candidate.scheme not in WEIGHT_SCHEMES:
+            return []
+        packed = {weight.matrix: weight for weight in candidate.weights}
+        errors = {layer.nodes: layer.error for layer in self.outcome.sensitivities}
+        found = []
+        for matrix in dict.fromkeys(w.matrix for c in self.candidates for w in c.weights):
+            tensor, weight = matrix.stored.tensor, packed.get(matrix)
+            found.append(
+                WeightPrecision(
+                    matrix.name,
+                    tuple(self.originals(matrix.nodes)),
+                    weight.bits if weight else bit_width(tensor.dtype),
+                    weight.nbytes if weight else tensor.nbytes,
+                    tensor.nbytes,
+                    errors.get(matrix.nodes),
+                )
+            )
+        return sorted(found, key=lambda weight: weight.nodes)
+
+    def weight_of_nodes(self, candidate: Candidate | None = None) -> dict[NodeId, WeightPrecision]:
+        """The same, by the nodes of the given model."""
+        return {node: weight for weight in self.weights(candidate) for node in weight.nodes}
+
     def originals(self, units: Iterable[NodeId]) -> list[NodeId]:
         """The nodes of the given model that some of the search's stand for, in the file's order."""
-        members = (node.id for unit in units for node in self.scope.units[unit])
-        return sorted(self._of_originals(dict.fromkeys(members)), key=self._path)
+        members = dict.fromkeys(units)
+        members |= {node.id: None for unit in members for node in self.scope.units.get(unit, ())}
+        return sorted(self._of_originals(members), key=self._path)
 
     def _path(self, node: NodeId) -> list[tuple[bool, int | str]]:
         """Its address in a form that sorts, whether it lies in a body, a function or neither."""
@@ -148,71 +241,19 @@ class QuantizeResult(Result):
         sources = self.preparation.sources
         return {source: value for node, value in values.items() for source in sources[node]}
 
-    def _data_notes(self) -> list[str]:
-        notes = [f"{note[0].upper()}{note[1:]}." for note in self.samples.notes]
-        if self.samples.is_generated:
-            notes.append("The inputs were generated, so these errors say little about real data.")
-        elif len(self.samples.searched) < _FEW_SAMPLES:
-            notes.append("So few samples give only a rough error; 16 or more are better.")
-        if self.error <= self.target < self.chosen.worst_error:
-            notes.append(
-                "The held-out samples did worse than the margin allows for. More samples, and "
-                "more varied ones, give ranges that suit new data."
-            )
-        return notes
-
-    def _search_notes(self) -> list[str]:
-        notes = [f"The {name} scheme is ruled out: {why}." for name, why in self.ruled_out.items()]
-        if self.was_busy:
-            notes.append(f"{BUSY.capitalize()}. The errors are not affected.")
-        if self.outcome.was_capped:
-            notes.append(
-                f"The search stopped at its cap of {self.goal.max_evaluations} evaluations."
-            )
-        if self.goal.scan and (count := len(reversals(self.outcome.cuts))):
-            notes.append(f"At {count} of the cuts, keeping more precise made the error rise.")
-        return notes
-
-    def _model_notes(self) -> list[str]:
-        notes, goal, original = [], self.goal, self.original
-        if not self.chosen.low:
-            notes.append(f"No node is {goal.low} in this model.")
-        elif goal.low == "float16":
-            notes.append(
-                "A CPU computes much of float16 in float32, so a GPU may show a larger error, "
-                "and the latency here says nothing of a GPU's."
-            )
-        elif goal.minimizes == "latency" and self.chosen.latency > self.original_latency:
-            notes.append(
-                "On this CPU the result is slower than the original, as small models often are."
-            )
-        if self.chosen.low and self.chosen.size > self.original_size:
-            notes.append("The result is larger than the original: its weights are too few to pay.")
-        if unreached := [
-            n for n in self.scope.unreached if self.scope.unit_of.get(n) in self.chosen.low
-        ]:
-            notes.append(
-                f"No sample takes the branch of {counted(len(unreached), 'node')} whose shared "
-                "weights were lowered, so the error there is not measured. Add samples that do."
-            )
-        if self.model.opset != original.opset:
-            notes.append(f"The opset was raised from {original.opset} to {self.model.opset}.")
-        if self.chosen.low and self.reduce_range is False:
-            notes.append("With full-range weights, sums saturate on an x86 CPU without VNNI.")
-        return notes
-
     def to_json(self) -> dict[str, Any]:
         outcome = self.outcome
         return super().to_json() | {
             **self._candidate_json(self.chosen),
-            "target": self.target,
-            "search_limit": outcome.limit,
+            "target": _finite(self.target),
+            "search_limit": _finite(outcome.limit),
+            "max_bytes": self.goal.max_size,
             "metric": metric_key(self.goal.metric),
             "high": self.goal.high,
             "low": self.goal.low,
             "objective": self.goal.minimizes,
             "device": self.device,
-            "original_latency_seconds": self.original_latency,
+            "original_latency_seconds": _finite(self.original_latency),
             "original_bytes": self.original_size,
             "latency_label": self.latency_label,
             "provider": self.provider,
@@ -222,6 +263,8 @@ class QuantizeResult(Result):
             "samples": {
                 "searched": self.samples.searched,
                 "held_out": self.samples.held_out,
+                "calibrating": self.samples.calibrating,
+                "self_written": self.samples.is_sampled,
                 "available": self.samples.available,
                 "generated": self.samples.is_generated,
             },
@@ -240,6 +283,17 @@ class QuantizeResult(Result):
                 {"nodes": self._addresses(layer.nodes), "error": _finite(layer.error)}
                 for layer in outcome.sensitivities
             ],
+            "weights": [
+                {
+                    "name": weight.name,
+                    "nodes": list(map(self.original.address, weight.nodes)),
+                    "bits": weight.bits,
+                    "bytes": weight.size,
+                    "float_bytes": weight.float_size,
+                    "sensitivity": _finite(weight.sensitivity),
+                }
+                for weight in self.weights()
+            ],
             "left_alone": [
                 {"node": self.original.address(node), "reason": reason}
                 for node, reason in self.left_alone.items()
@@ -254,12 +308,25 @@ class QuantizeResult(Result):
             "scheme": candidate.scheme,
             "error": _finite(candidate.error),
             "held_out_error": _finite(candidate.held_out_error),
+            "measured": candidate.is_measured,
+            "predicted_error": _finite(candidate.predicted_error),
+            "quality": candidate.quality and candidate.quality.to_json(),
             "met": self.meets(candidate),
             "latency_seconds": _finite(candidate.latency),
             "bytes": candidate.size,
             "low_nodes": self._addresses(candidate.low),
             "failure": candidate.failure or None,
         }
+
+
+def _beside_the_error(candidate: Candidate) -> str:
+    if (quality := candidate.quality) is None:
+        return ""
+    before, after = map(format_perplexity, (quality.original_perplexity, quality.perplexity))
+    return (
+        f"; the top token is the same for {quality.top_agreement:.1%}, and the perplexity is "
+        f"{after} against the original's {before}"
+    )
 
 
 def _finite(number: float | None) -> float | None:

@@ -8,9 +8,9 @@ held-out error, not even to try again after a miss: those samples could then no 
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from graphwright.analysis.depth import measure_depths
@@ -26,12 +26,7 @@ from graphwright.passes.precision.candidates import (
     smallest_as_fast,
 )
 from graphwright.passes.precision.evaluator import Evaluator
-from graphwright.passes.precision.goal import (
-    DEFAULT_FLOAT16_ERROR,
-    DEFAULT_RATIO,
-    Goal,
-    usable_share,
-)
+from graphwright.passes.precision.goal import Goal, usable_share
 from graphwright.passes.precision.lowerings import Lowerings
 from graphwright.passes.precision.ranking import (
     MAX_SINGLE_TRIALS,
@@ -54,17 +49,25 @@ class SearchResult:
     candidates: tuple[Candidate, ...] = field(repr=False)
     """The first is all at the high precision and the next all at the low, pins apart."""
     best: Candidate
-    bisected: Candidate | None
-    """The result of depth bisection alone, if some cut is within the limit."""
-    cut: Cut | None = field(repr=False)
-    cuts: tuple[Cut, ...] = field(repr=False)
-    depths: Mapping[NodeId, int] = field(repr=False)
-    """Of the nodes that a cut chooses for."""
     sensitivities: tuple[Sensitivity, ...] = field(repr=False)
     steps: tuple[Step, ...] = field(repr=False)
     evaluations: int
-    bisection_evaluations: int
     was_capped: bool
+    bisected: Candidate | None = None
+    """The result of depth bisection alone, if some cut is within the limit."""
+    cut: Cut | None = field(default=None, repr=False)
+    cuts: tuple[Cut, ...] = field(default=(), repr=False)
+    depths: Mapping[NodeId, int] = field(default_factory=dict, repr=False)
+    """Of the nodes that a cut chooses for."""
+    bisection_evaluations: int = 0
+
+    def with_measured(self, candidate: Candidate) -> "SearchResult":
+        """With this in the place of the candidate that has its number."""
+        found = tuple(candidate if c.number == candidate.number else c for c in self.candidates)
+        evaluations = self.evaluations + 1
+        return replace(
+            self, candidates=found, best=found[self.best.number], evaluations=evaluations
+        )
 
 
 class PrecisionSearch:
@@ -75,11 +78,13 @@ class PrecisionSearch:
         goal: Goal,
         pinned_high: Nodes,
         pinned_low: Nodes,
+        weights_alone: Callable[[], Candidate | None] | None = None,
     ) -> None:
-        self._lowerings, self._goal = lowerings, goal
+        """`weights_alone` builds the candidate with 8-bit weights, if the model can have one."""
+        self._lowerings, self._goal, self._weights_alone = lowerings, goal, weights_alone
         self._candidates = Candidates(lowerings, evaluator, pinned_low, goal.max_evaluations)
         self._free = {s: frozenset(p) - pinned_high - pinned_low for s, p in lowerings.low.items()}
-        self._first = next(iter(lowerings.low))
+        self._first = goal.scheme or next(iter(lowerings.low))
         self._steps: list[Step] = []
         self._sensitivities: list[Sensitivity] = []
         self._share = usable_share(evaluator.searched_count)
@@ -99,6 +104,8 @@ class PrecisionSearch:
         )
 
     def run(self) -> SearchResult:
+        if self._goal.scheme is not None:
+            return self._outcome(self._candidates.all[-1], None, None, 0)
         with self._within_the_cap():
             self._bisection.run(self._goal.side)
         cut, bisection_evaluations = self._bisection.best, self._candidates.evaluations
@@ -109,7 +116,15 @@ class PrecisionSearch:
                 self._origin = "scan"
                 self._bisection.scan(self._candidates.evaluations_left)
         cut = self._bisection.best  # A scan may have found a dip that halving stepped over.
-        best, bisected = self._choose(cut)
+        return self._outcome(*self._choose(cut), cut, bisection_evaluations)
+
+    def _outcome(
+        self,
+        best: Candidate,
+        bisected: Candidate | None,
+        cut: Cut | None,
+        bisection_evaluations: int,
+    ) -> SearchResult:
         return SearchResult(
             target=self._target,
             limit=self._limit,
@@ -138,14 +153,11 @@ class PrecisionSearch:
         goal = self._goal
         high = self._candidates.get(self._first, "extreme", frozenset())
         low = self._candidates.get(self._first, "extreme", self._free[self._first])
-        if goal.max_error is not None:
-            target, why = goal.max_error, "as asked"
-            limit = target * self._share
-        elif goal.ratio is None and goal.low == "float16":
-            target, why = DEFAULT_FLOAT16_ERROR * scale, "the default for float16"
+        if (target := goal.fixed_target(scale)) is not None:
+            why = "as asked" if goal.max_error is not None else "the default"
             limit = target * self._share
         else:
-            ratio = DEFAULT_RATIO if goal.ratio is None else goal.ratio
+            ratio = goal.wanted_ratio
             # The ratios 0 and 1 accept an extreme as it is, on the held-out samples too.
             errors = [each.worst_error if ratio in (0, 1) else each.error for each in (high, low)]
             for extreme, precision, error in zip(
@@ -175,6 +187,10 @@ class PrecisionSearch:
             if scheme != self._first:
                 sentence = f"All in {scheme} 8-bit, {verdict(candidate.error, self._limit)}."
                 self._record("scheme", sentence, candidate)
+        if built := self._weights_alone and self._weights_alone():
+            candidate = self._candidates.add(built)
+            sentence = f"With 8-bit weights alone, {verdict(candidate.error, self._limit)}."
+            self._record("scheme", sentence, candidate)
         failing = [candidate for candidate in all_low.values() if candidate.error > self._limit]
         # Once a scheme passes whole, only the one that came closest has a chance against it.
         if cut and failing:
@@ -210,7 +226,7 @@ class PrecisionSearch:
             fill_the_gap(filled, [r for r in ranked if r.nodes & tables], fill, limit, steps)
 
     def _saving(self, low: Nodes) -> float:
-        return sum(self._lowerings.savings[unit] for unit in low)
+        return sum(self._lowerings.savings.get(unit, 0) for unit in low)
 
     def _choose(self, cut: Cut | None) -> tuple[Candidate, Candidate | None]:
         """The best candidate, and that of the best cut."""
@@ -219,9 +235,16 @@ class PrecisionSearch:
         bisected = self._candidates.get(self._first, "cut", cut.low) if cut else None
         # The model without any low node was there already: it is only the last resort.
         contenders = [c for c in passing if c.low or c is bisected]
+        if any(candidate.weights for candidate in contenders):
+            contenders = [candidate for candidate in contenders if candidate.low]
         if self._goal.search == "depth":
             contenders = [bisected] if bisected else []
         contenders = contenders or [min(measured, key=lambda candidate: candidate.error)]
+        if self._goal.max_size is not None:
+            fitting = [c for c in contenders if c.size <= self._goal.max_bytes]
+            contenders = fitting or [min(contenders, key=lambda candidate: candidate.size)]
+            if not self._goal.has_error_target:
+                contenders = [min(contenders, key=lambda candidate: candidate.error)]
         finalists = [
             *sorted(contenders, key=self._price)[:_FINALISTS],
             *sorted(contenders, key=lambda c: -self._saving(c.low))[:_FINALISTS],
