@@ -9,8 +9,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 
-import networkx as nx
-
 from graphwright.core.collector import collection_paused
 from graphwright.core.history import Edit, History
 from graphwright.core.model import MAIN, Node
@@ -98,6 +96,8 @@ def _possible_cycles(history: History) -> Mapping[Hashable, int]:
     A step may add an edge only because one far away has cut the path back. So the steps that
     touch such a cycle keep their order.
     """
+    import networkx as nx
+
     union: nx.DiGraph[Hashable] = nx.DiGraph()
     union.add_edges_from(_edges(history.original.nodes.values()))
     frames = list(history.original.graphs.values())

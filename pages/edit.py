@@ -16,6 +16,7 @@ from graphwright.pages.shared.text import escape
 from graphwright.passes.driver import check_result
 from graphwright.passes.edit.edit import Edited
 from graphwright.passes.edit.facts import facts_of
+from graphwright.views.canvas.architecture import carry_architecture
 from graphwright.views.edit import edit_overlay
 from graphwright.workspace.workspace import Workspace
 
@@ -50,6 +51,7 @@ def show() -> None:
 
 def _draw(space: Workspace, draft: EditDraft, result: Edited, broken: int | None) -> None:
     before = draft.result(draft.done[:-1]).model
+    carry_architecture(space.model, result.model)
     overlay = space.cached(edit_overlay, before, result.model, broken)
     facts = None if any(space.sizes.values()) and not draft.done else facts_of(result.model)
     focus = () if broken not in result.model.nodes else (broken,)

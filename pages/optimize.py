@@ -13,9 +13,12 @@ from graphwright.pages.optimize_parts.choices import (
     starting_point,
 )
 from graphwright.pages.optimize_parts.keeping import keep_requested_step, offer_to_keep, verified
+from graphwright.pages.optimize_parts.last_change import follow_change
 from graphwright.pages.optimize_parts.options import options_popover, rules_popover
-from graphwright.pages.optimize_parts.replay import go_to_step, replay
+from graphwright.pages.optimize_parts.replay import replay
+from graphwright.pages.optimize_parts.shown_step import STEPPER, ShownStep
 from graphwright.pages.shared.advice import Advice
+from graphwright.pages.shared.canvas import NO_FACTS
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import run_job
@@ -23,6 +26,7 @@ from graphwright.pages.shared.passes import pass_job
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.wording import worded
 from graphwright.passes.rewrite.optimize import Optimized
+from graphwright.views.grouped_history import GroupedHistory
 from graphwright.views.rewrite import facts_of_steps, node_count_chart
 from graphwright.workspace.workspace import Workspace
 
@@ -54,11 +58,14 @@ def show() -> None:
         keep_requested_step(space)
         for warning in result.warnings:
             st.warning(worded(warning), icon=":material/warning:")
+    grouped = space.cached(GroupedHistory, result.history, starting_point(space).model)
+    shown = ShownStep(space, grouped, facts or NO_FACTS, STEPPER, result)
+    follow_change(shown)
     with figures:
-        _show_figures(space, result)
+        _show_figures(shown)
     with actions:
         offer_to_keep(space, result, verification)
-    replay(space, result, verification, facts or {})
+    replay(shown, verification)
 
 
 def _optimized(space: Workspace) -> Optimized | None:
@@ -76,16 +83,17 @@ def _note_other_version(space: Workspace) -> None:
         )
 
 
-def _show_figures(space: Workspace, result: Optimized) -> None:
+def _show_figures(shown: ShownStep) -> None:
+    space, result = shown.space, shown.result
     st.metric("Nodes", _node_counts(result), width="content")
     sizes = result.bytes_before, space.cached(file_bytes, result.model)
     st.metric("Size", " → ".join(map(format_bytes, sizes)), width="content")
     if result.history.steps:
         show_chart(
-            space.cached(node_count_chart, result.history, dark=is_dark()),
+            space.cached(node_count_chart, shown.grouped, dark=is_dark()),
             key="optimize-chart",
             height=56,
-            on_click=lambda point: go_to_step(space, result, point["x"]),
+            on_click=lambda point: shown.go_to(point["x"]),
         )
 
 

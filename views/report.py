@@ -14,6 +14,7 @@ from graphwright.runtime.compare.verification import Verification
 from graphwright.views.canvas.export import to_html
 from graphwright.views.comparison import OUTPUT_HEADERS, Figure, output_rows
 from graphwright.views.diff import changed_nodes, diff_overlay, operator_changes
+from graphwright.views.grouped_history import single_steps
 from graphwright.views.html import table, text
 
 _STYLE = Path(__file__).with_name("report.css")
@@ -96,12 +97,32 @@ def _changes(report: Report) -> Iterator[str]:
 
 
 def _steps(report: Report) -> Iterator[str]:
-    if report.steps:
-        yield "<h2>How it changed</h2>"
-        counts = Counter(step.action for step in report.steps).most_common()
-        yield table(counts, ["Rule", "Steps"], kind="numbers")
-        rows = [(number, s.action, s.sentence) for number, s in enumerate(report.steps, 1)]
-        yield _folded("Step by step", rows, ["Step", "Rule", "Why"])
+    """Steps are grouped as in the app, and a group unfolds to its single steps."""
+    if not report.steps:
+        return
+    yield "<h2>How it changed</h2>"
+    counts, places = Counter[str](), Counter[str]()
+    for step in report.steps:
+        counts[step.action] += 1
+        places[step.action] += len(single_steps(step))
+    rows = [(rule, counts[rule], count) for rule, count in places.most_common()]
+    yield table(rows, ["Rule", "Steps", "Places"], kind="numbers")
+    yield f'<details open><summary>Step by step ({len(report.steps):,})</summary><ol class="steps">'
+    room = _MOST_ROWS
+    for step in report.steps[:_MOST_ROWS]:
+        singles = single_steps(step)
+        title = f"<b>{text(step.action)}</b> {text(step.state.get('where', ''))}"
+        if len(singles) == 1:
+            yield f"<li>{title} {text(step.sentence)}</li>"
+            continue
+        listed = singles[: max(1, room)]
+        room -= len(listed)
+        items = "".join(f"<li>{text(single.sentence)}</li>" for single in listed)
+        rest = _note(f"And {len(singles) - len(listed):,} more.") if listed != singles else ""
+        yield f"<li><details><summary>{title}</summary><ol>{items}</ol>{rest}</details></li>"
+    yield "</ol></details>"
+    if len(report.steps) > _MOST_ROWS:
+        yield _note(f"These are the first {_MOST_ROWS:,}.")
 
 
 def _commands(report: Report) -> Iterator[str]:

@@ -16,6 +16,7 @@ from graphwright.runtime.inputs.sizes import Dims, Shapes, describe_symbols, sym
 from graphwright.runtime.inputs.supplied import Inputs
 from graphwright.runtime.timing import Timing, time_models
 from graphwright.views.comparison import counted_figures, describe_timing, timed_figures
+from graphwright.views.grouped_history import GroupedHistory
 from graphwright.views.report import Report, report_html
 
 _TIMING_SECONDS = 1.0
@@ -29,7 +30,7 @@ def report_of(step: Pass[R], result: R) -> str:
         verification=result.verification,
         verdict=None if step.keeps_results else result.verdict,
         timings=None if step.keeps_results else (),
-        steps=result.history.played,
+        steps=GroupedHistory(result.history).played,
         **step.sizes,
     )
 

@@ -7,14 +7,18 @@ from html import escape
 import plotly.graph_objects as go
 
 from graphwright.analysis.describe import describe_tensor
-from graphwright.core.history import Edit, History
+from graphwright.core.dtypes import type_name
+from graphwright.core.history import Edit
 from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.names import Namer
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import infer_shapes
+from graphwright.core.units import counted
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Mark
+from graphwright.views.canvas.symbols import Symbols
 from graphwright.views.dot import close_up
+from graphwright.views.grouped_history import GroupedHistory
 from graphwright.views.text import visible
 
 _MOST_DRAWN = 24
@@ -59,6 +63,8 @@ def step_close_up(
         removed = _makers_of(results, removed) or removed[:_EXAMPLES]
     short = _short_names([*removed, *old_readers, *added, *readers])
 
+    symbols = Symbols(after)
+
     def draw(model: Model, nodes: Sequence[Node]) -> str:
         inner = {name for node in nodes for name in node.outputs} if nodes[_FEW:] else set()
         noted = [name for name in short if name not in inner or name in model.constants]
@@ -66,7 +72,7 @@ def step_close_up(
             (_renamed(node, short) for node in nodes),
             removed={node.id for node in removed},
             added={node.id for node in added},
-            notes={short[name]: _note(name, model, facts) for name in noted},
+            notes={short[name]: _note(name, model, facts, symbols) for name in noted},
             weights=[short[name] for name in short if name in model.constants and nodes[2:]],
             dark=dark,
         )
@@ -108,12 +114,16 @@ def _renamed(node: Node, names: Mapping[str, str]) -> Node:
     return replace(node, inputs=inputs, outputs=tuple(names.get(n, "") for n in node.outputs))
 
 
-def _note(name: str, model: Model, facts: Mapping[str, Fact]) -> str:
-    """A small constant's value, or else the tensor's type."""
+def _note(name: str, model: Model, facts: Mapping[str, Fact], symbols: Symbols) -> str:
+    """A small constant's value, or else the tensor's type as the canvas writes it."""
     if name in model.constants:
         return visible(describe_tensor(model.constants[name]).rpartition(" = ")[2], _NOTE_LIMIT)
-    is_known = name in facts and facts[name].dtype
-    return visible(facts[name].describe(), _NOTE_LIMIT) if is_known else ""
+    if name not in facts or not facts[name].dtype:
+        return ""
+    shape = facts[name].shape
+    # Only the inputs' axes have the same symbol in every picture.
+    sizes = "" if shape is None else f"[{','.join(map(symbols.with_short_names, shape))}]"
+    return visible(type_name(facts[name].dtype) + sizes, _NOTE_LIMIT)
 
 
 def _readers(step: Edit, after: Model) -> list[Node]:
@@ -140,15 +150,44 @@ def step_marks(step: Edit, after: Model) -> tuple[list[Mark], list[NodeId]]:
     return [Mark("Beside what went", palette.REMOVED, neighbours)] if neighbours else [], neighbours
 
 
-def node_count_chart(history: History, *, dark: bool = False) -> go.Figure:
+def group_marks(
+    steps: Sequence[Edit], example: Edit, after: Model
+) -> tuple[list[Mark], list[NodeId]]:
+    """The same for several steps: all are marked, and one is looked at.
+
+    A step that changes the model all over has no one place to look at.
+    """
+    marks, focus = step_marks(_as_one(steps, after), after)
+    shown = _as_one([example], after)
+    if max(len(shown.added), len(shown.rewired), len(shown.stored)) > _MOST_DRAWN:
+        return marks, []
+    return marks, step_marks(shown, after)[1] or focus
+
+
+def _as_one(steps: Sequence[Edit], after: Model) -> Edit:
+    """Without the nodes that one of the steps made and another removed again."""
+    return replace(
+        steps[0],
+        removed=tuple(node for step in steps for node in step.removed),
+        added=tuple(node for step in steps for node in step.added if node.id in after.nodes),
+        rewired=tuple(node for step in steps for node in step.rewired if node.id in after.nodes),
+        stored={name: stored for step in steps for name, stored in step.stored.items()},
+    )
+
+
+def describe_node_change(change: int) -> str:
+    return f"{counted(abs(change), 'node')} {'more' if change > 0 else 'fewer'}"
+
+
+def node_count_chart(grouped: GroupedHistory, *, dark: bool = False) -> go.Figure:
     """A point's `x` is the number of its step."""
     color = palette.BLUE.on(dark)
-    counts = history.node_counts
-    numbers = [*range(0, len(history), 1 + len(history) // _MOST_POINTS), len(history)]
+    groups, counts = grouped.groups, grouped.history.node_counts
+    numbers = [*range(0, len(groups), 1 + len(groups) // _MOST_POINTS), len(groups)]
     trace = go.Scatter(
         x=numbers,
-        y=[counts[number] for number in numbers],
-        text=[escape(history.steps[n - 1].rule) if n else "the start" for n in numbers],
+        y=[counts[grouped.made_after(number)] for number in numbers],
+        text=[escape(groups[n - 1].title) if n else "the start" for n in numbers],
         mode="lines+markers",  # Only a marker can be clicked.
         marker={"color": "rgba(0,0,0,0)"},
         line={"shape": "hv", "color": color, "width": 1.5},

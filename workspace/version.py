@@ -8,6 +8,7 @@ from graphwright.core.model import Model, NodeId
 from graphwright.core.steps import Step
 from graphwright.passes.contract import Pass, Verdict
 from graphwright.runtime.compare.verification import Verification
+from graphwright.views.grouped_history import GroupedHistory
 
 ORIGINAL = "original"
 _MOST_NAMED = 4
@@ -45,12 +46,12 @@ class Version:
         return self.step is not None and not self.step.keeps_results
 
     def steps_since(self, earlier: "Version") -> list[Step]:
-        """The steps of every pass after its last common ancestor with `earlier`."""
+        """The grouped steps of every pass after its last common ancestor with `earlier`."""
         return [
             replace(step, action=f"{version.step.command_name()}: {step.action}")
             for version in self.lineage
             if version.step and version.history and version not in earlier.lineage
-            for step in version.history.played
+            for step in GroupedHistory(version.history).played
         ]
 
     def origin(self, node: NodeId) -> list[tuple["Version", Origin]]:

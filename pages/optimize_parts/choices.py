@@ -50,7 +50,7 @@ def follow_version(space: Workspace) -> bool:
     space.settings[_FOLLOWED] = space.version.id
     if not isinstance(step, Optimize):
         return False
-    space.settings[_key(space)] = replace(step, stop_after=None, verify=True)
+    space.settings[_key(space)] = replace(step, stop_after=None, grouped=False, verify=True)
     space.settings[fixing_key(space)] = bool(step.dims)
     space.target_source = step.target if isinstance(step.target, str | Path) else None
     space.dims.update(step.dims or {})

@@ -1,18 +1,22 @@
 """Verifies the result, or the model at one step, and makes a version of it."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import streamlit as st
 
+from graphwright.core.steps import Step
 from graphwright.pages.optimize_parts.choices import (
     choices_of,
     is_shown,
     starting_point,
 )
+from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.navigation import page_link
 from graphwright.pages.shared.passes import pass_job, verdict_badge
-from graphwright.passes.rewrite.optimize import Optimized
+from graphwright.passes.rewrite.optimize import Optimize, Optimized
 from graphwright.runtime.compare.models import Verification
+from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
 
 _REQUEST = "optimize.step-to-keep"
@@ -49,17 +53,44 @@ def offer_to_keep(space: Workspace, result: Optimized, verification: Verificatio
         st.rerun()
 
 
-def request_step(space: Workspace, number: int) -> None:
-    space.transient[_REQUEST] = starting_point(space), choices_of(space), number
+@dataclass(frozen=True)
+class _StepRequest:
+    start: Version
+    choices: Optimize
+    name: str
+    step: Optimize
+    """What makes the model that was on screen."""
+    played: Sequence[Step]
+    """The single steps that it must take."""
+
+
+def request_step(shown: ShownStep) -> None:
+    space, made, name = shown.space, shown.made, f"step {shown.head.done}"
+    if shown.opened and made < shown.opened.stop:
+        name += f", place {made - shown.opened.start}"
+    is_reordered = shown.grouped.recorded[:made] != list(range(made))
+    step = replace(choices_of(space), stop_after=made, grouped=is_reordered)
+    played = shown.grouped.history.played[:made]
+    space.transient[_REQUEST] = _StepRequest(
+        starting_point(space), choices_of(space), name, step, played
+    )
 
 
 def keep_requested_step(space: Workspace) -> None:
     """The optimizer runs again as far as that step, exactly as the version's command will."""
-    start, choices, number = space.transient.get(_REQUEST, (None, None, 0))
-    if start is not starting_point(space) or choices != choices_of(space):
+    request: _StepRequest | None = space.transient.get(_REQUEST)
+    if not request or (request.start, request.choices) != (
+        starting_point(space),
+        choices_of(space),
+    ):
         return
-    step = replace(choices, stop_after=number)
-    if stopped := pass_job(f"Verifying step {number:,}", step, start.model):
+    if stopped := pass_job(f"Verifying {request.name}", request.step, request.start.model):
         del space.transient[_REQUEST]
-        space.keep(f"step {number}", step, stopped, parent=start)
+        if stopped.history.played != request.played:
+            st.warning(
+                f"Nothing was kept: the checks leave out other steps when the run stops at "
+                f"{request.name}, so the model would not be the one that was on screen."
+            )
+            return
+        space.keep(request.name, request.step, stopped, parent=request.start)
         st.rerun()

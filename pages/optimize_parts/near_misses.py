@@ -35,7 +35,7 @@ def _show_group(shown: ShownStep, misses: Sequence[NearMiss], *, key: str) -> No
     def show_next() -> None:
         selected = shown.space.selection[:1]
         last = nodes.index(selected[0]) if selected and selected[0] in nodes else -1
-        shown.head.go_to(len(shown.head.steps))
+        shown.go_to(len(shown.head.steps))
         shown.space.select([nodes[(last + 1) % len(nodes)]])
 
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):

@@ -14,7 +14,7 @@ from graphwright.pages.optimize_parts.choices import (
 from graphwright.pages.optimize_parts.keeping import request_step
 from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.commands import pass_box
-from graphwright.pages.shared.history import show_close_up
+from graphwright.pages.shared.history import offer_single_steps, show_close_up, show_why
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.wording import worded
 from graphwright.runtime.compare.models import Verification
@@ -28,6 +28,10 @@ _ACCURACY = {
 
 def show_step(shown: ShownStep) -> None:
     step = shown.step
+    if step is None and shown.opened:
+        offer_single_steps(shown)
+        st.info("This is the model before the first of these steps.")
+        return
     if step is None:
         st.info(
             "This is the model as it came. Press → for the first change."
@@ -37,33 +41,46 @@ def show_step(shown: ShownStep) -> None:
         return
     rule = shown.result.rules[step.rule]
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        st.markdown(f"**{escape(step.rule)}**&ensp;{_ACCURACY[rule.accuracy]}", width="stretch")
+        st.markdown(_ACCURACY[rule.accuracy], width="stretch")
+        offer_single_steps(shown)
         _step_actions(shown, step, is_rule=is_optional(rule))
-    st.markdown(escape(step.why))
-    if checks := shown.result.checks:
-        st.caption(escape(checks[shown.head.done - 1].summary))
+    show_why(shown, step)
+    if shown.result.checks:
+        st.caption(escape(_describe_checks(shown)))
     reasons = rule.explanation.partition("\n\n")[2]
     st.container(key="optimize-explanation").markdown(f"**{rule.summary}** {reasons}")
     show_close_up(shown, step)
 
 
+def _describe_checks(shown: ShownStep) -> str:
+    checks = [shown.result.checks[shown.grouped.recorded[index]] for index in shown.indices]
+    others = [check for check in checks if check.status != "checked"]
+    if len(checks) == 1:
+        return checks[0].summary
+    if not others:
+        return f"Each of the {len(checks):,} was checked alone."
+    worst = next((check for check in others if check.status == "wrong"), others[0])
+    passed = len(checks) - len(others)
+    return f"{passed:,} of {len(checks):,} passed a check alone. Of the rest: {worst.summary}"
+
+
 def _step_actions(shown: ShownStep, step: Edit, *, is_rule: bool) -> None:
     stops = shown.head.stops[step.rule]
-    st.button(
-        f"Next of {len(stops):,}",
-        key="optimize-next-of-rule",
-        icon=":material/skip_next:",
-        size="small",
-        disabled=len(stops) == 1,
-        on_click=shown.head.next_of,
-        args=(step.rule,),
-    )
+    if len(stops) > 1 and not shown.opened:
+        st.button(
+            f"Next of {len(stops):,}",
+            key="optimize-next-of-rule",
+            icon=":material/skip_next:",
+            size="small",
+            on_click=shown.head.next_of,
+            args=(step.rule,),
+        )
     off = ":material/block:"
     if st.button("Switch off", key="optimize-off", icon=off, size="small", disabled=not is_rule):
         switch_off(shown.space, step.rule)
         st.rerun()
     if st.button("Keep this step", key="optimize-keep-step", icon=":material/flag:", size="small"):
-        request_step(shown.space, shown.head.done)
+        request_step(shown)
         st.rerun()
 
 
@@ -82,7 +99,8 @@ def show_fired_rules(shown: ShownStep) -> None:
     st.dataframe(
         {
             "Rule": names,
-            "Steps": list(history.counts.values()),
+            "Steps": [len(shown.head.stops[name]) for name in names],
+            "Places": list(history.counts.values()),
             "Nodes saved": [saved[name] for name in names],
             "What it does": [rules[name].summary for name in names],
         },

@@ -1,60 +1,41 @@
 """The stepper, the canvas that follows it, and the panels beside them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import streamlit as st
 from streamlit.elements.lib.mutable_tab_container import TabContainer
 
-from graphwright.core.shapes.fact import Fact
 from graphwright.pages.optimize_parts import panels
 from graphwright.pages.optimize_parts.choices import choices_of
+from graphwright.pages.optimize_parts.last_change import show_last_change
 from graphwright.pages.optimize_parts.near_misses import show_near_misses
 from graphwright.pages.optimize_parts.selection import show_selection
-from graphwright.pages.optimize_parts.shown_step import STEPPER, ShownStep
-from graphwright.pages.shared.canvas import workspace_canvas
+from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.stepper import playhead, stepper
-from graphwright.passes.rewrite.optimize import Optimize, Optimized
+from graphwright.passes.rewrite.optimize import Optimize
 from graphwright.runtime.compare.models import Verification
 from graphwright.views import palette
-from graphwright.views.canvas.overlay import Mark, Overlay
-from graphwright.views.rewrite import step_marks
+from graphwright.views.canvas.overlay import Mark
 from graphwright.workspace.workspace import Workspace
 
 _TAB = "optimize.tab"
 _NEAR_MISSES = "Near misses"
 
 
-def go_to_step(space: Workspace, result: Optimized, number: int) -> None:
-    playhead(space, result.history.played, key=STEPPER).go_to(number)
-
-
 @st.fragment
-def replay(
-    space: Workspace,
-    result: Optimized,
-    verification: Verification | None,
-    facts: Mapping[str, Fact],
-) -> None:
-    steps = result.history.played
-    stepper(space, steps, key=STEPPER, start=1, noun="rule", sentence=False)
-    shown = ShownStep(space, result.history, playhead(space, steps, key=STEPPER), facts, result)
+def replay(shown: ShownStep, verification: Verification | None) -> None:
+    space, result = shown.space, shown.result
+    shown.show_stepper("rule")
+    marks = _protection_marks(choices_of(space))
     picture, side = st.columns([5, 4])
     with picture:
-        marks, focus = step_marks(shown.step, shown.model) if shown.step else ([], [])
-        if space.settings.get(_TAB) == _NEAR_MISSES and shown.head.done == len(steps):
-            focus = []  # The view stays with the near miss that was selected.
-        selection = workspace_canvas(
-            space,
-            key="optimize-canvas",
-            model=shown.model,
-            overlay=Overlay(marks=[*marks, *_protection_marks(choices_of(space))]),
-            focus=focus,
-            facts=facts,
-            stepping=True,
-        )
+        # At the end, the view stays with the near miss that was selected.
+        is_at_end = shown.made == len(result.history)
+        is_on_misses = is_at_end and space.settings.get(_TAB) == _NEAR_MISSES
+        selection = shown.show_canvas(marks, follows=not is_on_misses)
     with side:
         with st.container(key="optimize-selection"):
+            show_last_change(shown)
             show_selection(shown, selection)
         step, fired, missed, outcome = _tabs(space, len(result.near_misses))
         # Only the open tab is drawn, which keeps a step quick.
@@ -71,7 +52,7 @@ def replay(
             with outcome:
                 panels.show_verification(verification)
         panels.show_command(shown)
-    shown.prepare_next()
+    shown.send_neighbours(marks)
 
 
 def _tabs(space: Workspace, near_misses: int) -> Sequence[TabContainer]:

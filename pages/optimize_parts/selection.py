@@ -47,15 +47,17 @@ def _protect(shown: ShownStep, tensor: str, field: str, label: str, effect: str)
 
 
 def _show_story(shown: ShownStep, node: Node) -> None:
-    history = shown.result.history
-    made = list(history.origin(node.id).steps)
+    grouped, history = shown.grouped, shown.grouped.history
+    made = list(dict.fromkeys(map(grouped.group_of, history.origin(node.id).steps)))
     numbered = enumerate(history.steps, start=1)
-    ended = [n for n, step in numbered if any(old.id == node.id for old in step.removed)]
+    ended = [grouped.group_of(n) for n, s in numbered if any(o.id == node.id for o in s.removed)]
+    survives = node.output in shown.space.cached(_tensor_names, shown.result.model)
+    fate = "Its tensor stays to the end; the node is replaced in" if survives else "Removed by"
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         earlier = f" {len(made) - _STEPS_SHOWN:,} steps and" if made[_STEPS_SHOWN:] else ""
         st.caption(f"Made by{earlier}" if made else "From the original.", width="content")
         _step_buttons(shown, made[-_STEPS_SHOWN:])
-        st.caption("Removed by" if ended else "It stays to the end.", width="content")
+        st.caption(fate if ended else "It stays to the end.", width="content")
         _step_buttons(shown, ended)
     for miss in shown.result.near_misses:
         if miss.node == node.id:
@@ -68,7 +70,7 @@ def _step_buttons(shown: ShownStep, numbers: list[int]) -> None:
             f"step {number:,}",
             key=f"optimize-story-{number}",
             size="small",
-            help=escape(shown.result.history.steps[number - 1].rule),
-            on_click=shown.head.go_to,
+            help=escape(shown.grouped.groups[number - 1].title),
+            on_click=shown.go_to,
             args=(number,),
         )

@@ -4,8 +4,9 @@ A rerun sends only what the browser lacks, so a click costs the same on a graph 
 """
 
 import json
+import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from secrets import token_hex
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -34,7 +35,9 @@ SELECTED_TENSOR = "canvas.tensor"
 """The key in `Workspace.transient` of the tensor that every page shows as selected."""
 
 _SCENES_PER_MODEL = 4
-_NO_FACTS: Facts = {}
+_AHEAD_SECONDS = 0.12
+"""No further picture is begun after this long, since the reader's next request has to wait."""
+NO_FACTS: Facts = {}
 _scenes = WeakKeyDictionary[Model, Memo[tuple[Facts | None, Scene]]]()
 
 
@@ -54,6 +57,17 @@ class Twin:
     """From this canvas's nodes to the other's."""
     on_view: Callable[[], None]
     """Called when the reader has folded or opened something here."""
+
+
+@dataclass(frozen=True)
+class StepPicture:
+    """What the canvas shows at one place of a stepper."""
+
+    step: str
+    """The stepper's key, a space, and how many steps are done."""
+    model: Model
+    overlay: Overlay
+    focus: tuple[NodeId, ...]
 
 
 def workspace_canvas(
@@ -139,6 +153,7 @@ def graph_canvas(
     focus: Iterable[NodeId] = (),
     facts: Facts | None = None,
     stepping: bool = False,
+    step: str | None = None,
     height: int | None = None,
     on_select: Callable[[Selection], None] | None = None,
     navigation: Navigation | None = None,
@@ -149,17 +164,19 @@ def graph_canvas(
     The view moves to `focus`, and to `selected` or `tensor`, whenever one of them changes. With
     `stepping`, each run may bring another model, so of a large one only the part around `focus`
     is drawn. Pass the same `model` and `facts` objects for as long as they do not change.
+    `step` names the picture as a `StepPicture` does, if its neighbours are sent ahead.
     """
     if key not in st.session_state:  # The widget is new to the page, so its browser half is too.
         st.session_state[f"{key}-link"] = _Link()
     link: _Link = st.session_state[f"{key}-link"]
     link.navigation = navigation or link.navigation
     overlay = overlay or Overlay()
+    link.begin_step(model, step)
     link.follow(model, Selection(tuple(selected or ()), tensor), tuple(focus), overlay.whole)
     view = link.navigation.view(model, overlay, stepping=stepping)
-    is_large = stepping and link.navigation.is_large(model)
+    is_large = stepping and link.navigation.is_large(model, link.navigation.folding)
     if is_large and facts is None:
-        facts = _NO_FACTS
+        facts = NO_FACTS
 
     def select() -> None:
         link.receive_click(model, st.session_state[key]["select"])
@@ -177,12 +194,12 @@ def graph_canvas(
         message = link.message(
             _scene(model, view, facts, link.scene if stepping else None), overlay
         )
-        message |= {"height": height, "canNarrow": is_large and view.around is None}
-        can_fold = not stepping and not view.by_depth
+        message |= {"name": key, "height": height, "canNarrow": is_large and view.around is None}
+        can_fold = not view.by_depth and (step is not None or not stepping)
         message["hasArchitecture"] = can_fold and architecture_of(model, view.graph) is not None
         if twin and "paint" in message:
             message["twin"] = {"name": key, "other": twin.key, "partners": [*twin.partners.items()]}
-        data = json.dumps(message, separators=(",", ":"), check_circular=False).encode()
+        data = _encoded(message)
     # Registering is cheap, and a test's runtime does not outlive one run.
     component = st.components.v2.component(
         "graphwright_canvas", js=web.script("streamlit.js"), css=web.stylesheet()
@@ -195,6 +212,26 @@ def graph_canvas(
         on_resend_change=link.forget_browser,
     )
     return link.selection
+
+
+def send_ahead(key: str, pictures: Mapping[str, Callable[[], StepPicture]], facts: Facts) -> None:
+    """Send a canvas the steps that may come next, the likeliest first, for it to draw at once."""
+    link: _Link = st.session_state[f"{key}-link"]
+    link.sent = {step: sent for step, sent in link.sent.items() if step in (*pictures, link.step)}
+    frames, deadline = {}, time.perf_counter() + _AHEAD_SECONDS
+    with collection_paused():
+        for step, make in pictures.items():
+            if step not in link.sent and time.perf_counter() < deadline:
+                frames[step] = link.frame_ahead(make(), facts)
+        parcel = {"canvas": key, "base": link.paint_id, "keep": [*link.sent], "frames": frames}
+        data = _encoded(parcel)
+    with st.container(key=f"ahead-{key}"):
+        component = st.components.v2.component("graphwright_ahead", js=web.script("ahead.js"))
+        component(key=f"{key}-ahead", data=data)
+
+
+def _encoded(message: Mapping[str, Any]) -> bytes:
+    return json.dumps(message, separators=(",", ":"), check_circular=False).encode()
 
 
 def _scene(model: Model, view: View, facts: Facts | None, like: Scene | None) -> Scene:
@@ -221,9 +258,37 @@ class _Link:
     scene: Scene | None = None
     overlay: Overlay | None = None
     paint_id: str = ""
+    step: str | None = None
+    stepped_to: Model | None = None
+    sent: dict[str, tuple[Scene, Overlay, str]] = field(default_factory=dict)
+    """The steps whose pictures the browser holds, each with the id of its paint."""
 
     def forget_browser(self) -> None:
         self.scene = None
+        self.sent.clear()
+
+    def begin_step(self, model: Model, step: str | None) -> None:
+        """Each step opens the part that it changes, and no other."""
+        if step is not None and (step != self.step or model is not self.stepped_to):
+            self.navigation.close_parts()
+            self.focus, self.stepped_to = (), model
+        self.step = step
+
+    def frame_ahead(self, picture: StepPicture, facts: Facts) -> dict[str, Any]:
+        navigation = replace(self.navigation)
+        navigation.close_parts()
+        navigation.go_to(picture.model, picture.focus)
+        view = navigation.view(picture.model, picture.overlay, stepping=True)
+        scene, paint_id = _scene(picture.model, view, facts, self.scene), token_hex(4)
+        self.sent[picture.step] = scene, picture.overlay, paint_id
+        paint = paint_scene(scene, picture.overlay).to_json()
+        frame = {"scene": self._scene_json(scene), "paint": paint, "paintId": paint_id}
+        return frame | {"focus": picture.focus}
+
+    def _scene_json(self, scene: Scene) -> dict[str, Any]:
+        if self.scene and (self.step or (self.scene.wiring.left_out and scene.wiring.left_out)):
+            return scene.to_json() | scene.hidden_since(self.scene)
+        return scene.to_json()
 
     def follow(
         self, model: Model, given: Selection, focus: tuple[NodeId, ...], whole: bool
@@ -254,15 +319,21 @@ class _Link:
 
     def message(self, scene: Scene, overlay: Overlay) -> dict[str, Any]:
         message: dict[str, Any] = {}
-        if scene is not self.scene:
-            message["scene"] = scene.to_json()
-            if self.scene and self.scene.wiring.left_out and scene.wiring.left_out:
-                message["scene"] |= scene.elsewhere_since(self.scene)
-        if message or overlay != self.overlay:
+        sent = self.sent.get(self.step or "")
+        if sent and sent[:2] == (scene, overlay):
+            self.paint_id = sent[2]
+        elif scene is not self.scene or overlay != self.overlay:
+            if scene is not self.scene:
+                message["scene"] = self._scene_json(scene)
             message["paint"] = paint_scene(scene, overlay).to_json()
             self.paint_id = token_hex(4)
+            self.sent.clear()  # As the browser does.
         self.scene, self.overlay = scene, overlay
+        if self.step:
+            self.sent[self.step] = scene, overlay, self.paint_id
         return message | {
+            "step": self.step,
+            "focus": self.focus if self.step else (),
             "sceneId": scene.id,
             "paintId": self.paint_id,
             "selection": vars(self.selection),

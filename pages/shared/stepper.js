@@ -1,8 +1,12 @@
 // The stepper's controls. They answer at once, and ask the server for one step at a time:
-// a held key or a dragged slider skips ahead instead of building up a queue.
+// a held key or a dragged slider skips ahead instead of building up a queue. A canvas on the page
+// hears which step is awaited, and draws it at once if it was sent ahead.
 
 const PLAY_PAUSE_MS = 900;
 const LOST_REQUEST_MS = 5000;
+const CHOOSERS = `[role=tab], [role=radio], [type=radio], [type=checkbox], select,
+  [role=combobox][aria-expanded=false]`;
+const EDITORS = "input, textarea, [role=slider], [role=grid], [contenteditable]";
 const ICONS = {
   first: "M6 6h2v12H6zM18 6v12l-8.5-6z",
   previous: "M15.4 7.4 14 6l-6 6 6 6 1.4-1.4L10.8 12z",
@@ -38,7 +42,6 @@ class Stepper {
     }
     this.find(".play").onclick = () => this.togglePlay();
     this.find("input").oninput = (event) => this.jump(this.nearest(Number(event.target.value)));
-    this.onKey = (event) => this.handleKey(event);
   }
 
   // With a filter, only its steps are places to stop.
@@ -59,12 +62,18 @@ class Stepper {
   handleKey(event) {
     const move = { ArrowLeft: "previous", ArrowRight: "next" }[event.key];
     const target = event.composedPath()[0];
-    const isTaken = target.closest?.("input, textarea, [role=tab], [role=slider], [role=grid]");
     const hasModifier = event.altKey || event.ctrlKey || event.metaKey || event.shiftKey;
-    if (!move || event.defaultPrevented || hasModifier || !this.root.offsetParent) return;
-    if (isTaken && target !== this.find("input")) return;
+    if (event.key === "Tab") this.isFocusByMouse = false;
+    if (!move || hasModifier || !this.root.offsetParent || this.needsArrows(target)) return;
     event.preventDefault();
+    event.stopPropagation();
     this.jump(this[move]());
+  }
+
+  /** Tabs and menus keep the arrow keys only for someone who came to them by keyboard. */
+  needsArrows(target) {
+    if (!target.closest || target === this.find("input")) return false;
+    return target.closest(CHOOSERS) ? !this.isFocusByMouse : Boolean(target.closest(EDITORS));
   }
 
   jump(to) {
@@ -103,18 +112,21 @@ class Stepper {
       if (this.playing) this.timer = setTimeout(() => this.want(this.next()), PLAY_PAUSE_MS);
     }
     this.draw();
+    const { key, done } = this.data;
+    const step = this.asked || this.wanted !== done ? `${key} ${this.wanted}` : null;
+    document.dispatchEvent(new CustomEvent("graphwright-step", { detail: { stepper: key, step } }));
   }
 
   draw() {
-    const { count, done, stops, action, sentence } = this.data;
+    const { count, done, stops, words, isBrief, unit } = this.data;
     const slider = this.find("input");
     slider.max = count;
     slider.value = this.wanted;
     slider.style.setProperty("--share", `${(100 * this.wanted) / Math.max(1, count)}%`);
     const total = count.toLocaleString("en");
     const output = this.find("output");
-    output.textContent = `Step ${this.wanted.toLocaleString("en")} of ${total}`;
-    output.style.minWidth = `${2 * total.length + 7}ch`;
+    output.textContent = `${unit} ${this.wanted.toLocaleString("en")} of ${total}`;
+    output.style.minWidth = `${2 * total.length + unit.length + 3}ch`;
     output.dataset.shown = done;
     this.find(".first").disabled = this.find(".previous").disabled = this.previous() === this.wanted;
     this.find(".last").disabled = this.find(".next").disabled = this.next() === this.wanted;
@@ -124,7 +136,9 @@ class Stepper {
     this.find(".play path").setAttribute("d", this.playing ? ICONS.pause : ICONS.play);
     this.find(".track svg").setAttribute("viewBox", `0 0 ${Math.max(1, count)} 1`);
     this.find(".ticks").setAttribute("d", (stops ?? []).map((n) => `M${n} 0v1`).join(""));
-    this.find(".sentence").hidden = sentence === null;
+    const [action, sentence] = words[this.wanted] ?? words[done] ?? [];
+    this.find(".sentence").hidden = action === undefined;
+    this.find(".sentence").classList.toggle("brief", isBrief);
     this.find(".sentence b").textContent = action;
     this.find(".sentence span").textContent = sentence;
   }
@@ -132,10 +146,15 @@ class Stepper {
 
 export default function ({ data, parentElement, setTriggerValue }) {
   const stepper = (parentElement.stepper ??= new Stepper(parentElement));
-  document.addEventListener("keydown", stepper.onKey);
+  // This runs again whenever the data changes, with no clean-up in between.
+  stepper.listening?.abort();
+  const listening = (stepper.listening = new AbortController());
+  const options = { capture: true, signal: listening.signal };
+  document.addEventListener("keydown", (event) => stepper.handleKey(event), options);
+  document.addEventListener("pointerdown", () => (stepper.isFocusByMouse = true), options);
   stepper.receive(data, setTriggerValue);
   return () => {
     clearTimeout(stepper.timer);
-    document.removeEventListener("keydown", stepper.onKey);
+    listening.abort();
   };
 }

@@ -6,7 +6,7 @@ def replay(space, steps):
     draw(state_after(steps[:done]))
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +19,8 @@ from graphwright.workspace.workspace import Workspace
 
 _JS = Path(__file__).with_name("stepper.js").read_text(encoding="utf-8")
 _CSS = Path(__file__).with_name("stepper.css").read_text(encoding="utf-8")
+_AHEAD = (1, -1, 2, 3, -2, 4, 5)
+"""How many stops away the steps are that the browser is told of, the likeliest first."""
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Playhead:
     """If set, moving stops only at the steps of this action."""
     moves: int = 0
     """Counts the browser's requests, so that it knows when its last one was answered."""
+    is_going_back: bool = False
     stops: dict[str, list[int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -39,7 +42,15 @@ class Playhead:
             self.stops.setdefault(step.action, []).append(number)
 
     def go_to(self, done: int) -> None:
+        self.is_going_back = done < self.done
         self.done = max(0, min(done, len(self.steps)))
+
+    def neighbours(self) -> list[int]:
+        """Where the next few moves may lead."""
+        stops = self.stops[self.action] if self.action else range(len(self.steps) + 1)
+        here = bisect_left(stops, self.done)
+        places = (here - offset if self.is_going_back else here + offset for offset in _AHEAD)
+        return [stops[place] for place in places if 0 <= place < len(stops)]
 
     def next_of(self, action: str) -> None:
         """Jump to the action's next step, or after its last one to its first."""
@@ -70,11 +81,14 @@ def stepper(
     noun: str = "action",
     title_of: Callable[[str], str] = str,
     sentence: bool = True,
+    title: bool = False,
+    unit: str = "Step",
 ) -> int:
     """Draw the controls, and return how many steps are done: from 0 to `len(steps)`.
 
     Call it in the fragment that draws the step, so that nothing else runs again. `noun` and
-    `title_of` name the actions in the filter; `sentence` shows what the step decided.
+    `title_of` name the actions in the filter; `sentence` shows what the step decided, and `title`
+    only its action and its `state["where"]`. `unit` is the word before the number.
     """
     head = playhead(space, steps, key=key, start=start)
 
@@ -84,7 +98,14 @@ def stepper(
         if isinstance(request, int):
             head.go_to(request)
 
-    step = steps[head.done - 1] if head.done else None
+    def words(done: int) -> tuple[str, str]:
+        if not done:
+            return "Start", "No step yet."
+        step = steps[done - 1]
+        detail = step.sentence if sentence else str(step.state.get("where", ""))
+        return title_of(step.action), detail
+
+    told = [head.done, *head.neighbours()] if sentence or title else []
     with st.container(horizontal=True, wrap=False):
         # Registering is cheap, and a test's runtime does not outlive one run.
         st.components.v2.component("graphwright_stepper", js=_JS, css=_CSS)(
@@ -94,8 +115,10 @@ def stepper(
                 "count": len(steps),
                 "moves": head.moves,
                 "stops": head.stops[head.action] if head.action else None,
-                "action": title_of(step.action) if step else "Start",
-                "sentence": (step.sentence if step else "No step yet.") if sentence else None,
+                "words": {str(done): words(done) for done in told},
+                "isBrief": not sentence,
+                "unit": unit,
+                "key": key,
             },
             on_move_change=move,
         )

@@ -47,6 +47,17 @@ def with_true_declarations(model: Model) -> Model:
     return History(model, [step]).model_at(1) if step else model
 
 
+def declared_in_last_step(history: History, variables: frozenset[str]) -> History:
+    """For a run that is stopped: a step of its own would be one more than the user asked for."""
+    model = history.model_at(len(history))
+    update = declare_result(model, Inference.settled(model, variables).facts)
+    if not (history.steps and update):
+        return history
+    *earlier, last = history.steps
+    last = replace(last, frames={**last.frames, **update.frames})
+    return History(history.original, (*earlier, last))
+
+
 def _as_step(model: Model, graphs: Mapping[GraphId, Graph]) -> Edit | None:
     frames: dict[GraphId, Graph | None] = {
         old.id: new

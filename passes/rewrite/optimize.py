@@ -20,6 +20,7 @@ from graphwright.passes.contract import Pass, Result, Verdict, WithdrawnError, t
 from graphwright.passes.options import always, option
 from graphwright.passes.rewrite.declarations import with_true_declarations
 from graphwright.passes.rewrite.engine import EVERYWHERE, NearMiss, Place, place_of
+from graphwright.passes.rewrite.grouped import in_groups
 from graphwright.passes.rewrite.protection import has_recomputation
 from graphwright.passes.rewrite.raising import require_reachable
 from graphwright.passes.rewrite.rule import CUSTOM_SET, Rule, RuleInfo
@@ -119,6 +120,7 @@ class Optimize(Pass[Optimized]):
     keep: Sequence[str] = option((), "It survives under its name.", metavar="TENSOR")
     boundary: Sequence[str] = option((), "Rewrite nothing upstream of it.", metavar="TENSOR")
     stop_after: int | None = option(None, "Stop after N steps.", metavar="N")
+    grouped: bool = option(False, "Order and count the steps as the app does: alike ones together.")
     max_growth: int | float | str | None = option(
         None,
         "How much the file may grow, as 20MiB or unlimited. The default is 10% and 1 MiB.",
@@ -196,7 +198,7 @@ class Optimize(Pass[Optimized]):
             target=None if self.target is None else load_target(self.target),
             keep=self.keep,
             boundary=self.boundary,
-            stop_after=self.stop_after,
+            stop_after=None if self.grouped else self.stop_after,
             max_growth=growth,
         )
 
@@ -225,6 +227,8 @@ class Optimize(Pass[Optimized]):
             done, checks = made.done, list(made.checks)
         else:
             done = rewrite(model, chosen, settings)
+        if self.grouped:
+            done, checks = in_groups(done, checks, settings, self.stop_after)
         misses = with_safe_advice(target, model, done.near_misses) if target else done.near_misses
         return Optimized(
             model=done.model,

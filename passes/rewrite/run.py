@@ -15,7 +15,11 @@ from graphwright.core.shapes.infer import Inference
 from graphwright.core.targets import Target
 from graphwright.passes.lowering.steps import SETS_BEFORE_LOWERING, lower_opset
 from graphwright.passes.rewrite.budget import Budget, OverdrawnError
-from graphwright.passes.rewrite.declarations import declare_result, update_declarations
+from graphwright.passes.rewrite.declarations import (
+    declare_result,
+    declared_in_last_step,
+    update_declarations,
+)
 from graphwright.passes.rewrite.engine import Engine, NearMiss, Place, StepLimitError
 from graphwright.passes.rewrite.fixing import fix_inputs
 from graphwright.passes.rewrite.index import IndexedEditor
@@ -102,14 +106,9 @@ class _Run:
         return Rewritten(self._model, self._editor.history(), misses, loops, is_complete, facts)
 
     def _declare_in_last_step(self) -> None:
-        """A step of its own would be one more than the user asked for."""
-        facts = Inference.settled(self._model, self._protection.variables).facts
-        if self._editor.steps and (update := declare_result(self._model, facts)):
-            history = self._editor.history()
-            *earlier, last = history.steps
-            last = replace(last, frames={**last.frames, **update.frames})
-            self._editor = Editor(history.original)
-            self._editor.extend(History(history.original, [*earlier, last]))
+        history = declared_in_last_step(self._editor.history(), self._protection.variables)
+        self._editor = Editor(history.original)
+        self._editor.extend(history)
 
     def _prepare(self) -> None:
         settings = self._settings

@@ -1,10 +1,14 @@
+import re
+
 import pytest
+from playwright.sync_api import expect
 
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.pages.optimize_parts.choices import choices_of
 from graphwright.pages.optimize_parts.options import add_rule_files
 from graphwright.pages.shared import safety
+from graphwright.pages.shared.text import escape
 from graphwright.tests.models import model_from, ops
 from graphwright.tests.pages.versions import reproduced
 
@@ -43,7 +47,7 @@ def test_every_step_and_every_tab_can_be_shown(run_page, sample):
     run = run_page("optimize", f"sample:{sample}")
     for number, step in enumerate(playhead(run).steps, start=1):
         shown = "".join(text.value for text in show(run, step=number).app.markdown)
-        assert step.action in shown.replace("\\", "")
+        assert escape(step.sentence) in shown
     assert sum(show(run, tab="Rules that fired").app.dataframe[0].value["Steps"]) == number
     assert show(run, tab="Verification").app.success[0].value.startswith("verified")
 
@@ -84,6 +88,66 @@ def test_the_model_at_a_step_becomes_a_version(run_page, tmp_path, monkeypatch):
     assert final.model.node_count < version.model.node_count < final.parent.model.node_count
 
 
+def test_one_place_of_an_opened_group_becomes_a_version(run_page, tmp_path, monkeypatch):
+    run = run_page("optimize", "sample:decoder")
+    steps = playhead(run).steps
+    number = max(n for n, step in enumerate(steps, 1) if len(step.state["steps"]) > 1)
+    click(show(run, step=number), "optimize-open-group")
+    run.space.transient["optimize-single.playhead"].go_to(1)
+    version = click(run.settle(), "optimize-keep-step").space.version
+    assert (version.name, version.verification.equal) == (f"step {number}, place 1", True)
+    before = [single for step in steps[: number - 1] for single in step.state["steps"]]
+    assert version.history.played == [*before, steps[number - 1].state["steps"][0]]
+    monkeypatch.chdir(tmp_path)
+    assert ops(reproduced(run.space, version)) == ops(version.model)
+
+
+def test_a_choice_keeps_the_place_and_says_what_it_did(run_page):
+    run = run_page("optimize", "sample:transformer")
+    rule = "merge-sibling-layers"
+    show(run, step=playhead(run).stops[rule][0])
+    run.app.selectbox("optimize-opset").set_value(23)
+    head = playhead(run.settle())
+    assert head.steps[head.done - 1].action == rule
+    assert any("came" in t.value and escape("fuse-attention") in t.value for t in run.app.markdown)
+    head = playhead(click(run, "optimize-change-fuse-attention"))
+    assert head.steps[head.done - 1].action == "fuse-attention"
+    assert any("went" in text.value for text in click(run, "optimize-off").app.markdown)
+    assert not any(
+        "Your change" in t.value for t in click(run, "optimize-hide-change").app.markdown
+    )
+
+
+def test_a_kept_tensor_is_not_said_to_be_removed(run_page):
+    run = show(run_page("optimize", "sample:conv_batch_norm"), step=0, node="normalize")
+    captions = [text.value for text in click(run, "optimize-protect-keep").app.caption]
+    assert "Removed by" not in captions
+    assert any("tensor stays to the end" in caption for caption in captions)
+
+
+def test_the_arrow_keys_outlast_a_click_and_draw_without_the_server(visit):
+    visitor = visit()
+    is_connected = True
+
+    def relay(socket):
+        server = socket.connect_to_server()
+        socket.on_message(lambda message: is_connected and server.send(message))
+
+    visitor.page.route_web_socket("**/_stcore/stream", relay)
+    visitor.open("sample:transformer", then="optimize")
+    page, canvas = visitor.page, visitor.page.locator(".gw-canvas")
+    page.get_by_role("tab", name="Verification").click()
+    visitor.settle().page.keyboard.press("ArrowRight")
+    visitor.expect_step(2)
+    expect(page.get_by_role("tab", name="Verification", selected=True)).to_be_visible()
+    expect(canvas).to_have_attribute("data-ahead", re.compile('"optimize 3"'))
+    is_connected = False
+    for key, step in (("ArrowRight", 3), ("ArrowLeft", 2), ("ArrowLeft", 1)):
+        page.keyboard.press(key)
+        expect(canvas).to_have_attribute("data-step", f"optimize {step}")
+    visitor.expect_step(2)  # The server has heard of none of it.
+
+
 def test_each_step_shows_its_own_check(run_page):
     run = show(run_page("optimize", "sample:conv_batch_norm"), step=1)
     assert any(text.value.startswith("Checked alone") for text in run.app.caption)
@@ -115,7 +179,7 @@ def test_the_figures_and_the_command_follow_the_chosen_version(run_page):
 
 
 def test_a_rule_can_be_followed_and_switched_off(run_page):
-    run = run_page("optimize", "sample:residual_cnn")
+    run = run_page("optimize", "sample:decoder")
     rule = max(playhead(run).stops, key=lambda name: len(playhead(run).stops[name]))
     stops = playhead(run).stops[rule]
     run.app.selectbox("optimize-filter").set_value(rule)

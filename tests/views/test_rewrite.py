@@ -1,6 +1,7 @@
 import pytest
 
 import graphwright
+from graphwright.views.grouped_history import GroupedHistory
 from graphwright.views.rewrite import facts_of_steps, node_count_chart, step_close_up, step_marks
 
 
@@ -31,6 +32,7 @@ def test_a_close_up_shows_what_goes_what_comes_and_small_constants():
 
 def test_the_chart_has_a_point_for_the_start_and_each_step():
     result = graphwright.optimize("sample:redundant", verify=False)
-    (line,) = node_count_chart(result.history).data
-    assert len(line.x) == len(result.history) + 1
+    grouped = GroupedHistory(result.history)
+    (line,) = node_count_chart(grouped).data
+    assert len(line.x) == len(grouped.groups) + 1
     assert (line.y[0], line.y[-1]) == (result.nodes_before, result.nodes_after)

@@ -20,6 +20,7 @@ from graphwright.passes.precision.quantize import Quantize
 from graphwright.passes.recompute.recompute import Recompute
 from graphwright.passes.rewrite.optimize import Optimize
 from graphwright.passes.training.training_step import TrainingStep
+from graphwright.views.grouped_history import single_steps
 from graphwright.workspace.folder import Opened, bytes_in
 from graphwright.workspace.store import CLASSROOM_DAYS, Store, delete_expired
 from graphwright.workspace.unpacking import read_again, read_source
@@ -225,7 +226,8 @@ def test_a_node_says_where_it_came_from_through_several_passes(load_workspace):
     assert "BatchNormalization normalize" in story
     passes = {step.action.partition(":")[0] for step in version.steps_since(space.versions[0])}
     assert passes == {"optimize", "quantize"}
-    assert len(version.steps_since(optimized)) == len(version.history)
+    singles = [single for step in version.steps_since(optimized) for single in single_steps(step)]
+    assert len(singles) == len(version.history)
 
 
 @pytest.mark.parametrize("stored", sorted(STORED.iterdir()), ids=lambda path: path.name)

@@ -1,7 +1,7 @@
 """A graph as its architecture: stacks of repeated blocks, and the sections between them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -13,7 +13,7 @@ from graphwright.analysis.repeats.blocks import Repeats
 from graphwright.analysis.repeats.find import find_repeats
 from graphwright.analysis.repeats.names import common_scope, nested_scopes
 from graphwright.core.dag import Dag
-from graphwright.core.model import GraphId, Model, NodeId
+from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.views import palette
 from graphwright.views.canvas.stacks import CopyId, order_in_stacks
 
@@ -83,6 +83,43 @@ def architecture_of(model: Model, graph: GraphId) -> Part | None:
     if graph not in known:
         known[graph] = _divide(model, graph)
     return known[graph]
+
+
+def carry_architecture(
+    before: Model, after: Model, homes: Mapping[NodeId, NodeId] | None = None
+) -> None:
+    """Have a changed model drawn in the parts of the one that it was made from, with no search.
+
+    `homes` gives, for a new node, the one in whose place it stands. Others join a neighbour.
+    """
+    known = _known.setdefault(after, {})
+    if MAIN in known:
+        return
+    whole = architecture_of(before, MAIN)
+    if whole is None:
+        known[MAIN] = None
+        return
+    nodes = [node.id for node in after.graph.nodes if node.op != "Constant" or after.is_plain]
+    old, homes = set(whole.nodes), homes or {}
+    home = {node: homes.get(node, node) for node in nodes if homes.get(node, node) in old}
+    if len(home) < len(nodes):
+        dag = Dag.of(after)
+        for order, neighbours in ((nodes[::-1], dag.successors), (nodes, dag.predecessors)):
+            for node in order:
+                if node not in home and (near := [n for n in neighbours[node] if n in home]):
+                    home[node] = home[near[0]]
+    heirs = defaultdict[NodeId, list[NodeId]](list)
+    for node, place in home.items():
+        heirs[place].append(node)
+    known[MAIN] = replace(_inherited(whole, heirs), nodes=tuple(nodes))
+
+
+def _inherited(part: Part, heirs: Mapping[NodeId, Sequence[NodeId]]) -> Part:
+    nodes = tuple(heir for node in part.nodes if node in heirs for heir in heirs[node])
+    inner = (_inherited(each, heirs) for each in part.parts)
+    parts = tuple(each for each in inner if each.nodes)
+    copies = sum(each.copies for each in parts) if part.kind == "stack" else part.copies
+    return Part(part.kind, part.title, nodes, part.scope, parts, copies)
 
 
 def _divide(model: Model, graph: GraphId) -> Part | None:

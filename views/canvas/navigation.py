@@ -5,13 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
-from graphwright.views.canvas.architecture import architecture_of
+from graphwright.views.canvas.architecture import architecture_of, folded_parts
 from graphwright.views.canvas.folding import ARCHITECTURE, Folding
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.canvas.scopes import find_scopes
 from graphwright.views.canvas.wiring import View
 
 _LARGE_NODES = 300
+_LARGE_PART = 800
+"""An open part with more nodes is too slow to lay out at each step."""
 
 
 @dataclass
@@ -64,12 +66,15 @@ class Navigation:
 
     def _enter(self, graph: GraphId) -> None:
         self.graph = graph
-        if self.folding.path:
-            self.folding = ARCHITECTURE
+        self.close_parts()
 
     def show_whole(self) -> None:
         """Back to the main graph, with no part open."""
         self._enter(MAIN)
+
+    def close_parts(self) -> None:
+        if self.folding.path:
+            self.folding = ARCHITECTURE
 
     def go_to(self, model: Model, nodes: Sequence[NodeId], tensor: str | None = None) -> None:
         """Enter the graph that holds the nodes, and open the part or the copy that they lie in.
@@ -112,15 +117,16 @@ class Navigation:
         groups = overlay.groups if self.folded_groups else ()
         labelled = ((group.label, frozenset(group.nodes)) for group in groups)
         folded = tuple(group for group in labelled if group[1] in self.folded_groups)
-        is_narrow = stepping and not self.wants_whole and self.is_large(model)
-        around = self.centre if is_narrow else None
-        folding = replace(self.folding, groups=folded)
-        if folded or stepping:
-            folding = replace(folding, path=None)
-        return View(self.graph, folding, around=around)
+        folding = replace(self.folding, groups=folded, path=None if folded else self.folding.path)
+        if stepping and not self.wants_whole and self.is_large(model, folding):
+            return View(self.graph, replace(folding, path=None), around=self.centre)
+        return View(self.graph, folding)
 
-    def is_large(self, model: Model) -> bool:
-        """Whether the graph is too large to be laid out anew at each step."""
+    def is_large(self, model: Model, folding: Folding) -> bool:
+        """Whether too much is unfolded to be laid out anew at each step."""
+        if folding.path is not None and (whole := architecture_of(model, self.graph)):
+            hidden = sum(len(part.nodes) for part, _, _ in folded_parts(whole, folding.path))
+            return len(whole.nodes) - hidden > _LARGE_PART
         return sum(node.op != "Constant" for node in model.graphs[self.graph].nodes) > _LARGE_NODES
 
 

@@ -30,7 +30,8 @@ class Scene:
     trail: list[tuple[GraphId, str]]
     """From the main graph to the one that is shown."""
     elsewhere: list[tuple[NodeId, str, str, int | None]]
-    """What a search can find without a box of its own: id, operator, name, and the box it is in."""
+    """What a search can find without a box of its own: id, operator and name. A node that is
+    drawn as a weight also has the box of its reader."""
     is_plain: bool
     family: str
     """Equal for the versions of one model, in which a node's id means the same."""
@@ -42,14 +43,17 @@ class Scene:
         firsts = ((index, box.nodes[0]) for index, box in enumerate(boxes) if box.nodes)
         return {index: xs[box_of[node]] for index, node in firsts if node in box_of}
 
-    def elsewhere_since(self, earlier: "Scene") -> dict[str, Any]:
-        """Of a window onto a large model, this list is most of the message, and hardly changes."""
-        before, now = set(earlier.elsewhere), set(self.elsewhere)
-        return {
-            "since": earlier.id,
-            "gone": [entry[0] for entry in before - now],
-            "elsewhere": [entry for entry in self.elsewhere if entry not in before],
-        }
+    def hidden_since(self, earlier: "Scene") -> dict[str, Any]:
+        """What is not drawn is most of a scene's message, and a step changes little of it."""
+        changes: dict[str, Any] = {"since": earlier.id, "gone": {}}
+        for name, old, new in (
+            ("elsewhere", earlier.elsewhere, self.elsewhere),
+            ("hidden", earlier.wiring.hidden.items(), self.wiring.hidden.items()),
+        ):
+            before = set(old)
+            changes["gone"][name] = [entry[0] for entry in before.difference(new)]
+            changes[name] = [entry for entry in new if entry not in before]
+        return changes
 
     @property
     def key(self) -> list[tuple[str, str]]:
@@ -105,6 +109,7 @@ class Scene:
                 "cells": _tabled(box.cells for box in boxes),
                 "name": [box.name for box in boxes],
                 "nodes": [box.nodes for box in boxes],
+                "tensors": _tabled(box.tensors for box in boxes),
                 "lines": [box.lines for box in boxes],
                 "row": layout.rows,
                 "x": layout.xs,
@@ -184,9 +189,16 @@ def _elsewhere(
 ) -> list[tuple[NodeId, str, str, int | None]]:
     """The main graph's search covers the whole model, and a body's covers that body."""
     own = {box.nodes[0] for box in wiring.boxes if box.kind == "node"}
+    folded = {node for box in wiring.boxes if box.is_folded for node in box.nodes}
+    housed = {node: box for node, box in wiring.box_of.items() if node not in folded}
     nodes = model.nodes.values() if view.graph == MAIN else model.graphs[view.graph].nodes
     return [
-        (node.id, node.op_type, node.label, wiring.box_of.get(node.id))
+        (
+            node.id,
+            node.op_type,
+            node.label,
+            housed.get(node.id),
+        )
         for node in nodes
         if node.id not in own and (node.op != "Constant" or node.id in wiring.box_of)
     ]

@@ -32,13 +32,16 @@ class Symbols:
     def text(self, dim: Dim) -> str:
         if isinstance(dim, int):
             return str(dim)
-        text = self._names.sub(self._shorten, str(dim))
+        text = self.with_short_names(dim)
         if len(text) <= _LONGEST_FORMULA:
             return text
         if text not in self._formulas:
             self._formulas[text] = self._unused("d")
             self.key[self._formulas[text]] = text
         return self._formulas[text]
+
+    def with_short_names(self, dim: Dim) -> str:
+        return self._names.sub(self._shorten, str(dim))
 
     def _shorten(self, name: re.Match[str]) -> str:
         self.key[self._short[name[0]]] = name[0]

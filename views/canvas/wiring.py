@@ -53,8 +53,8 @@ class Wiring:
     """If the graph is drawn as its architecture."""
     key: dict[str, str]
     """What the symbols in the labels stand for."""
-    hidden: dict[str, int]
-    """The tensors and weights that have no wire or line of their own, and the box each is in."""
+    hidden: dict[str, NodeId]
+    """The tensors and weights in folded boxes, each with a node that makes it or reads it."""
     producer: Mapping[str, NodeId]
 
 
@@ -120,13 +120,12 @@ class _Builder:
         is_float = self._facts.get(tensor, NOTHING_KNOWN).dtype in dtypes.FLOATS
         return not is_float, len(self._dag.readers.get(tensor, ()))
 
-    def _hidden_tensors(self, wires: Iterable[Wire]) -> dict[str, int]:
-        dag, hidden = self._dag, {}
-        for index, box in enumerate(self._boxes):
-            for node in box.nodes if box.is_folded else ():
-                weights = (name for name in dag.reads[node] if name not in self._wired)
-                hidden.update(dict.fromkeys((*dag.writes[node], *weights), index))
-            hidden.update(dict.fromkeys(box.tensors, index))
+    def _hidden_tensors(self, wires: Iterable[Wire]) -> dict[str, NodeId]:
+        reads, writes, wired, hidden = self._dag.reads, self._dag.writes, self._wired, {}
+        for box in self._boxes:
+            if box.is_folded:
+                hidden |= {t: node for node in box.nodes for t in reads[node] if t not in wired}
+                hidden |= {t: node for node in box.nodes for t in writes[node]}
         for wire in wires:
             hidden.pop(wire.tensor, None)
         return hidden

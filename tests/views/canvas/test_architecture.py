@@ -43,7 +43,7 @@ def test_a_decoder_opens_as_a_few_boxes_with_its_caches_bundled():
         ("output", "× 12"),
     ]
     assert len(wiring.boxes) == 8
-    assert "past.7" in wiring.hidden
+    assert any("past.7" in box.tensors for box in wiring.boxes)
     assert folded(scene_at(model=anonymous(MODEL)))[1] == "attention block × 12"
 
 

@@ -133,7 +133,9 @@ export class Camera {
 
   shows(box) {
     const { x, y } = this.toScreen({ x: box.x, y: box.top });
-    return x > 50 && x < this.width - 50 && y > TOOLBAR_ROOM && y < this.height - 70;
+    // The bar that names the open parts may take a second row.
+    const top = this.scene.opened.length ? 2 * TOOLBAR_ROOM : TOOLBAR_ROOM;
+    return x > 50 && x < this.width - 50 && y > top && y < this.height - 70;
   }
 
   /** The least change of view that makes some boxes readable, or null if none is needed. */

@@ -161,7 +161,6 @@ export class Scene {
     this.edges = unpackEdges(data.edges, this.boxes, this.wires, data.rowBottoms);
     this.boxOfNode = new Map();
     this.cellOfNode = new Map();
-    this.hidden = new Map(data.hidden.map(([tensor, box]) => [tensor, this.boxes[box]]));
     for (const box of this.boxes) {
       for (const node of box.nodes) this.boxOfNode.set(node, box);
       for (const cell of box.cells) {
@@ -172,6 +171,10 @@ export class Scene {
     for (const [node, , , box] of this.elsewhere) {
       if (box !== null) this.boxOfNode.set(node, this.boxes[box]);
     }
+    this.hidden = new Map(data.hidden.map(([tensor, node]) => [tensor, this.boxOfNode.get(node)]));
+    expanded(data.boxes.tensors).forEach((tensors, index) => {
+      for (const tensor of tensors) if (!this.wireOf(tensor)) this.hidden.set(tensor, this.boxes[index]);
+    });
   }
 
   wireOf(tensor) {

@@ -30,8 +30,8 @@ function searchScene(scene, query) {
         tensors.push({ title: "weight", name: tensor, box, nodes: box.nodes, tensor });
     }
   }
-  for (const [node, op, name, box] of scene.elsewhere) {
-    consider(op, name, { box: scene.boxes[box], nodes: [node], tensor: null });
+  for (const [node, op, name] of scene.elsewhere) {
+    consider(op, name, { box: scene.boxOfNode.get(node), nodes: [node], tensor: null });
   }
   for (const { tensor, source } of scene.wires) {
     if (matches(tensor))

@@ -1,5 +1,6 @@
 // Hosts the canvas in the app. pages/shared/canvas.py is the other end of this conversation.
 
+import { Frames } from "./frames.js";
 import { Twin } from "./twin.js";
 import { Viewer } from "./viewer.js";
 
@@ -14,19 +15,13 @@ function isDarkTheme(within) {
   return red + green + blue < 384;
 }
 
-/** A scene may list only how the nodes outside it differ from those of the scene before. */
-function completed(scene, before) {
-  if (!scene?.since) return scene;
-  if (scene.since !== before?.id) return null;
-  const gone = new Set(scene.gone);
-  const staying = before.elsewhere.filter(([node]) => !gone.has(node));
-  return { ...scene, elsewhere: [...staying, ...scene.elsewhere] };
-}
-
 class AppHost {
   constructor(parent) {
     this.viewer = new Viewer(parent, this);
+    this.frames = new Frames();
     this.onResize = () => this.setHeight();
+    this.onStep = ({ detail }) => this.expect(detail);
+    this.onParcel = () => this.collect();
   }
 
   select(selection, { reveal = false }) {
@@ -42,22 +37,56 @@ class AppHost {
     this.send("view", change);
   }
 
-  /** A scene or a paint comes only once. If we missed it, we ask again. */
-  receive(message, send) {
+  /** The stepper says which step it has asked the server for, or null once it has the answer. */
+  expect({ stepper, step }) {
+    if (step === null && stepper !== this.stepper) return;
+    Object.assign(this, { stepper, awaited: step });
+    this.showAwaited();
+  }
+
+  collect() {
+    this.frames.collect(this.name);
+    this.viewer.root.dataset.ahead = JSON.stringify([...this.frames.byStep.keys()]);
+    this.showAwaited();
+  }
+
+  /** Says whether the picture was here already. */
+  showAwaited() {
+    const frame = this.frames.byStep.get(this.awaited);
+    if (frame && frame.paintId !== this.paintId) {
+      this.show(frame, this.awaited);
+      this.viewer.reveal(this.viewer.scene.boxesOf(frame.focus));
+    }
+    return Boolean(frame);
+  }
+
+  show({ scene, paint, paintId }, step) {
     const { viewer } = this;
-    Object.assign(this, { send, height: message.height, canFold: message.hasArchitecture });
-    this.setHeight();
-    const isNewScene = message.sceneId !== viewer.scene?.id;
-    const isNewPaint = isNewScene || message.paintId !== this.paintId;
-    const scene = isNewScene && completed(message.scene, viewer.scene);
-    if ((isNewScene && !scene) || (isNewPaint && !message.paint)) return send("resend", true);
-    if (isNewScene) viewer.setScene(scene);
-    if (message.twin) (viewer.twin ??= new Twin(viewer)).link(message.twin);
-    viewer.scene.canNarrow = message.canNarrow;
+    const isNewScene = scene.id !== viewer.scene?.id;
     const isDark = isDarkTheme(viewer.root);
-    if (isNewPaint) Object.assign(this, { paintId: message.paintId, paint: message.paint });
-    if (isNewPaint || isDark !== this.isDark) viewer.setPaint(this.paint, isDark);
-    this.isDark = isDark;
+    if (isNewScene) viewer.setScene(scene);
+    viewer.scene.canNarrow = this.canNarrow;
+    if (isNewScene || paintId !== this.paintId || isDark !== this.isDark)
+      viewer.setPaint(paint, isDark);
+    Object.assign(this, { paintId, isDark });
+    viewer.step = step;
+  }
+
+  receive(message, send) {
+    const { name, height, canNarrow, hasArchitecture: canFold } = message;
+    Object.assign(this, { send, name, height, canNarrow, canFold });
+    this.setHeight();
+    const frame = this.frames.resolve(message);
+    if (!frame) return send("resend", true);
+    // The reader may be further on than this answer.
+    if (this.awaited === message.step || !this.showAwaited()) this.answer(frame, message);
+    this.collect();
+  }
+
+  answer(frame, message) {
+    const { viewer } = this;
+    this.show(frame, message.step);
+    if (message.twin) (viewer.twin ??= new Twin(viewer)).link(message.twin);
     viewer.root.classList.remove("waiting");
 
     // An answer to an earlier click must not undo a later one.
@@ -99,5 +128,11 @@ export default function ({ data, parentElement, setTriggerValue }) {
   // What lies above the canvas may still be arriving.
   for (const delay of [400, 2500]) setTimeout(host.onResize, delay);
   window.addEventListener("resize", host.onResize);
-  return () => window.removeEventListener("resize", host.onResize);
+  document.addEventListener("graphwright-step", host.onStep);
+  document.addEventListener("graphwright-parcel", host.onParcel);
+  return () => {
+    window.removeEventListener("resize", host.onResize);
+    document.removeEventListener("graphwright-step", host.onStep);
+    document.removeEventListener("graphwright-parcel", host.onParcel);
+  };
 }

@@ -310,6 +310,7 @@ export class Viewer {
     Object.assign(this.root.dataset, {
       ready: true,
       scene: scene.id,
+      step: this.step ?? "",
       nodes: scene.nodeCount,
       selected: this.selection.nodes.slice(0, 100).join(),
     });
