@@ -25,24 +25,45 @@ from graphwright.benchmarks.canvas_graphs import write_attention_stack
 from graphwright.core.io.load import load
 from graphwright.tests.pages.driver import Visitor, chromium, serve
 
-Row = tuple[str, str, str, str, bool]
+Row = tuple[str, str, str, str, bool | None]
 """What was measured, our figure, Netron's, the target, and whether it is met."""
 
 _OUTSIDE = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
 _WARM_UP = "sample:transformer"
 _ACTIONS = 15
-_START_CLOCK = """(attribute) => {
+_MET = {True: "yes", False: "no", None: ""}
+_START_CLOCK = """([attribute, untilIdle]) => {
   const root = [...document.querySelectorAll('[data-testid=stBidiComponentIsolated]')]
     .map((host) => host.shadowRoot.querySelector('.gw-canvas')).find(Boolean);
   const before = root.dataset[attribute];
   const isDone = () => root.dataset[attribute] !== before
-    && document.querySelector('[data-test-script-state=notRunning]');
+    && (!untilIdle || document.querySelector('[data-test-script-state=notRunning]'));
   window.answered = new Promise((resolve) => {
     const wait = (start) =>
       isDone() ? resolve(performance.now() - start) : setTimeout(wait, 4, start);
     addEventListener('pointerup', (event) => wait(event.timeStamp), { once: true, capture: true });
   });
 }"""
+_TIME_STEP = """(root, step) => {
+  const isShown = () => root.dataset.step === step;
+  const isFinished = () => root.dataset.answers !== answers
+    && document.querySelector('[data-test-script-state=notRunning]');
+  const answers = root.dataset.answers;
+  const until = (isDone, start) => new Promise(function wait(resolve) {
+    // A task that follows an animation frame runs once that frame is painted.
+    const look = () => (isDone() ? resolve(performance.now() - start) : wait(resolve));
+    requestAnimationFrame(() => setTimeout(look));
+  });
+  window.pressed = new Promise((resolve) => {
+    const onKey = ({ timeStamp }) => resolve({
+      wasAhead: JSON.parse(root.dataset.ahead).includes(step),
+      painted: until(isShown, timeStamp),
+      finished: until(isFinished, timeStamp),
+    });
+    addEventListener('keydown', onKey, { once: true, capture: true });
+  });
+}"""
+_READING_MS = 600
 
 
 @contextmanager
@@ -102,10 +123,12 @@ def _netron_picture(browser: Browser, address: str, model: Path, patience: float
         return time.perf_counter() - start
 
 
-def _answer_time(page: Page, attribute: str, act: Callable[[], None]) -> float:
-    """Milliseconds from a click until the canvas has its answer and the page has finished."""
+def _answer_time(
+    page: Page, attribute: str, act: Callable[[], None], *, until_idle: bool = True
+) -> float:
+    """Milliseconds from a click until the canvas has its answer, and perhaps the page too."""
     page.wait_for_timeout(400)
-    page.evaluate(_START_CLOCK, attribute)
+    page.evaluate(_START_CLOCK, [attribute, until_idle])
     act()
     return page.evaluate("window.answered")
 
@@ -122,10 +145,42 @@ def _clicks(visitor: Visitor, model: Path) -> list[float]:
     return times
 
 
-def _steps(visitor: Visitor) -> list[float]:
+def _edits(visitor: Visitor, model: Path) -> list[float]:
+    """Each input is renamed in turn. The check that follows is not waited for."""
+    page, times = visitor.go("edit").page, []
+    for number, port in enumerate(load(model).required_inputs):
+        visitor.choose("edit-subject", f"Input {port.name}").choose("edit-action", "Rename")
+        page.get_by_label("New name").fill(f"renamed_{number}")
+        apply = page.get_by_role("button", name="Apply").click
+        times.append(_answer_time(page, "scene", apply, until_idle=False))
+        visitor.settle()
+    return times
+
+
+def _step(page: Page, number: int) -> tuple[float, bool]:
+    """Milliseconds from the key press to the painted frame, and whether that was sent ahead."""
+    page.locator(".gw-canvas").evaluate(_TIME_STEP, f"optimize {number}")
+    page.keyboard.press("ArrowRight")
+    return page.evaluate("pressed.then(async (step) => [await step.painted, step.wasAhead])")
+
+
+def _step_rows(visitor: Visitor) -> Iterator[Row]:
+    """First with a pause for reading, then as fast as the frames come, which outruns the server."""
     page = visitor.go("optimize").page
-    step = page.get_by_role("button", name="Next step").click
-    return [_answer_time(page, "scene", step) for _ in range(_ACTIONS)]
+    paced, finished = [], []
+    for number in range(2, 2 + _ACTIONS):
+        page.wait_for_timeout(_READING_MS)
+        paced.append(_step(page, number))
+        finished.append(page.evaluate("pressed.then((step) => step.finished)"))
+    page.wait_for_timeout(_READING_MS)
+    hurried = [_step(page, number) for number in range(2 + _ACTIONS, 2 + 4 * _ACTIONS)]
+    ahead = sum(was_ahead for _, was_ahead in paced)
+    what = f"A step in Optimize on piper, after {_READING_MS} ms of reading"
+    yield _answer_row(f"{what} ({ahead} were sent ahead)", [ms for ms, _ in paced], 100)
+    yield _answer_row("The same, until the text is there and the server is idle", finished, None)
+    yield _answer_row("A step with no pause", [ms for ms, _ in hurried], 100)
+    if past := [ms for ms, was_ahead in hurried if not was_ahead]:
+        yield _answer_row("Of those, the steps past what was sent ahead", past, 100)
 
 
 def _server_megabytes() -> tuple[float, float]:
@@ -161,12 +216,14 @@ def _race_row(browser: Browser, app: str, netron: str, model: Path, patience: fl
     ratio, more = (theirs or patience) / ours, "" if theirs else "over "
     figure = f"{ours:.2f} s ({more}{ratio:.1f} times sooner)"
     rival = f"{more}{theirs or patience:.1f} s"
-    return f"First picture of {model.stem}", figure, rival, "5 times sooner", ratio >= 5
+    return f"First picture of {model.stem}", figure, rival, "10 times sooner", ratio >= 10
 
 
-def _answer_row(what: str, times: list[float]) -> Row:
+def _answer_row(what: str, times: list[float], target: int | None) -> Row:
     figure = f"median {median(times):.0f} ms, slowest of {len(times)} {max(times):.0f} ms"
-    return what, figure, "", "200 ms", median(times) <= 200
+    if target is None:
+        return what, figure, "", "", None
+    return what, figure, "", f"{target} ms", median(times) <= target
 
 
 def _measure(corpus: Path, rivals_python: str, folder: Path, patience: float) -> Iterator[Row]:
@@ -178,8 +235,9 @@ def _measure(corpus: Path, rivals_python: str, folder: Path, patience: float) ->
         with _visitor(browser, app) as visitor:
             _first_picture(visitor, piper)
             visitor.settle()
-            yield _answer_row("A click in Explore, on piper", _clicks(visitor, piper))
-            yield _answer_row("A step in Optimize, on piper", _steps(visitor))
+            yield _answer_row("A click in Explore, on piper", _clicks(visitor, piper), 200)
+            yield from _step_rows(visitor)
+            yield _answer_row("An edit of piper", _edits(visitor, piper), 500)
         huge = write_attention_stack(folder / "50,000 nodes.onnx", 50_000)
         with _visitor(browser, app) as visitor:
             seconds = _first_picture(visitor, huge)
@@ -194,7 +252,7 @@ def main(corpus: Path, rivals_python: str, patience: float) -> None:
     click.echo("| Measured | Graphwright | Netron | Target | Met |\n|---|--:|--:|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for *cells, is_met in _measure(corpus.absolute(), rivals_python, Path(folder), patience):
-            click.echo(f"| {' | '.join(cells)} | {'yes' if is_met else 'no'} |")
+            click.echo(f"| {' | '.join(cells)} | {_MET[is_met]} |")
 
 
 if __name__ == "__main__":

@@ -37,9 +37,10 @@ def rule_changes(old: GroupedHistory, new: GroupedHistory) -> list[RuleChange]:
         where = new.where(came) if steps > 0 else old.where(went)
         if came and went:  # It works in other places now, so only the balance can be told.
             where = f"{abs(steps):,} {'more' if steps > 0 else 'fewer'}"
-        shown = next(iter(came or after[rule]), None)
-        numbers = (n for n, step in enumerate(new.history.steps, start=1) if step is shown)
-        changes.append(RuleChange(rule, steps, where, nodes, shown and new.group_of(next(numbers))))
+        shown = (came or after[rule])[:1]
+        numbers = (n for n, step in enumerate(new.history.steps, 1) if shown and step is shown[0])
+        group = next(map(new.group_of, numbers), None)
+        changes.append(RuleChange(rule, steps, where, nodes, group))
     return sorted(changes, key=lambda change: -abs(change.nodes))
 
 
@@ -67,17 +68,22 @@ def _unmatched(
 def same_place(old: GroupedHistory, done: int, new: GroupedHistory) -> int:
     """The number of the new group that stands where the old group `done` did.
 
-    That is the one that has most of its steps. If they are all gone, it is the next group that is
-    left, or else the last.
+    That is the one that has most of its steps, or else a new one of its rule. If there is none, the
+    same is asked of the groups after it.
     """
     if not done:
         return 0
+    known = set(map(old.place_of, old.history.steps))
     groups_at = defaultdict[Hashable, list[int]](list)
+    new_groups = defaultdict[str, list[int]](list)
     for number, group in enumerate(new.groups, start=1):
-        for step in new.steps_of(group):
-            groups_at[new.place_of(step)].append(number)
+        places = list(map(new.place_of, new.steps_of(group)))
+        for place in places:
+            groups_at[place].append(number)
+        if known.isdisjoint(places):
+            new_groups[group.rule].append(number)
     for group in old.groups[done - 1 :]:
         shared = Counter(n for step in old.steps_of(group) for n in groups_at[old.place_of(step)])
-        if shared:
-            return min(shared, key=lambda number: (-shared[number], abs(number - done)))
+        if candidates := list(shared) or new_groups[group.rule]:
+            return min(candidates, key=lambda number: (-shared[number], abs(number - done)))
     return len(new.groups)

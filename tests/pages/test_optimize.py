@@ -179,7 +179,7 @@ def test_the_figures_and_the_command_follow_the_chosen_version(run_page):
 
 
 def test_a_rule_can_be_followed_and_switched_off(run_page):
-    run = run_page("optimize", "sample:decoder")
+    run = run_page("optimize", "sample:redundant")
     rule = max(playhead(run).stops, key=lambda name: len(playhead(run).stops[name]))
     stops = playhead(run).stops[rule]
     run.app.selectbox("optimize-filter").set_value(rule)

@@ -73,6 +73,7 @@ class _Builder:
         self._wires: dict[str, Wire] = {}
         self._box_of: dict[NodeId, int] = {}
         self._inputs = frozenset(() if model.is_plain else self._dag.inputs)
+        self._outputs = frozenset(self._dag.outputs)
         self._working = self._working_nodes()
         self._drawn = self._working if view.around is None else self._window(view.around)
         writes = self._dag.writes
@@ -121,7 +122,8 @@ class _Builder:
         return not is_float, len(self._dag.readers.get(tensor, ()))
 
     def _hidden_tensors(self, wires: Iterable[Wire]) -> dict[str, NodeId]:
-        reads, writes, wired, hidden = self._dag.reads, self._dag.writes, self._wired, {}
+        reads, writes, wired = self._dag.reads, self._dag.writes, self._wired
+        hidden: dict[str, NodeId] = {}
         for box in self._boxes:
             if box.is_folded:
                 hidden |= {t: node for node in box.nodes for t in reads[node] if t not in wired}
@@ -135,7 +137,7 @@ class _Builder:
         dag = self._dag
         if self._view.by_depth:
             return dict.fromkeys(measure_depths(dag).level)
-        constants, outputs = self._model.constants, set(dag.outputs)
+        constants, outputs = self._model.constants, self._outputs
         weights = (name for name in dag.readers if name in constants and name not in outputs)
         makers = {dag.producer.get(name) for name in weights}
         return dict.fromkeys(node for node in dag.order if node not in makers)
@@ -251,18 +253,24 @@ class _Builder:
     def _add(self, box: Box) -> None:
         dag = self._dag
         read: Iterable[str] = dag.reads[box.nodes[0]]
+        made: Iterable[str] = dag.writes[box.nodes[0]]
         if len(box.nodes) > 1:
-            inner = {name for node in box.nodes for name in dag.writes[node]}
+            inner = dict.fromkeys(name for node in box.nodes for name in dag.writes[node])
+            members, readers = set(box.nodes), dag.readers
+            made = [
+                name
+                for name in inner
+                if name in self._outputs or not members.issuperset(readers.get(name, ()))
+            ]
             every = (name for node in box.nodes for name in dag.reads[node])
             read = dict.fromkeys(name for name in every if name not in inner)
         wires = [self._wire_of(name) for name in read if name in self._wired]
         index = len(self._boxes)
         for wire in wires:
             wire.targets.append(index)
-        for node in box.nodes:
-            self._box_of[node] = index
-            for name in dag.writes[node]:
-                self._wires[name] = self._labeller.wire(name, index)
+        self._box_of.update(dict.fromkeys(box.nodes, index))
+        for name in made:
+            self._wires[name] = self._labeller.wire(name, index)
         self._boxes.append(box)
 
     def _wire_of(self, name: str) -> Wire:
