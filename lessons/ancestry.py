@@ -128,7 +128,9 @@ def exercise(model: Model) -> Exercise:
 
 
 def _mark(model: Model, answers: Answers) -> Marking:
-    return _judge(model, [list(map(int, picked)) for picked in answers])
+    """Only the first fault is told, since all of them together would spell out the answer."""
+    judged = _judge(model, [list(map(int, picked)) for picked in answers])
+    return replace(judged, faults=judged.faults[:1])
 
 
 LESSON = Lesson(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from typing import cast
 
 import numpy as np
@@ -14,7 +15,6 @@ from graphwright.core.history import History
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
-from graphwright.core.units import counted
 from graphwright.lessons.lesson import (
     Answers,
     Exercise,
@@ -23,7 +23,7 @@ from graphwright.lessons.lesson import (
     Real,
     require_few_questions,
 )
-from graphwright.lessons.listing import listing
+from graphwright.lessons.listing import spelt
 from graphwright.lessons.prediction import Decision
 from graphwright.lessons.rule_runs import built_in, run
 from graphwright.lessons.running import both_outputs, first_difference, trial_of, verified
@@ -174,12 +174,11 @@ def exercise(model: Model, rule_text: str = _ROUNDING_RULE) -> Exercise:
         raise InputError("no number was found that exposes these rules, so there is no exercise")
     start = _drawn(shapes, np.random.default_rng(0))
     claims = " ".join(rule.summary for rule in rules if rule.name in done.history.counts)
-    before, after = (listing(each, each.graph.nodes).rows for each in (model, done.model))
-    rows = [("; ".join(str(line) for (line,) in side),) for side in (before, after)]
+    sides = ([spelt(each, node) for node in each.graph.nodes] for each in (model, done.model))
     return Exercise(
-        f"Somebody has added {counted(len(done.history.counts), 'rule')} to the optimizer, and "
-        f"says: “{claims}” Find an input on which the rewritten model gives another result.",
-        Frame(model, table=Table(("", "The program"), [("Before", *rows[0]), ("After", *rows[1])])),
+        f"Somebody has extended the optimizer, and says: “{claims}” Find an input on which the "
+        "rewritten model gives another result.",
+        Frame(model, table=Table(("Before", "After"), list(zip_longest(*sides, fillvalue="")))),
         [
             Real(name if values.size == 1 else f"{name}{list(index)}", round(float(value), 2))
             for name, values in start.items()
@@ -198,7 +197,7 @@ def _mark(
         for name, shape in shapes.items()
     }
     verification = compare_models(model, rewritten, inputs=feed)
-    frame = Frame(rewritten, table=both_outputs(model, rewritten, feed))
+    frame = Frame(model, table=both_outputs(model, rewritten, feed))
     if verification.status == "different":
         return Marking([], frame, "Both models ran on your input, and their outputs differ.")
     is_identical = not any(output.absolute for output in verification.outputs)

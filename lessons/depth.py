@@ -113,8 +113,8 @@ LESSON = Lesson(
     builds_on={},
     problem="""
 A model is a **graph**. Each box is a **node**, which applies one **operator** such as Add. Each
-arrow is an **edge**: it carries a **tensor**, an array of numbers, from the node that makes it to
-a node that reads it.
+arrow is an **edge**: it carries a **tensor**, an array of numbers, from the node that makes it, its
+**producer**, to a node that reads it.
 
 It often helps to sort the nodes into **layers**: to draw them, or to see what can run at once. For
 that, each node needs a number, its **depth**, with two properties:

@@ -12,7 +12,7 @@ from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.operators import RANDOM
 from graphwright.core.tensor import Tensor
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking
-from graphwright.lessons.listing import listing, short_name
+from graphwright.lessons.listing import short_name, spelt
 from graphwright.lessons.rule_runs import as_program, built_in, first_missed, next_node, run
 from graphwright.lessons.running import observe, shown, verified
 from graphwright.runtime.compare.closeness import measure_gap
@@ -73,8 +73,8 @@ def exercise(model: Model) -> Exercise:
     return Exercise(
         "Leave as few nodes to run as you can. Fold a node to store its result as a constant, "
         "delete it if nothing that you keep reads it, and keep the rest.",
-        Frame(model, table=listing(model, nodes)),
-        [Choice(node.label, (KEEP, FOLD, DELETE)) for node in nodes],
+        Frame(model),
+        [Choice(spelt(model, node), (KEEP, FOLD, DELETE)) for node in nodes],
         partial(_mark, model, nodes),
     )
 

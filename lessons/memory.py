@@ -17,6 +17,7 @@ from graphwright.core.model import Model
 from graphwright.core.steps import Step
 from graphwright.core.units import counted, format_bytes
 from graphwright.lessons.lesson import Answers, Exercise, Lesson, Marking, Number, in_words
+from graphwright.lessons.listing import short_name
 from graphwright.lessons.prediction import Decision
 from graphwright.views import palette
 from graphwright.views.animation import Animation, Frame, Frames, Table
@@ -40,7 +41,7 @@ def _on_streams(model: Model, plan: MemoryPlan) -> Frame:
 
 def _row(plan: MemoryPlan, name: str) -> tuple[object, ...]:
     slot, stream = plan.slots[name], plan.schedule.stream_of[plan.dag.producer[name]]
-    return name, stream, f"{slot.size:,}", f"{slot.offset:,}"
+    return short_name(name), stream, f"{slot.size:,}", f"{slot.offset:,}"
 
 
 def play(model: Model) -> Animation:
@@ -70,9 +71,11 @@ def _frame(plan: MemoryPlan, steps: Sequence[Step], bare: Frame, done: int) -> F
     return Frame(bare.model, {}, overlay, table, step.nodes, partial(chart, marked=step.tensors))
 
 
-def decide(animation: Animation, done: int) -> Decision:
+def decide(animation: Animation, done: int) -> Decision | None:
     """The other offsets on offer are the bottom, and the ends of the tensors placed so far."""
     step = animation.steps[done]
+    if step.action in ("search", "lifelong"):
+        return None
     *earlier, (offset, size) = (
         (cast(int, each.state["offset"]), cast(int, each.state["size"]))
         for each in animation.steps[: done + 1]
@@ -81,9 +84,15 @@ def decide(animation: Animation, done: int) -> Decision:
         {0, *(start + length for start, length in earlier)}, key=lambda e: abs(e - offset)
     )
     too_low = "There it would overlap a tensor that it conflicts with, or waste a larger gap."
-    rivals = {f"{e:,}": too_low if e < offset else "It fits better further down." for e in edges}
-    question = f"Next is the tensor {step.tensors[0]}, of {size:,} bytes. Which offset does it get?"
-    return Decision(question, f"{offset:,}", rivals, step.nodes)
+    rivals = {_bytes(e): too_low if e < offset else "There is room further down." for e in edges}
+    name = short_name(step.tensors[0])
+    question = f"Next is the tensor {name}, of {_bytes(size)}. Which offset does it get?"
+    return Decision(question, _bytes(offset), rivals, step.nodes)
+
+
+def _bytes(count: int) -> str:
+    """Offsets are exact numbers of bytes, but the chart's axis has larger units."""
+    return f"{count:,} B" if count < 1024 else f"{count:,} B ({format_bytes(count)})"
 
 
 def _judge(model: Model, plan: MemoryPlan, offsets: Mapping[str, int]) -> Marking:
@@ -148,12 +157,14 @@ stream, that is plain to see. On two, either stream may run ahead, so it must ho
 interleaving**: for every way in which their nodes could take turns. Two tensors for which it does
 not hold **conflict**.
 
-These six tensors add up to 14 KiB, and the colours are two streams. How small can the arena be?
+These six tensors add up to 14 KiB, where a KiB is 1,024 bytes. The colours are two streams. How
+small can the arena be?
 """,
     sample="two_streams",
     method="""
-Place the **largest tensor first**. Each goes into a gap between those that it conflicts with, or
-else above them. Tensors that all conflict with each other give a **lower bound** on the arena, and
+Place the **largest tensor first**. Its bytes, its *buffer*, go into a gap between those that it
+conflicts with, or else above them.
+ Tensors that all conflict with each other give a **lower bound** on the arena, and
 a plan that meets it is optimal. In the chart, time runs to the right and offsets upwards. A pale
 tail shows for how long a slower stream may still need the bytes.
 """,

@@ -35,7 +35,8 @@ class Prediction:
         """What is wrong with a guess, or "" if it is right."""
         if guess == self.decision.taken:
             return ""
-        return f"The answer is: {self.decision.taken}. {self.decision.rivals[guess]}".strip()
+        why = self.decision.rivals[guess]
+        return f"You chose “{guess}”. {why} The answer is “{self.decision.taken}”."
 
 
 def prediction(decide: Decide, animation: Animation, done: int) -> Prediction | None:

@@ -8,8 +8,10 @@ from itertools import permutations
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
+from graphwright.core.steps import Step
 from graphwright.core.units import counted
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking
+from graphwright.lessons.listing import nodes_around, spelt
 from graphwright.lessons.prediction import Decision
 from graphwright.lessons.rule_runs import (
     NOTHING_MORE,
@@ -70,9 +72,13 @@ def play_sample(model: Model) -> Animation:
     return animation_of(run(model, rules, boundary=[_BOUNDARY]), rules, [_BOUNDARY])
 
 
+def _named(step: Step) -> str:
+    return f"{step.action}: {str(step.state['summary']).removesuffix('.')}"
+
+
 def decide(animation: Animation, done: int) -> Decision | None:
     step, question = animation.steps[done], "Which rule changes the graph next?"
-    fired = [each.action for each in animation.steps if is_change(each)]
+    fired = [_named(each) for each in animation.steps if is_change(each) and each.state["summary"]]
     # The rules that fire at about the same time are the hardest to rule out.
     near = sorted(enumerate(fired), key=lambda pair: abs(pair[0] - done))
     if has_just_ended(animation, done):
@@ -81,7 +87,7 @@ def decide(animation: Animation, done: int) -> Decision | None:
     if not is_change(step) or not step.state["removed"]:
         return None
     why = "It has no allowed match now, or must wait for an earlier priority or an earlier node."
-    return Decision(question, step.action, {NOTHING_MORE: ""} | {rule: why for _, rule in near})
+    return Decision(question, _named(step), {NOTHING_MORE: ""} | {rule: why for _, rule in near})
 
 
 def with_a_rule_and_its_inverse() -> Marking:
@@ -107,7 +113,8 @@ def exercise(model: Model, rule_text: str = RULES) -> Exercise:
         raise InputError("every order of these rules leaves as many nodes, so there is no exercise")
     return Exercise(
         f"Set the rules' priorities so that the graph ends with {counted(goal, 'node')}. "
-        f"From first to last, the priorities are {', '.join(PRIORITIES)}.",
+        f"From first to last, the priorities are {', '.join(PRIORITIES)}. "
+        f"The graph starts as: {'; '.join(spelt(model, n) for n in nodes_around(model, ()))}.",
         replace(Frame.with_types(model), table=rules_table(rules)),
         [
             Choice(name, list(PRIORITIES), PRIORITIES[level].value)
@@ -137,7 +144,7 @@ LESSON = Lesson(
     name="rewriting",
     title="Rewriting",
     question="In what order do rules fire, and when do they stop?",
-    builds_on={"folding": "two rules", "subexpressions": "a third, and how they feed each other"},
+    builds_on={"folding": "what a rule does", "subexpressions": "how one change allows the next"},
     problem="""
 Folding and merging are both **rules**: each replaces a few nodes by others that compute the same.
 An **engine** applies many rules to one graph. Here are three more:

@@ -49,28 +49,29 @@ def animation_of(done: Rewritten, rules: Sequence[Rule], boundary: Sequence[str]
     rows: list[Sequence[object]] = [(0, "–", "–", counts[0])]
     for number, step in enumerate(done.history.steps, start=1):
         rows.append((number, step.rule, levels.get(step.rule, "–"), counts[number]))
-    return _animation(done, facts_of_steps(done.history.original, done.model), rows, boundary)
+    return _animation(
+        done, rules, facts_of_steps(done.history.original, done.model), rows, boundary
+    )
 
 
 def as_program(done: Rewritten) -> Animation:
-    """The same with the program's text beside the graph, and with each rule's reason."""
-    reasons = {rule.name: rule.summary for rule in BUILT_IN}
-    animation = _animation(done, {}, None, ())
-    steps = [
-        replace(step, sentence=f"{step.sentence} {reasons.get(step.action, '')}".strip())
-        for step in animation.steps
-    ]
-    return replace(animation, steps=steps)
+    """The same with the program's text beside the graph, in place of rules and priorities."""
+    return _animation(done, BUILT_IN, {}, None, ())
 
 
 def _animation(
-    done: Rewritten, facts: Facts, rows: Sequence[Sequence[object]] | None, boundary: Sequence[str]
+    done: Rewritten,
+    rules: Sequence[Rule],
+    facts: Facts,
+    rows: Sequence[Sequence[object]] | None,
+    boundary: Sequence[str],
 ) -> Animation:
-    history = done.history
-    steps = [
-        replace(step, state={"removed": tuple(node.id for node in change.removed)})
-        for step, change in zip(history.played, history.steps, strict=True)
-    ]
+    history, steps = done.history, list[Step]()
+    summaries = {rule.name: rule.summary for rule in rules}
+    for step, change in zip(history.played, history.steps, strict=True):
+        summary = summaries.get(change.rule, "")
+        state = {"removed": tuple(node.id for node in change.removed), "summary": summary}
+        steps.append(replace(step, sentence=f"{step.sentence} {summary}".strip(), state=state))
     for miss in done.near_misses[:_MOST_REFUSALS]:
         sentence = f"The rule {miss.rule} matches at {miss.label}, but {miss.reason}."
         steps.append(Step("refused", sentence, () if miss.node is None else (miss.node,)))

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from graphwright.core.errors import one_line
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
 from graphwright.lessons.lesson import Marking
@@ -48,7 +49,7 @@ def verified(before: Model, after: Model) -> Marking:
     changed = [node.id for node in after.nodes.values() if before.nodes.get(node.id) != node]
     frame = Frame(after, overlay=Overlay(marks=[Mark("Rewritten", palette.RED, changed)]))
     if step := first_difference(before, after):
-        table = both_outputs(before, after, trial_of(step).feed)
+        table = both_outputs(before, after, trial_of(step).feed, [str(step.state["output"])])
         return Marking([step.sentence], replace(frame, table=table))
     return Marking([], frame, "The verifier finds no difference.")
 
@@ -69,4 +70,8 @@ def both_outputs(before: Model, after: Model, feed: Feed, names: Collection[str]
 
 
 def shown(value: object) -> str:
-    return np.array2string(np.asarray(value), precision=4, threshold=_SHOWN_VALUES, separator=", ")
+    """With all digits, since the last one may be what exposes a fault."""
+    if not isinstance(value, np.ndarray):
+        return one_line(str(value), 80)
+    text = np.array2string(value, threshold=_SHOWN_VALUES, separator=", ")
+    return "".join(text.split()).replace(",", ", ")

@@ -27,7 +27,7 @@ from graphwright.core.shapes.narration import describe_fact
 from graphwright.core.steps import Step
 from graphwright.core.units import counted
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking
-from graphwright.lessons.listing import listing, short_name, spelt
+from graphwright.lessons.listing import short_name, spelt
 from graphwright.lessons.prediction import Decision
 from graphwright.lessons.running import observe, verified
 from graphwright.views.animation import Animation, Frame, Frames, Table
@@ -82,7 +82,7 @@ def _frame(model: Model, steps: Sequence[Step], facts: Mapping[str, Fact], done:
     rows = [(short_name(name), describe_fact(facts[name])) for name in names[-10:]]
     overlay = Overlay(
         marks=[Mark("Visited now", nodes=step.nodes) for step in latest],
-        dimmed=[step.nodes[0] for step in steps[done:]],
+        dimmed=[step.nodes[0] for step in steps[done:] if done],
         notes={s.nodes[0]: visible(_text(facts[s.tensors[0]].shape), _NOTE_LIMIT) for s in past},
     )
     table = Table(("Tensor", "What is known"), rows, is_log=bool(done))
@@ -106,7 +106,10 @@ def _rivals(step: Step, shape: Shape) -> Iterator[tuple[Shape, str]]:
     yield shape[::-1], "Those are the right sizes in the wrong order."
     for axis in range(len(shape)):
         for other in (*sizes, 1):
-            yield (*shape[:axis], other, *shape[axis + 1 :]), f"Look again at axis {axis}."
+            yield (
+                (*shape[:axis], other, *shape[axis + 1 :]),
+                f"Look again at axis {axis}, counting from 0.",
+            )
 
 
 def decide(animation: Animation, done: int) -> Decision | None:
@@ -186,12 +189,13 @@ def exercise(model: Model) -> Exercise:
             options[name] = {
                 _text(each): each for each in [(unknown(name),) * len(shape), *offered]
             }
+    makers = {step.tensors[0]: model.nodes[step.nodes[0]] for step in steps}
     given = (f"{port.name} is {_text(facts[port.name].shape)}" for port in model.required_inputs)
     return Exercise(
         f"Here {', '.join(given)}. For each tensor, choose the most precise shape that holds in "
-        "every run. A ? claims nothing about its axis.",
-        Frame(model, table=listing(model, [model.nodes[step.nodes[0]] for step in steps])),
-        [Choice(name, list(each)) for name, each in options.items()],
+        "every run. A question mark claims nothing about its axis.",
+        Frame(model),
+        [Choice(spelt(model, makers[name]), list(each)) for name, each in options.items()],
         partial(_mark, model, facts, runs, options),
     )
 
@@ -204,17 +208,19 @@ def _mark(
     answers: Answers,
 ) -> Marking:
     claims = dict(zip(options, answers, strict=True))
-    false, vague = [], []
+    faults, vague = [], []
     for name, claim in claims.items():
         if run := next((run for run in runs if run.refutes(name, options[name][claim])), None):
             sizes = ", ".join(f"{axis} = {size}" for axis, size in sorted(run.sizes.items()))
             where = f"In a run with {sizes}" if sizes else "In a run"
-            false.append(f"{where}, {name} had the shape {_text(run.shapes[name])}, not {claim}.")
+            faults.append(f"{where}, {name} had the shape {_text(run.shapes[name])}, not {claim}.")
         elif claim != _text(facts[name].shape):
-            vague.append(f"It is true that {name} is {claim}, but more can be proved.")
+            vague.append(name)
     notes = {node.id: claims[node.output] for node in model.graph.nodes if node.output in claims}
     praise = f"Each shape held in all {len(runs)} runs of the model, and inference proves no more."
-    return Marking([*false, *vague], Frame(model, overlay=Overlay(notes=notes)), praise)
+    if vague:
+        faults.append(f"What you say of {', '.join(vague)} is true, but more can be proved.")
+    return Marking(faults, Frame(model, overlay=Overlay(notes=notes)), praise)
 
 
 LESSON = Lesson(
@@ -225,7 +231,7 @@ LESSON = Lesson(
     problem="""
 A tensor's **shape** lists its size along each axis. Many rewrites are right only for certain
 shapes, but the optimizer has no input to run the model on. It does not even know all the sizes:
-`x` has `n` rows, and the caller chooses `n`.
+the file says that `x` has `n` rows and `w` has `n` elements, and the caller chooses how many.
 
 So we run the model on *descriptions* of tensors. A description may hold numbers, formulas such as
 `2*n`, and `?` for a size that we cannot know. This is **abstract interpretation**. A description

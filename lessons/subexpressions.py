@@ -9,7 +9,7 @@ from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.core.model import Model, Node
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking
-from graphwright.lessons.listing import listing, short_name
+from graphwright.lessons.listing import listing, short_name, spelt
 from graphwright.lessons.prediction import Decision
 from graphwright.lessons.rule_runs import as_program, built_in, first_missed, next_node, run
 from graphwright.lessons.running import observe, verified
@@ -78,7 +78,7 @@ def exercise(model: Model) -> Exercise:
         "Each of these nodes has the operator of an earlier one. Does it compute something new, "
         "or repeat that node for every input? A Softmax that names no axis uses the axis -1.",
         Frame(model, table=listing(model, computing)),
-        [Choice(node.label, [NEW, *_options(model, node)]) for node in nodes],
+        [Choice(spelt(model, node), [NEW, *_options(model, node)]) for node in nodes],
         partial(_mark, model, nodes),
     )
 

@@ -73,7 +73,7 @@ def _ask(learner: LearnState, attempt: _Attempt) -> None:
     def hand_in() -> None:
         attempt.answers = answers()
 
-    grid = st.grid(min_column_width=_column_width(questions[0]), gap="xsmall")
+    grid = st.grid(min_column_width=max(map(_column_width, questions)), gap="xsmall")
     for question, key in zip(questions, keys, strict=True):
         _widget(grid.container(), question, key=key, on_change=keep)
     st.button("Check my answer", type="primary", on_click=hand_in)
@@ -81,7 +81,7 @@ def _ask(learner: LearnState, attempt: _Attempt) -> None:
 
 def _column_width(question: Question) -> int:
     if isinstance(question, Choice):
-        return 118 if max(map(len, question.options)) < 6 else 150
+        return 160 if max(map(len, (question.label, *question.options))) > 10 else 118
     return 200 if isinstance(question, Several) else 118
 
 

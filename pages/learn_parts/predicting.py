@@ -47,7 +47,8 @@ class Quiz:
         if asked is None or not (nodes := asked.decision.nodes):
             return frame
         if len(nodes) > 1:
-            return replace(frame, nodes=nodes)
+            # What the last step has changed is often what goes next.
+            return replace(frame, overlay=replace(frame.overlay, marks=()), nodes=nodes)
         overlay = replace(
             frame.overlay,
             marks=[*frame.overlay.marks, Mark("Next", palette.BLUE, nodes)],

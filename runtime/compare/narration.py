@@ -19,7 +19,7 @@ def trial_step(trial: Trial, count: int, output: str, gap: Gap, status: Status) 
     else:
         action, found = "identical", "the outputs are identical"
     sentence = f"Both models run on {counted(count, 'set')} of inputs ({trial.label}): {found}."
-    return Step(action, sentence, state={"trial": trial, "count": count, "error": gap.worst})
+    return Step(action, sentence, state={"trial": trial, "count": count, "output": output})
 
 
 def bisection_step(number: int, fails: bool) -> Step:

@@ -99,7 +99,7 @@ def test_a_lesson_builds_only_on_earlier_ones():
 )
 def test_the_right_prediction_is_the_step_that_follows(name, answers):
     asked = predictions(name, sample_animation(name))
-    assert [each.decision.taken for each in asked] == answers
+    assert [each.decision.taken.partition(":")[0] for each in asked] == answers
     assert len({each.options.index(each.decision.taken) for each in asked}) > 1
 
 

@@ -56,13 +56,10 @@ def test_a_step_is_shown_only_after_it_is_predicted(run_page):
     run = opened_at(run_page("learn"), lesson="rewriting", step="0", predict="1")
     assert not run.app.selectbox  # The stepper's list would name the rules that fire.
     assert any("Step 0 of 5" in text.value for text in run.app.markdown)
-    assert "The answer is: cancel" in unescaped(press(run, "factor").app.warning[0].value)
-    assert "Right" in press(run, "factor").app.success[0].value
+    factor = "factor\\: A common factor is multiplied once"
+    assert "The answer is “cancel" in press(run, factor).app.warning[0].value
+    assert "Right" in press(run, factor).app.success[0].value
     assert any("1 of 2 predicted right" in text.value for text in run.app.markdown)
-
-
-def unescaped(markdown):
-    return markdown.replace("\\", "")
 
 
 def test_a_lesson_runs_on_the_open_model(run_page):
