@@ -20,6 +20,7 @@ from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.decoding.decoder import Decoder, Tokens
 from graphwright.runtime.decoding.quality import DecoderQuality
 from graphwright.runtime.decoding.session import MOST_STEPS, DecodingSession, prompt_length
+from graphwright.runtime.inputs.seeds import seeded, seeded_like
 from graphwright.runtime.inputs.supplied import Trial
 from graphwright.runtime.inputs.trials import Run
 from graphwright.runtime.providers import CPU
@@ -36,8 +37,8 @@ class DecoderPair:
     def __init__(
         self, a: Model, b: Model, decoder: Decoder, context: int, provider: str, time_limit: float
     ) -> None:
-        self._a, self._b, self.decoder, self._context = a, b, decoder, context
-        self._provider = provider
+        self._a, self._b = seeded(a), next(seeded_like(a, b))
+        self.decoder, self._context, self._provider = decoder, context, provider
         self._start = partial(DecodingSession, decoder=decoder, time_limit=time_limit)
         self.notes: list[str] = []
         """What was left untried."""
@@ -45,9 +46,10 @@ class DecoderPair:
     def texts(self, samples: Sequence[Trial]) -> list[Trial]:
         """What to decode: the first of the samples or else random tokens, and a padded batch."""
         decoder, length = self.decoder, self.decoder.length or self._context + MOST_STEPS
-        fresh = (trial.feed for trial in samples if decoder.starts_afresh(trial.feed))
-        if feed := next((each for each in fresh if each[decoder.tokens].shape[1] > 1), None):
-            tokens, mask = (each[:, :length] for each in decoder.text_of(feed))
+        fresh = (decoder.text_of(each.feed) for each in samples if decoder.starts_afresh(each.feed))
+        starts = ((tokens[:, :length], mask[:, :length]) for tokens, mask in fresh)
+        if start := next((each for each in starts if (each[1].sum(1) > 1).any()), None):
+            tokens, mask = start
         else:
             size = decoder.rows or 1, length
             tokens = np.random.default_rng(0).integers(decoder.vocabulary, size=size)
@@ -179,11 +181,13 @@ class _Measurement:
 
     def read(self, trial: Trial, expected: Array) -> None:
         actual = self._theirs.session.run(trial.feed)[self._decoder.logits]
-        self._read[trial] = DecoderQuality.of(self._decoder, trial.feed, expected, actual)
-        if math.isinf(self._read[trial].kl):
+        self._widen_gap(expected, actual)
+        quality = DecoderQuality.of(self._decoder, trial.feed, expected, actual)
+        if quality.tokens:
+            self._read[trial] = quality
+        if quality.tokens and math.isinf(quality.kl):
             own = DecoderQuality.of(self._decoder, trial.feed, expected, expected)
             self._has_nan |= math.isinf(own.kl)
-        self._widen_gap(expected, actual)
 
     def decode(self, text: Trial, expected: Array) -> None:
         """The decoded tokens are held against the same tokens, read at once and unpadded."""
@@ -208,7 +212,7 @@ class _Measurement:
             self._gap = max(gaps, key=lambda gap: (not gap.is_rounding, gap.worst, gap.compared))
 
     def result(self) -> tuple[Verification, Accuracy | None]:
-        if self._has_nan:
+        if self._has_nan or not self._read:
             return Verification("not verified", "the original's logits were empty or NaN"), None
         logits = self._decoder.logits
         found = verdict_on({logits: self._gap}, tuple(t.label for t in (*self._read, *self._added)))

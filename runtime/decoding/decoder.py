@@ -79,10 +79,11 @@ class Decoder:
         return self.step_feed(tokens, np.ones_like(tokens) if mask is None else mask) | empty
 
     def text_of(self, feed: Mapping[str, Any]) -> tuple[Tokens, Tokens]:
-        """The new tokens of a feed, and their part of its mask."""
+        """The new tokens of a feed, and their part of its mask. One that broadcasts hides none."""
         tokens = feed[self.tokens].astype(np.int64)
-        mask = feed[self.mask][:, -tokens.shape[1] :] if self.mask else np.ones_like(tokens)
-        return tokens, np.where(mask, 1, 0)
+        if self.mask and (mask := feed[self.mask][:, -tokens.shape[1] :]).shape == tokens.shape:
+            return tokens, np.where(mask, 1, 0)
+        return tokens, np.ones_like(tokens)
 
     def starts_afresh(self, feed: Mapping[str, Any]) -> bool:
         """Whether a feed's cache is empty."""

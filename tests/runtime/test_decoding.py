@@ -220,6 +220,28 @@ def test_a_fault_that_plain_text_does_not_show_is_caught(model, text, fault, lim
     assert not again
 
 
+def test_inputs_with_a_cache_or_with_no_text_are_taken_as_they_are(model):
+    decoder, tokens = Decoder.of(model), random_tokens(2, 6)
+    with Session(model, in_process=True) as session:
+        outputs = session.run(decoder.feed(tokens[:, :4]))
+    cache = {entry.past: outputs[entry.present] for entry in decoder.cache}
+    later = decoder.step_feed(tokens[:, 4:], np.ones_like(tokens)) | cache
+    blank = decoder.feed(tokens, np.zeros_like(tokens))
+    broadcast = decoder.feed(tokens) | {"attention_mask": np.ones((1, 6), np.int64)}
+    options = {"max_error": 0, "timing": False}
+    found = graphwright.verify(model, model, inputs=[blank, later, broadcast], **options)
+    assert (found.met, found.accuracy.quality.tokens) == (True, 4 + 12)
+    assert graphwright.verify(model, model, inputs=blank, **options).status == "not verified"
+
+
+def test_a_nan_in_the_logits_misses_every_limit(model, text):
+    broken = sample_decoder((r"float \{1e-05\}", "float {-1e3}"))
+    found = graphwright.verify(model, broken, max_error=1e9, timing=False, **text)
+    assert (found.met, found.error) == (False, math.inf)
+    assert json.dumps(found.to_json(), allow_nan=False)
+    assert not graphwright.verify(broken, broken, max_error=1e9, timing=False, **text)
+
+
 def test_the_layers_are_compared_with_a_cache_where_that_shows_the_fault(model, text):
     found = graphwright.verify(model, sample_decoder(FORGETS), timing=False, layers=True, **text)
     assert found.first_difference.tensor == "present.1.value"
