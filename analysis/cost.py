@@ -4,16 +4,14 @@ A node with bodies, or one that calls a function, includes what runs inside it: 
 of an If, and every turn that a Loop or Scan can take. What is not known is None, never zero.
 """
 
-import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
-from onnx import SparseTensorProto
-
 from graphwright.analysis.describe import describe_flops
 from graphwright.analysis.flops import count_flops, has_formula
+from graphwright.analysis.parameters import stored_weights
 from graphwright.analysis.violations import Violation
 from graphwright.core import dtypes, operators
 from graphwright.core.collector import collection_paused
@@ -30,8 +28,6 @@ FLOPS_PER_SECOND = 50e9
 BYTES_PER_SECOND = 10e9
 SECONDS_PER_NODE = 1e-6
 
-_NOT_PARAMETERS = frozenset({dtypes.INT64, dtypes.BOOL, dtypes.STRING})
-"""Stored tensors of these types hold shapes, indices, masks and labels."""
 _TOUCH_NO_DATA = operators.RESHAPING | {"Constant", "Identity", "Shape", "Size"}
 _READ_WHAT_THEY_WRITE = frozenset({"Gather", "GatherElements", "GatherND", "Slice"})
 _ENDLESS = 1 << 31
@@ -120,19 +116,6 @@ def _why_unknown(model: Model, node: Node) -> str:
     return "a shape is not known" if has_formula(node.op) else "there is no formula for it"
 
 
-def _stored_weights(model: Model) -> dict[str, tuple[int, int]]:
-    """Parameters and bytes of each stored tensor. A lone number in a Constant is no parameter."""
-    literals = {node.output for node in model.nodes.values() if node.op == "Constant"}
-    found = {}
-    for name, tensor in {**model.graph.initializers, **model.constants}.items():
-        counts = tensor.dtype not in _NOT_PARAMETERS and (name not in literals or tensor.size > 1)
-        found[name] = (tensor.size if counts else 0), tensor.nbytes
-    for graph in model.graphs.values():
-        for name, proto in graph.sparse_initializers.items():
-            found[name] = math.prod(SparseTensorProto.FromString(proto).values.dims), len(proto)
-    return found
-
-
 def total(amounts: Iterable[int | None]) -> int | None:
     """Unknown if any of them is."""
     listed = list(amounts)
@@ -160,7 +143,7 @@ class _Counter:
 
     @cached_property
     def weights(self) -> dict[str, tuple[int, int]]:
-        return _stored_weights(self._model)
+        return stored_weights(self._model)
 
     @cached_property
     def _facts(self) -> Mapping[str, Fact]:

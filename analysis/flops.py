@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from math import log2, prod
 
 from graphwright.core.model import Node
+from graphwright.core.operators import contrib
 
 Shape = tuple[int, ...]
 ShapeOf = Callable[[str], Shape | None]
@@ -72,12 +73,14 @@ def has_formula(op: str) -> bool:
 
 
 def _matmul(call: _Call) -> int:
-    inner = call.input(0)[-2 if call.attribute("transA") else -1]
-    return 2 * call.written * inner
+    left, axis = call.input(0), -1
+    if call.attribute("transA") and len(left) > 1:
+        axis = 0 if call.attribute("transBatchA") else -2
+    return 2 * call.written * left[axis]
 
 
-def _gemm(call: _Call) -> int:
-    return _matmul(call) + call.written * call.has(2)
+def _with_bias(formula: Callable[[_Call], int], bias: int) -> Callable[[_Call], int]:
+    return lambda call: formula(call) + (call.written if call.has(bias) else 0)
 
 
 def _conv(weight: int, bias: int | None) -> Callable[[_Call], int]:
@@ -119,7 +122,44 @@ def _attention(call: _Call) -> int:
     query = call.input(0)
     keys = call.input(1)[-2] + (call.input(4)[-2] if call.has(4) else 0)
     rows = prod(query[:-1]) * (call.attribute("q_num_heads", 1) if len(query) == 3 else 1)
-    return keys * (2 * call.read + _SOFTMAX * rows + 2 * call.written)
+    return _attending(keys, rows, call.read, call.written)
+
+
+def _attending(keys: int, rows: int, queries: int, results: int) -> int:
+    """`rows` counts each head of each query. `queries` and `results` count their elements."""
+    return keys * (2 * queries + _SOFTMAX * rows + 2 * results)
+
+
+def _projecting_attention(past: int) -> Callable[[_Call], int]:
+    """ONNX Runtime's Attention includes the product that makes queries, keys and values."""
+
+    def count(call: _Call) -> int:
+        (batch, length, inner), columns = call.input(0), call.input(1)[1]
+        tokens = batch * length
+        width = call.node.attributes.get("qkv_hidden_sizes", [columns // 3])[0]
+        keys = length + (call.input(past)[3] if call.has(past) else 0)
+        projection = tokens * columns * (2 * inner + (1 if call.has(2) else 0))
+        rows = tokens * call.attribute("num_heads")
+        return projection + _attending(keys, rows, tokens * width, call.written)
+
+    return count
+
+
+def _multi_head_attention(call: _Call) -> int:
+    query = call.input(0)
+    key = call.input(1) if call.has(1) else query
+    keys = key[2 if len(key) == 4 else 1] + (call.input(6)[2] if call.has(6) else 0)
+    rows = prod(query[:2]) * call.attribute("num_heads")
+    return _attending(keys, rows, call.read if len(query) == 3 else call.written, call.written)
+
+
+def _group_query_attention(call: _Call) -> int:
+    """A buffer with room to spare counts as full."""
+    batch, length, _ = call.input(0)
+    present = call.shape_of(call.node.outputs[1]) if call.node.outputs[1:] else None
+    keys = present[2] if present else length + (call.input(3)[2] if call.has(3) else 0)
+    rows = batch * length * call.attribute("num_heads")
+    return _attending(keys, rows, call.written, call.written)
 
 
 def _resize(call: _Call) -> int:
@@ -177,7 +217,7 @@ _GROUPS: dict[str, Callable[[_Call], int]] = {
     "BatchNormalization Clip DequantizeLinear LeakyRelu PRelu Shrink": _per_output(2),
     "Celu Elu QuantizeLinear RotaryEmbedding Sigmoid Softplus Softsign": _per_output(3),
     "HardSigmoid Selu Swish": _per_output(4),
-    "DynamicQuantizeLinear Gelu HardSwish Mish com.microsoft::Gelu": _per_output(5),
+    "DynamicQuantizeLinear Gelu HardSwish Mish": _per_output(5),
     """ArgMax ArgMin CumProd CumSum GlobalAveragePool GlobalMaxPool Hardmax NonZero ReduceLogSum
     ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Col2Im""": _per_input(1),
     "GlobalLpPool ReduceL1 ReduceL2 ReduceLogSumExp ReduceSumSquare": _per_input(2),
@@ -187,11 +227,9 @@ _GROUPS: dict[str, Callable[[_Call], int]] = {
     """GroupNormalization InstanceNormalization LayerNormalization
     MeanVarianceNormalization""": _per_input(7),
     "Max Mean Min Sum": lambda call: call.written * (len(call.node.inputs) - 1),
-    """MatMul MatMulInteger QLinearMatMul com.microsoft::DynamicQuantizeMatMul
-    com.microsoft::FusedMatMul com.microsoft::MatMulIntegerToFloat
-    com.microsoft::MatMulNBits""": _matmul,
-    "Gemm com.microsoft::FusedGemm": _gemm,
-    "Conv com.microsoft::FusedConv": _conv(weight=1, bias=2),
+    "MatMul MatMulInteger QLinearMatMul": _matmul,
+    "Gemm": _with_bias(_matmul, 2),
+    "Conv": _conv(weight=1, bias=2),
     "ConvInteger": _conv(weight=1, bias=None),
     "DeformConv": _conv(weight=1, bias=3),
     "QLinearConv": _conv(weight=3, bias=8),
@@ -207,4 +245,31 @@ _GROUPS: dict[str, Callable[[_Call], int]] = {
     "DFT STFT": _fourier,
     "Scatter ScatterElements ScatterND": _scatter,
 }
-_FORMULAS = {op: formula for ops, formula in _GROUPS.items() for op in ops.split()}
+_CONTRIB_GROUPS: dict[str, Callable[[_Call], int]] = {
+    "QLinearConcat": _per_output(0),
+    "QLinearAdd QLinearMul QLinearWhere": _per_output(1),
+    "DequantizeLinear GatherBlockQuantized QLinearLeakyRelu": _per_output(2),
+    "QLinearSigmoid QuantizeLinear RotaryEmbedding": _per_output(3),
+    "BiasGelu FastGelu Gelu QuickGelu": _with_bias(_per_output(5), 1),
+    "QLinearGlobalAveragePool": _per_input(1),
+    "QLinearSoftmax": _per_input(_SOFTMAX),
+    "SkipSimplifiedLayerNormalization": _with_bias(_per_output(5), 3),
+    "SkipLayerNormalization": _with_bias(_per_output(8), 4),
+    "EmbedLayerNormalization QEmbedLayerNormalization": _with_bias(_per_output(8), 4),
+    "FusedMatMul MatMulBnb4 TransposeMatMul": _matmul,
+    "FusedGemm": _with_bias(_matmul, 2),
+    "DynamicQuantizeMatMul": _with_bias(_matmul, 4),
+    "MatMulNBits": _with_bias(_matmul, 5),
+    "MatMulIntegerToFloat QGemm": _with_bias(_matmul, 6),
+    "FusedConv": _with_bias(_conv(weight=1, bias=2), 3),
+    "QLinearConv": _conv(weight=3, bias=8),
+    "NhwcMaxPool QLinearAveragePool": _pool,
+    "Attention": _projecting_attention(past=4),
+    "QAttention": _projecting_attention(past=8),
+    "MultiHeadAttention": _multi_head_attention,
+    "GroupQueryAttention": _group_query_attention,
+}
+_FORMULAS = {
+    **{op: formula for ops, formula in _GROUPS.items() for op in ops.split()},
+    **{op: formula for ops, formula in _CONTRIB_GROUPS.items() for op in contrib(ops)},
+}

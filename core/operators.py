@@ -21,6 +21,14 @@ def family(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
+CONTRIB_DOMAIN = "com.microsoft"
+
+
+def contrib(names: str) -> list[str]:
+    """ONNX Runtime's own operators, whose names stand in the text without their domain."""
+    return [CONTRIB_DOMAIN + DOMAIN_MARK + name for name in names.split()]
+
+
 UNARY = family(
     """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Cos Cosh Elu Erf Exp Floor
     Gelu HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal Relu

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from graphwright.core.operators import contrib
+
 
 @dataclass(frozen=True)
 class Color:
@@ -78,7 +80,8 @@ _OPERATORS = {
     "Activation": """Celu Clip Elu Erf Gelu HardSigmoid HardSwish Hardmax LeakyRelu LogSoftmax Mish
         PRelu Relu Selu Shrink Sigmoid Softmax Softplus Softsign Swish Tanh ThresholdedRelu""",
     "Normalization": """BatchNormalization Dropout GroupNormalization InstanceNormalization LRN
-        LayerNormalization LpNormalization MeanVarianceNormalization RMSNormalization""",
+        LayerNormalization LpNormalization MeanVarianceNormalization RMSNormalization
+        SimplifiedLayerNormalization""",
     "Pooling and reduction": """ArgMax ArgMin AveragePool CumSum GlobalAveragePool GlobalLpPool
         GlobalMaxPool LpPool MaxPool MaxRoiPool MaxUnpool NonMaxSuppression ReduceL1 ReduceL2
         ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
@@ -96,7 +99,22 @@ _OPERATORS = {
     "Quantization": "DequantizeLinear DynamicQuantizeLinear QuantizeLinear",
     "Control flow": "If Loop Scan SequenceMap",
 }
-_CATEGORY = {op: category for category, ops in _OPERATORS.items() for op in ops.split()}
+_CONTRIB_OPERATORS = {
+    "Layer": """Attention DynamicQuantizeMatMul FusedConv FusedGemm FusedMatMul GroupQueryAttention
+        MatMulBnb4 MatMulIntegerToFloat MatMulNBits MultiHeadAttention QAttention QGemm QLinearConv
+        RotaryEmbedding TransposeMatMul""",
+    "Activation": "BiasGelu FastGelu Gelu QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QuickGelu",
+    "Normalization": """EmbedLayerNormalization QEmbedLayerNormalization SkipLayerNormalization
+        SkipSimplifiedLayerNormalization""",
+    "Pooling and reduction": "NhwcMaxPool QLinearAveragePool QLinearGlobalAveragePool",
+    "Arithmetic": "QLinearAdd QLinearMul QLinearWhere",
+    "Data movement": "GatherBlockQuantized QLinearConcat",
+    "Quantization": "DequantizeLinear QuantizeLinear",
+}
+_CATEGORY = {
+    **{op: category for category, ops in _OPERATORS.items() for op in ops.split()},
+    **{op: category for category, ops in _CONTRIB_OPERATORS.items() for op in contrib(ops)},
+}
 
 
 def category_of(op: str) -> str:

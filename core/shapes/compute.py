@@ -11,6 +11,7 @@ from graphwright.core.shapes.call import (
     shape_of,
 )
 from graphwright.core.shapes.dims import Dim, at_least, ceil_divide, floor_divide
+from graphwright.core.shapes.fact import Shape
 from graphwright.core.shapes.layout import broadcast_shapes
 
 _EXACT_IN_FLOAT = 1 << 24
@@ -201,7 +202,17 @@ def _resize(call: Call) -> Inferred:
 @shape_of("Attention")
 def _attention(call: Call) -> Inferred:
     query, value = call.shape(0), call.shape(2)
+    result: PartialShape
     if len(query) == 4:
-        return (*query[:3], value[3])
-    head = floor_divide(value[2], known(call.attribute("kv_num_heads") or None))
-    return (*query[:2], head * known(call.attribute("q_num_heads")))
+        result = (*query[:3], value[3])
+    else:
+        head = floor_divide(value[2], known(call.attribute("kv_num_heads") or None))
+        result = (*query[:2], head * known(call.attribute("q_num_heads")))
+    if call.fact(4).shape is None or call.fact(5).shape is None:
+        return result
+    return [result, extended(call.shape(4), call.shape(1)), extended(call.shape(5), value)]
+
+
+def extended(cache: Shape, new: Shape) -> Shape:
+    """A cache `[batch, heads, length, size]` after new tokens, with a head axis or without."""
+    return (new[0], cache[1], cache[2] + new[-2], cache[3])

@@ -22,7 +22,13 @@ from graphwright.core.model import (
     constant_of,
 )
 from graphwright.core.order import captures
-from graphwright.core.shapes import compute, layout, reshape, slices  # noqa: F401 (They register.)
+from graphwright.core.shapes import (  # noqa: F401 (They register.)
+    compute,
+    contrib,
+    layout,
+    reshape,
+    slices,
+)
 from graphwright.core.shapes.call import SHAPE_FUNCTIONS, Call, PartialShape, UnprovedError
 from graphwright.core.shapes.dims import Atom, Dim, Expr, axis_symbol, is_unknown, symbol, unknown
 from graphwright.core.shapes.equalities import Equalities, demands
@@ -357,6 +363,10 @@ def _has_reference(node: Node) -> bool:
 
 def _output_type(call: Call, index: int) -> int:
     op = call.node.op
+    if call.node.domain == operators.CONTRIB_DOMAIN:
+        return contrib.output_type(call, index)
+    if (op, index) == ("SimplifiedLayerNormalization", 0):
+        return call.fact(1).dtype
     if op in operators.COMPARISONS or op in ("IsNaN", "IsInf") or (op, index) == ("Dropout", 1):
         return dtypes.BOOL if op != "Dropout" or call.opset >= 10 else dtypes.UNKNOWN
     if op in ("Shape", "Size", "ArgMax", "ArgMin", "NonZero") or (op, index) == ("MaxPool", 1):
