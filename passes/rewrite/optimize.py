@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,11 @@ from graphwright.passes.rewrite.selection import (
     select_rules,
     with_dormant,
 )
-from graphwright.passes.rewrite.target_opset import opset_for, with_safe_advice
+from graphwright.passes.rewrite.target_opset import (
+    opset_for,
+    with_safe_advice,
+    without_opset_advice,
+)
 from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE, FUNCTIONS, HINTS, PREPARING
 from graphwright.passes.validation.check import StepCheck
 from graphwright.passes.validation.withholding import Validator
@@ -133,11 +138,20 @@ class Optimize(Pass[Optimized]):
             isinstance(r, Rule) or Path(r).suffix.lower() not in TEXT_SUFFIXES for r in self.rules
         )
 
+    @cached_property
+    def _every_rule(self) -> list[Rule]:
+        """Gathered once, since that executes the user's Python files."""
+        return gather_rules(BUILT_IN, self.rules)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process cannot import the rules of a file, and gathers its own."""
+        return {name: value for name, value in vars(self).items() if name != "_every_rule"}
+
     def validate(self) -> None:
         super().validate()
         if self.stop_after is not None and self.stop_after < 0:
             raise InputError("--stop-after takes a number of steps from 0")
-        self._chosen(gather_rules(BUILT_IN, self.rules), is_for_a_device=False)
+        self._chosen(is_for_a_device=False)
         self._settings()
 
     def run(self, model: Model) -> Optimized:
@@ -183,7 +197,8 @@ class Optimize(Pass[Optimized]):
         """Whoever lowers the opset has not asked for newer kernels."""
         return (self.opset is not None and self.opset >= model.opset) or self.target is not None
 
-    def _chosen(self, every: Sequence[Rule], *, is_for_a_device: bool) -> list[Rule]:
+    def _chosen(self, *, is_for_a_device: bool) -> list[Rule]:
+        every = self._every_rule
         enable = [*self.enable, *([FUNCTIONS] if self.inline_functions else [])]
         further = FOR_A_DEVICE if is_for_a_device else ()
         chosen = select_rules(every, self.only, self.skip, enable, also_default=further)
@@ -218,8 +233,7 @@ class Optimize(Pass[Optimized]):
             if why:
                 notes.append(f"the opset is {opset} and not {settings.opset}, since {why}")
                 settings = replace(settings, opset=opset)
-        every = gather_rules(BUILT_IN, self.rules)
-        chosen = self._chosen(every, is_for_a_device=self._is_for_a_device(model))
+        chosen = self._chosen(is_for_a_device=self._is_for_a_device(model))
         checks = list[StepCheck]()
         if self.verify:
             validator = Validator(model, chosen, settings)
@@ -230,12 +244,16 @@ class Optimize(Pass[Optimized]):
         if self.grouped:
             done, checks = in_groups(done, checks, settings, self.stop_after)
         misses = with_safe_advice(target, model, done.near_misses) if target else done.near_misses
+        if self.opset is not None and self.opset < model.opset:
+            misses = without_opset_advice(misses)
         return Optimized(
             model=done.model,
             history=done.history,
             notes=[*notes, *_warnings(done, settings)],
             near_misses=misses,
-            rules={rule.name: rule for rule in (*PREPARING, *(rule.info for rule in every))},
+            rules={
+                rule.name: rule for rule in (*PREPARING, *(rule.info for rule in self._every_rule))
+            },
             bytes_before=file_bytes(model),
             checks=checks,
             attempt=attempt,

@@ -40,3 +40,11 @@ def with_safe_advice(target: Target, model: Model, misses: Sequence[NearMiss]) -
         return replace(miss, reason=f"{miss.reason}, and {why}", unlock=None) if why else miss
 
     return [checked(miss) for miss in misses]
+
+
+def without_opset_advice(misses: Sequence[NearMiss]) -> list[NearMiss]:
+    """Whoever has lowered the opset cannot use a higher one."""
+    return [
+        replace(miss, unlock=None) if miss.unlock and miss.unlock.option == "opset" else miss
+        for miss in misses
+    ]

@@ -80,3 +80,13 @@ def test_node_cases_give_their_expected_outputs_in_lower_opsets():
     tally = lower_cases(Random(0).sample(all_cases(), 60))
     assert not tally.findings
     assert tally.reached[11] > 40
+
+
+def test_no_near_miss_advises_raising_an_opset_that_was_lowered():
+    normalized = model_of(
+        17, "float[2,2] x", "float[2,2]", "y = LayerNormalization(x, k)", "float[2] k = {1, 2}"
+    )
+    lowered = optimize(normalized, opset=13, verify=False)
+    assert lowered.near_misses
+    assert not [miss for miss in lowered.near_misses if miss.unlock]
+    assert any(miss.unlock for miss in optimize(lowered.model, verify=False).near_misses)

@@ -1,9 +1,14 @@
 """Choosing rules, fixing sizes, raising the opset and inlining functions."""
 
+import pickle
+import subprocess
+import sys
+
 import pytest
 
 from graphwright import InputError, load, optimize, rules
 from graphwright.core.io.load import parse_text
+from graphwright.passes.rewrite.optimize import Optimize
 from graphwright.tests.models import model_from, ops
 from graphwright.tests.passes.rewriting import assert_valid, checked
 
@@ -173,3 +178,26 @@ def test_a_name_that_is_declared_for_two_different_sizes_is_dropped():
     text = """g (float[N,M] x) => (y) <float[N,M] a, float[N,M] b> {
         a = Neg(x)  b = Transpose(a)  y = Exp(b) }"""
     assert list(checked(text).model.graph.value_info) == ["a"]
+
+
+def test_a_file_of_rules_is_executed_once(tmp_path):
+    log, file = tmp_path / "log", tmp_path / "own.py"
+    file.write_text(f"""
+from graphwright import Example, rule
+
+with open({str(log)!r}, "a") as log:
+    log.write("run;")
+
+
+@rule(root="Neg", example=Example(inputs="", before="", after=""))
+def idle(node, graph):
+    "It never fires."
+""")
+    optimize(model_from(CLUTTER), rules=[file], verify=False)
+    assert log.read_text() == "run;"
+    arguments = ["sample:conv_batch_norm", "-o", str(tmp_path / "out.onnx"), "--rules", str(file)]
+    subprocess.run([sys.executable, "-m", "graphwright", "optimize", *arguments], check=True)
+    assert log.read_text() == "run;run;"
+    step = Optimize(rules=[file])
+    step.validate()
+    assert pickle.loads(pickle.dumps(step)) == step
