@@ -2,13 +2,14 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from onnx import helper
 
 from graphwright.core import dtypes
 from graphwright.core.model import DOMAIN_MARK
-from graphwright.core.operators import is_too_new, schema_of
+from graphwright.core.operators import is_too_new, schema_of, standard_operators
 from graphwright.core.shapes.call import Call
 
 RejectionKind = Literal[
@@ -84,6 +85,11 @@ class Target:
         A target that lists what it lacks has not heard of most vendors' operators.
         """
         return op in self.operators and not self.lists_unsupported
+
+    @cached_property
+    def has_whole_standard(self) -> bool:
+        """Whether it lists every standard operator, as a complete runtime does."""
+        return all(map(self.lists, standard_operators()))
 
     @property
     def needs_shapes(self) -> bool:

@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 
 from graphwright.core import dtypes
-from graphwright.core.model import GraphId, Node
+from graphwright.core.model import DOMAIN_MARK, GraphId, Node
 from graphwright.core.shapes.call import known
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.proposal import Decline, New, Output, Unlock
-from graphwright.passes.rewrite.validity import Signature, fault_in, first_opset_with, signature_of
+from graphwright.passes.rewrite.validity import (
+    VENDOR_OPSET,
+    Signature,
+    fault_in,
+    first_opset_with,
+    signature_of,
+)
 
 
 class Builder:
@@ -80,8 +86,14 @@ class Builder:
         inputs = [self.name_of(value) for value in values]
         while inputs and not inputs[-1]:
             inputs.pop()
+        domain, _, op_type = new.op.rpartition(DOMAIN_MARK)
+        if domain:
+            self._import(new.op, domain)
         outputs = tuple(
-            self.wanted_names.get(output) or self._draft.fresh(f"{self.stem}_{new.op.lower()}")
+            ""
+            if output.index in new.left_out
+            else self.wanted_names.get(output)
+            or self._draft.fresh(f"{self.stem}_{op_type.lower()}")
             for output in new.outputs
         )
         node = Node(
@@ -92,6 +104,15 @@ class Builder:
         self._check_types(node, signature)
         self._draft.add(node)
         return node
+
+    def _import(self, op: str, domain: str) -> None:
+        """A vendor's operator needs its domain among the model's opsets."""
+        editor = self._draft.editor
+        if not editor.is_in_main(self._graph):
+            raise Decline(f"{op} is not written inside a function; inline the functions first")
+        opsets = editor.contents.header.opsets
+        if domain not in opsets:
+            self._draft.header["opsets"] = {**opsets, domain: VENDOR_OPSET}
 
     def _check_types(self, node: Node, signature: Signature) -> None:
         for index, name in enumerate(node.inputs):

@@ -106,6 +106,12 @@ class IndexedEditor:
             graph = self.nodes[self.owners[graph]].graph
         return graph == home
 
+    def is_in_main(self, graph: GraphId) -> bool:
+        """Whether it is the main graph or one of its bodies, and not part of a function."""
+        while graph in self.owners:
+            graph = self.nodes[self.owners[graph]].graph
+        return graph == MAIN
+
     def nested_graphs(self, node: Node) -> list[GraphId]:
         found = list(node.bodies.values()) if node.attributes else []
         for graph in found:  # The list grows as we go.

@@ -27,6 +27,7 @@ _RESCALING = family(
     """Attention Div Erf GroupNormalization InstanceNormalization LayerNormalization Mul
     RMSNormalization Sigmoid Softmax Tanh"""
 )
+_GATES = family("Clip HardSigmoid Sigmoid Softmax Tanh")
 _CASTS = family("Cast CastLike")
 _POSITIVE = family("Exp ReduceL1 ReduceL2 ReduceSumSquare Sigmoid Softmax Softplus")
 _SUMS = family("GlobalAveragePool ReduceMean ReduceSum")
@@ -86,6 +87,33 @@ def zero_sign_factor(editor: IndexedEditor, node: Node, name: str) -> float:
     else:
         shows = node.op == "BitCast" or editor.fact(node.outputs[0]).dtype == dtypes.STRING
     return math.inf if shows else 1
+
+
+def offset_factor(editor: IndexedEditor, node: Node, name: str) -> float:
+    """Infinite in a product with a computed tensor, which can be of any size.
+
+    A gate is left out: its product is as exact as its other factor is large.
+    """
+    if node.op not in _LAYERS and node.op != "Mul":
+        return 1
+    operands = node.inputs[:2]
+    is_gated = node.op == "Mul" and any(_is_gate(editor, operand) for operand in operands)
+    is_bounded = all(other == name or editor.fact(other).constant for other in operands)
+    return 1 if is_gated or is_bounded else math.inf
+
+
+def _is_gate(editor: IndexedEditor, name: str) -> bool:
+    """Whether it is confined to a range, perhaps before a constant factor or a new shape."""
+    for _ in range(_MAX_DEPTH):
+        node = editor.producers.get(name)
+        if node is None or node.op in _GATES:
+            return node is not None
+        varying = [n for n in node.inputs if not editor.fact(n).constant]
+        is_scaled = node.op in ("Div", "Mul") and len(varying) == 1
+        if not is_scaled and node.op not in RESHAPING:
+            return False
+        name = varying[0] if is_scaled else node.input(0)
+    return False
 
 
 def _may_be_negative_power(editor: IndexedEditor, node: Node, base: str) -> bool:

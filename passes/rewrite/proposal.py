@@ -23,6 +23,8 @@ class New:
     settings: Mapping[str, Any]
     """Attributes, and inputs by name: the opset decides which of the two `axes` is."""
     output_count: int = 1
+    left_out: tuple[int, ...] = ()
+    """The places of optional outputs that it does not give."""
 
     @property
     def outputs(self) -> list["Output"]:

@@ -146,7 +146,7 @@ def _pass_on_names(draft: Draft, roots: list[Node]) -> None:
         name = parent.name
         if name and parent.op != node.op:
             scope, slash, _ = name.rpartition("/")
-            name = f"{scope}/{node.op}" if slash else f"{name[-_MAX_STEM:]}_{node.op}"
+            name = f"{scope}/{node.op_type}" if slash else f"{name[-_MAX_STEM:]}_{node.op_type}"
         draft.added[node.id] = replace(node, name=name, extras=_notes(parent))
 
 

@@ -13,7 +13,7 @@ from graphwright.core.errors import InputError, one_line, unknown_name
 from graphwright.core.io.load import parse_text
 from graphwright.core.model import Model, Node
 from graphwright.core.operators import standard_operators
-from graphwright.core.targets import Target
+from graphwright.core.targets import Target, load_target
 from graphwright.passes.rewrite.proposal import Decline, Proposal
 
 CUSTOM_SET = "custom"
@@ -59,9 +59,13 @@ class Example:
     """Local functions in the domain "local"."""
     target_lacks: str = ""
     """An operator, for a rule that needs a target without it."""
+    preset: str = ""
+    """The target, for a rule that runs only for some."""
 
     @property
     def target(self) -> Target | None:
+        if self.preset:
+            return load_target(self.preset)
         lacking = frozenset([self.target_lacks])
         return Target("the target", lacking, lists_unsupported=True) if self.target_lacks else None
 
@@ -72,9 +76,10 @@ class Example:
     def model(self, side: Literal["before", "after"] = "before") -> Model:
         nodes = self.before if side == "before" else self.after
         local = ', "local" : 1' if self.functions else ""
+        vendor = ', "com.microsoft" : 1' if "com.microsoft." in nodes else ""
         constants = f"<{self.constants}>" if self.constants else ""
         return parse_text(
-            f'<ir_version: 10, opset_import: ["" : {self.opset}{local}]>\n'
+            f'<ir_version: 10, opset_import: ["" : {self.opset}{local}{vendor}]>\n'
             f"example ({self.inputs}) => ({self.outputs}) {constants} {{\n{nodes}\n}}\n"
             + self.functions,
             "example",

@@ -1,8 +1,9 @@
 """Follows a small change in a tensor downstream, to the node that would make it a large one.
 
-Two changes are followed: one in the last bits, and one in the sign of a zero. They pass through
-every node, body, function and sequence, and end only at a wide layer of dense weights. Runtimes add
-up the terms of such a layer in any order, so no model can rely on the last bit of its result.
+Three changes are followed: one in the last bits, one in the sign of a zero, and an error that keeps
+its size where the value is nearly 0. They pass through every node, body, function and sequence,
+and end only at a wide layer of dense weights. Runtimes add up the terms of such a layer in any
+order, so no model can rely on the last bit of its result.
 """
 
 import math
@@ -12,10 +13,16 @@ from typing import NamedTuple
 
 from graphwright.core import dtypes
 from graphwright.core.history import Edit
-from graphwright.core.model import GraphId, Node
+from graphwright.core.model import MAIN, GraphId, Node
 from graphwright.passes.rewrite.index import IndexedEditor
-from graphwright.passes.rewrite.magnifiers import ends_change, rounding_factor, zero_sign_factor
+from graphwright.passes.rewrite.magnifiers import (
+    ends_change,
+    offset_factor,
+    rounding_factor,
+    zero_sign_factor,
+)
 from graphwright.passes.rewrite.proposal import Decline
+from graphwright.passes.rewrite.validity import VENDOR_SIGNATURES
 
 MAX_MAGNIFICATION = 1000
 """The last bit of a float, magnified further than this, is no longer a rounding error."""
@@ -42,6 +49,7 @@ class RoundingFlow:
     def __init__(self, editor: IndexedEditor) -> None:
         self._rounding = _Downstream(editor, rounding_factor)
         self._zero_sign = _Downstream(editor, zero_sign_factor)
+        self._offset = _Downstream(editor, offset_factor, at_layers=0)
 
     def magnification(self, name: str) -> float:
         """How much a rounding error in the tensor may grow. At a Floor it is infinite."""
@@ -56,9 +64,14 @@ class RoundingFlow:
         if node := self._zero_sign.of(name).node:
             raise Decline(f"it may change the sign of a zero, which {_described(node)} would show")
 
+    def require_offset_hidden(self, name: str) -> None:
+        """For a kernel that errs by the last bit of 1, however small its result is."""
+        if node := self._offset.of(name).node:
+            raise Decline(f"near 0 it would lose digits, which {_described(node)} may magnify")
+
     def forget(self, step: Edit) -> None:
         """Call it for each step that is applied."""
-        for analysis in (self._rounding, self._zero_sign):
+        for analysis in (self._rounding, self._zero_sign, self._offset):
             analysis.forget(step)
 
 
@@ -69,8 +82,10 @@ def _described(node: Node) -> str:
 class _Downstream:
     """A backward data-flow analysis, solved on demand for the tensors below the one in question."""
 
-    def __init__(self, editor: IndexedEditor, factor: Factor) -> None:
+    def __init__(self, editor: IndexedEditor, factor: Factor, at_layers: float = 1) -> None:
+        """With `at_layers` of 0, only a change that can reach an output of the model counts."""
         self._editor = editor
+        self._least = Magnification(at_layers)
         self._factor = factor
         self._known: dict[str, Magnification] = {}
         self._dependents: defaultdict[str, set[str]] = defaultdict(set)
@@ -109,7 +124,7 @@ class _Downstream:
     def _solve(self, edges: dict[str, list[_Edge]]) -> None:
         """One pass is enough, except around a loop. What keeps growing there has no bound."""
         known = self._known
-        known.update(dict.fromkeys(edges, Magnification()))
+        known.update(dict.fromkeys(edges, self._least))
         passes, has_changed = 0, True
         while has_changed:
             passes, has_changed = passes + 1, False
@@ -122,7 +137,7 @@ class _Downstream:
 
     def _along(self, edge: _Edge) -> Magnification:
         below = self._known.get(edge.target, Magnification())
-        if below.factor == math.inf:
+        if below.factor in (0, math.inf):
             return below
         most = edge.node if edge.factor > below.factor else below.node
         return Magnification(edge.factor * below.factor, most)
@@ -135,7 +150,7 @@ class _Downstream:
             if function := editor.contents.header.function_called_by(node):
                 ports = zip(node.inputs, editor.contents.frames[function.id].inputs, strict=False)
                 yield from _unchanged(port.name for given, port in ports if given == name)
-            elif node.id in editor.opaque:
+            elif node.id in editor.opaque and node.op not in VENDOR_SIGNATURES:
                 yield _Edge(math.inf, node)
             elif node.bodies:
                 yield from _unchanged(self._around(node))
@@ -143,6 +158,8 @@ class _Downstream:
                 factor = self._factor(editor, node, name)
                 yield from (_Edge(factor, node, output) for output in node.outputs if output)
         if name in editor.exports:
+            if editor.homes[name] == MAIN:
+                yield _Edge(1, None)
             yield from _unchanged(self._receivers(name, editor.homes[name]))
 
     def _around(self, owner: Node) -> Iterator[str]:

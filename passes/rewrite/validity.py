@@ -46,11 +46,26 @@ class Signature:
         return dtype in self.input_types[min(index, len(self.input_types) - 1)]
 
 
+VENDOR_OPSET = 1
+VENDOR_SIGNATURES = {
+    "com.microsoft::SkipSimplifiedLayerNormalization": Signature(
+        input_names=("input", "skip", "gamma"),
+        input_counts=range(3, 4),
+        output_counts=range(1, 5),
+        required_inputs=(0, 1, 2),
+        input_types=(frozenset({dtypes.FLOAT}),),
+        attributes={"epsilon": (float, False)},
+        required_attributes=frozenset(),
+    ),
+}
+"""ONNX Runtime's own operators, as far as rules write them. None magnifies a rounding error."""
+
+
 @cache
 def signature_of(op: str, opset: int) -> Signature | None:
     schema = schema_of(op, opset)
     if schema is None:
-        return None
+        return VENDOR_SIGNATURES.get(op)
     optional = defs.OpSchema.FormalParameterOption.Optional
     by_name = {f"tensor({dtypes.type_name(dtype)})": dtype for dtype in dtypes.KNOWN}
     return Signature(
@@ -73,7 +88,7 @@ def signature_of(op: str, opset: int) -> Signature | None:
 
 def is_understood(node: Node, opset: int) -> bool:
     """Whether it is a standard node, well formed, with no attribute left to a caller."""
-    signature = signature_of(node.op, opset) if opset >= FIRST_OPSET else None
+    signature = signature_of(node.op, opset) if node.is_standard and opset >= FIRST_OPSET else None
     return signature is not None and fault_in(node, signature) is None
 
 

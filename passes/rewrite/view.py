@@ -83,6 +83,15 @@ class GraphView:
         in_target = self.target is None or not self.target.operator_rejection(op, self.opset)
         return in_target and signature_of(op, self.opset) is not None
 
+    @property
+    def has_complete_runtime(self) -> bool:
+        """Whether there is a target, and it runs the whole standard as ONNX Runtime does."""
+        return self.target is not None and self.target.has_whole_standard
+
+    def target_lists(self, op: str) -> bool:
+        """Whether the target names this vendor's operator, which a rule may then write."""
+        return self.target is not None and self.target.lists(op)
+
     def is_known(self, node: Node) -> bool:
         """Whether it is a standard operator in a version that we know, or calls a function."""
         return self._editor.is_known(node)
@@ -214,10 +223,7 @@ class GraphView:
         return self._editor.contents.header.function_called_by(node)
 
     def is_in_function(self, node: Node) -> bool:
-        editor = self._editor
-        while node.graph in editor.owners:
-            node = editor.nodes[editor.owners[node.graph]]
-        return node.graph != MAIN
+        return not self._editor.is_in_main(node.graph)
 
     def is_recursive(self, function: Graph) -> bool:
         """Whether it calls itself, directly or through others."""

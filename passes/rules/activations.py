@@ -118,6 +118,8 @@ def fuse_hard_swish(node: Node, graph: GraphView) -> Proposal:
         if not (is_close(slope, 1 / 6, dtype) and is_close(middle, 0.5, dtype)):
             return Decline("it looks like HardSwish, but its constants are not 3, 0, 6 and 1/6")
         if is_close(product.coefficient * height, 1, dtype):
+            if ramp.op == "Clip":  # Near -3, x + 3 is exact, and x / 6 + 1 / 2 is not.
+                graph.sensitivity.require_offset_hidden(gate)
             fused = product.times_the_rest(op.HardSwish(x), x, gate)
             return Replace(node, by=fused, absorbing=[ramp])
     return None
@@ -159,6 +161,8 @@ def fuse_hard_sigmoid(node: Node, graph: GraphView) -> Proposal:
         height, alpha, beta = _ramp(graph, clip, 1, start)
         if is_close(product.coefficient * height, 1, graph.dtype(x)):
             require_no_cancellation(graph, node.output, np.array([start, beta]), SMALL_TERM)
+            if start:
+                graph.sensitivity.require_offset_hidden(gate)
             fused = product.times_the_rest(op.HardSigmoid(x, alpha=alpha, beta=beta), gate)
             return Replace(node, by=fused, absorbing=[clip], only_if_smaller=True)
     return None

@@ -13,6 +13,7 @@ from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.heads import HEADS_FIRST, JoinedHeads, unrepeated
 from graphwright.passes.rules.masks import (
     LOWEST,
     closed_where_nan,
@@ -24,12 +25,11 @@ from graphwright.passes.rules.masks import (
 from graphwright.passes.rules.matching import either_way, fixed_size, modest_scaling
 from graphwright.passes.rules.reshaping import reshaped_by_constant
 
-_HEADS_FIRST = (0, 2, 1, 3)
 _ABSORBING = -1e37
 """Adding a score to a float this low leaves it as it is."""
 _MAX_MASKS = 3
 _PADS_SHORT_MASKS_FROM = 24
-_NO_KERNEL_FROM = 25
+NO_KERNEL_FROM = 25
 """From this opset on, ONNX Runtime spells Attention out."""
 _KERNEL_TYPES = (dtypes.FLOAT, dtypes.FLOAT16)
 
@@ -53,7 +53,7 @@ class _Scores:
     """Whether a Where replaces some of them, and any NaN among those."""
 
 
-def _unscaled(graph: GraphView, name: str) -> tuple[str, float]:
+def unscaled(graph: GraphView, name: str) -> tuple[str, float]:
     factor = 1.0
     while graph.is_private(name) and (scaled := modest_scaling(graph, graph.producer(name))):
         name, factor = scaled[0], factor * scaled[1]
@@ -62,7 +62,7 @@ def _unscaled(graph: GraphView, name: str) -> tuple[str, float]:
 
 def _scores(graph: GraphView, name: str, masks_left: int = _MAX_MASKS) -> _Scores | None:
     """Recursion is bounded by `masks_left`."""
-    source, scale = _unscaled(graph, name)
+    source, scale = unscaled(graph, name)
     node = graph.producer(source, "MatMul", "Add", "Where")
     if node and node.op == "MatMul":
         return _Scores(node, scale)
@@ -138,7 +138,7 @@ def fuse_attention(node: Node, graph: GraphView) -> Proposal:
     """
     softmax, zeroes_nan = _weights(graph, node.inputs[0])
     scores = known(_scores(graph, softmax.inputs[0]))
-    (query, query_scale), (keys, key_scale) = (_unscaled(graph, n) for n in scores.product.inputs)
+    (query, query_scale), (keys, key_scale) = (unscaled(graph, n) for n in scores.product.inputs)
     value, scale = node.inputs[1], scores.scale * query_scale * key_scale
     q, kt, v = map(graph.shape, (query, keys, value))
     rank = len(q)
@@ -153,7 +153,7 @@ def fuse_attention(node: Node, graph: GraphView) -> Proposal:
         _require_checked_batch(graph, query, keys, value)
     if kt[-1] == 1 != v[-2]:
         return Decline("there is one key for many values, so the mask stretches the scores")
-    is_checked = rank == 4 or graph.opset < _NO_KERNEL_FROM
+    is_checked = rank == 4 or graph.opset < NO_KERNEL_FROM
     are_paired = kt[-1] == v[-2] or (is_checked and graph.may_demand_equal(kt[-1:], v[-2:-1], node))
     if scores.mask and not are_paired and scores.mask.shape[-1:] not in (kt[-1:], (1,)):
         return Decline("the mask may stretch one key over several values")
@@ -176,7 +176,7 @@ def fuse_attention(node: Node, graph: GraphView) -> Proposal:
 
 def _require_checked_batch(graph: GraphView, *operands: str) -> None:
     """Spelt out, Attention on three axes reshapes each operand to the batch of the queries."""
-    if graph.opset >= _NO_KERNEL_FROM and len({graph.shape(name)[0] for name in operands}) > 1:
+    if graph.opset >= NO_KERNEL_FROM and len({graph.shape(name)[0] for name in operands}) > 1:
         raise Decline("the queries, keys and values are not proved to share their batch")
 
 
@@ -245,22 +245,10 @@ def _is_plain(graph: GraphView, attention: Node) -> bool:
 def share_attention_heads(node: Node, graph: GraphView) -> Proposal:
     """In grouped attention, keys and values need not be repeated for each query head."""
     require(_is_plain(graph, node))
-    keys, values = (_unrepeated(graph, name) for name in node.inputs[1:3])
+    keys, values = (unrepeated(graph, name) for name in node.inputs[1:3])
     require(graph.shape(keys)[1] == graph.shape(values)[1])
     grouped = rebuilt(node, node.inputs[0], keys, values, *node.inputs[3:], kv_num_heads=None)
     return Replace(node, by=grouped)
-
-
-def _unrepeated(graph: GraphView, name: str) -> str:
-    merged = known(graph.producer(name, "Reshape"))
-    repeated = known(graph.producer(merged.inputs[0], "Expand", "Tile"))
-    source = known(graph.producer(repeated.inputs[0], *RESHAPING)).inputs[0]
-    require(graph.rank(source) == 4 and graph.rank(repeated.output) == 5)
-    (batch, heads, *rest), times = graph.shape(source), graph.shape(repeated.output)[2]
-    require(graph.shape(repeated.inputs[0]) == (batch, heads, 1, *rest))
-    require(graph.shape(repeated.output) == (batch, heads, times, *rest))
-    require(graph.shape(name) == (batch, heads * times, *rest))
-    return source
 
 
 @rule(
@@ -276,13 +264,16 @@ def _unrepeated(graph: GraphView, name: str) -> str:
     ),
 )
 def let_attention_split_heads(node: Node, graph: GraphView) -> Proposal:
-    """Attention can cut `[batch, length, width]` into heads itself, and join them again."""
-    require(_is_plain(graph, node))
+    """Attention can cut `[batch, length, width]` into heads itself, and join them again.
+
+    So can a RotaryEmbedding before it. A cache keeps its head axis.
+    """
+    require(not any((*node.inputs[6:], *node.outputs[3:])) and graph.rank(node.inputs[0]) == 4)
     back = known(graph.only_reader(node.output, "Transpose"))
-    require(graph.call(back).permutation() == _HEADS_FIRST)
-    if graph.opset >= _NO_KERNEL_FROM or graph.dtype(node.output) not in _KERNEL_TYPES:
+    require(graph.call(back).permutation() == HEADS_FIRST)
+    if graph.opset >= NO_KERNEL_FROM or graph.dtype(node.output) not in _KERNEL_TYPES:
         _require_safe_reshapes(graph, node)
-    operands = [_flat(graph, name) for name in node.inputs[:3]]
+    operands = list(map(JoinedHeads(graph).of, node.inputs[:3]))
     query_heads, key_heads = (fixed_size(graph.shape(name)[1]) for name in node.inputs[:2])
     require(query_heads > 0 and key_heads > 0)
     fused = rebuilt(
@@ -292,22 +283,16 @@ def let_attention_split_heads(node: Node, graph: GraphView) -> Proposal:
     joined = (*apart[:2], apart[2] * apart[3])
     last = graph.only_reader(back.output, *RESHAPING) or back
     result = known(reshaped_by_constant(graph, fused, joined, graph.shape(last.output)))
-    return Replace(last, by=result, only_if_smaller=True)
+    caches = {
+        name: new for name, new in zip(node.outputs[1:], fused.outputs[1:], strict=True) if name
+    }
+    return Replace([last, *caches], by=[result, *caches.values()], only_if_smaller=True)
 
 
 def _require_safe_reshapes(graph: GraphView, attention: Node) -> None:
     """Spelt out, Attention cuts out the heads by Reshapes to a size of -1, and checks nothing."""
+    require(_is_plain(graph, attention))
     q, k, v = map(graph.shape, attention.inputs[:3])
     require(q[0] == k[0] == v[0] and k[2] == v[2])
     if not all(graph.at_least(size, 1) for size in (*q, *k, *v)):
         raise Decline("ONNX Runtime has no kernel here, and would refuse an empty tensor")
-
-
-def _flat(graph: GraphView, name: str) -> Value:
-    turned = known(graph.producer(name, "Transpose"))
-    require(graph.call(turned).permutation() == _HEADS_FIRST)
-    apart = graph.shape(turned.inputs[0])
-    cut = graph.producer(turned.inputs[0], *RESHAPING)
-    source = cut.inputs[0] if cut else turned.inputs[0]
-    joined = (*apart[:2], apart[2] * apart[3])
-    return known(reshaped_by_constant(graph, source, graph.shape(source), joined))

@@ -17,6 +17,7 @@ from graphwright.passes.rules import (
     cleanup,
     constants,
     control_flow,
+    decoding,
     decomposition,
     functions,
     layout,
@@ -48,6 +49,7 @@ _SETS: dict[str, tuple[ModuleType, ...]] = {
     "fusion": (normalization, activations, attention, rotary),
     "weights": (weights, products, scales, siblings, tied_weights),
     "arithmetic": (arithmetic, reductions),
+    "onnxruntime": (decoding,),
     "target": (decomposition,),
 }
 

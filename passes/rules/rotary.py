@@ -9,7 +9,7 @@ from graphwright.core.shapes.call import known, require
 from graphwright.core.shapes.fact import Shape
 from graphwright.core.shapes.slices import slice_cuts
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op
+from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, Value, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.matching import (
@@ -92,6 +92,31 @@ def fuse_rotary_halves(node: Node, graph: GraphView) -> Proposal:
                 require(graph.call(node).axis(0) == graph.rank(x) - 1)
                 return Replace(node, by=_embedded(graph, x, cos, sin), absorbing=products)
     return None
+
+
+@rule(
+    root="Concat",
+    priority=Priority.MIDDLE,
+    example=Example(
+        inputs="float[1,2,3,6] x, float[1,3,2] c, float[1,3,2] s",
+        constants="int64[2] sizes = {4, 2}",
+        before="""a, b = Split<axis = -1>(x, sizes)  r = RotaryEmbedding(a, c, s)
+            y = Concat<axis = -1>(r, b)""",
+        after="y = RotaryEmbedding<rotary_embedding_dim = 4>(x, c, s)",
+        opset=23,
+    ),
+)
+def widen_rotary_embedding(node: Node, graph: GraphView) -> Proposal:
+    """RotaryEmbedding can rotate the first part of each head, and hand on the rest."""
+    require(len(node.inputs) == 2)
+    rotary = known(graph.producer(node.inputs[0], "RotaryEmbedding"))
+    require(graph.rank(node.output) == 4 and graph.call(node).axis(0) == 3)
+    require(not rotary.attributes.get("rotary_embedding_dim"))
+    x, axis, start, end = known(window_of(graph, rotary.inputs[0]))
+    require((axis, start) == (3, 0) and fixed_size(end) > 0)
+    require(window_of(graph, node.inputs[1]) == (x, 3, end, graph.shape(x)[3]))
+    wider = rebuilt(rotary, x, *rotary.inputs[1:], rotary_embedding_dim=end)
+    return Replace(node, by=wider, absorbing=[rotary])
 
 
 def _unrotated(graph: GraphView, name: str) -> str:

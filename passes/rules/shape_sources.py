@@ -6,11 +6,11 @@ from itertools import groupby
 from graphwright.core import dtypes
 from graphwright.core.model import Node
 from graphwright.core.operators import RESHAPING
-from graphwright.core.shapes.call import known
+from graphwright.core.shapes.call import known, require
 from graphwright.core.shapes.dims import Dim, Expr
 from graphwright.core.shapes.fact import Fact, Shape
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.proposal import Proposal, Replace, Value, op
+from graphwright.passes.rewrite.proposal import New, Proposal, Replace, Value, op
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.matching import fixed_size
@@ -26,6 +26,15 @@ def _sizes_in(graph: GraphView, name: str) -> Shape:
     fact = graph.fact(name)
     usable = fact.dtype == dtypes.INT64 and fact.rank in (0, 1) and fact.ints is None
     return tuple(map(known, known(fact.values if usable else None)))
+
+
+def _window_on(graph: GraphView, name: str, sizes: Shape) -> New | None:
+    """One Shape node for the sizes, if they are neighbouring axes of the tensor."""
+    shape = graph.fact(name).shape or ()
+    for start in range(len(shape)) if graph.opset >= _WINDOWED_SHAPE_OPSET else ():
+        if shape[start : start + len(sizes)] == sizes:
+            return op.Shape(name, start=start, end=start + len(sizes))
+    return None
 
 
 def _ancestors(graph: GraphView, node: Node) -> Iterator[Node]:
@@ -60,10 +69,8 @@ def read_sizes_directly(node: Node, graph: GraphView) -> Proposal:
         if above.op != "Shape":
             continue
         data = above.inputs[0]
-        shape, listed = graph.shape(data), _sizes_in(graph, above.output)
-        starts = (i for i in range(len(shape)) if is_list and shape[i : i + len(sizes)] == sizes)
-        if (start := next(starts, None)) is not None and graph.opset >= _WINDOWED_SHAPE_OPSET:
-            window = op.Shape(data, start=start, end=start + len(sizes))
+        listed = _sizes_in(graph, above.output)
+        if is_list and (window := _window_on(graph, data, sizes)):
             return Replace(node, by=window, only_if_smaller=True)
         if set(sizes) <= set(listed):
             indices = [listed.index(size) for size in sizes]
@@ -133,7 +140,32 @@ def measure_without_computing(node: Node, graph: GraphView) -> Proposal:
         shape = graph.fact(name).shape or ()
         if shape == sizes:
             return Replace(node, by=op.Shape(name))
+        if window := _window_on(graph, name, sizes):
+            return Replace(node, by=window, only_if_smaller=True)
         if set(sizes) <= set(shape):
             picks = Tensor.of([shape.index(size) for size in sizes], dtypes.INT64)
             return Replace(node, by=op.Gather(op.Shape(name), picks), only_if_smaller=True)
     return None
+
+
+@rule(
+    root="Shape",
+    priority=Priority.LOW,
+    example=Example(
+        inputs="float[N,4] x",
+        before="t = Transpose(x)  y = Shape<start = 1>(t)",
+        after="t = Transpose(x)  y = Shape<start = 0, end = 1>(x)",
+        outputs="t, y",
+        preset="onnxruntime",
+    ),
+)
+def measure_model_inputs(node: Node, graph: GraphView) -> Proposal:
+    """Sizes that an input of the model has are read there, once for all layers.
+
+    The tensor that was measured is then free to be fused away. It is for complete runtimes only.
+    """
+    inputs = graph.model_inputs()
+    require(graph.has_complete_runtime and node.inputs[0] not in inputs)
+    sizes = _sizes_in(graph, node.output)
+    windows = (_window_on(graph, name, sizes) for name in inputs)
+    return Replace(node, by=known(next(filter(None, windows), None)))

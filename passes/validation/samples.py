@@ -94,7 +94,7 @@ class Sampler:
         bounds = [abs(n) for n in self._constants if isinstance(n, int) and abs(n) < _LONGEST_AXIS]
         usual = (*sizing.USUAL, *sizing.longer_than(max(bounds)))
         seen: list[RegionSizes] = []
-        for schemes in (usual, sizing.tied(facts.values()), sizing.ROOMY):
+        for schemes in (usual, sizing.tied(facts.values(), self._region.sizes), sizing.ROOMY):
             start = len(seen)
             for scheme in schemes:
                 with suppress(sizing.MisfitError):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 
-from graphwright.core.shapes.dims import Atom, Dim, Expr, atoms_of, terms_of
+from graphwright.core.shapes.dims import Atom, Dim, Expr, atoms_of, nominal, terms_of
 from graphwright.core.shapes.fact import Fact
 
 DISTINCT = (2, 3, 5, 7, 4, 6)
@@ -61,12 +61,16 @@ def longer_than(bound: int) -> list[Scheme]:
     return [Scheme([bound + 1 if axis == long else 2 for axis in range(6)]) for long in range(3)]
 
 
-def tied(facts: Iterable[Fact]) -> Iterator[Scheme]:
-    """A free axis is as long as a sum of others, as a mask is as long as past and new tokens."""
+def tied(facts: Iterable[Fact], inner: Iterable[Dim]) -> Iterator[Scheme]:
+    """A free axis is as long as a sum of others, as a mask is as long as past and new tokens.
+
+    The sum may be among `inner`, the sizes of tensors that follow. Axes of one name go together.
+    """
     dims = dict.fromkeys(d for fact in facts for d in fact.shape or () if isinstance(d, Expr))
-    sums = [dim for dim in dims if not dim.atom]
-    free = [dim.atom for dim in dims if dim.atom and not dim.atom.operands]
-    ties = ((atom, dim) for atom, dim in product(free, sums) if atom not in atoms_of(dim))
+    sums = {nominal(d): d for d in (*dims, *inner) if isinstance(d, Expr) and not d.atom}
+    free = {nominal(dim): dim.atom for dim in dims if dim.atom and not dim.atom.operands}
+    pairs = product(free.values(), sums.values())
+    ties = ((atom, dim) for atom, dim in pairs if atom not in atoms_of(dim))
     for tie in islice(ties, _MAX_TIES):
         yield from (Scheme(DISTINCT, tie=tie), Scheme((1, 1, 4), tie=tie))
 

@@ -189,3 +189,28 @@ def test_a_users_rule_decides_for_itself():
         return Replace(node, by=op.Add(*node.inputs))
 
     assert "sum-to-add" in fired("t = Sum(x, x)  y = Floor(t)", rules=[sum_to_add])
+
+
+@pytest.mark.parametrize(
+    ("reader", "is_fused"),
+    [
+        ("y = Neg(h)", True),
+        ("g = Sigmoid(z)  y = Mul(h, g)", True),
+        ("p = Mul(h, z)  y = MatMul(p, wide)", True),
+        ("y = Mul(h, z)", False),
+        ("y = MatMul(h, z)", False),
+        ("n = Transpose(h)  p = Gemm(z, n)  y = Neg(p)", False),
+    ],
+)
+def test_a_hard_swish_keeps_its_digits_near_its_foot_where_a_product_shows_them(reader, is_fused):
+    wide = f"float[2,200] wide = {{{', '.join(['1'] * 400)}}}"
+    swish = model(
+        f"a = Add(x, three)  c = Clip(a, zero, six)  m = Mul(x, c)  h = Div(m, six)  {reader}",
+        inputs="float[2,2] x, float[2,2] z",
+        constants=f"float three = {{3}}, float zero = {{0}}, float six = {{6}}, {wide}",
+    )
+    result = optimize(swish, verify=False)
+    assert any(node.op.startswith("Hard") for node in result.model.graph.nodes) == is_fused
+    if not is_fused:
+        feed = {"x": np.full((2, 2), -2.999999, np.float32), "z": np.full((2, 2), 1e4, np.float32)}
+        assert_equivalent(swish, result.model, inputs=[feed])

@@ -395,4 +395,36 @@ _ARITHMETIC = {
     "expand-for-target": "HardSwish -> Softsign",
 }
 
-NEAR_MISSES = _CLEANUP | _SHAPES | _LAYOUT | _FUSION | _WEIGHTS | _ARITHMETIC
+_DECODING = {
+    "measure-model-inputs": """
+        Transpose(x) -> Concat<axis = 0>(x, x) | start = 1 -> end = 1""",
+    "widen-rotary-embedding": """
+        Concat<axis = -1>(r, b) -> Concat<axis = -1>(b, r)
+        Concat<axis = -1>(r, b) -> Concat<axis = -1>(r, a)
+        {4, 2} -> {2, 4} | a, b = Split -> b, a = Split
+        export r""",
+    "let-attention-extend-cache": """
+        Attention( -> Attention<is_causal = 1>(
+        float[1,2,3,4] v -> float[1,2,L,4] v
+        axis = 2 -> axis = 1 | [1,2,P,4] -> [1,2,3,4] | [1,2,3,4] q -> [1,4,3,4] q
+        [1,2,P,4] -> [C,2,P,4] | [1,2,3,4] -> [B,2,3,4]
+        opset 25""",
+    "stack-query-groups": """
+        given float[1,4] wq
+        export a
+        export q
+        kv_num_heads = 2 -> kv_num_heads = 2, is_causal = 1
+        "" -> mask | given float[1,4,3,8] mask
+        q = MatMul(x, wq) -> p = MatMul(x, wq)  q = Softmax(p)""",
+    "multiply-by-shared-heads": """
+        axes = {2} -> axes = {1}
+        export c
+        [1,4,3,5] -> [1,1,3,5]""",
+    "fuse-skip-rms-norm": """
+        float[2,3,4] skip -> float[2,1,4] skip
+        Add -> Sub
+        epsilon = 0.5 -> axis = 1
+        float -> double""",
+}
+
+NEAR_MISSES = _CLEANUP | _SHAPES | _LAYOUT | _FUSION | _WEIGHTS | _ARITHMETIC | _DECODING
