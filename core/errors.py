@@ -22,6 +22,10 @@ class InputError(GraphwrightError):
     exit_status = 2
 
 
+class MissingDataError(InputError):
+    """A file of a model's external data is not there."""
+
+
 class CheckError(GraphwrightError):
     """The work was done, but its result failed a check or missed a target."""
 

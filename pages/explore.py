@@ -14,7 +14,12 @@ from graphwright.pages.explore_parts.measures import (
     overlay_of,
     show_table,
 )
-from graphwright.pages.shared.canvas import facts_at_sizes, shown_view, workspace_canvas
+from graphwright.pages.shared.canvas import (
+    facts_at_sizes,
+    navigation_of,
+    shown_view,
+    workspace_canvas,
+)
 from graphwright.pages.shared.commands import command_box, size_flags
 from graphwright.pages.shared.downloads import file_stem
 from graphwright.pages.shared.header import start_page
@@ -138,8 +143,12 @@ def _say_how_counted(space: Workspace, found: ProfileResult) -> None:
 def _offer_picture(space: Workspace, overlay: Overlay | None) -> None:
     stem, model, facts = file_stem(space), space.model, facts_at_sizes(space, space.model)
 
+    navigation = navigation_of(space, _CANVAS)
+
     def picture(kind: Format) -> bytes:
-        return render(model, kind, overlay, fold=shown_view(space, _CANVAS, overlay), facts=facts)
+        """It runs on the click, so it sees what has been folded since the page was drawn."""
+        view = navigation.view(model, overlay or Overlay())
+        return render(model, kind, overlay, fold=view, facts=facts)
 
     folding = shown_view(space, _CANVAS, overlay).folding
     flags = ["--fold", str(folding.level)] if folding.path is None else []

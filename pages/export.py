@@ -72,6 +72,7 @@ def _export(space: Workspace) -> None:
     overlay = None
     with side.container(height="stretch"):
         with st.container(key="export-status"):
+            _offer_later_version(space)
             verification = _show_verdict(space, pair)
         with st.container(key="export-figures"):
             timings = show_figures(space, pair, verification)
@@ -96,14 +97,27 @@ def _export(space: Workspace) -> None:
         workspace_canvas(space, key="export-canvas", overlay=overlay)
 
 
+def _offer_later_version(space: Workspace) -> None:
+    """A page may keep a version without choosing it, and whoever comes here next wants that one."""
+    latest = space.versions[-1]
+    if space.version not in latest.lineage[:-1]:
+        return
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        shown, kept = escape(space.version.name), escape(latest.name)
+        st.markdown(f"This is **{shown}**. You have since kept **{kept}**.", width="stretch")
+        if st.button(f"Export {kept}", key="export-latest", type="primary"):
+            space.choose(latest)
+            st.rerun()
+
+
 def _show_verdict(space: Workspace, pair: Pair) -> Verification | None:
     if pair.is_single:
-        with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            if space.model.is_plain:
-                st.markdown("A plain graph can be compared with another, but not run.")
-            else:
+        if space.model.is_plain:
+            st.info("A plain graph can be compared with another, but not run.")
+        elif len(space.versions) == 1:
+            with st.container(border=True, horizontal=True, vertical_alignment="center"):
                 st.markdown("This is the model as you opened it.", width="stretch")
-                page_link("optimize", "Optimize it")
+                page_link("open", "Choose a goal")
         return None
     found = verification_of(space, pair, "Verifying")
     if found is None:

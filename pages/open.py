@@ -1,6 +1,5 @@
 """Open: what is this model, and what is worth doing to it?"""
 
-import time
 from functools import partial
 
 import streamlit as st
@@ -9,10 +8,12 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from graphwright.analysis.summary import Info
 from graphwright.api.info import info
 from graphwright.core.units import counted, format_bytes, format_count
+from graphwright.pages.open_parts.goal import ask_for_goal
+from graphwright.pages.open_parts.outcome import show_outcome
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.advice import show_advice
 from graphwright.pages.shared.canvas import workspace_canvas
-from graphwright.pages.shared.choices import sizes_popover
+from graphwright.pages.shared.choices import sizes_popover, target_popover
 from graphwright.pages.shared.commands import command_box, size_flags
 from graphwright.pages.shared.header import page_header, version_chooser
 from graphwright.pages.shared.jobs import run_job
@@ -21,6 +22,7 @@ from graphwright.pages.shared.opening import (
     CHOOSING,
     offer_servers_model,
     open_requested,
+    resume_incomplete,
     sample_gallery,
     set_choosing,
 )
@@ -31,12 +33,12 @@ from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import save_uploads, uploader
 from graphwright.pages.shared.visitors import workspace
 from graphwright.pages.shared.wording import worded
+from graphwright.views.counts import describe_uncounted
 from graphwright.workspace.unpacking import recipe_in
 from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
 
 _RECIPE = "open.recipe"
-_NODES_UNPACKED_A_SECOND = 50_000
 _TABS = ("Worth doing", "Interface", "Operators", "Versions and recipes")
 _WELCOME = (
     "**Graphwright** is a glass-box optimizer for ONNX models. Every analysis is drawn on the "
@@ -46,12 +48,14 @@ _WELCOME = (
 
 def show() -> None:
     offer_servers_model()
+    resume_incomplete()
     space = workspace()
     is_choosing = not space.folder.exists or st.session_state.get(CHOOSING, False)
     with page_header("open"):
         if space.versions and not is_choosing:
             version_chooser(space)
             sizes_popover(space)
+            target_popover(space)
         if not is_choosing:
             st.button(
                 "Open another",
@@ -74,45 +78,44 @@ def show() -> None:
         list_recent(space.store)
         st.subheader("Or try a sample", anchor=False)
         sample_gallery()
-    elif space.versions and not is_busy:
-        _show_model(space)
+    elif space.versions:
+        picture, side = st.columns([3, 2])
+        with picture:
+            _show_picture(space)
+        if not is_busy:
+            with side:
+                _show_side(space)
 
 
-def _show_model(space: Workspace) -> None:
-    picture, side = st.columns([3, 2])
-    with picture:
-        _show_picture(space)
-    _let_the_picture_arrive(space)
-    with side:
-        figures = st.container()
-        worth_doing, interface, operators, versions = st.tabs(_TABS)
-        with versions:
-            _show_versions(space)
-        with figures:
-            summary = run_job("Counting", info, space.model, **space.sizes)
-            if summary:
-                _show_figures(space, summary)
+def _show_side(space: Workspace) -> None:
+    figures = st.container(gap="xxsmall")
+    worth_doing, interface, operators, versions = st.tabs(_TABS)
+    with versions:
+        _show_versions(space)
+    with figures:
+        summary = run_job("Counting", info, space.model, **space.sizes)
         if summary:
-            with interface:
-                _show_interface(summary)
-            with operators:
-                _show_operators(space, summary)
-        with worth_doing, st.container(gap="xsmall"):
+            _show_figures(space, summary)
+    if summary:
+        with interface:
+            _show_interface(summary)
+        with operators:
+            _show_operators(space, summary)
+    with worth_doing, st.container(gap="xsmall"):
+        with st.container(key="goal-result"):
+            is_idle = show_outcome(space)
+        if not space.model.is_plain:
+            with st.container(key="goal", border=True, gap="xsmall"):
+                ask_for_goal(space)
+        if is_idle:
             show_advice(space)
-        show_notes(summary.notes if summary else ())
-        command_box(space, "info", *size_flags(space))
+    show_notes(summary.notes if summary else ())
+    command_box(space, "info", *size_flags(space))
 
 
 @st.fragment
 def _show_picture(space: Workspace) -> None:
     workspace_canvas(space, key="open-canvas")
-
-
-def _let_the_picture_arrive(space: Workspace) -> None:
-    """The jobs beside it would compete with the browser, while it unpacks a large graph."""
-    if st.session_state.get("open-drawn") != id(space.model):
-        st.session_state["open-drawn"] = id(space.model)
-        time.sleep(min(2, len(space.model.nodes) / _NODES_UNPACKED_A_SECOND))
 
 
 def _show_figures(space: Workspace, summary: Info) -> None:
@@ -121,11 +124,13 @@ def _show_figures(space: Workspace, summary: Info) -> None:
         if space.model.is_plain:
             return
         st.metric("Parameters", format_count(summary.parameters), width="content")
-        uncounted = f" {summary.flops_unknown:,} nodes could not be counted."
+        unknown = f" {summary.flops_unknown:,} nodes could not be counted."
         sizes = worded(summary.sizes.describe() or "the declared sizes")
-        about = f"For one run at {sizes}.{uncounted if summary.flops_unknown else ''}"
+        about = f"For one run at {sizes}.{unknown if summary.flops_unknown else ''}"
         st.metric("FLOPs", summary.flops_text, help=about, width="content")
         st.metric("Size", format_bytes(summary.file_bytes), width="content")
+    if uncounted := describe_uncounted(space.model, space.model.nodes):
+        st.caption(uncounted)
 
 
 def _show_interface(summary: Info) -> None:

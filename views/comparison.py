@@ -43,8 +43,12 @@ def counted_figures(before: Info, after: Info) -> list[Figure]:
         nodes,
         figure("Parameters", before.parameters, after.parameters, format_count),
         Figure("FLOPs", before.flops_text, after.flops_text, flops_change),
-        figure("File", before.file_bytes, after.file_bytes, format_bytes),
+        size_figure(before.file_bytes, after.file_bytes),
     ]
+
+
+def size_figure(before: int, after: int) -> Figure:
+    return Figure("File", format_bytes(before), format_bytes(after), _change(before, after))
 
 
 def timed_figures(timings: Sequence[Timing]) -> list[Figure]:

@@ -76,7 +76,11 @@ class Memo(Generic[Value]):
             if key in self._values:
                 self._on_drop(self._values.pop(key))
 
-    def clear(self) -> None:
+    def drop_if(self, is_stale: Callable[[Value], bool]) -> None:
         with self._lock:
-            for key in list(self._values):
-                self.drop(key)
+            for key, value in self.items():
+                if is_stale(value):
+                    self.drop(key)
+
+    def clear(self) -> None:
+        self.drop_if(lambda _: True)

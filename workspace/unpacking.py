@@ -21,7 +21,7 @@ _MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES)
 _MAX_ZIP_MEMBERS = 10_000
 
 
-def place_for(name: str, folder: Path) -> Path:
+def place_for(name: str, folder: Path, *, replace: bool = False) -> Path:
     """Where a file goes whose name, perhaps with folders in it, somebody else chose."""
     relative = PureWindowsPath(name)  # It knows both separators, and drives.
     if relative.anchor or not relative.parts or ".." in relative.parts or "\0" in name:
@@ -29,7 +29,7 @@ def place_for(name: str, folder: Path) -> Path:
     path = folder.joinpath(*relative.parts)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch(exist_ok=False)
+        path.touch(exist_ok=replace)
     except OSError as error:
         raise InputError(f"cannot store {name!r}: {error.strerror}") from error
     return path
@@ -37,12 +37,26 @@ def place_for(name: str, folder: Path) -> Path:
 
 def models_in(folder: Path, limit_bytes: int, store: Store | None = None) -> list[Path]:
     """The model files of an upload. A lone file counts whatever its name, and is then read."""
-    files = _unpacked(folder, limit_bytes, store)
+    sent = [path for path in _files_in(folder) if path.parent == folder]
+    archives = [path for path in sent if path.suffix.lower() == ".zip"]
+    for archive in archives:
+        limit_bytes -= _unzip(archive, limit_bytes, store)
+    files = _files_in(folder)
     if len(files) == 1:
         return files
-    if models := [path for path in files if path.suffix.lower() in _MODEL_SUFFIXES]:
-        return models
-    raise InputError("the upload holds no .onnx or .onnxtxt file")
+    models = [path for path in files if is_model_name(path.name)]
+    if not models:
+        raise InputError("the upload holds no .onnx or .onnxtxt file")
+    if len(models) == 1:
+        # What was sent beside a zip belongs beside the model, which may lie in a folder of it.
+        for path in set(sent).difference(archives):
+            if not (beside := models[0].with_name(path.name)).exists():
+                path.rename(beside)
+    return models
+
+
+def is_model_name(name: str) -> bool:
+    return name.lower().endswith(_MODEL_SUFFIXES)
 
 
 def read_model(source: str | Path, scratch: Path) -> Model:
@@ -79,7 +93,10 @@ def recipe_in(
     folder: Path, limit_bytes: int, store: Store, *, is_trusted: bool
 ) -> list[RecipeStep]:
     """A target is a TOML file too, so among several the recipe must have its usual name."""
-    files = _unpacked(folder, limit_bytes, store)
+    files = _files_in(folder)
+    if len(files) == 1 and files[0].suffix.lower() == ".zip":
+        _unzip(files[0], limit_bytes, store)
+        files = _files_in(folder)
     tomls = [path for path in files if path.suffix.lower() == ".toml"]
     found = [path for path in tomls if path.name.lower() == FILE_NAME] or tomls or files
     if len(found) != 1:
@@ -87,19 +104,13 @@ def recipe_in(
     return read_recipe(found[0], within=None if is_trusted else folder)
 
 
-def _unpacked(folder: Path, limit_bytes: int, store: Store | None) -> list[Path]:
-    files = _files_in(folder)
-    if len(files) == 1 and files[0].suffix.lower() == ".zip":
-        _unzip(files[0], limit_bytes, store)
-    return _files_in(folder)
-
-
 def _files_in(folder: Path) -> list[Path]:
     """Without the `._NAME` shadows that macOS puts in a zip."""
     return sorted(p for p in folder.rglob("*") if p.is_file() and not p.name.startswith("._"))
 
 
-def _unzip(archive: Path, limit_bytes: int, store: Store | None) -> None:
+def _unzip(archive: Path, limit_bytes: int, store: Store | None) -> int:
+    """Replaces the archive by its files, and returns their size."""
     try:
         with zipfile.ZipFile(archive) as zipped:
             members = [member for member in zipped.infolist() if not member.is_dir()]
@@ -118,3 +129,4 @@ def _unzip(archive: Path, limit_bytes: int, store: Store | None) -> None:
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise InputError(f"cannot unpack {archive.name}: {one_line(error)}") from error
     archive.unlink()
+    return size

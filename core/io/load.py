@@ -94,7 +94,8 @@ def _load_file(path: Path, fetch: Callable[[str], object] | None = None) -> Mode
     except OSError as error:
         raise InputError(f"cannot open {path}: {error.strerror}") from error
     except InputError as error:
-        raise InputError(f"cannot open {path.name}: {error}") from error
+        error.args = (f"cannot open {path.name}: {error}",)
+        raise
 
 
 def read_text(file: SourceFile, errors: Literal["strict", "replace"] = "strict") -> str:

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from onnx import TensorProto
 
 from graphwright.core import dtypes
-from graphwright.core.errors import InputError, one_line
+from graphwright.core.errors import InputError, MissingDataError, one_line
 from graphwright.core.io.wire import LARGE_BYTES, NOTE_KEY
 from graphwright.core.limits import MAX_RANK
 from graphwright.core.remarks import readable
@@ -112,7 +112,8 @@ class WeightFinder:
         if not (path.is_relative_to(folder.resolve()) or is_cached):
             raise outside
         if not path.is_file():
-            raise InputError(f"the external data file {location!r} is missing beside the model")
+            place = "in that subfolder" if relative.parent.parts else "beside the model"
+            raise MissingDataError(f"the external data file {location!r} is missing {place}")
         return path
 
 

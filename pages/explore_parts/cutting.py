@@ -10,6 +10,7 @@ from graphwright.pages.shared.passes import pass_job
 from graphwright.pages.shared.wording import worded
 from graphwright.passes.extract.cutting import boundary_of
 from graphwright.passes.extract.extract import Extract
+from graphwright.views.counts import describe_cut
 from graphwright.workspace.workspace import Workspace
 
 _ASKED = "explore.cut"
@@ -47,7 +48,8 @@ def show_cut(space: Workspace) -> None:
     inputs, outputs = len(part.required_inputs), len(part.graph.outputs)
     (st.success if check.equal else st.warning)(
         f"{counted(part.node_count, 'node')}, {counted(inputs, 'input')} and "
-        f"{counted(outputs, 'output')}. Run against the whole, it is {worded(check.summary)}."
+        f"{counted(outputs, 'output')}. Run against the whole, it is {worded(check.summary)}. "
+        + describe_cut(model, chosen, part)
     )
     name = f"{file_stem(space)}.part"
     with st.container(horizontal=True):
@@ -56,4 +58,5 @@ def show_cut(space: Workspace) -> None:
             space.keep("part", step, result)
             st.rerun()
         st.button("Close", type="tertiary", on_click=space.transient.pop, args=(_ASKED, None))
-    pass_box(space, step, f"{name}.onnx")
+        with st.popover("Command", type="tertiary", key="cut-command"):
+            pass_box(space, step, f"{name}.onnx")

@@ -17,13 +17,15 @@ from graphwright.core.shapes.fact import NOTHING_KNOWN
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.core.tensor import Tensor
 from graphwright.core.units import counted, format_bytes, format_count, format_seconds
-from graphwright.pages.shared.canvas import SELECTED_TENSOR
+from graphwright.pages.shared.canvas import SELECTED_TENSOR, facts_at_sizes
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.wording import worded
 from graphwright.views import html
 from graphwright.views.amounts import format_time, or_unknown
+from graphwright.views.counts import count_computing, describe_uncounted
 from graphwright.views.weights import histogram
 from graphwright.workspace.version import describe_origin
 from graphwright.workspace.workspace import Workspace
@@ -64,7 +66,9 @@ def _inspect_several(space: Workspace, nodes: Sequence[Node], found: ProfileResu
         ends = [node.id for node in nodes if node.id in dag.position]
         space.select([*ends, *(dag.descendants(ends) & dag.ancestors(ends))])
 
-    _heading(counted(len(nodes), "node"), "A weight that several of them read counts for each.")
+    ids = [node.id for node in nodes]
+    about = f"{describe_uncounted(space.model, ids)} A shared weight counts for each reader."
+    _heading(counted(count_computing(space.model, ids), "node"), about)
     _figures(space.model, nodes, found)
     st.button("Select what lies between them", icon=":material/route:", on_click=fill_in)
     _table(Counter(node.op for node in nodes).most_common(), ["Operator", "Nodes"])
@@ -99,6 +103,8 @@ def _figures(
     if totals.seconds is not None:
         figures["Measured"] = format_seconds(totals.seconds)
     show_figures(figures)
+    if sizes := found.sizes.describe():
+        st.caption(worded(f"For one run at {sizes}."))
 
 
 def _inspect_node(space: Workspace, node: Node, found: ProfileResult | None) -> None:
@@ -144,7 +150,7 @@ def _tensors(space: Workspace, listed: Sequence[tuple[str, str]]) -> None:
 def _type_of(space: Workspace, name: str) -> str:
     if tensor := space.cached(stored_values, space.model).get(name):
         return describe_tensor(tensor)
-    return space.cached(infer_shapes, space.model).get(name, NOTHING_KNOWN).describe()
+    return facts_at_sizes(space, space.model).get(name, NOTHING_KNOWN).describe()
 
 
 def _inspect_tensor(space: Workspace, name: str) -> None:

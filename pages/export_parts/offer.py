@@ -1,10 +1,14 @@
 """Offers the chosen version for download, as no better than it was found to be."""
 
+from functools import partial
+
 import streamlit as st
 
 from graphwright.pages.shared.downloads import file_stem, model_download
+from graphwright.pages.shared.failures import offer
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.pairs import Pair
+from graphwright.pages.shared.remedies import Remedy
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.runtime.compare.models import compare_models
@@ -65,6 +69,8 @@ def offer_model(space: Workspace, shown: Pair, found: Verification | None) -> No
             "not offered for download.",
             icon=":material/block:",
         )
+        back = partial(space.choose, standard.before)
+        offer(Remedy("standard", f"Go back to “{standard.before.name}”", back), "export")
         return
     companions = None
     wants_samples = space.settings.get("export.samples", False)
@@ -76,13 +82,15 @@ def offer_model(space: Workspace, shown: Pair, found: Verification | None) -> No
             heavy=is_large(model),
             **standard.sizes(space),
         )
+    is_outdone = version in space.versions[-1].lineage[:-1]
+    subject = escape(f"“{version.name}”") if is_outdone else "the model"
     model_download(
         space,
         model,
         file_stem(space),
-        label="Download the model" + ("" if status == "equal" else " (not verified)"),
+        label=f"Download {subject}" + ("" if status == "equal" else " (not verified)"),
         companions=companions,
-        type="primary" if status == "equal" else "secondary",
+        type="primary" if status == "equal" and not is_outdone else "secondary",
         disabled=wants_samples and companions is None,
     )
     st.checkbox(

@@ -9,6 +9,7 @@ from graphwright.core.model import NodeId
 from graphwright.core.units import format_bytes
 from graphwright.pages.precision_parts.request import SearchRequest
 from graphwright.pages.shared.charts import is_dark, show_chart
+from graphwright.pages.shared.downloads import result_download
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import stepper
@@ -92,7 +93,8 @@ class Views:
             height=250,
             on_click=lambda point: self._pick(point["customdata"][0]),
         )
-        with st.container(horizontal=True, wrap=False):
+        name = "float16" if result.goal.low == "float16" else "quantized"
+        with st.container(horizontal=True):
             st.selectbox(
                 "Candidate",
                 range(len(result.candidates)),
@@ -110,10 +112,11 @@ class Views:
                 type="primary",
                 disabled=bool(kept or picked.failure),
             ):
-                name = "float16" if result.goal.low == "float16" else "quantized"
                 # Staying on the float version lets the user go on comparing.
                 self.space.keep(name, self.step, self.made, choose=False)
                 st.rerun()  # The header lists the versions.
+            if not picked.failure:
+                result_download(self.space, self.made, name, key=f"download-{id(picked.model)}")
         if picked.failure:
             st.error(escape(f"ONNX Runtime could not run it: {picked.failure}"))
         return precision_overlay(result, picked.low), []

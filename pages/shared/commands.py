@@ -66,6 +66,13 @@ def pass_box(
     show_commands(_chain(space, [*version.recipe, step], files, further))
 
 
+def recipe_box(space: Workspace, steps: Sequence[Pass[Any]], version: Version) -> None:
+    """The same for several passes in a row."""
+    files = [each.file_name for each in version.lineage]
+    files += [f"after-{step.command_name()}.onnx" for step in steps]
+    show_commands(_chain(space, [*version.recipe, *steps], files))
+
+
 def command_box(space: Workspace, command: str, *flags: object) -> None:
     """The same for a command that only reads the chosen version."""
     last = command_line([command, space.version.file_name, *flags])

@@ -12,6 +12,7 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from graphwright.core.model import Model
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.jobs import run_job
@@ -33,8 +34,8 @@ _PRESETS = {"imagenet": "ImageNet", "0-1": "0 to 1", "0-255": "0 to 255"}
 _PICTURE_WIDTH = 96
 
 
-def data_options(space: Workspace) -> dict[str, Any]:
-    """The keywords of `DataOptions`. Empty if no data is chosen."""
+def data_options(space: Workspace, model: Model | None = None) -> dict[str, Any]:
+    """The keywords of `DataOptions`, for `model` or the chosen version. Empty without data."""
     settings = space.settings
     if not settings.get(_DATA):
         return {}
@@ -53,7 +54,8 @@ def data_options(space: Workspace) -> dict[str, Any]:
         "text": {"tokenizer": tokenizer},
     }
     kind = _kind(space, data)
-    return {"data": data, "dims": space.sizes["dims"], **by_kind[kind]} if kind else {"data": data}
+    dims = space.sizes_for(model or space.model)["dims"]
+    return {"data": data, "dims": dims, **by_kind[kind]} if kind else {"data": data}
 
 
 def data_popover(space: Workspace) -> None:

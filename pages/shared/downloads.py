@@ -1,23 +1,51 @@
-"""The button that downloads a model."""
+"""The buttons that download a model."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
 import streamlit as st
 
 from graphwright.core.model import Model
+from graphwright.pages.shared.text import escape
+from graphwright.passes.contract import Result, Verdict
 from graphwright.workspace.download import download_name, packed
+from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
 
 
-def file_stem(space: Workspace) -> str:
-    """What to call the files that are made of the chosen version."""
-    name = (
-        space.version.file_name.removesuffix(".onnx") if space.version.parent else space.model.name
-    )
+def file_stem(space: Workspace, version: Version | None = None) -> str:
+    """What to call the files that are made of a version, by default the chosen one."""
+    version = version or space.version
+    name = version.file_name.removesuffix(".onnx") if version.parent else version.model.name
     return re.sub(r"[^\w.]+", "-", name).strip("-.") or "model"
+
+
+def version_download(space: Workspace, version: Version, *, key: str) -> None:
+    """A kept version, marked if any pass that led to it fell short."""
+    label = escape(f"Download “{version.name}”") + _caveat(_verdicts(version))
+    kind = "secondary" if _caveat(_verdicts(version)) else "primary"
+    model_download(space, version.model, file_stem(space, version), label=label, key=key, type=kind)
+
+
+def result_download(space: Workspace, result: Result, name: str, *, key: str) -> None:
+    """The same for what a pass has made of the chosen version, whether or not it is kept."""
+    label = "Download" + _caveat([*_verdicts(space.version), result.verdict])
+    stem = f"{file_stem(space)}.{name}"
+    is_wrong = result.verdict.status == "wrong"
+    model_download(space, result.model, stem, label=label, key=key, disabled=is_wrong)
+
+
+def _verdicts(version: Version) -> list[Verdict]:
+    return [each.verdict for each in version.lineage if each.verdict]
+
+
+def _caveat(verdicts: Iterable[Verdict]) -> str:
+    failed = {verdict.status for verdict in verdicts if not verdict.has_passed}
+    if not failed:
+        return ""
+    return " (target missed)" if "missed" in failed else " (not verified)"
 
 
 def model_download(
@@ -31,12 +59,13 @@ def model_download(
 ) -> None:
     """Nothing is written until it is pressed. `options` go to st.download_button."""
     name = space.cached(download_name, model, stem, bool(companions))
-    st.download_button(
+    is_pressed = st.download_button(
         label,
         partial(packed, model, name, companions or {}),
         name,
         mime="application/octet-stream",
-        on_click="ignore",
         icon=":material/download:",
         **options,
     )
+    if is_pressed and space.has_changed_on_disk:
+        st.rerun()  # The download has failed, and only a run of the whole page says why.

@@ -2,10 +2,12 @@
 
 import shutil
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import streamlit as st
 
+from graphwright.core.errors import GraphwrightError, MissingDataError
 from graphwright.core.io.load import HUB_PREFIXES, SAMPLE_PREFIX
 from graphwright.core.samples import sample_descriptions, sample_path
 from graphwright.core.units import counted
@@ -16,6 +18,7 @@ from graphwright.pages.shared.recipes import queue_recipe
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import empty_uploader
 from graphwright.workspace.folder import Opened, WorkspaceFolder
+from graphwright.workspace.store import browser_name
 from graphwright.workspace.unpacking import models_in, read_again, read_source
 from graphwright.workspace.workspace import Workspace
 
@@ -48,7 +51,52 @@ def request(source: str | Path, folder: WorkspaceFolder | None = None) -> None:
 
 def withdraw_request() -> None:
     if asked := st.session_state.pop(_REQUEST, None):
-        asked.folder.delete()
+        if not asked.folder.exists:  # Another tab may have completed the same upload.
+            asked.folder.delete()
+        _forget_incomplete()
+
+
+def _await_missing_data(asked: _Request, model: str | Path | None, error: GraphwrightError) -> None:
+    """The upload stays, through a reload too, until the rest of it comes or it is discarded."""
+    if not (isinstance(error, MissingDataError) and isinstance(model, Path)):
+        return
+    visitors.store().settings()[_incomplete_key()] = (asked.folder.id, asked.source, model)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(
+            f"{escape(model.name)} is kept. Add the missing file under **Files**. If it lies in a "
+            "subfolder, send the model's whole folder under **A folder**.",
+            width="stretch",
+        )
+        st.button("Discard the upload", key="discard-upload", on_click=_discard_upload)
+
+
+def _discard_upload() -> None:
+    withdraw_request()
+    _empty_uploaders()
+
+
+def _incomplete_key() -> str:
+    return f"incomplete-upload.{browser_name(visitors.token())}"
+
+
+def _forget_incomplete() -> None:
+    visitors.store().settings().pop(_incomplete_key(), None)
+
+
+def incomplete_model() -> Path | None:
+    """The model of this browser's upload whose external data is missing, if there is one."""
+    _, _, model = visitors.store().settings().get(_incomplete_key(), (None, None, None))
+    return model if model and model.exists() else None
+
+
+def resume_incomplete() -> None:
+    """A tab that is new, or was reloaded, asks again for that upload."""
+    is_new = not st.session_state.get("open-resumed")
+    st.session_state["open-resumed"] = True
+    if is_new and _REQUEST not in st.session_state and incomplete_model():
+        folder, upload, _ = visitors.store().settings()[_incomplete_key()]
+        st.session_state[_REQUEST] = _Request(upload, visitors.store().folder(folder))
+        st.session_state[CHOOSING] = True
 
 
 def set_choosing(is_choosing: bool) -> None:
@@ -61,6 +109,10 @@ def reopen(folder: WorkspaceFolder) -> None:
     set_choosing(False)
     _have_chosen.add(visitors.token())
     visitors.switch_to(folder)
+    _empty_uploaders()
+
+
+def _empty_uploaders() -> None:
     for key in (FILES_UPLOADER, FOLDER_UPLOADER):
         empty_uploader(key)
 
@@ -97,12 +149,20 @@ def open_requested(space: Workspace) -> None:
 def _open_new(asked: _Request) -> None:
     source = _choose_among(asked.source) if isinstance(asked.source, Path) else asked.source
     space = visitors.workspace_of(visitors.token(), asked.folder.id)
-    read = source and run_job("Opening the model", read_source, source, space.folder, space.scratch)
+    read = source and run_job(
+        "Opening the model",
+        read_source,
+        source,
+        space.folder,
+        space.scratch,
+        on_error=partial(_await_missing_data, asked, source),
+    )
     if not (source and read):
         return
     model, files = read
     space.open(model, Opened(_spelling(source), files))
     del st.session_state[_REQUEST]
+    _forget_incomplete()
     replayed = st.session_state.get(_REPLAYED)
     reopen(space.folder)
     if replayed:

@@ -117,7 +117,7 @@ def show_figures(
     return timings
 
 
-def show_figure(figure: Figure, is_single: bool, about: str = "") -> None:
+def show_figure(figure: Figure, is_single: bool = False, about: str = "") -> None:
     has_moved = figure.change.startswith(("+", "-"))
     color: Literal["normal", "inverse"] = "normal" if figure.name == TOKEN_RATE else "inverse"
     st.metric(

@@ -27,6 +27,11 @@ class Remedy:
     apply: Callable[[], None]
 
 
+def opening(popover: str, label: str) -> Remedy:
+    """It opens the shared popover with this key."""
+    return Remedy(f"show-{popover}", label, partial(st.session_state.__setitem__, popover, True))
+
+
 def remedies_for(
     space: Workspace, error: GraphwrightError, given: Sequence[object]
 ) -> list[Remedy]:
@@ -42,7 +47,7 @@ def remedies_for(
     if options.get("target"):
         popovers.append(TARGET)
     found = [
-        Remedy(f"show-{key}", label, partial(st.session_state.__setitem__, key, True))
+        opening(key, label)
         for key, label in _OPENING.items()
         if key in popovers and key in st.session_state
     ]

@@ -1,17 +1,23 @@
 """The ways to bring a model: files, a folder, a path on the server, or the hub."""
 
-import streamlit as st
+from pathlib import Path
 
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from graphwright.core.io.plain import PLAIN_SUFFIXES
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.opening import (
     FILES_UPLOADER,
     FOLDER_UPLOADER,
+    incomplete_model,
     request,
     withdraw_request,
 )
 from graphwright.pages.shared.uploads import save_uploads, uploaded, uploader_key
-from graphwright.pages.shared.visitors import store
+from graphwright.pages.shared.visitors import store, workspace
+from graphwright.workspace.unpacking import is_model_name
 
 
 def offer_sources() -> None:
@@ -51,13 +57,28 @@ def offer_sources() -> None:
 
 def _request_upload(key: str) -> None:
     """The files stay in the drop zone until they open, so that a missing one can be added."""
+    files, waiting = uploaded(key), incomplete_model()
+    if waiting and files and not any(_brings_a_model(file.name) for file in files):
+        with errors_shown():
+            _complete(waiting, files)
+        return
     withdraw_request()
-    if files := uploaded(key):
+    if files:
         folder = store().folder()
         with errors_shown():
             upload = folder.new_upload_folder()
             save_uploads(files, upload)
             request(upload, folder)
+
+
+def _brings_a_model(name: str) -> bool:
+    return is_model_name(name) or name.lower().endswith((".zip", *PLAIN_SUFFIXES))
+
+
+def _complete(model: Path, files: list[UploadedFile]) -> None:
+    """Those that were added before are still in the drop zone, and come again."""
+    save_uploads(files, model.parent, replace=True)
+    workspace().jobs.drop_if(lambda job: job.error is not None)
 
 
 def request_address(typed: str) -> None:

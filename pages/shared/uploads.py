@@ -16,14 +16,16 @@ from graphwright.pages.shared.visitors import store
 from graphwright.workspace.unpacking import place_for
 
 
-def save_uploads(files: Sequence[UploadedFile], folder: Path) -> list[Path]:
+def save_uploads(
+    files: Sequence[UploadedFile], folder: Path, *, replace: bool = False
+) -> list[Path]:
     """Of two files with one name the later counts, since it is the corrected one."""
     files = list({file.name: file for file in files}.values())
     size = sum(file.size for file in files)
     if size > upload_limit_bytes():
         raise InputError(f"an upload may have at most {upload_limit_bytes() >> 20:,} MiB in all")
     store().require_room(size)
-    paths = [place_for(file.name, folder) for file in files]
+    paths = [place_for(file.name, folder, replace=replace) for file in files]
     for file, path in zip(files, paths, strict=True):
         path.write_bytes(file.getvalue())
     return paths

@@ -75,6 +75,34 @@ def test_a_wrong_version_is_withheld(run_page):
     assert not downloads(page)
 
 
+def test_export_points_to_a_version_that_was_kept_and_not_chosen(run_page):
+    page = run_page("export", MODEL)
+    keep_model(page.space, "later", MODEL.changed(), choose=False)
+    assert downloads(page.settle()) == ["Download “original”"]
+    page.app.button("export-latest").click()
+    assert page.settle().space.version.name == "later"
+
+
+def test_counts_that_differ_say_why_and_the_inspector_has_numbers(run_page):
+    model = model_from("""g (float[N,2] x) => (float[N,2] y) {
+        c = Constant<value_float = 2.0>()  d = Neg(c)  e = Constant<value_float = 3.0>()
+        a = Mul(x, d)  y = Add(a, e) }""")
+
+    def captions(page):
+        return " ".join(each.value for each in page.settle().app.caption).replace("\\", "")
+
+    assert "leaves out 2 Constant nodes, of 5 in all" in captions(run_page("open", model))
+    page = run_page("explore", model)
+    page.space.set_dim("N", 7)
+    assert "For one run at N=7" in captions(page)
+    assert any("float[7,2]" in each.proto.body for each in page.app.get("html"))
+    page.space.select(node.id for node in model.graph.nodes[2:])
+    assert "leaves out 1 Constant node" in captions(page)
+    assert page.app.subheader[0].value == "2 nodes"
+    next(button for button in page.app.button if button.label == "Cut out").click()
+    assert "1 node came along" in page.settle().app.success[0].value
+
+
 def test_fixed_axes_and_intended_changes_are_no_mismatch(run_page):
     page = run_page("export", MODEL)
     fixed = graphwright.optimize(MODEL, dims={"N": 2}, verify=False).model

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
 from graphwright.core.samples import sample_path
+from graphwright.pages.shared.advice import Advice
+from graphwright.pages.shared.navigation import PAGES
 from graphwright.tests.pages.versions import keep_model
 
 
@@ -44,21 +46,21 @@ def test_one_click_on_a_sample_gives_figures_advice_and_the_command(run_page):
     run.app.button("sample-residual_cnn").click()
     assert figures(run.settle())["Nodes"] == "36"
     assert any("36 →" in text.value for text in run.app.markdown)
-    assert run.app.code[0].value == "graphwright info sample:residual_cnn"
+    assert run.app.code[-1].value == "graphwright info sample:residual_cnn"
 
 
 def test_sizes_reach_the_figures_and_the_command(run_page):
     run = run_page("open", "sample:redundant")
     run.app.number_input("dim-batch").set_value(1000)
     assert figures(run.settle())["FLOPs"].endswith(" k")
-    assert run.app.code[0].value.endswith("--dim batch=1000")
+    assert run.app.code[-1].value.endswith("--dim batch=1000")
 
 
 def test_real_inputs_reach_the_command(run_page, tmp_path):
     np.savez(tmp_path / "real.npz", x=np.ones((500, 8), np.float32))
     run = upload(run_page("open", "sample:redundant"), tmp_path / "real.npz")
     assert figures(run)["FLOPs"].endswith(" k")
-    assert run.app.code[0].value.endswith("--inputs real.npz")
+    assert run.app.code[-1].value.endswith("--inputs real.npz")
 
 
 def test_missing_external_data_is_named_and_can_be_added(run_page, exported):
@@ -68,6 +70,40 @@ def test_missing_external_data_is_named_and_can_be_added(run_page, exported):
     assert run.space.store.root.name not in error
     upload(run, exported / "net.onnx", exported / "net.data")
     assert run.space.model.has_external_data
+
+
+def test_missing_weights_can_still_be_added_after_a_reload(run_page, exported):
+    first = upload(run_page("open"), exported / "net.onnx")
+    reloaded = run_page("open", token=first.token)
+    assert "net.data" in errors(reloaded)[0]
+    assert any("A folder" in text.value for text in reloaded.app.markdown)
+    assert upload(reloaded, exported / "net.data").space.model.has_external_data
+    assert figures(run_page("open", token=first.token))["Nodes"] == "36"
+
+
+def test_an_incomplete_upload_can_be_discarded(run_page, exported):
+    run = upload(run_page("open"), exported / "net.onnx")
+    run.app.button("discard-upload").click()
+    assert not errors(run.settle())
+    assert not errors(run_page("open", token=run.token))
+    assert not list(run.space.store.root.rglob("*.onnx"))
+
+
+def test_weights_may_come_beside_a_zip(run_page, exported, tmp_path):
+    weights = (exported / "net.data").rename(tmp_path / "net.data")
+    shutil.make_archive(tmp_path / "net", "zip", tmp_path, "export")
+    assert upload(run_page("open"), tmp_path / "net.zip", weights).space.model.has_external_data
+
+
+def test_only_what_gains_enough_is_advised_and_the_best_comes_first(run_page, monkeypatch):
+    gains = {"streams": 0.0, "memory": 0.9, "optimize": 0.2, "precision": 0.7}
+    for name, entry in PAGES.items():
+        found = [Advice(f"advice {name}", "", gains[name])] if name in gains else []
+        monkeypatch.setattr(entry.module(), "advice", lambda _, found=found: found, raising=False)
+    shown = [text.value for text in run_page("open", "sample:hard_swish").app.markdown]
+    assert [text for text in shown if "advice" in text] == [
+        f"**advice {name}**" for name in ("precision", "optimize", "memory")
+    ]
 
 
 def test_a_zip_of_several_models_asks_which(run_page, exported, tmp_path):

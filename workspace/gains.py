@@ -1,0 +1,98 @@
+"""Measures the stages of a recipe side by side, and finds the one that serves a goal best."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from graphwright.core.io.save import file_bytes
+from graphwright.core.model import Model
+from graphwright.core.targets import TargetSource
+from graphwright.passes.partition.partition import Partition
+from graphwright.runtime.errors import RunError
+from graphwright.runtime.timing import Timing, time_models
+from graphwright.workspace.goals import Aim
+
+LEAST_SAVING = 0.01
+"""A stage that saves a smaller share of the size or the time gains nothing."""
+_TIMING_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class DeviceFit:
+    """What a target is predicted to do with a model."""
+
+    refused: int
+    """The nodes that stay on the CPU."""
+    regions: int
+    helpful_dims: Mapping[str, int]
+    """Sizes that, once fixed, would bring more nodes onto the device."""
+
+
+@dataclass(frozen=True)
+class StageFigures:
+    size: int
+    timing: Timing | None
+    fit: DeviceFit | None
+
+
+@dataclass(frozen=True)
+class Gains:
+    stages: tuple[StageFigures, ...]
+    """The model that the recipe started from comes first."""
+    leaders: tuple[int, ...]
+    """For each stage, the best one up to there. Of two that are as good, it is the earlier."""
+    untimed: str
+    """Why there are no times, if there are none."""
+
+    @property
+    def best(self) -> int:
+        return self.leaders[-1]
+
+
+def measure_gains(
+    models: Sequence[Model], aim: Aim, target: TargetSource | None, **sizes: Any
+) -> Gains:
+    """`sizes` are those at which every one of the models can run."""
+    timings: Sequence[Timing | None] = [None] * len(models)
+    untimed = ""
+    try:
+        timings = time_models(models, seconds=_TIMING_SECONDS, **sizes)
+    except RunError as error:
+        untimed = str(error)
+    stages = [
+        StageFigures(file_bytes(model), timing, _fit(model, target) if aim == "device" else None)
+        for model, timing in zip(models, timings, strict=True)
+    ]
+    return Gains(tuple(stages), leaders_of(stages, aim), untimed)
+
+
+def leaders_of(stages: Sequence[StageFigures], aim: Aim) -> tuple[int, ...]:
+    leaders = [0]
+    for index, stage in enumerate(stages[1:], 1):
+        leaders.append(index if _is_better(stage, stages[leaders[-1]], aim) else leaders[-1])
+    return tuple(leaders)
+
+
+def _fit(model: Model, target: TargetSource | None) -> DeviceFit | None:
+    """No sizes are given, since the device gets the file as it is."""
+    device = Partition(target=target).analyze(model).device
+    if device is None:
+        return None
+    refused = len(device.rejections.keys() - device.removed)
+    return DeviceFit(refused, device.regions, device.offer.dims if device.offer else {})
+
+
+def _is_better(new: StageFigures, old: StageFigures, aim: Aim) -> bool:
+    is_smaller = new.size <= old.size * (1 - LEAST_SAVING)
+    if aim == "faster":
+        if new.timing is None or old.timing is None:
+            return False
+        after, before = new.timing.latency, old.timing.latency
+        return after.high < before.low and after.median <= before.median * (1 - LEAST_SAVING)
+    if new.fit and old.fit:
+        after_fit, before_fit = ((fit.refused, fit.regions) for fit in (new.fit, old.fit))
+        # Fewer nodes on the CPU are no gain while the device still takes none.
+        return new.fit.regions > 0 and (
+            after_fit < before_fit or (after_fit == before_fit and is_smaller)
+        )
+    return is_smaller
