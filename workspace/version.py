@@ -1,6 +1,7 @@
 """A version: a model, with the pass that made it and the version that it was made from."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from graphwright.core.history import History, Origin
@@ -45,13 +46,19 @@ class Version:
         """Whether it computes something else than its parent on purpose."""
         return self.step is not None and not self.step.keeps_results
 
+    @cached_property
+    def grouped_history(self) -> GroupedHistory:
+        """Only for a version that has a history."""
+        assert self.history is not None
+        return GroupedHistory(self.history, self.parent.model if self.parent else None)
+
     def steps_since(self, earlier: "Version") -> list[Step]:
         """The grouped steps of every pass after its last common ancestor with `earlier`."""
         return [
             replace(step, action=f"{version.step.command_name()}: {step.action}")
             for version in self.lineage
             if version.step and version.history and version not in earlier.lineage
-            for step in GroupedHistory(version.history).played
+            for step in version.grouped_history.played
         ]
 
     def origin(self, node: NodeId) -> list[tuple["Version", Origin]]:

@@ -23,9 +23,17 @@ def find_repeats(model: Model, steps: Recorder = None, *, graph: GraphId | None 
     return Repeats(tuple(blocks))
 
 
+def repeats_in(model: Model, dag: Dag) -> Repeats:
+    """In one graph, for a caller who has its DAG already."""
+    blocks: list[Block] = []
+    with collection_paused():
+        _add_blocks(blocks, model, dag, None)
+    return Repeats(tuple(blocks))
+
+
 def _add_blocks(blocks: list[Block], model: Model, dag: Dag, steps: Recorder) -> None:
     """Only the first copy of a block is searched: what lies within it lies within all."""
-    sources, variable = sources_in(model, dag), _variable_tensors(dag)
+    sources, variable = sources_in(model, dag), variable_tensors(dag)
     regions = deque[tuple[int | None, tuple[Copy, ...]]]([(None, (tuple(sources),))])
     while regions:
         within, outer = regions.popleft()
@@ -43,7 +51,8 @@ def _add_blocks(blocks: list[Block], model: Model, dag: Dag, steps: Recorder) ->
             blocks.append(Block(label, copies, names, extras, within))
 
 
-def _variable_tensors(dag: Dag) -> frozenset[str]:
+def variable_tensors(dag: Dag) -> frozenset[str]:
+    """Those that depend on an input."""
     variable = set(dag.inputs)
     for node in dag.order:
         if not variable.isdisjoint(dag.reads[node]):

@@ -94,19 +94,23 @@ class Flow:
     def _measure_lengths(self, model: Model) -> dict[NodeId, int]:
         """Nodes that compute only with weights and shapes are on no path, and get no length."""
         lengths: dict[NodeId, int] = {}
+        read = {source.tensor for node in self.op for source in self.sources[node]}
+        weights = {t for t in read if (w := model.constants.get(t)) and w.size >= _LEAST_WEIGHTS}
         for node, op in self.op.items():
             sources = self.sources[node]
             data = [source for source in self.above[node] if source in lengths]
-            is_fed = any(s.tensor in self.variable and s.node not in self.op for s in sources)
-            if op in _SHAPE_READERS or not (data or is_fed):
+            if op in _SHAPE_READERS or not (data or self._is_fed(node)):
                 continue
-            weights = (model.constants.get(source.tensor) for source in sources)
-            is_layer = op in _LAYERS or any(w and w.size >= _LEAST_WEIGHTS for w in weights)
+            is_layer = op in _LAYERS or not weights.isdisjoint([s.tensor for s in sources])
             lengths[node] = _LAYER_LENGTH if is_layer else 1
             if data:
                 self.parent[node] = max(data, key=lengths.__getitem__)
                 lengths[node] += lengths[self.parent[node]]
         return lengths
+
+    def _is_fed(self, node: NodeId) -> bool:
+        """Whether it reads data from outside these nodes."""
+        return any(s.tensor in self.variable and s.node not in self.op for s in self.sources[node])
 
     def _long_paths(self, lengths: Mapping[NodeId, int]) -> list[list[NodeId]]:
         """The longest path, then the longest of what is left, and so on."""

@@ -88,9 +88,11 @@ class Search:
         place = {node: index for index, node in enumerate(path)}
         letters = []
         for index, node in enumerate(path):
-            skips = sum(index - place[s] > 1 for s in self._flow.above[node] if s in place)
+            skips = len([s for s in self._flow.above[node] if place.get(s, index) < index - 1])
             token = self._flow.op[node], skips
-            letters.append(self._letters.setdefault(token, chr(len(self._letters) % _LETTERS)))
+            if token not in self._letters:
+                self._letters[token] = chr(len(self._letters) % _LETTERS)
+            letters.append(self._letters[token])
         return "".join(letters)
 
     def _cuts_along(self, path: int) -> PathCuts:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import streamlit as st
 
@@ -23,6 +24,7 @@ from graphwright.pages.shared.text import escape
 from graphwright.views.canvas.overlay import Mark, Overlay
 from graphwright.views.grouped_history import GroupedHistory, StepGroup
 from graphwright.views.rewrite import (
+    CloseUp,
     describe_node_change,
     facts_of_steps,
     group_marks,
@@ -33,6 +35,8 @@ from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
 
 _MODELS_REMEMBERED = 16
+_MOST_NODES_AHEAD = 20_000
+"""The steps of a larger model take too long and too much memory to be prepared on a guess."""
 
 
 @dataclass(frozen=True)
@@ -110,10 +114,15 @@ class ShownEdit:
 
     def model_at(self, number: int) -> Model:
         """The last few are remembered, and with them their layouts."""
+        count = _MODELS_REMEMBERED if self._works_ahead else 2
         recent: Memo[Model] = self.space.transient.setdefault(
-            "history.models", Memo(_MODELS_REMEMBERED)
+            f"history.{count}-models", Memo(count)
         )
         return recent.get((self.grouped, number), lambda: self.grouped.model_at(number))
+
+    @property
+    def _works_ahead(self) -> bool:
+        return len(self.grouped.history.original.nodes) <= _MOST_NODES_AHEAD
 
     def show_stepper(self, noun: str) -> None:
         if not self.opened:
@@ -148,7 +157,8 @@ class ShownEdit:
     def send_neighbours(self, marks: Sequence[Mark] = ()) -> None:
         """Call it last, so that nothing on the page waits for it."""
         key, head = self._playing
-        makers = {f"{key} {n}": lambda n=n: self._picture(n, marks) for n in head.neighbours()}
+        places = head.neighbours() if self._works_ahead else ()
+        makers = {f"{key} {done}": partial(self._picture, done, marks) for done in places}
         send_ahead(f"{self.key}-canvas", makers, self.facts)
 
 
@@ -175,8 +185,14 @@ def show_why(shown: ShownEdit, step: Edit) -> None:
 
 def show_close_up(shown: ShownEdit, step: Edit) -> None:
     index = shown.index or 0
-    before, after = shown.model_at(index), shown.model_at(index + 1)
-    sides = step_close_up(step, before, after, shown.facts, dark=is_dark())
+    history, dark = shown.grouped.history, is_dark()
+
+    def draw() -> CloseUp:
+        before, after = history.model_at(index), history.model_at(index + 1)
+        return step_close_up(step, before, after, shown.facts, dark=dark)
+
+    last: Memo[CloseUp] = shown.space.transient.setdefault("history.close-up", Memo(1))
+    sides = last.get((history, index, dark, bool(shown.facts)), draw)
     if not (sides.before or sides.after):
         return
     columns = st.container(key="close-up").columns(2, border=True, gap="xsmall")
@@ -202,8 +218,7 @@ def play_version(space: Workspace, version: Version) -> None:
         # In other passes a tensor may keep its name but not its type.
         if not version.is_meant_to_differ:
             facts = run_job("Inferring shapes", facts_of_steps, history.original, version.model)
-    grouped = space.cached(GroupedHistory, history, version.parent and version.parent.model)
-    shown = ShownEdit(space, grouped, facts or NO_FACTS, "history")
+    shown = ShownEdit(space, version.grouped_history, facts or NO_FACTS, "history")
     shown.show_stepper("kind of step")
     picture, side = st.columns([5, 4])
     with picture:

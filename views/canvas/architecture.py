@@ -8,9 +8,8 @@ from itertools import groupby, pairwise
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from graphwright.analysis.depth import measure_depths
 from graphwright.analysis.repeats.blocks import Repeats
-from graphwright.analysis.repeats.find import find_repeats
+from graphwright.analysis.repeats.find import repeats_in, variable_tensors
 from graphwright.analysis.repeats.names import common_scope, nested_scopes
 from graphwright.core.dag import Dag
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
@@ -30,6 +29,7 @@ _TINY_SHARE = 0.005
 _MANY_PARTS = 60
 _MOST_CELLS = 128
 _known = WeakKeyDictionary[Model, dict[GraphId, "Part | None"]]()
+_dags = WeakKeyDictionary[Model, dict[GraphId, Dag]]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +77,14 @@ class Part:
         return {node: number for number, part in enumerate(self.parts) for node in part.nodes}
 
 
+def dag_of(model: Model, graph: GraphId) -> Dag:
+    """One for the architecture and all views of a graph, since it remembers its edges."""
+    known = _dags.setdefault(model, {})
+    if graph not in known:
+        known[graph] = Dag.of(model, graph)
+    return known[graph]
+
+
 def architecture_of(model: Model, graph: GraphId) -> Part | None:
     """None for a graph that is small, or in which little repeats. Worked out once for a model."""
     known = _known.setdefault(model, {})
@@ -103,7 +111,7 @@ def carry_architecture(
     old, homes = set(whole.nodes), homes or {}
     home = {node: homes.get(node, node) for node in nodes if homes.get(node, node) in old}
     if len(home) < len(nodes):
-        dag = Dag.of(after)
+        dag = dag_of(after, MAIN)
         for order, neighbours in ((nodes[::-1], dag.successors), (nodes, dag.predecessors)):
             for node in order:
                 if node not in home and (near := [n for n in neighbours[node] if n in home]):
@@ -126,11 +134,11 @@ def _divide(model: Model, graph: GraphId) -> Part | None:
     nodes = [n.id for n in model.graphs[graph].nodes if n.op != "Constant" or model.is_plain]
     if len(nodes) <= _SMALL_NODES:
         return None
-    repeats = find_repeats(model, graph=graph)
+    repeats = repeats_in(model, dag_of(model, graph))
     outer = (block for block in repeats.blocks if block.within is None)
     if sum(len(copy) for block in outer for copy in block.wholes) < _LEAST_SHARE * len(nodes):
         return None
-    return _Divider(model, Dag.of(model, graph), repeats).whole(nodes)
+    return _Divider(model, dag_of(model, graph), repeats).whole(nodes)
 
 
 class _Divider:
@@ -141,8 +149,11 @@ class _Divider:
         """The copies that lie in a copy, or in none."""
         for index, block in enumerate(repeats.blocks):
             for number, copy in enumerate(block.wholes):
-                places = [None, *(place[:2] for place in repeats.places_of(copy[0]))]
-                host = places[places.index((index, number)) - 1]
+                host = None
+                if block.within is not None:
+                    host = next(
+                        p[:2] for p in repeats.places_of(copy[0]) if p.block == block.within
+                    )
                 self._within[host][index, number] = self._members[index, number] = list(copy)
 
     def whole(self, nodes: Sequence[NodeId]) -> Part:
@@ -158,11 +169,11 @@ class _Divider:
 
     def _add_weight_makers(self, nodes: Sequence[NodeId]) -> None:
         """A node that prepares a weight for one copy is drawn with it, as the weight would be."""
-        variable = measure_depths(self._dag).level
+        dag, variable = self._dag, variable_tensors(self._dag)
         owner = {node: copy for copy, members in self._within[None].items() for node in members}
         for node in reversed(nodes):
-            if node not in variable and node not in owner:
-                readers = set(map(owner.get, self._dag.successors[node]))
+            if node not in owner and variable.isdisjoint(dag.reads[node]):
+                readers = {owner.get(r) for t in dag.writes[node] for r in dag.readers.get(t, ())}
                 if len(readers) == 1 and (copy := readers.pop()):
                     owner[node] = copy
                     self._members[copy].append(node)

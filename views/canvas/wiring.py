@@ -1,20 +1,25 @@
 """Chooses what to draw of a model, and turns it into boxes and wires."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from math import sqrt
 
 from graphwright.analysis.depth import measure_depths
 from graphwright.core import dtypes
-from graphwright.core.dag import Dag
 from graphwright.core.folding import acyclic_parts
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
 from graphwright.core.shapes.fact import NOTHING_KNOWN
 from graphwright.core.units import counted, format_count
 from graphwright.views import palette
-from graphwright.views.canvas.architecture import Part, PartPath, architecture_of, folded_parts
+from graphwright.views.canvas.architecture import (
+    Part,
+    PartPath,
+    architecture_of,
+    dag_of,
+    folded_parts,
+)
 from graphwright.views.canvas.boxes import Box, Cell, Kind, Line, Wire
 from graphwright.views.canvas.bundles import bundle
 from graphwright.views.canvas.folding import Folding
@@ -67,7 +72,7 @@ class _Builder:
         self._model = model
         self._view = view
         self._facts = facts
-        self._dag = Dag.of(model, view.graph)
+        self._dag = dag_of(model, view.graph)
         self._labeller = Labeller(model, facts)
         self._boxes: list[Box] = []
         self._wires: dict[str, Wire] = {}
@@ -168,10 +173,12 @@ class _Builder:
         if not folds:
             yield from map(self._node_box, self._drawn)
             return
-        predecessors = {
-            node: [source for source in self._dag.predecessors[node] if source in self._drawn]
-            for node in self._drawn
-        }
+        predecessors: Mapping[NodeId, Sequence[NodeId]] = self._dag.predecessors
+        if len(self._drawn) < len(self._dag):
+            predecessors = {
+                node: [source for source in predecessors[node] if source in self._drawn]
+                for node in self._drawn
+            }
         parts = list(acyclic_parts(predecessors, folds))
         totals = Counter(folds.get(part[0]) for part in parts if len(part) > 1)
         numbers = Counter[_Fold]()
