@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING
 
 from graphwright.core.units import counted
 from graphwright.passes.precision.bisection import reversals
+from graphwright.passes.precision.half_error import SEQUENCE_OPSET
 from graphwright.passes.precision.weights.forms import MATMUL_NBITS
+from graphwright.runtime.providers import CPU
 from graphwright.runtime.timing import BUSY
 
 if TYPE_CHECKING:
@@ -50,10 +52,7 @@ def _model_notes(result: "QuantizeResult") -> list[str]:
     if not result.chosen.low:
         notes.append(f"No node is {goal.low} in this model.")
     elif goal.low == "float16":
-        notes.append(
-            "A CPU computes much of float16 in float32, so a GPU may show a larger error, "
-            "and the latency here says nothing of a GPU's."
-        )
+        notes.append(_float16_note(result))
     elif goal.minimizes == "latency" and result.chosen.latency > result.original_latency:
         notes.append(
             "On this CPU the result is slower than the original, as small models often are."
@@ -75,3 +74,10 @@ def _model_notes(result: "QuantizeResult") -> list[str]:
             "It has MatMulNBits, which is ONNX Runtime's own operator, as the target does."
         )
     return notes
+
+
+def _float16_note(result: "QuantizeResult") -> str:
+    cause = "A CPU computes much of float16 in float32"
+    if result.provider == CPU and result.model.opset >= SEQUENCE_OPSET:
+        cause = "The errors include rounding each result to float16, but sums were in float32"
+    return f"{cause}, so a GPU may show a larger error. A CPU's latency says nothing of a GPU's."

@@ -22,6 +22,7 @@ from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.data import NO_SAMPLES, Samples, generate_samples
 from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.goal import WEIGHT_SCHEMES, Goal
+from graphwright.passes.precision.half_error import Float16Evaluator
 from graphwright.passes.precision.pins import NodeName, pinned_nodes
 from graphwright.passes.precision.preparation import freeze_weights, prepare
 from graphwright.passes.precision.result import QuantizeResult
@@ -243,7 +244,9 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
     def _evaluator(self, model: Model, samples: Samples, decoder: Decoder | None) -> Evaluator:
         if self.low == "int4":
             samples = replace(samples, split=samples.split.with_calibrating())
-        return Evaluator(model, samples, self.metric, self.threads, self.provider, decoder)
+        is_emulated = self.low == "float16" and short_name(self.provider) == CPU
+        kind = Float16Evaluator if is_emulated else Evaluator
+        return kind(model, samples, self.metric, self.threads, self.provider, decoder)
 
     def _evaluator_again(self, result: QuantizeResult) -> Evaluator:
         """For a result that has come from another process, or was checked before."""

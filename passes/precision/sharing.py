@@ -25,7 +25,7 @@ def with_all_readers(
     weight_only: set[NodeId] = set()
     readers: set[NodeId] = set()
     for group in _linked(weights):
-        nodes = {r.node.id: r.node for w in group for r in (*w.readers, *w.other_readers)}
+        nodes = {r.node.id: r.node for w in group for r in w.all_readers}
         if any(weight.is_output for weight in group):
             for node in nodes.keys() & units.keys():
                 del units[node]
@@ -47,7 +47,7 @@ def shared_units(scope: Scope, weights: Iterable[StoredWeight]) -> dict[NodeId, 
     """The units that are lowered together, under the first of each group. Most are alone."""
     groups = {unit: [unit] for unit in scope.units}
     for group in _linked(weights):
-        readers = (r.node.id for w in group for r in (*w.readers, *w.other_readers))
+        readers = (r.node.id for w in group for r in w.all_readers)
         members = list(dict.fromkeys(node for node in readers if node in groups))
         for member in members[1:]:
             groups[members[0]] += groups.pop(member)
@@ -71,7 +71,7 @@ def _linked(weights: Iterable[StoredWeight]) -> list[list[StoredWeight]]:
     read_by: dict[NodeId, StoredWeight] = {}
     for weight in weights:
         group = group_of[weight] = [weight]
-        for reader in (*weight.readers, *weight.other_readers):
+        for reader in weight.all_readers:
             other = group_of[read_by.setdefault(reader.node.id, weight)]
             if other is not group:
                 group += other

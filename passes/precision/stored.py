@@ -72,9 +72,13 @@ class StoredWeight:
     readers: tuple[WeightReader, ...]
     """The products and lookups, in any graph. There is at least one."""
     other_readers: tuple[WeightReader, ...]
-    """The float values stay in the file for as long as one of these needs them."""
+    """These must read the rounded values too, or the float ones would stay in the file."""
     is_output: bool
-    """Whether a graph returns it, which also keeps the float values."""
+    """Whether a graph returns it, which keeps the float values in the file."""
+
+    @property
+    def all_readers(self) -> tuple[WeightReader, ...]:
+        return self.readers + self.other_readers
 
 
 def layer_nodes(model: Model) -> Iterator[Node]:

@@ -78,7 +78,7 @@ class WeightedForms:
 
     def _round(self, weight: StoredWeight, form: Form) -> ChannelWeights:
         """The first layer that has an integer kernel decides, and the other readers follow."""
-        readers = (*weight.readers, *weight.other_readers)
+        readers = weight.all_readers
         layers = [
             r for r in weight.readers if not r.is_lookup and r.node.id not in self._weight_only
         ]

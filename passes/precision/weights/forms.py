@@ -32,7 +32,7 @@ def store_packed(editor: Editor, weights: Iterable[PackedWeight]) -> None:
     for weight in weights:
         form = _PackedForm(editor, weight, opset)
         layers = LayerEdits(editor)
-        for number, reader in enumerate(weight.matrix.stored.readers):
+        for number, reader in enumerate(weight.matrix.stored.all_readers):
             form.serve(layers, reader, number)
         layers.finish(weight.matrix.stored)
         why = f"{weight.matrix.name} is stored in {weight.bits} bits, in blocks of {weight.block}."
@@ -105,7 +105,10 @@ class _PackedForm:
         attribute = reader.node.attributes.get
         is_unscaled = attribute("alpha", 1) == attribute("beta", 1) == 1
         is_fed = reader.node.inputs[0] not in self._editor.original.constants
-        return is_unscaled and is_fed and not attribute("transA")
+        # A bias that is a matrix may be rounded too, and must then still be the third input.
+        bias = self._editor.original.constants.get(reader.node.input(2))
+        has_plain_bias = not reader.node.input(2) or (bias is not None and bias.rank < 2)
+        return is_unscaled and is_fed and has_plain_bias and not attribute("transA")
 
     def _nbits(self) -> Node:
         layer, weight, opsets = self._layer, self._weight, self._editor.contents.header.opsets

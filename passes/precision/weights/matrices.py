@@ -43,7 +43,7 @@ class WeightMatrix:
 
     @property
     def nodes(self) -> Nodes:
-        return frozenset(reader.node.id for reader in self.stored.readers)
+        return frozenset(reader.node.id for reader in self.stored.all_readers)
 
     @property
     def is_table(self) -> bool:
@@ -103,8 +103,6 @@ def _obstacle(weight: StoredWeight, peak: float) -> str | None:
         return f"it has fewer than {SMALLEST_WEIGHT:,} weights, which is too few to pay"
     if weight.is_output:
         return "its weights are an output too"
-    if weight.other_readers:
-        return f"{weight.other_readers[0].node.op} needs its weights in float"
     if not peak < _LARGEST_VALUE:
         return "its weights hold a mask, or are not finite"
     return None

@@ -45,7 +45,7 @@ class PackedWeight:
 def pack(
     matrix: WeightMatrix, rounded: Rounded, bits: Bits, block: int, *, may_use_nbits: bool
 ) -> PackedWeight:
-    first, *others = matrix.stored.readers
+    first, *others = matrix.stored.all_readers
     is_plain = first.is_product and first.node.graph == MAIN and not others and not may_use_nbits
     zero_points = None
     if is_plain and bits == 8:

@@ -64,7 +64,7 @@ def _overridable(model: Model, matrices: Sequence[WeightMatrix]) -> tuple[Model,
         port = Port.of(name, tensor.dtype, tensor.shape)
         editor.set_interface(inputs=(*editor.frame().inputs, port))
         layers = LayerEdits(editor)
-        for reader in matrix.stored.readers:
+        for reader in matrix.stored.all_readers:
             read = editor.names.fresh(name) if reader.is_transposed else name
             if reader.is_transposed:
                 order, graph = {"perm": reader.axes}, reader.node.graph

@@ -158,6 +158,24 @@ def test_the_runtime_gives_every_product_an_integer_kernel(case, tmp_path):
         assert fused.isdisjoint(["MatMul", "com.microsoft::FusedMatMul", "Transpose"])
 
 
+@pytest.mark.parametrize("target", [None, "onnxruntime"])
+@pytest.mark.parametrize("case", ["tied", "also elementwise", "a bias too", "merged", "batched"])
+def test_four_bits_leave_no_float_copy(case, target):
+    graph, feeds, _ = CASES[case]
+    if feeds is ROWS:
+        graph, feeds = graph.replace("16", "32"), [{"x": noise(32, 32)}]
+    model = weighted(graph)
+    rounded = quantize(model, scheme="weights4", target=target).model
+    assert "float" not in matrices(rounded)
+    for feed in feeds:
+        assert relative_error(run(model, feed)[0], run_fused(rounded, feed)) < 0.15
+
+
+def test_a_weight_that_is_also_read_elementwise_is_searched_at_four_bits():
+    model = weighted(CASES["also elementwise"][0].replace("16", "32"))
+    assert quantize(model, low="int4", generated_data=True, max_samples=8, max_error=0.3).met
+
+
 def test_an_unsampled_branch_keeps_weights_of_its_own_in_float():
     graph, feeds, _ = CASES["inner weights"]
     lowerings = lowerings_of(weighted(graph), feeds[:1])
