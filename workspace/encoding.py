@@ -61,7 +61,7 @@ def write_document(path: Path, document: Mapping[str, Any]) -> None:
 
 
 def _checksum(document: Mapping[str, Any]) -> str:
-    return _hash(json.dumps(document).encode())
+    return _hash(json.dumps(document, sort_keys=True).encode())
 
 
 def _write_whole(path: Path, chunks: Iterable[bytes]) -> None:

@@ -60,6 +60,7 @@ def read_config(file: DataFile) -> Preprocessing:
     try:
         document = json.loads(decode_text(file.read(MAX_TEXT_BYTES)))
         config = {key: value for key, value in document.items() if value is not None}
+        _require_plain_values(config)
         if "sampling_rate" in config:
             return _for_sound(config)
         if not config.keys() & {"size", "crop_size", "image_mean", "do_rescale"}:
@@ -76,6 +77,14 @@ def read_config(file: DataFile) -> Preprocessing:
         RecursionError,
     ) as error:
         raise InputError(f"{file} is not a valid {CONFIG_NAME}: {one_line(error)}") from error
+
+
+def _require_plain_values(config: Mapping[str, Any]) -> None:
+    """Python would take "false" for true, and "32" for a height of 3 and a width of 2."""
+    for key, value in config.items():
+        is_text = isinstance(value, str) and key.startswith(("do_", "size", "crop_size"))
+        if is_text or (isinstance(value, float) and not math.isfinite(value)):
+            raise InputError(f"its `{key}` cannot be {one_line(json.dumps(value), 40)}")
 
 
 def _for_sound(config: Mapping[str, Any]) -> Preprocessing:
@@ -112,7 +121,7 @@ def _with_geometry(found: Preprocessing, config: Mapping[str, Any]) -> Preproces
         return found
     if isinstance(size, Mapping) and "shortest_edge" in size:
         shortest, longest = _positive(size["shortest_edge"]), size.get("longest_edge")
-    elif isinstance(size, int) and (cropped or config.keys() & {"crop_pct", "max_size"}):
+    elif isinstance(size, int | float) and (cropped or config.keys() & {"crop_pct", "max_size"}):
         shortest, longest = _positive(size), config.get("max_size")
     else:
         stretched = _height_and_width(size)
@@ -130,7 +139,7 @@ def _with_geometry(found: Preprocessing, config: Mapping[str, Any]) -> Preproces
 def _height_and_width(size: Any) -> tuple[int, int]:
     if isinstance(size, Mapping):
         size = size["height"], size["width"]
-    height, width = (size, size) if isinstance(size, int) else size
+    height, width = (size, size) if isinstance(size, int | float) else size
     return _positive(height), _positive(width)
 
 

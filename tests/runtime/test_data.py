@@ -93,6 +93,16 @@ def test_a_config_among_the_pictures_gives_their_size(config, resized, cropped):
     np.testing.assert_allclose((fed * 0.25 + 0.5) * 255, expected, atol=1.01)
 
 
+@pytest.mark.parametrize(
+    ("key", "value"), [("crop_size", "32"), ("do_rescale", "false"), ("rescale_factor", np.nan)]
+)
+def test_a_config_with_a_value_of_the_wrong_kind_is_refused(key, value):
+    Image.fromarray(PIXELS).save("data/a.png")
+    write_json("data/preprocessor_config.json", size=36, **{key: value})
+    with pytest.raises(InputError, match=f"`{key}` cannot be"):
+        first("float[N,C,H,W] x")
+
+
 def test_pictures_are_fed_as_a_viewer_shows_them():
     turned, exif = Image.fromarray(PIXELS).rotate(90, expand=True), Image.Exif()
     exif[0x0112] = 6
