@@ -38,7 +38,7 @@ def describe_holding(holders: Sequence[Holder]) -> str:
         return "One tensor holds it"
     if 2 * (size := sum(h.size for h in returned)) > whole:
         many = sum(len(h.tensors) for h in returned)
-        return f"{format_share(size, whole)} of it is held by {counted(many, 'output')}"
+        return f"Outputs hold {format_share(size, whole)} of it, in {counted(many, 'tensor')}"
     largest = holders[0]
     share = format_share(largest.size, whole)
     if len(largest.tensors) == 1:
@@ -52,8 +52,9 @@ def peak_overlay(model: Model, plan: MemoryPlan, holders: Sequence[Holder], mome
     colors: dict[str, palette.Color] = {}
     for rank, holder in enumerate(holders):
         makers = plan.producers(holder.tensors)
-        op = visible(model.nodes[makers[0]].op_type, 18)
-        label = f"{rank + 1}. {op}" if rank < _COLORED else "Others"
+        maker = model.nodes[makers[0]]
+        name = visible(maker.label if model.is_plain else maker.op_type, 18)
+        label = f"{rank + 1}. {name}" if rank < _COLORED else "Others"
         colors[label] = holder_color(rank)
         for node in makers:
             kinds.setdefault(node, label)

@@ -16,6 +16,7 @@ _FINEST = 1 / 1500
 """Of the whole time. What lies closer together than this shares one bar, or one arrow."""
 _LABELLED_NODES = 60
 _BOLD_ARROWS = 40
+_CROWDED_ARROWS = 400
 _LANE = 0.5
 """A bar's share of the distance between lanes. The rest is for the arrows."""
 
@@ -128,13 +129,16 @@ def _add_waits(chart: ModelChart, found: StreamsResult, chosen: int | None) -> N
         )
     is_bold = len(arrows) <= _BOLD_ARROWS
     line = {"color": ink, "width": 1 if is_bold else 0.6}
+    size = 8 if is_bold else 5
+    if len(arrows) > _CROWDED_ARROWS:
+        size = 3.5
     opacity = 0.8 if is_bold else 0.35
     chart.figure.add_scatter(x=xs, y=ys, mode="lines", line=line, opacity=opacity, hoverinfo="skip")
     chart.figure.add_scatter(
         x=xs[1::3],
         y=ys[1::3],
         mode="markers",
-        marker={"color": palette.RED.on(chart.dark), "size": 8 if is_bold else 5, "symbol": heads},
+        marker={"color": palette.RED.on(chart.dark), "size": size, "symbol": heads},
         customdata=chart.link([node for wait in waits for node in wait] for waits in arrows),
         hovertext=stories,
         hoverinfo="text",

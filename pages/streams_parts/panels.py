@@ -125,9 +125,9 @@ def _wait_table(
     return waits, {
         "This node": [named(later) for _, later in waits],
         "Waits for": [named(earlier) for earlier, _ in waits],
-        **({"In": parts} if any(parts) else {}),
         "At": [start[later] for _, later in waits],
         "Idle": [idle[later] for _, later in waits],
+        **({"In": parts} if any(parts) else {}),
     }
 
 

@@ -80,7 +80,7 @@ def test_the_holders_add_up_and_a_cache_is_one_of_them():
     holders = find_holders(plan, repeats, plan.peak_moment)
     assert holders[0].tensors == tuple(f"k{i}" for i in range(90))
     assert holders[0].is_output
-    assert " outputs" in describe_holding(holders)
+    assert describe_holding(holders).startswith("Outputs hold")
 
 
 def test_the_lanes_of_a_partition_hold_every_node_once():
