@@ -1,13 +1,19 @@
 """Gets a model ready for `quantize`. Folding comes first: it changes both depths and ranges."""
 
+from contextlib import suppress
+
 from graphwright.core.dtypes import FLOAT, FLOAT16
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
+from graphwright.core.model import Model
 from graphwright.core.targets import Target
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.scope import has_computed_weights
 from graphwright.passes.rewrite.optimize import optimize_in
 from graphwright.passes.rewrite.run import RewriteSettings, rewrite
+from graphwright.runtime.decoding.recognition import interface_of
+
+_ATTENTION_OPSET = 23
 
 
 def freeze_weights(editor: Editor) -> None:
@@ -22,6 +28,10 @@ def freeze_weights(editor: Editor) -> None:
 
 def prepare(editor: Editor, goal: Goal, device: Target | None, *, should_optimize: bool) -> None:
     """Nothing is verified here, since every candidate is run against the original."""
+    if should_optimize and goal.asks_for_weights and _gains_by_attention(editor.model(), device):
+        with suppress(InputError):  # The model does as well without, only more slowly.
+            settings = RewriteSettings(opset=_ATTENTION_OPSET)
+            editor.extend(rewrite(editor.model(), [], settings).history)
     if editor.model().opset < goal.minimum_opset:
         _raise_opset(editor, goal, device, should_optimize=should_optimize)
     if not should_optimize:
@@ -31,6 +41,14 @@ def prepare(editor: Editor, goal: Goal, device: Target | None, *, should_optimiz
     # An integer kernel needs its weights stored, even where folding makes the file larger.
     if goal.low != "float16" and has_computed_weights(editor.model()):
         optimize_in(editor, target=device, inline_functions=True, max_growth="unlimited")
+
+
+def _gains_by_attention(model: Model, device: Target | None) -> bool:
+    """Whether it is a decoder with a cache, and the target is sure to run Attention on that."""
+    if not (device and device.has_whole_standard) or model.opset >= _ATTENTION_OPSET:
+        return False
+    decoder = interface_of(model)
+    return decoder is not None and bool(decoder.cache)
 
 
 def _raise_opset(

@@ -2,8 +2,8 @@
 
 ONNX Runtime takes a row that is masked throughout, by the lowest float or by minus infinity, to
 mean "attend to nothing" and gives zeros. A plain Softmax gives equal weights for the one and NaN
-for the other. tract's kernel gives zeros from -100,000 down, which no mask can make up for: only
-a far lower one swallows the scores.
+for the other. tract's kernel gives zeros for a row of -90,000 already. A huge positive mask would
+swallow the scores there too, but overflows once a model is converted to float16.
 """
 
 import math

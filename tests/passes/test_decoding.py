@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from graphwright import optimize
+from graphwright import optimize, quantize
 from graphwright.core.io.encode import encode
 from graphwright.core.io.load import load
 from graphwright.core.samples import sample_path
@@ -124,3 +124,8 @@ def test_heads_are_reordered_through_a_bias_a_split_and_a_shared_norm(gain):
     )
     counts = checked(model, target="onnxruntime").history.counts
     assert ("stack-query-groups" in counts) == gain.startswith("float[2]")
+
+
+def test_quantize_prepares_a_decoder_for_the_runtime(original):
+    counts = quantize(original, scheme="weights8", target="onnxruntime").history.counts
+    assert counts["stack-query-groups"] == 2
