@@ -1,7 +1,7 @@
 """Finds the outermost blocks among a set of nodes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -25,6 +25,7 @@ _LEAST_WORK = 200_000
 _MOST_WORDS = 100
 _MOST_PHASES = 8
 _SHORTEST_GAP = 3
+_LONGEST_PROJECTION = 2
 _LETTERS = 0x10FFFF
 
 
@@ -88,12 +89,21 @@ class Search:
         place = {node: index for index, node in enumerate(path)}
         letters = []
         for index, node in enumerate(path):
-            skips = len([s for s in self._flow.above[node] if place.get(s, index) < index - 1])
+            above = self._flow.above[node]
+            starts = [self._branch_start(source, place) for source in above] if above[1:] else ()
+            skips = len([start for start in starts if place.get(start, index) < index - 1])
             token = self._flow.op[node], skips
             if token not in self._letters:
                 self._letters[token] = chr(len(self._letters) % _LETTERS)
             letters.append(self._letters[token])
         return "".join(letters)
+
+    def _branch_start(self, node: NodeId, path: Container[NodeId]) -> NodeId:
+        """A skip connection may pass through a projection, where a block changes the width."""
+        for _ in range(_LONGEST_PROJECTION):
+            if node not in path:
+                node = self._flow.parent.get(node, node)
+        return node
 
     def _cuts_along(self, path: int) -> PathCuts:
         if path not in self._cuts:

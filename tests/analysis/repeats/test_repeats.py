@@ -159,3 +159,12 @@ def test_the_checker_finds_each_kind_of_mistake():
 def test_info_lists_each_copy_s_nodes_by_their_place_in_the_file():
     (copies,) = json.loads(json.dumps(info(decoder(3)).to_json()))["repeats"]
     assert [sorted(copy) for copy in copies] == [list(range(n, n + 18)) for n in (11, 29, 47)]
+
+
+def test_blocks_that_take_turns_with_projecting_ones_are_not_paired():
+    net = Net()
+    x = net.MaxPool("x")
+    for projects in (False, False, True, False, True, False, True, False):
+        skip = net.Conv(x, "w") if projects else x
+        x = net.Relu(net.Add(net.Conv(net.Relu(net.Conv(x, "w")), "w"), skip))
+    assert found(net.model(net.Flatten(x))) == [(3, 6), (5, 5)]
