@@ -32,7 +32,7 @@ def play(model: Model) -> Animation:
         return as_program(done)
     caveat = (
         "This model has no node to fold, and no dead one. If its inputs have free sizes, fixing "
-        "them on the Edit page may turn some nodes into constants."
+        "them may turn some nodes into constants."
     )
     return replace(as_program(done), caveat=caveat)
 

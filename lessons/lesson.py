@@ -135,7 +135,7 @@ class Lesson:
     play_realistic: Callable[[Model], Animation] | None = None
     """Likewise for the realistic one."""
     realistic_flags: tuple[str, ...] = ()
-    """What those options add to `command`."""
+    """What `command` needs besides, for the realistic sample."""
 
 
 def in_words(model: Model, violations: Iterable[Violation]) -> list[str]:

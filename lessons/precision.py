@@ -20,6 +20,8 @@ from graphwright.views.precision_charts import depth_chart
 
 _SAMPLES = 10
 _RATIO = 0.7
+_MOST_SCANNED_BYTES = 1 << 20
+"""The whole curve takes a run at every depth, which only a small model can afford."""
 _EXERCISE_SHARE = 0.8
 """The exercise's limit, as a share of the error with everything in 8 bits."""
 _HEADERS = ("Float up to depth", "Error", "Limit", "The answer lies in")
@@ -34,7 +36,7 @@ def _search(model: Model) -> QuantizeResult:
         objective="size",
         search="depth",
         side="front",
-        scan=True,
+        scan=sum(tensor.nbytes for tensor in model.tensors()) <= _MOST_SCANNED_BYTES,
     )
     return step.run(model)
 
@@ -151,8 +153,9 @@ can afford only a handful of runs.
     method="""
 Keep everything in float **up to one depth**, the **cut**, and quantize the rest. Now there is one
 number to find, and the error mostly falls as it grows. So **bisect**: try the middle, and keep the
-half that holds the answer. The search knows only the numbered points; the blue curve is measured
-for you to see. At the end, samples that were **held out** of the search test the target.
+half that holds the answer. The search knows only the numbered points; on a small model, the blue
+curve is measured for you to see. At the end, samples that were **held out** of the search test the
+target.
 """,
     play=play,
     decide=decide,
@@ -174,9 +177,10 @@ step, though, so the answer is always a cut that was measured, and never one tha
 """,
     command=(
         *("quantize", "-o", "mixed.onnx", "--generated-data", "--objective", "size"),
-        *("--search", "depth", "--side", "front", "--scan", "--max-samples", str(_SAMPLES)),
+        *("--search", "depth", "--side", "front", "--max-samples", str(_SAMPLES)),
         *("--ratio", str(_RATIO)),
     ),
+    realistic_flags=("--scan",),
     exercise=exercise,
     exercise_graph="sample:residual_cnn",
 )

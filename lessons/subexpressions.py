@@ -162,9 +162,10 @@ echoes (float[2,2] a, float[2,2] b) => (float[2,2] y) {
   [h] h = Softmax(e)
   [i] i = Softmax<axis = 0>(g)
   [j] j = Softmax<axis = -1>(g)
-  [k] k = RandomUniformLike(a)
-  [m] m = RandomUniformLike(a)
-  [y] y = Sum(f, h, i, j, k, m)
+  [s] s = Sum(f, h, i, j)
+  [k] k = RandomUniformLike(s)
+  [m] m = RandomUniformLike(s)
+  [y] y = Add(k, m)
 }
 """,
 )

@@ -67,7 +67,7 @@ class Frame:
         notes = {node.id: visible(node.label, _NAME_LIMIT) for node in self.model.nodes.values()}
         for node, note in self.overlay.notes.items():
             notes[node] += f" · {note}"
-        return replace(self.overlay, notes=notes, whole=True)
+        return replace(self.overlay, notes=notes)
 
     @property
     def focus(self) -> Sequence[NodeId]:
