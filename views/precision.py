@@ -30,6 +30,8 @@ def landmarks(result: QuantizeResult) -> dict[str, Candidate]:
             continue
         if each.origin == "extreme":
             found[f"all {_NAMES[goal.low]}"] = each
+        elif each.origin == "scheme" and each.weights:
+            found["all weights 8-bit"] = each
         elif each.origin == "scheme":
             found[f"all {_NAMES[goal.low]}, {each.scheme}"] = each
     if result.outcome.bisected and goal.search == "nodes":

@@ -9,7 +9,8 @@ from typing import Any, Self
 from graphwright.analysis.violations import require_none
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
-from graphwright.core.io.save import MAX_PROTOBUF_BYTES, file_bytes
+from graphwright.core.io.save import file_bytes
+from graphwright.core.limits import MAX_PROTOBUF_BYTES
 from graphwright.core.model import Model
 from graphwright.core.targets import Target, TargetSource, load_target
 from graphwright.core.units import parse_bytes
@@ -29,7 +30,9 @@ from graphwright.passes.precision.result import QuantizeResult
 from graphwright.passes.precision.scope import require_quantizable
 from graphwright.passes.precision.search import SearchResult
 from graphwright.passes.precision.searching import Searching
+from graphwright.passes.precision.stored import stored_weights
 from graphwright.passes.precision.weights.forms import BLOCKED_OPSET, MATMUL_NBITS
+from graphwright.passes.precision.weights.matrices import SMALLEST_WEIGHT
 from graphwright.passes.verifier import parse_limit
 from graphwright.runtime.decoding.decoder import Decoder
 from graphwright.runtime.decoding.sampling import sampled_text
@@ -96,15 +99,15 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
         decoder = None if self._runs_nothing else Decoder.of(reference)
         goal = self._settled(reference, decoder)
         samples = None if self._runs_nothing else self._samples(reference, decoder)
-        weights_alone = self._is_for_weights(decoder, device)
+        weights_alone = self._is_for_weights(reference, decoder, device)
         preparing = self._preparing(device) if weights_alone else self
         prepare(editor, preparing, device, should_optimize=self.optimize)
         prepared, history = editor.model(), editor.history()
-        pins = [pinned_nodes(history, prepared, names) for names in (self.pin_high, self.pin_low)]
-        evaluator = samples and goal._evaluator(reference, samples, decoder)
+        high, low = (pinned_nodes(history, prepared, n) for n in (self.pin_high, self.pin_low))
+        evaluator = goal._evaluator(reference, samples, decoder) if samples else None
         room = goal._room(reference)
 
-        searching = Searching(prepared, goal, device, *pins, evaluator)
+        searching = Searching(prepared, goal, device, high, low, evaluator)
         found = searching.weights(room) if weights_alone else searching.layers(self.reduce_range)
         outcome, number = found.outcome, self._number_for(model)
         chosen = outcome.best if number is None else _numbered(outcome, number)
@@ -205,13 +208,14 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
             return allowed
         return allowed - checks.external_overhead(model, allowed)
 
-    def _is_for_weights(self, decoder: Decoder | None, device: Target | None) -> bool:
+    def _is_for_weights(self, model: Model, decoder: Decoder | None, device: Target | None) -> bool:
         """A decoder's speed is that of reading its weights, and its activations have outliers."""
         is_open = (self.low, self.high, self.scheme) == ("int8", "float", None)
         wants_cuts = self.search == "depth" or self.scan
         has_kernel = not device or device.lists(MATMUL_NBITS)
         suits = is_open and not wants_cuts and decoder is not None and has_kernel
-        return self.asks_for_weights or suits
+        sizes = (weight.tensor.size for weight in stored_weights(model)) if suits else ()
+        return self.asks_for_weights or any(size >= SMALLEST_WEIGHT for size in sizes)
 
     def _preparing(self, device: Target | None) -> Goal:
         """For weights alone. Where a device has no blocks, 8 bits do with a scale per column."""
@@ -222,7 +226,7 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
 
     def _samples(self, model: Model, decoder: Decoder | None) -> Samples:
         dataset = replace(self, data=self._data).dataset(model)
-        if dataset is None and decoder:
+        if dataset is None and decoder and not self.generated_data:
             given = given_sizes(model, self.dims, self.shapes)
             try:
                 dataset = sampled_text(model, decoder, self.max_samples, given)

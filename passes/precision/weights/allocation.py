@@ -84,4 +84,4 @@ def predict(harm: float, measured: Mapping[float, float]) -> float:
     last, found = known[-1]
     if harm >= last:
         return harm * found / last if last else harm + found
-    return float(np.interp(harm, *zip(*known, strict=True)))
+    return float(np.interp(harm, [summed for summed, _ in known], [true for _, true in known]))

@@ -37,6 +37,8 @@ _CLOSE_ENOUGH = 0.02
 """The search ends when it expects to save less than this share of the size."""
 _GUIDED_TRIALS = 3
 """After so many, prediction gives way to halving, which is sure to end soon."""
+_RESERVE = 4
+"""Evaluations that choosing needs more than the prediction does."""
 _UNBOUNDED_HARM = 1e30
 
 
@@ -118,7 +120,6 @@ class WeightSearch:
         rounder, free = self._rounder, self._free
         weights = rounder.packed({matrix: self._start[matrix] for matrix in free})
         errors, power = measure_weights(rounder, weights, self._evaluator)
-        self._evaluations += 1
         harms = {}
         for weight, error in zip(weights, errors, strict=True):
             matrix = weight.matrix
@@ -137,6 +138,9 @@ class WeightSearch:
         self._upgrades = order_upgrades(harms, self._lowest, sizes)
         for count in curve_points(self._upgrades, low.size):
             self._after(count, "curve")
+        # The runtime rounds activations too. That shows in no probe, and most at this end.
+        if self._lowest == 4 and self._evaluations + _RESERVE < self._goal.max_evaluations:
+            self._measure(self._get({**self._start, **dict.fromkeys(free, 8)}, "scheme"))
 
     def _choose(self, low: Candidate, limit: float) -> Candidate:
         """The smallest within the limit on error, unless that is too large."""
@@ -188,7 +192,7 @@ class WeightSearch:
         if key not in self._candidates:
             weights = self._rounder.packed(allocation)
             model = self._rounder.model_with(weights)
-            scheme: Scheme = "weights4" if self._lowest == 4 else "weights8"
+            scheme: Scheme = "weights4" if 4 in allocation.values() else "weights8"
             self._candidates[key] = weights_candidate(
                 len(self._candidates), origin, scheme, weights, model
             )
@@ -203,7 +207,7 @@ class WeightSearch:
             found = self._candidates[key] = candidate.measured(self._evaluator)
             outcome = f"the error is {format_error(found.error)}"
             outcome = outcome if limit is None else verdict(found.error, limit)
-            action = "extreme" if found.origin == "extreme" else "measure"
+            action = "measure" if found.origin in ("curve", "allocation") else found.origin
             self._record(action, f"At {format_bytes(found.size)}, {outcome}.", found)
         return self._candidates[key]
 

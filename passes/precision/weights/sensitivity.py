@@ -30,7 +30,8 @@ def measure_weights(
 ) -> tuple[list[float], int]:
     """The errors, and the power of them that adds up."""
     model, names = _overridable(rounder.model, [weight.matrix for weight in weights])
-    feeds, errors = _few_feeds(evaluator), []
+    feeds = _few_feeds(evaluator)
+    errors: list[float] = []
     with Session(model, optimized=True) as session:
 
         def answers(override: Feed) -> Answers:
