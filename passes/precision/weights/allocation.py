@@ -80,8 +80,10 @@ def predict(harm: float, measured: Mapping[float, float]) -> float:
 
     The sum misses what the runtime's rounding of activations adds, and comes from few samples.
     """
-    known = sorted({0.0: 0.0, **measured}.items())
-    last, found = known[-1]
-    if harm >= last:
-        return harm * found / last if last else harm + found
-    return float(np.interp(harm, [summed for summed, _ in known], [true for _, true in known]))
+    sums, found = zip(*sorted({0.0: 0.0, **measured}.items()), strict=True)
+    if harm <= sums[-1]:
+        return float(np.interp(harm, sums, found))
+    # The rounding of activations is in every measurement, and does not grow with the harm.
+    rise = found[-1] - found[1] if len(found) > 2 else 0.0
+    slope = rise / (sums[-1] - sums[1]) if rise > 0 else 1.0
+    return float(found[-1] + slope * (harm - sums[-1]))
