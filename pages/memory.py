@@ -10,7 +10,7 @@ from graphwright.analysis.memory.result import DEFAULT_ALIGNMENT, MemoryResult
 from graphwright.analysis.streams.assign import intermediates
 from graphwright.analysis.streams.file import SUFFIX
 from graphwright.api.memory import memory
-from graphwright.core.units import format_bytes
+from graphwright.core.units import counted, format_bytes
 from graphwright.pages.memory_parts.panels import PANELS, holders_at, remember_click
 from graphwright.pages.shared.advice import Advice
 from graphwright.pages.shared.canvas import workspace_canvas
@@ -151,8 +151,14 @@ def _show_finding(space: Workspace, found: MemoryResult) -> None:
         return
     moment, count = plan.peak_moment, len(plan.schedule.streams)
     holding = describe_holding(holders_at(space, plan, moment))
+    peak = "The peak is"
+    if found.unplanned:
+        missing = counted(len(found.unplanned), "tensor")
+        peak = f"**The real peak is not known**: the plan lacks {missing}. The rest peak at"
+    elif found.caveats:
+        peak = "With the most room that the data can need, the peak is"
     show_finding(
-        f"The peak is **{format_bytes(plan.live_bytes[moment])}**, at "
+        f"{peak} **{format_bytes(plan.live_bytes[moment])}**, at "
         f"{escape(describe_place(space.model, plan.schedule.order[moment]))}. {holding}. "
         f"The plan takes **{format_bytes(found.arena_bytes)}** ({found.verdict}).",
         f"The peak is that of one order; the plan holds for any on {count:,} streams."

@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from graphwright.tests.analysis.streams.graphs import plain
+from graphwright.tests.models import model_from
 
 STREAM_VIEWS = ("Timeline", "Waits", "Ancestry", "Search", "How many", "Export")
 MEMORY_VIEWS = ("Arena", "Peak", "Two tensors", "Placement", "Export")
@@ -99,3 +100,9 @@ def test_the_arena_is_linked_to_the_canvas_and_both_pages_export(visit):
     with zipfile.ZipFile(visitor.download("Model and partition file")) as archive:
         partition = json.loads(archive.read("two_streams-parallel.streams.json"))
     assert partition["streams"] == [["a", "b", "c", "f"], ["d", "e"]]
+
+
+def test_an_incomplete_plan_claims_no_peak(run_page):
+    model = model_from("""g (float[4] x, int64[1] n) => (float[4] y, float[M] z) {
+        y = Relu(x)  z = ConstantOfShape(n) }""")
+    assert finding(run_page("memory", model)).startswith("**The real peak is not known**")
