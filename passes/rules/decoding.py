@@ -201,12 +201,13 @@ def multiply_by_shared_heads(node: Node, graph: GraphView) -> Proposal:
     priority=Priority.FINAL,
     accuracy="rounding",
     example=Example(
-        inputs="float[2,3,4] x, float[2,3,4] skip",
+        inputs="float[2,3,4] x, float[2,3,4] skip, float[2,1,P,4] past, float[2,1,3,4] k",
         constants="float[4] gain = {1, 2, 3, 4}",
-        before="sum = Add(x, skip)  y = RMSNormalization<epsilon = 0.5>(sum, gain)",
-        after="""y, , , sum = com.microsoft.SkipSimplifiedLayerNormalization<epsilon = 0.5>
-            (x, skip, gain)""",
-        outputs="y, sum",
+        before="""keys = Concat<axis = 2>(past, k)
+            s = Add(x, skip)  y = RMSNormalization(s, gain)""",
+        after="""keys = Concat<axis = 2>(past, k)
+            y,,,s = com.microsoft.SkipSimplifiedLayerNormalization<epsilon=1e-5>(x, skip, gain)""",
+        outputs="y, s, keys",
         opset=23,
         preset=_RUNTIME,
     ),
@@ -214,9 +215,10 @@ def multiply_by_shared_heads(node: Node, graph: GraphView) -> Proposal:
 def fuse_skip_rms_norm(node: Node, graph: GraphView) -> Proposal:
     """A residual Add and the RMSNormalization after it are one operator of ONNX Runtime's.
 
-    That runtime makes the like fusion for LayerNormalization itself, as it loads a model.
+    It is faster for one token and slower for many, so only a model with a cache gets it. That
+    runtime makes the like fusion for LayerNormalization itself, as it loads a model.
     """
-    require(graph.target_lists(_SKIP_NORM))
+    require(graph.target_lists(_SKIP_NORM) and _has_cache(graph))
     total, gain = node.inputs
     add = known(graph.producer(total, "Add"))
     require(graph.rank(total) == 3 and graph.call(node).axis(-1) == 2)
@@ -229,3 +231,9 @@ def fuse_skip_rms_norm(node: Node, graph: GraphView) -> Proposal:
     settings = {"epsilon": node.attributes.get("epsilon", 1e-5)}
     fused = New(_SKIP_NORM, (*add.inputs, gain), settings, output_count=4, left_out=_STATISTICS)
     return Replace([node, add], by=[fused.outputs[0], fused.outputs[3]], rounds=[node.output])
+
+
+def _has_cache(graph: GraphView) -> bool:
+    """Whether an input of the model has a head axis, and is extended."""
+    inputs = (name for name in graph.model_inputs() if graph.fact(name).rank == 4)
+    return any(graph.readers(name, "Attention", "Concat") for name in inputs)

@@ -90,14 +90,10 @@ def test_other_targets_get_standard_operators_and_no_cache_input(original, targe
     assert all(len(node.inputs) <= 4 for node in model.graph.nodes if node.op == "Attention")
 
 
-def test_any_target_that_lists_a_vendors_operator_allows_it():
-    target = parse_target(f'format = 1\nsupported = ["Add", "RMSNormalization", "{SKIP_NORM}"]')
-    model = model_from(
-        "g (float[B,S,2] x) => (float[B,S,2] y) <float[2] gain = {1, 2}>"
-        "{ z = Abs(x)  sum = Add(x, z)  y = RMSNormalization(sum, gain) }",
-        opset=23,
-    )
-    assert ops(checked(model, target=target).model) == ["Abs", SKIP_NORM]
+def test_any_target_that_lists_a_vendors_operator_allows_it(original):
+    target = parse_target(f'format = 3\nstandard_operators = true\nsupported = ["{SKIP_NORM}"]')
+    model = optimize(original, opset=23, target=target, verify=False).model
+    assert SKIP_NORM in ops(model)
 
 
 def numbers(*shape):

@@ -423,7 +423,8 @@ _DECODING = {
     "fuse-skip-rms-norm": """
         float[2,3,4] skip -> float[2,1,4] skip
         Add -> Sub
-        epsilon = 0.5 -> axis = 1
+        RMSNormalization( -> RMSNormalization<axis = 1>(
+        Concat<axis = 2>(past, k) -> Abs(k)
         float -> double""",
 }
 
