@@ -8,8 +8,11 @@ from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.targets import TargetSource
 from graphwright.passes.partition.partition import Partition
+from graphwright.runtime.decoding.decoder import Decoder
+from graphwright.runtime.decoding.recognition import common_interface
+from graphwright.runtime.decoding.speed import DecodingSpeed, time_decoding
 from graphwright.runtime.errors import RunError
-from graphwright.runtime.timing import Timing, time_models
+from graphwright.runtime.timing import Spread, Timing, time_models
 from graphwright.workspace.goals import Aim
 
 LEAST_SAVING = 0.01
@@ -31,8 +34,15 @@ class DeviceFit:
 @dataclass(frozen=True)
 class StageFigures:
     size: int
-    timing: Timing | None
+    timing: Timing | DecodingSpeed | None
     fit: DeviceFit | None
+
+    @property
+    def seconds(self) -> Spread | None:
+        """Of one run or, for a decoder, of one token."""
+        if isinstance(self.timing, DecodingSpeed):
+            return self.timing.step
+        return self.timing.latency if self.timing else None
 
 
 @dataclass(frozen=True)
@@ -48,15 +58,23 @@ class Gains:
     def best(self) -> int:
         return self.leaders[-1]
 
+    @property
+    def is_disturbed(self) -> bool:
+        return any(stage.seconds and stage.seconds.is_disturbed for stage in self.stages)
+
 
 def measure_gains(
     models: Sequence[Model], aim: Aim, target: TargetSource | None, **sizes: Any
 ) -> Gains:
     """`sizes` are those at which every one of the models can run."""
-    timings: Sequence[Timing | None] = [None] * len(models)
+    timings: Sequence[Timing | DecodingSpeed | None] = [None] * len(models)
     untimed = ""
     try:
-        timings = time_models(models, seconds=_TIMING_SECONDS, **sizes)
+        decoder = Decoder.of(models[0])
+        if decoder := decoder and common_interface(decoder, models[-1]):
+            timings = time_decoding(models, decoder, seconds=_TIMING_SECONDS)
+        else:
+            timings = time_models(models, seconds=_TIMING_SECONDS, **sizes)
     except RunError as error:
         untimed = str(error)
     stages = [
@@ -85,9 +103,9 @@ def _fit(model: Model, target: TargetSource | None) -> DeviceFit | None:
 def _is_better(new: StageFigures, old: StageFigures, aim: Aim) -> bool:
     is_smaller = new.size <= old.size * (1 - LEAST_SAVING)
     if aim == "faster":
-        if new.timing is None or old.timing is None:
+        after, before = new.seconds, old.seconds
+        if after is None or before is None or after.is_disturbed or before.is_disturbed:
             return False
-        after, before = new.timing.latency, old.timing.latency
         return after.high < before.low and after.median <= before.median * (1 - LEAST_SAVING)
     if new.fit and old.fit:
         after_fit, before_fit = ((fit.refused, fit.regions) for fit in (new.fit, old.fit))

@@ -11,6 +11,7 @@ from graphwright.passes.data_options import DataOptions
 from graphwright.passes.precision.quantize import Quantize
 from graphwright.passes.precision.scope import require_quantizable
 from graphwright.passes.rewrite.optimize import Optimize
+from graphwright.runtime.decoding.decoder import Decoder
 
 Aim = Literal["smaller", "faster", "device"]
 
@@ -24,11 +25,13 @@ def recipe_for(
     *,
     max_error: float | None = None,
     target: TargetSource | None = None,
+    is_decoder: bool = False,
     **samples: Any,
 ) -> list[Pass[Any]]:
     """The exact rewrites and then, given an error budget, a search for lower precision.
 
     `samples` are the keywords of `DataOptions`. For a device, the axes in `dims` become fixed.
+    `is_decoder` is from `is_a_decoder`, which may have to run the model.
     """
     model.require_onnx("optimize")
     if aim == "device" and target is None:
@@ -40,11 +43,11 @@ def recipe_for(
         inputs=given.inputs,
         max_growth=_SLIGHT_GROWTH if aim == "smaller" else None,
     )
-    if not max_error or why_exact_only(model, aim, **samples):
+    if not max_error or why_exact_only(model, aim, is_decoder=is_decoder, **samples):
         return [exact]
     lossy = Quantize(
         **given.keywords(),
-        **_lowering(aim, _has_samples(given)),
+        **_lowering(aim, _has_samples(given), is_decoder),
         max_error=max_error,
         target=target,
     )
@@ -59,13 +62,17 @@ def recipe_for(
     ]
 
 
-def why_exact_only(model: Model, aim: Aim, **samples: Any) -> str:
+def is_a_decoder(model: Model) -> bool:
+    return Decoder.of(model) is not None
+
+
+def why_exact_only(model: Model, aim: Aim, *, is_decoder: bool = False, **samples: Any) -> str:
     """Why an error budget cannot be spent on this model, if it cannot."""
     try:
         require_quantizable(model)
     except InputError as error:
         return str(error)
-    if aim == "faster" and not _has_samples(DataOptions(**samples)):
+    if aim == "faster" and not (is_decoder or _has_samples(DataOptions(**samples))):
         return "the faster 8-bit layers must be calibrated on real samples"
     return ""
 
@@ -75,9 +82,12 @@ def _has_samples(given: DataOptions) -> bool:
     return given.data is not None or (isinstance(given.inputs, tuple) and len(given.inputs) > 1)
 
 
-def _lowering(aim: Aim, has_samples: bool) -> dict[str, Any]:
-    """Ranges calibrated on made-up inputs would clip real ones, and float16 needs no ranges."""
-    if not has_samples:
+def _lowering(aim: Aim, has_samples: bool, is_decoder: bool) -> dict[str, Any]:
+    """A decoder's size and speed both follow its weights, and it writes its own samples."""
+    if is_decoder and aim != "device":
+        return {"low": "int4"}
+    if not (has_samples or is_decoder):
+        # Ranges calibrated on made-up inputs would clip real ones, and float16 needs no ranges.
         return {"low": "float16"}
     return {} if aim == "faster" else {"objective": "size"}
 

@@ -6,18 +6,27 @@ from typing import Any
 
 import streamlit as st
 
+from graphwright.core.model import Model
 from graphwright.pages.open_parts.outcome import AIMS, record_outcome, starting_version
 from graphwright.pages.shared.commands import recipe_box
 from graphwright.pages.shared.data import data_options, data_popover
 from graphwright.pages.shared.failures import errors_shown, offer
+from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.recipes import queue_recipe
 from graphwright.pages.shared.remedies import opening
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.wording import TARGET, worded
 from graphwright.passes.contract import Pass
 from graphwright.passes.precision.quantize import Quantize
+from graphwright.runtime.decoding.recognition import interface_of
 from graphwright.runtime.inputs.sizes import describe_symbols
-from graphwright.workspace.goals import Aim, has_only_generated_inputs, recipe_for, why_exact_only
+from graphwright.workspace.goals import (
+    Aim,
+    has_only_generated_inputs,
+    is_a_decoder,
+    recipe_for,
+    why_exact_only,
+)
 from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
 
@@ -25,6 +34,7 @@ _BUDGETS = {"None": None, "1%": 0.01, "5%": 0.05, "10%": 0.1}
 _OTHER = "Other"
 _ABOUT_BUDGET = (
     "How far the worst output may move: the length of its change, as a share of its own length. "
+    "For a decoder it is the KL divergence of the next token, so 5% is 0.05. "
     "With none, only rewrites that keep the results are made."
 )
 
@@ -51,6 +61,10 @@ def ask_for_goal(space: Workspace) -> None:
             data_popover(space)
     with about, errors_shown("goal"):
         samples = {**space.sizes_for(start.model), **data_options(space, start.model)}
+        is_decoder = _is_decoder(space, start.model) if max_error else False
+        if is_decoder is None:
+            return
+        samples["is_decoder"] = is_decoder
         steps = recipe_for(
             start.model, aim, max_error=max_error, target=space.target_source, **samples
         )
@@ -66,6 +80,13 @@ def ask_for_goal(space: Workspace) -> None:
         )
         with row.popover("Commands", type="tertiary", key="goal-commands"):
             recipe_box(space, steps, start)
+
+
+def _is_decoder(space: Workspace, model: Model) -> bool | None:
+    """None until it is known. Only a model with a decoder's inputs has to be run for that."""
+    if space.cached(interface_of, model) is None:
+        return False
+    return run_job("Looking for a decoder", is_a_decoder, model)
 
 
 def _ask_for_budget(space: Workspace) -> float | None:
@@ -91,7 +112,8 @@ def _describe(space: Workspace, start: Version, steps: Sequence[Pass[Any]], why_
     fixing = f", with {describe_symbols(exact.dims)} fixed" if exact.dims else ""
     text = f"Rewrites {subject}{fixing}, and verifies that its results stay."
     if isinstance(last, Quantize):
-        text += f" Then it lowers to {last.low} what the budget allows."
+        lowered = "weights to 4 or 8 bits" if last.low == "int4" else f"layers to {last.low}"
+        text += f" Then it lowers {lowered}, as far as the budget allows."
     if has_only_generated_inputs(last):
         text += " Add data to have the error measured on real samples, and not on generated ones."
     return f"{text} The budget goes unused: {why_not}." if why_not else text

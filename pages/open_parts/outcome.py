@@ -1,6 +1,7 @@
 """What came of the last goal: each stage's figures and verdict, and the best one to download."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,9 +17,17 @@ from graphwright.pages.shared.pairs import Pair, show_figure
 from graphwright.pages.shared.remedies import Remedy
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.wording import worded
+from graphwright.runtime.decoding.speed import DecodingSpeed
 from graphwright.runtime.inputs.sizes import describe_symbols
-from graphwright.runtime.timing import BUSY
-from graphwright.views.comparison import Figure, describe_timing, size_figure, timed_figures
+from graphwright.runtime.timing import BUSY, Timing
+from graphwright.views.comparison import (
+    Figure,
+    decoding_figures,
+    describe_decoding,
+    describe_timing,
+    size_figure,
+    timed_figures,
+)
 from graphwright.workspace.gains import Gains, StageFigures, measure_gains
 from graphwright.workspace.goals import Aim, has_only_generated_inputs
 from graphwright.workspace.version import Version
@@ -84,9 +93,10 @@ def show_outcome(space: Workspace) -> bool:
             _show_best(space, stages, gains)
         for index in range(gains.best + 1, len(stages)):
             names = f"“{stages[index].name}” {_NO_GAIN[aim]} “{best.name}”."
-            st.info(escape(names + ("" if gains.best else " There is nothing to download.")))
+            st.info(escape(names + ("" if gains.best else " Export has it anyway.")))
         if stop:
             st.warning(worded(f"{stop}. That stage was not kept."))
+        _doubt_the_times(space, gains)
         _offer_sizes(space, gains.stages[-1])
         _show_stages(stages, gains)
     return True
@@ -96,9 +106,7 @@ def _show_best(space: Workspace, stages: Sequence[Version], gains: Gains) -> Non
     best, before, after = stages[gains.best], gains.stages[0], gains.stages[gains.best]
     with st.container(horizontal=True, gap="small"):
         show_figure(size_figure(before.size, after.size))
-        if before.timing and after.timing:
-            latency, _ = timed_figures([before.timing, after.timing])
-            show_figure(latency, about=describe_timing(before.timing))
+        _show_speed(before, after, gains.is_disturbed)
         if before.fit and after.fit:
             old, new = before.fit.refused, after.fit.refused
             about = f"Nodes. The device is predicted to run {counted(after.fit.regions, 'region')}."
@@ -112,10 +120,31 @@ def _show_best(space: Workspace, stages: Sequence[Version], gains: Gains) -> Non
         st.caption(worded(f"{against}, {best.verdict.summary}."))
     if has_only_generated_inputs(best.step):
         st.warning("The error on real data is unknown. Add data below, and run it again.")
+
+
+def _show_speed(before: StageFigures, after: StageFigures, is_disturbed: bool) -> None:
+    old, new = before.timing, after.timing
+    if isinstance(old, Timing) and isinstance(new, Timing):
+        figure, about = timed_figures([old, new])[0], describe_timing(old)
+    elif isinstance(old, DecodingSpeed) and isinstance(new, DecodingSpeed):
+        figure, about = decoding_figures([old, new])[0], describe_decoding([old, new])
+    else:
+        return
+    show_figure(replace(figure, change="?") if is_disturbed else figure, about=about)
+
+
+def _doubt_the_times(space: Workspace, gains: Gains) -> None:
     if gains.untimed:
         show_notes([f"the latency could not be measured: {gains.untimed}"])
-    elif any(each.timing and each.timing.latency.is_disturbed for each in gains.stages):
-        show_notes([BUSY])
+    elif gains.is_disturbed:
+
+        def measure_again() -> None:
+            space.jobs.drop_if(lambda job: job.result is gains)
+            space.transient[_IS_FRESH] = True
+
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            show_notes([BUSY])
+            offer(Remedy("measure", "Measure again", measure_again), "goal")
 
 
 def _offer_sizes(space: Workspace, last: StageFigures) -> None:
@@ -129,8 +158,9 @@ def _show_stages(stages: Sequence[Version], gains: Gains) -> None:
     with st.expander("Each stage", type="compact"):
         for stage, figures in zip(stages, gains.stages, strict=True):
             facts = [format_bytes(figures.size)]
-            if figures.timing:
-                facts.append(format_seconds(figures.timing.latency.median))
+            if figures.seconds:
+                unit = "a token" if isinstance(figures.timing, DecodingSpeed) else "a run"
+                facts.append(f"{format_seconds(figures.seconds.median)} {unit}")
             if figures.fit:
                 facts.append(f"{counted(figures.fit.refused, 'node')} predicted on the CPU")
             st.markdown(f"**{escape(stage.name)}**&ensp;{escape(' · '.join(facts))}")

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 import graphwright
 from graphwright.pages.shared import visitors
 from graphwright.tests.models import model_from, run
+from graphwright.views.comparison import TOKEN_RATE
 
 
 def texts(elements):
@@ -72,3 +73,10 @@ def test_a_device_that_wants_fixed_sizes_gets_them(run_page):
     figures = {metric.label: metric.value for metric in pursue(page).app.metric}
     assert figures["Predicted on CPU"] == "0"
     assert page.space.model.graph.inputs[0].shape == (1, 2)
+
+
+def test_a_decoder_is_judged_on_its_own_text_and_timed_by_the_token(run_page):
+    page = pursue(run_page("open", "sample:decoder"), budget="10%")
+    assert downloads(page) == ["Download “quantized”"]
+    assert page.space.version.step.low == "int4"
+    assert TOKEN_RATE in [metric.label for metric in page.app.metric]

@@ -38,6 +38,11 @@ def test_nothing_is_calibrated_on_generated_inputs():
     assert not lossy.generated_data
 
 
+@pytest.mark.parametrize("aim", ["smaller", "faster"])
+def test_a_decoder_needs_no_data_and_gets_low_weights(aim):
+    assert recipe_for(MODEL, aim, max_error=0.1, is_decoder=True)[1].low == "int4"
+
+
 def test_a_device_must_be_named():
     with pytest.raises(InputError, match="name the device"):
         recipe_for(MODEL, "device")
@@ -51,6 +56,7 @@ def test_a_device_must_be_named():
         ("faster", [stage(), stage(seconds=(0.5, 0.9, 1.4)), stage(seconds=(0.6,))], (0, 0, 2)),
         ("faster", [stage(), stage(size=10, seconds=(2.0,))], (0, 0)),
         ("device", [stage(fit=(9, 3)), stage(fit=(0, 1)), stage(25, fit=(2, 2))], (0, 1, 1)),
+        ("faster", [stage(seconds=(2.0, 4.0, 9.0)), stage()], (0, 0)),
         ("device", [stage(fit=(9, 0)), stage(fit=(5, 0))], (0, 0)),
     ],
 )
