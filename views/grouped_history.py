@@ -135,9 +135,14 @@ def _homes_of(history: History) -> Mapping[NodeId, NodeId]:
     homes = {node: node for node in history.original.nodes}
     for step in history.steps:
         replaced = next((node.id for node in step.removed if node.op != "Constant"), None)
-        for node in step.added:
-            if (source := step.sources.get(node.id, replaced)) in homes:
+        # One step may replace nodes all over the model, so each new one is traced by its results.
+        place_of = {name: node.id for node in step.removed for name in node.outputs if name}
+        for node in reversed(step.added):
+            traced = next((place_of[name] for name in node.outputs if name in place_of), replaced)
+            source = step.sources.get(node.id, traced)
+            if source is not None and source in homes:
                 homes[node.id] = homes[source]
+                place_of.update((name, source) for name in node.inputs if name not in place_of)
     return homes
 
 

@@ -3,7 +3,7 @@ import pytest
 import graphwright
 from graphwright.core.model import MAIN
 from graphwright.tests.models import model_from
-from graphwright.views.canvas.architecture import architecture_of
+from graphwright.views.canvas.architecture import architecture_of, carry_architecture
 from graphwright.views.grouped_history import GroupedHistory
 from graphwright.views.history_change import rule_changes, same_place
 
@@ -72,3 +72,24 @@ def test_the_report_lists_groups_that_unfold(tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "Step by step (2)" in page
     assert "</b> in all 10 blocks</summary><ol><li>" in page
+
+
+def test_a_node_that_an_earlier_block_comes_to_read_moves_there():
+    def with_sign(read_by):
+        body = BODY.replace(f"Add(g{read_by}, x{read_by})", f"Add(g{read_by}, sign)")
+        return model_from(f"g (float[2] x0) => (float[2] x10) {{ sign = Sign(x0) {body} }}")
+
+    before, after = with_sign(9), with_sign(0)
+    carry_architecture(before, after)
+    whole = architecture_of(after, MAIN)
+    sign, *_ = after.nodes
+    assert whole.turn_of[sign] == 0 < architecture_of(before, MAIN).turn_of[sign]
+
+
+def test_a_step_that_replaces_a_node_in_every_block_leaves_each_in_its_own():
+    body = BODY.replace("Sin(", "ReduceMean<axes=[0]>(")
+    model = model_from(f"g (float[2] x0) => (float[2] x10) {{ {body} }}", opset=13)
+    played = GroupedHistory(graphwright.optimize(model, opset=18, verify=False).history)
+    assert len(played.history.steps[0].added) == 10
+    (stack,) = architecture_of(played.model_at(1), MAIN).parts
+    assert [len(copy.nodes) for copy in stack.parts] == [8] * 10

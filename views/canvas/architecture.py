@@ -73,6 +73,19 @@ class Part:
         return path
 
     @cached_property
+    def turn_of(self) -> dict[NodeId, int]:
+        """For each node, the number of its section or outermost copy, in running order."""
+        turns: dict[NodeId, int] = {}
+        pending = [self]
+        while pending:
+            part = pending.pop()
+            if part.parts and part.kind != "copy":
+                pending += reversed(part.parts)
+            else:
+                turns.update(dict.fromkeys(part.nodes, len(turns)))
+        return turns
+
+    @cached_property
     def _number_of(self) -> dict[NodeId, int]:
         return {node: number for number, part in enumerate(self.parts) for node in part.nodes}
 
@@ -108,17 +121,20 @@ def carry_architecture(
         known[MAIN] = None
         return
     nodes = [node.id for node in after.graph.nodes if node.op != "Constant" or after.is_plain]
-    old, homes = set(whole.nodes), homes or {}
+    old, homes = whole.turn_of, homes or {}
     home = {node: homes.get(node, node) for node in nodes if homes.get(node, node) in old}
-    if len(home) < len(nodes):
-        dag = dag_of(after, MAIN)
-        for order, neighbours in ((nodes[::-1], dag.successors), (nodes, dag.predecessors)):
-            for node in order:
-                if node not in home and (near := [n for n in neighbours[node] if n in home]):
-                    home[node] = home[near[0]]
+    above, turn = dag_of(after, MAIN).predecessors, whole.turn_of
+    for node in reversed(nodes):
+        # What an earlier part has come to share moves there, or the parts would form a cycle.
+        for source in above[node] if node in home else ():
+            if source not in home or turn[home[source]] > turn[home[node]]:
+                home[source] = home[node]
+    for node in nodes:
+        if node not in home and (placed := [home[n] for n in above[node] if n in home]):
+            home[node] = max(placed, key=turn.__getitem__)
     heirs = defaultdict[NodeId, list[NodeId]](list)
-    for node, place in home.items():
-        heirs[place].append(node)
+    for node in filter(home.__contains__, nodes):
+        heirs[home[node]].append(node)
     known[MAIN] = replace(_inherited(whole, heirs), nodes=tuple(nodes))
 
 
