@@ -27,6 +27,10 @@ _EXERCISE_SHARE = 0.8
 _HEADERS = ("Float up to depth", "Error", "Limit", "The answer lies in")
 
 
+def _is_scanned(model: Model) -> bool:
+    return sum(tensor.nbytes for tensor in model.tensors()) <= _MOST_SCANNED_BYTES
+
+
 def _search(model: Model) -> QuantizeResult:
     """By size, which unlike latency is the same on every machine."""
     step = Quantize(
@@ -36,7 +40,7 @@ def _search(model: Model) -> QuantizeResult:
         objective="size",
         search="depth",
         side="front",
-        scan=sum(tensor.nbytes for tensor in model.tensors()) <= _MOST_SCANNED_BYTES,
+        scan=_is_scanned(model),
     )
     return step.run(model)
 
@@ -81,6 +85,9 @@ def play(model: Model) -> Animation:
     outcome = f"With {describe_candidate(result, found)}, {result.verdict_on(found)}."
     steps.append(Step("choose", outcome))
     frames.append(replace(frames[-1], overlay=_frame(result, bare, found.low).overlay))
+    if not _is_scanned(model):
+        # The curve then has only the search's own points, which would show its steps in advance.
+        frames[:-1] = [replace(frame, chart=None) for frame in frames[:-1]]
     caveat = "" if steps[1:] else "This model leaves no range of depths to search."
     return Animation(steps, frames, outcome, caveat)
 
