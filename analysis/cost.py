@@ -11,7 +11,7 @@ from typing import Protocol
 
 from graphwright.analysis.describe import describe_flops
 from graphwright.analysis.flops import count_flops, has_formula
-from graphwright.analysis.parameters import stored_weights
+from graphwright.analysis.parameters import parameters_and_bytes
 from graphwright.analysis.violations import Violation
 from graphwright.core import dtypes, operators
 from graphwright.core.collector import collection_paused
@@ -143,7 +143,7 @@ class _Counter:
 
     @cached_property
     def weights(self) -> dict[str, tuple[int, int]]:
-        return stored_weights(self._model)
+        return parameters_and_bytes(self._model)
 
     @cached_property
     def _facts(self) -> Mapping[str, Fact]:

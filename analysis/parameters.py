@@ -35,7 +35,7 @@ _GRIDS: dict[str, tuple[int, ...]] = {
 """The inputs of each operator that are scales and zero points."""
 
 
-def stored_weights(model: Model) -> dict[str, tuple[int, int]]:
+def parameters_and_bytes(model: Model) -> dict[str, tuple[int, int]]:
     """Parameters and bytes of each stored tensor. A lone number in a Constant is no parameter."""
     tensors = {**model.graph.initializers, **model.constants}
     producers = {name: node for node in model.nodes.values() for name in node.outputs}

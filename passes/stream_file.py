@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from graphwright.analysis.sized import SizedModel
-from graphwright.analysis.streams.assign import stored_weights
+from graphwright.analysis.streams.assign import constant_nodes
 from graphwright.analysis.streams.file import FORMAT, OUR_KEY, SUFFIX, StreamFile, node_names
 from graphwright.analysis.streams.schedule import Schedule
 from graphwright.core.editor import Editor
@@ -114,7 +114,7 @@ def _names_at_run_time(model: Model, scratch: Path) -> list[str]:
         with Session(model, stream_file=scratch):
             own = read_runtime_json(scratch)
     except RunError:  # It needs an operator library that we lack. Verifying will say so.
-        weights = stored_weights(model)
+        weights = constant_nodes(model)
         return [node.name for node in model.graph.nodes if node.id not in weights]
     return [name for stream in own.get("streams", ()) for name in stream]
 

@@ -11,7 +11,7 @@ from graphwright.analysis.memory.plan import Buffer, MemoryPlan, Slot
 from graphwright.analysis.memory.problem import AllocationProblem
 from graphwright.analysis.memory.solve import solve
 from graphwright.analysis.memory.storage import VIEWS, Extent, Storage, Storages
-from graphwright.analysis.streams.assign import stored_weights
+from graphwright.analysis.streams.assign import constant_nodes
 from graphwright.analysis.streams.happens_before import HappensBefore
 from graphwright.analysis.streams.schedule import Schedule, one_stream
 from graphwright.core import dtypes
@@ -71,7 +71,7 @@ class _Planner:
         self._bounded = {name for name, tensor in tensors.items() if tensor.origin == "bounded"}
         self._namer = Namer(tensors)
         self._body_effort = Effort(_WORK_FOR_BODIES)
-        self._stored = stored_weights(model)
+        self._stored = constant_nodes(model)
         weights = [name for node in self._stored for name in model.nodes[node].outputs]
         weights += [name for graph in model.graphs.values() for name in graph.initializers]
         self._weight_behind = {name: name for name in weights}

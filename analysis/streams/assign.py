@@ -26,7 +26,7 @@ def require_within_limits(model: Model, count: int | None) -> None:
         raise InputError(f"the number of streams must be from 1 to {MAX_STREAMS}, not {count!r}")
 
 
-def stored_weights(model: Model) -> frozenset[NodeId]:
+def constant_nodes(model: Model) -> frozenset[NodeId]:
     """Constant nodes, which do no work and so deserve no stream of their own."""
     if model.is_plain:
         return frozenset()
@@ -35,7 +35,7 @@ def stored_weights(model: Model) -> frozenset[NodeId]:
 
 def intermediates(model: Model) -> dict[str, NodeId]:
     """The tensors that the main graph computes, and the node that makes each."""
-    weights = stored_weights(model)
+    weights = constant_nodes(model)
     working = (node for node in model.graph.nodes if node.id not in weights)
     return {name: node.id for node in working for name in node.outputs if name}
 

@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from graphwright.analysis.streams.assign import stored_weights
+from graphwright.analysis.streams.assign import constant_nodes
 from graphwright.analysis.streams.check import Streams, check_streams, stream_edges
 from graphwright.analysis.streams.schedule import Schedule, build_schedule
 from graphwright.core.dag import Dag
@@ -59,7 +59,7 @@ def read_schedule(model: Model, dag: Dag, source: ScheduleSource) -> Schedule:
     streams = _streams_in(model, Path(source).expanduser())
     # ONNX Runtime's own lists leave out Constant nodes.
     stream_of = {node: index for index, stream in enumerate(streams) for node in stream}
-    for node in sorted(stored_weights(model) & (set(dag.order) - stream_of.keys())):
+    for node in sorted(constant_nodes(model) & (set(dag.order) - stream_of.keys())):
         stream_of[node] = next((stream_of.get(reader, 0) for reader in dag.successors[node]), 0)
         streams[stream_of[node]].insert(0, node)
     _require_fit(model, dag, streams)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from graphwright.analysis.sized import SizedModel
-from graphwright.analysis.streams.assign import assign_streams, stored_weights
+from graphwright.analysis.streams.assign import assign_streams, constant_nodes
 from graphwright.analysis.streams.check import check_concurrency, check_streams, check_syncs
 from graphwright.analysis.streams.schedule import Schedule, one_stream
 from graphwright.analysis.violations import require_none
@@ -64,7 +64,7 @@ class Scheduler:
         dag = self.sized.dag
         if count == 1:
             return one_stream(dag)
-        time, weights = self.time, stored_weights(self.sized.model)
+        time, weights = self.time, constant_nodes(self.sized.model)
         report_progress("Assigning streams")
         schedule = assign_streams(dag, time, count, weights=weights)
         require_none(check_streams(dag, schedule.streams), "the streams")

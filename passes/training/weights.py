@@ -26,7 +26,7 @@ _STEPWISE = frozenset(
 _FIRST_IR_WITH_DEFAULTS = 4
 
 
-def stored_weights(model: Model) -> dict[str, Tensor]:
+def float_constants(model: Model) -> dict[str, Tensor]:
     """The floating-point initializers and Constant nodes of the main graph."""
     literals = [node.output for node in model.graph.nodes if node.op == "Constant"]
     stored = {name: model.constants[name] for name in literals if name in model.constants}
@@ -38,7 +38,7 @@ def choose_weights(
     model: Model, output: str, train: Sequence[str] = (), freeze: Sequence[str] = ()
 ) -> tuple[str, ...]:
     """`train` and `freeze` hold names or patterns such as `encoder.*`."""
-    stored, feeding = stored_weights(model), _tensors_feeding(model, output)
+    stored, feeding = float_constants(model), _tensors_feeding(model, output)
     usual = _usual_weights(model, stored, feeding)
     chosen = _matching(train, stored, usual) if train else usual
     chosen -= _matching(freeze, stored, stored)
@@ -138,7 +138,7 @@ def nodes_on_gradient_path(model: Model, weights: Iterable[str], output: str) ->
 def make_feedable(editor: Editor, weights: Sequence[str]) -> None:
     """Each weight becomes an input whose default is its stored value."""
     model = editor.model()
-    graph, stored, chosen = model.graph, stored_weights(model), set(weights)
+    graph, stored, chosen = model.graph, float_constants(model), set(weights)
     listed = {port.name for port in graph.inputs}
     ports = [Port.of(n, stored[n].dtype, stored[n].shape) for n in weights if n not in listed]
     editor.remove(*(node for node in graph.nodes if not chosen.isdisjoint(node.outputs)))

@@ -6,7 +6,7 @@ import pytest
 
 from graphwright.analysis.streams import ancestry as ancestry_module
 from graphwright.analysis.streams.ancestry import find_ancestry
-from graphwright.analysis.streams.assign import assign_streams, stored_weights
+from graphwright.analysis.streams.assign import assign_streams, constant_nodes
 from graphwright.analysis.streams.check import (
     check_ancestors,
     check_concurrency,
@@ -136,7 +136,7 @@ def test_constants_ride_on_their_readers_streams():
         k = Constant<value_float = 1.0>()  m = Constant<value_float = 2.0>()
         a = Add(x, k)  y = Mul(a, m) }""")
     dag = Dag.of(model)
-    schedule = assign_streams(dag, dict.fromkeys(dag.order, 1.0), weights=stored_weights(model))
+    schedule = assign_streams(dag, dict.fromkeys(dag.order, 1.0), weights=constant_nodes(model))
     assert (schedule.streams, schedule.syncs) == ((dag.order,), ())
 
 
