@@ -17,11 +17,12 @@ from graphwright.passes.precision.weights.matrices import WeightMatrix
 from graphwright.passes.precision.weights.packing import PackedWeight
 from graphwright.passes.precision.weights.rounder import WeightRounder
 from graphwright.runtime.data.dataset import spread
+from graphwright.runtime.decoding.decoder import Decoder
 from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.session import RunError, Session
 
 _SAMPLES = 3
-_TOKENS = 128
+_TOKENS = 64
 """Of a decoder, each of whose tokens is a sample of its own."""
 
 
@@ -52,8 +53,16 @@ def measure_weights(
 
 def _few_feeds(evaluator: Evaluator) -> dict[int, Feed]:
     feeds, decoder = evaluator.samples.searched, evaluator.decoder
-    count = math.ceil(_TOKENS / feeds[0][decoder.tokens].size) if decoder else _SAMPLES
-    return {place: feeds[place] for place in spread(len(feeds), count)}
+    if decoder is None:
+        return {place: feeds[place] for place in spread(len(feeds), _SAMPLES)}
+    count = math.ceil(_TOKENS / feeds[0][decoder.tokens].size)
+    return {place: _shortened(decoder, feeds[place]) for place in spread(len(feeds), count)}
+
+
+def _shortened(decoder: Decoder, feed: Feed) -> Feed:
+    tokens, mask = (part[:, :_TOKENS] for part in decoder.text_of(feed))
+    can_be_cut = decoder.length is None and decoder.starts_afresh(feed) and mask.all()
+    return decoder.feed(tokens, mask) if can_be_cut else feed
 
 
 def _overridable(model: Model, matrices: Sequence[WeightMatrix]) -> tuple[Model, list[str]]:
