@@ -15,8 +15,9 @@ from graphwright.pages.compare_parts.graphs import PairedGraphs
 from graphwright.pages.compare_parts.layers import offer_worst_layer, show_layers
 from graphwright.pages.compare_parts.question import choose_check, choose_pair, opened_file
 from graphwright.pages.shared.commands import show_commands
+from graphwright.pages.shared.finding import choose_view
 from graphwright.pages.shared.header import start_page
-from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.jobs import is_large, run_job, unasked_for
 from graphwright.pages.shared.pairs import (
     Pair,
     offer_report,
@@ -25,6 +26,7 @@ from graphwright.pages.shared.pairs import (
     show_outputs,
 )
 from graphwright.pages.shared.passes import require_allowed
+from graphwright.pages.shared.prompting import is_decoder, prompt_box
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.wording import worded
 from graphwright.passes.verify import Verify
@@ -115,13 +117,10 @@ def _show_panel(
     found: Comparison | None,
     difference: Difference | None,
 ) -> None:
-    shown = st.segmented_control(
-        "Panel",
-        _PANELS,
-        required=True,
-        label_visibility="collapsed",
-        **setting(space, "compare.panel", _PANELS[0]),
-    )
+    a, b = pair.before, pair.after
+    with unasked_for():
+        panels = (*_PANELS, "Prompt") if is_decoder(space, a.model) else _PANELS
+    shown = choose_view(space, "compare.panel", panels)
     provider = check.provider or CPU
     if shown == "Layers" and found is not None and found.by_layer:
         show_layers(space, pair, graphs, found.by_layer, provider)
@@ -133,6 +132,10 @@ def _show_panel(
     elif shown == "Speed":
         if (found is None and not pair.is_single) or show_decoding_speed(space, pair, provider):
             show_figures(space, pair, found, provider, columns=2)
+    elif shown == "Prompt":
+        prompt_box(space, a.model, b.model, (f"A: {a.name}", f"B: {b.name}"))
+        if provider != CPU:
+            st.caption("Here both run on the CPU.")
     elif shown == "Report":
         commands = pair_commands(space, pair, check)
         offer_report(space, pair, found, None, commands)

@@ -1,4 +1,4 @@
-"""Charts of a mixed-precision search. Every figure in them was measured."""
+"""Charts of a mixed-precision search. What was not measured is marked as predicted."""
 
 import math
 from collections.abc import Sequence
@@ -13,9 +13,10 @@ from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.runtime.compare.metrics import metric_name
 from graphwright.views import palette
+from graphwright.views.model_chart import UNDIMMED
 
 _SIDE_COLORS = {"front": palette.BLUE, "back": palette.GREEN}
-_UNFADED = {"marker": {"opacity": 1}}
+_PREDICTED = "diamond-open"
 
 
 def depth_chart(result: QuantizeResult, steps: Sequence[Step], *, dark: bool = False) -> go.Figure:
@@ -60,29 +61,36 @@ def depth_chart(result: QuantizeResult, steps: Sequence[Step], *, dark: bool = F
 
 
 def candidate_chart(result: QuantizeResult, picked: Candidate, *, dark: bool = False) -> go.Figure:
-    """The worse of two errors against latency and size. `customdata` is the candidate's number."""
-    measured = [each for each in result.candidates if math.isfinite(each.worst_error)]
+    """Error against size, and against latency if that counts. `customdata` has the number.
+
+    A measured candidate shows the worse of its two errors.
+    """
+    known = [each for each in result.candidates if _error(each) is not None]
+    measured = [each for each in known if each.is_measured]
     kinds = {
         "meets the target": (palette.GREEN, [c for c in measured if result.meets(c)]),
-        "does not": (palette.EDGE, [c for c in measured if not result.meets(c)]),
+        "does not": (palette.SLATE, [c for c in measured if not result.meets(c)]),
+        "predicted": (palette.MUTED, [c for c in known if not c.is_measured]),
     }
-    ring = {"symbol": "circle-open", "size": 17, "color": palette.ACCENT.on(dark), "line_width": 2}
+    ring = {"symbol": "circle-open", "size": 19, "color": palette.ACCENT.on(dark), "line_width": 2}
+    places = {"x": _size, "x2": _latency} if result.outcome.depths else {"x": _size}
     figure = go.Figure()
-    for axis, place in (("x", _latency), ("x2", _size)):
+    for axis, place in places.items():
         figure.add_scatter(
             x=[place(picked)],
-            y=[_plotted(picked.worst_error)],
+            y=[_error(picked)],
             xaxis=axis,
             mode="markers",
             marker=ring,
-            unselected=_UNFADED,
+            unselected=UNDIMMED,
             showlegend=False,
             hoverinfo="skip",
         )
-        for name, (color, members) in kinds.items():
+        for name, (color, members) in reversed(kinds.items()):
+            symbol = _PREDICTED if name == "predicted" else "circle"
             figure.add_scatter(
                 x=list(map(place, members)),
-                y=[each.worst_error for each in members],
+                y=list(map(_error, members)),
                 xaxis=axis,
                 customdata=[[each.number] for each in members],
                 text=list(map(_summary, members)),
@@ -90,14 +98,55 @@ def candidate_chart(result: QuantizeResult, picked: Candidate, *, dark: bool = F
                 name=name,
                 showlegend=axis == "x",
                 mode="markers",
-                marker={"size": 9, "color": color.on(dark)},
-                unselected=_UNFADED,
+                marker={"size": 9, "color": color.on(dark), "symbol": symbol},
+                unselected=UNDIMMED,
             )
-    figure.update_layout(
-        xaxis={"domain": [0, 0.48], "title": "Latency on this CPU", "ticksuffix": "s"},
-        xaxis2={"domain": [0.54, 1], "title": "Size", "ticksuffix": "B", "anchor": "y"},
-    ).update_xaxes(tickformat="~s", nticks=5, fixedrange=True)
-    return _with_line(figure, result, "target", result.target, dark)
+    if "x2" in places:
+        latency = {"domain": [0.54, 1], "title": "Latency here", "ticksuffix": "s", "anchor": "y"}
+        figure.update_layout(xaxis={"domain": [0, 0.48]}, xaxis2=latency)
+    return _with_line(_over_sizes(figure, result, dark), result, "target", result.target, dark)
+
+
+def allocation_chart(
+    result: QuantizeResult, steps: Sequence[Step], *, dark: bool = False
+) -> go.Figure:
+    """The path that more and more bits have taken by the end of `steps`, and what was measured."""
+    figure = go.Figure()
+    hollow = {"symbol": _PREDICTED, "size": 6, "color": palette.MUTED.on(dark)}
+    solid = {"size": 9, "color": palette.BLUE.on(dark)}
+    ring = {"symbol": "circle-open", "size": 19, "color": palette.ACCENT.on(dark), "line_width": 2}
+
+    def add(among: Sequence[Step], keys: Sequence[str], **style: Any) -> None:
+        points = [(s.state["size"], s.state[key]) for s in among for key in keys if key in s.state]
+        figure.add_scatter(
+            x=[size for size, _ in points],
+            y=[_plotted(error) for _, error in points],
+            mode="markers",
+            showlegend="name" in style,
+            **style,
+        )
+
+    sized = [step for step in steps if "size" in step.state]
+    both = "error", "predicted_error"
+    # The whole run is there unseen, so that the axes stay still from step to step.
+    add([s for s in result.outcome.steps if "size" in s.state], both, opacity=0, hoverinfo="skip")
+    add(sized, ["predicted_error"], name="predicted", marker=hollow)
+    add(sized, ["error"], name="measured", marker=solid)
+    add([s for s in steps[-1:] if "size" in s.state], both, marker=ring, hoverinfo="skip")
+    limit = result.outcome.limit
+    return _with_line(_over_sizes(figure, result, dark), result, "limit", limit, dark)
+
+
+def _over_sizes(figure: go.Figure, result: QuantizeResult, dark: bool) -> go.Figure:
+    figure.update_layout(xaxis={"title": "Size", "ticksuffix": "B"})
+    if math.isfinite(result.room):
+        line = {"color": palette.RED.on(dark), "dash": "dot", "width": 1.5}
+        figure.add_vline(result.room, line=line, name="size limit", showlegend=True)
+    return figure.update_xaxes(tickformat="~s", nticks=6)
+
+
+def _error(candidate: Candidate) -> float | None:
+    return _plotted(candidate.worst_error) if candidate.is_measured else candidate.predicted_error
 
 
 def _latency(candidate: Candidate) -> float | None:
@@ -109,11 +158,12 @@ def _size(candidate: Candidate) -> float | None:
 
 
 def _summary(candidate: Candidate) -> str:
-    return (
-        f"Candidate {candidate.number}, {candidate.scheme}<br>"
-        f"error {candidate.worst_error:.3g}<br>"
-        f"{format_seconds(candidate.latency)}, {format_bytes(candidate.size)}"
-    )
+    lines = [f"Candidate {candidate.number}, {format_bytes(candidate.size)}"]
+    if not candidate.is_measured:
+        return "<br>".join([*lines, f"predicted error {candidate.predicted_error:.3g}"])
+    lines.append(f"measured error {candidate.worst_error:.3g}")
+    lines.append(f"{candidate.scheme}, {format_seconds(candidate.latency)}")
+    return "<br>".join(lines)
 
 
 def _plotted(number: Any) -> float | None:
@@ -124,17 +174,9 @@ def _with_line(
     figure: go.Figure, result: QuantizeResult, label: str, error: float, dark: bool
 ) -> go.Figure:
     line = {"color": palette.MUTED.on(dark), "dash": "dash", "width": 1}
-    figure.add_shape(
-        type="line",
-        xref="paper",
-        x0=0,
-        x1=1,
-        y0=error,
-        y1=error,
-        line=line,
-        name=label,
-        showlegend=True,
-    )
+    if math.isfinite(error):
+        ends = {"xref": "paper", "x0": 0, "x1": 1, "y0": error, "y1": error}
+        figure.add_shape(type="line", **ends, line=line, name=label, showlegend=True)
     figure.update_traces(cliponaxis=False)
     name = metric_name(result.goal.metric)
     return figure.update_layout(

@@ -103,7 +103,7 @@ def _offer_uploads(space: Workspace) -> None:
 
 def _ask_how(space: Workspace, kind: str | None) -> None:
     if kind == "text":
-        _ask_for_file(space, _TOKENIZER, "The model's tokenizer.json")
+        ask_for_tokenizer(space)
     elif kind == "sound":
         rate = setting(space, "data.sample_rate", None)
         st.number_input(
@@ -127,8 +127,19 @@ def _ask_how(space: Workspace, kind: str | None) -> None:
                 st.toggle("BGR", **setting(space, "data.bgr", False))
 
 
-def _ask_for_file(space: Workspace, key: str, label: str) -> None:
-    name = key.replace(".", "-")
+def chosen_tokenizer(space: Workspace) -> Path | None:
+    path: Path | None = space.settings.get(_TOKENIZER)
+    require_allowed(DataOptions(tokenizer=path))
+    return path
+
+
+def ask_for_tokenizer(space: Workspace, *, key: str = "") -> None:
+    """A page that asks in a second place gives that a `key`."""
+    _ask_for_file(space, _TOKENIZER, "The model's tokenizer.json", key)
+
+
+def _ask_for_file(space: Workspace, key: str, label: str, widget: str = "") -> None:
+    name = widget or key.replace(".", "-")
     if path := space.settings.get(key):
         removable([path], key=name, on_remove=lambda _: space.use_file(key, None))
     else:

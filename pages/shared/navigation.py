@@ -48,7 +48,7 @@ _ENTRIES = (
     PageEntry("depth", "layers", "How deep and how wide is it, and what is the critical path?"),
     PageEntry("optimize", "auto_fix_high", "What changed, and why? What nearly matched?"),
     PageEntry("edit", "edit", "How do I make this model fit the program that has to call it?"),
-    PageEntry("precision", "tune", "How much can be 8-bit within my error budget?"),
+    PageEntry("precision", "tune", "How few bits can each layer bear, within my error or size?"),
     PageEntry("recompute", "replay", "What does a memory budget cost in compute?"),
     PageEntry("streams", "alt_route", "What can run at once, and which stream waits for which?"),
     PageEntry("memory", "memory", "How small can the arena be, and who shares bytes with whom?"),

@@ -32,6 +32,7 @@ CONTROLS = {
     "--sample-rate": Control("The model's sample rate", DATA),
     "--target": Control("Target", TARGET),
     "--max-error": Control("Maximum error"),
+    "--max-size": Control("Maximum size"),
     "--max-samples": Control("Most samples"),
     "--freeze-weights": Control("Options › Make the weights constants"),
     "--skip": Control("Switch off"),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from graphwright.core.dtypes import bit_width
@@ -17,7 +18,7 @@ from graphwright.passes.precision.data import Split
 from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.goal import WEIGHT_SCHEMES, Goal, Scheme
 from graphwright.passes.precision.notes import notes_on
-from graphwright.passes.precision.scope import Scope
+from graphwright.passes.precision.scope import Scope, shape_nodes
 from graphwright.passes.precision.search import SearchResult
 from graphwright.passes.precision.stitch import record_stitching
 from graphwright.passes.precision.weights.forms import store_packed
@@ -239,7 +240,16 @@ class QuantizeResult(Result):
     def _of_originals(self, values: Mapping[NodeId, Value]) -> dict[NodeId, Value]:
         """Values for nodes of the searched model, as values for those that they stand for."""
         sources = self.preparation.sources
-        return {source: value for node, value in values.items() for source in sources[node]}
+        return {
+            source: value
+            for node, value in values.items()
+            for source in sources[node] - self._folded_away or sources[node]
+        }
+
+    @cached_property
+    def _folded_away(self) -> Nodes:
+        """A rewritten node also stands for these, but they do not take on its precision."""
+        return shape_nodes(self.original)
 
     def to_json(self) -> dict[str, Any]:
         outcome = self.outcome

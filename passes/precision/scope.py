@@ -94,6 +94,16 @@ def has_computed_weights(model: Model) -> bool:
     return bool(computed and computed - by_name(stored_weights(model)).keys())
 
 
+def shape_nodes(model: Model) -> Nodes:
+    """Those that compute from nothing but shapes and constants."""
+    known, found = {"", *model.constants}, set()
+    for node in layer_nodes(model):
+        if node.op in ("Shape", "Size") or known.issuperset(reads(node, model.graphs)):
+            known.update(node.outputs)
+            found.add(node.id)
+    return frozenset(found)
+
+
 def require_quantizable(model: Model) -> None:
     model.require_onnx("quantize")
     if op := quantized_operator(model):

@@ -3,6 +3,8 @@ import pytest
 import soundfile
 from PIL import Image
 
+from graphwright.core.io.save import file_bytes
+from graphwright.core.samples import sample_path
 from graphwright.tests.models import ops
 from graphwright.tests.pages.versions import reproduced
 from graphwright.tests.passes.precision.models import noise
@@ -15,12 +17,93 @@ def press(page, label):
     return page.settle()
 
 
+def labels(page):
+    return [button.label for button in page.app.button]
+
+
+def figures(page):
+    return {metric.label.partition(", from")[0]: metric.value for metric in page.app.metric}
+
+
+def prose(page):
+    text = " ".join(each.value for each in (*page.app.markdown, *page.app.caption))
+    return text.replace("\\", "")
+
+
+def on_decoder(run_page, settings, name="precision"):
+    first = run_page("explore", "sample:decoder")
+    first.space.settings.update({"precision.max_samples": 8, **settings})
+    return run_page(name, token=first.token)
+
+
+def test_a_predicted_point_is_measured_before_it_is_kept(run_page, tmp_path, monkeypatch):
+    mix = "4-bit and 8-bit weights"
+    page = on_decoder(run_page, {"precision.mix": mix, "precision.view": "Steps"})
+    assert "Self-sampled text" in prose(page)
+    assert figures(page).keys() >= {"KL divergence", "Perplexity", "Same top token"}
+
+    page.space.settings["precision.view"] = "Size and error"
+    candidates = page.space.transient["precision.picking"].result.candidates
+    predicted = next(each for each in candidates if each.predicted_error)
+    page.settle().app.select_slider("precision-picked").set_value(predicted.number)
+    assert list(figures(page.settle())) == ["Size", "Predicted KL divergence"]
+    assert "is met" not in prose(page)
+    assert "Keep as a version" not in labels(page)
+    assert not page.app.get("download_button")
+
+    press(page, "Measure this point")
+    assert "predicted to be" not in prose(page)
+    version = press(page, "Keep as a version").space.versions[1]
+    assert f"is {figures(page)['KL divergence']} on 2 held-out" in version.verdict.summary
+    assert "quantized" in page.app.get("download_button")[0].label
+    monkeypatch.chdir(tmp_path)
+    assert file_bytes(reproduced(page.space, version)) == predicted.size
+
+
+def test_a_size_and_a_target_reach_the_search(run_page):
+    mix = "4-bit and 8-bit weights"
+    settings = {f"precision.budget.{mix}": "Maximum size", "precision.max_size": "45kB"}
+    page = on_decoder(run_page, {"precision.mix": mix, "target": "onnxruntime", **settings})
+    version = press(page, "Keep as a version").space.versions[1]
+    assert file_bytes(version.model) <= 45_000
+    assert any(node.op_type == "MatMulNBits" for node in version.model.nodes.values())
+
+    page.space.settings["precision.max_size"] = "1kB"
+    assert "The target is not met" in prose(page.settle())
+    page.space.settings["precision.max_size"] = "small"
+    assert "should be a size" in page.settle().app.error[0].value
+
+
+@pytest.mark.parametrize(
+    ("kind", "status"), [("Any error", "checked"), ("Do not measure", "not verified")]
+)
+def test_one_scheme_says_whether_it_was_measured(run_page, kind, status):
+    mix = "No search: 8-bit weights"
+    page = on_decoder(run_page, {"precision.mix": mix, f"precision.budget.{mix}": kind})
+    assert "is met" not in prose(page)
+    assert (
+        ("Perplexity" in figures(page)) == ("Self-sampled" in prose(page)) == (kind == "Any error")
+    )
+    assert press(page, "Keep as a version").space.versions[1].verdict.status == status
+
+
+def test_a_prompt_asks_for_a_tokenizer_and_stays_text(run_page):
+    page = run_page("compare", sample_path("decoder"))
+    page.space.settings.update({"compare.panel": "Prompt", "prompt.text": "<b>once</b>"})
+    assert "needs the model's **tokenizer.json**" in prose(page.settle())
+
+    page.space.settings["data.tokenizer"] = sample_path("decoder").with_suffix(".tokenizer.json")
+    assert "They write **the same" in prose(page.settle())
+    (shown,) = [each.proto.body for each in page.app.get("html") if "<section>" in each.proto.body]
+    assert shown.count("&lt;b&gt;once&lt;/b&gt;") == 2
+
+
 def test_any_candidate_becomes_a_version_that_its_command_repeats(run_page, tmp_path, monkeypatch):
     page = run_page("precision", SAMPLE)
-    for view in ("Steps", "Sensitivity", "Candidates"):
+    for view in ("Steps", "Layers", "Size and error"):
         page.space.settings["precision.view"] = view
         assert not page.settle().app.error
-    page.app.selectbox("precision-picked").set_value(3)
+    page.app.select_slider("precision-picked").set_value(3)
     press(page.settle(), "Keep as a version")
     version = page.space.versions[1]
     assert "generated samples" in version.verdict.summary
