@@ -129,7 +129,7 @@ def _add_waits(chart: ModelChart, found: StreamsResult, chosen: int | None) -> N
         )
     is_bold = len(arrows) <= _BOLD_ARROWS
     line = {"color": ink, "width": 1 if is_bold else 0.6}
-    size = 8 if is_bold else 5
+    size: float = 8 if is_bold else 5
     if len(arrows) > _CROWDED_ARROWS:
         size = 3.5
     opacity = 0.8 if is_bold else 0.35

@@ -210,7 +210,11 @@ def _attention(call: Call) -> Inferred:
         result = (*query[:2], head * known(call.attribute("q_num_heads")))
     if call.fact(4).shape is None or call.fact(5).shape is None:
         return result
-    return [result, extended(call.shape(4), call.shape(1)), extended(call.shape(5), value)]
+    caches: list[PartialShape] = [
+        extended(call.shape(4), call.shape(1)),
+        extended(call.shape(5), value),
+    ]
+    return [result, *caches]
 
 
 def extended(cache: Shape, new: Shape) -> Shape:

@@ -52,7 +52,7 @@ def _like(op: str, call: Call, operands: Iterable[Fact]) -> PartialShape:
     facts = {str(index): fact for index, fact in enumerate(operands)}
     node = replace(call.node, op=op, inputs=tuple(facts), outputs=("result",))
     found = known(SHAPE_FUNCTIONS[op](replace(call, node=node, facts=facts, is_sure_to_run=False)))
-    return found[0] if isinstance(found, list) else found  # type: ignore[return-value]
+    return found[0] if isinstance(found, list) else found
 
 
 def _on(op: str, call: Call, *indices: int) -> PartialShape:
@@ -69,13 +69,13 @@ def _same_as_input(call: Call) -> Inferred:
 
 
 @shape_of(*contrib("SkipLayerNormalization SkipSimplifiedLayerNormalization"))
-def _skip_norm(call: Call) -> Inferred:
+def _skip_norm(call: Call) -> list[PartialShape]:
     statistics = (*call.shape()[:-1], 1)
     return [call.shape(), statistics, statistics, call.shape()]
 
 
 @shape_of(*contrib("EmbedLayerNormalization QEmbedLayerNormalization"))
-def _embed_norm(call: Call) -> Inferred:
+def _embed_norm(call: Call) -> list[PartialShape]:
     embedded = (*call.shape(0), call.shape(2)[1])
     return [embedded, embedded[:1], embedded]
 
@@ -173,7 +173,8 @@ def _projecting_attention(call: Call) -> Inferred:
         cached = call.fact(past).shape
         added = 0 if call.attribute("past_present_share_buffer") else length
         total = cached[3] + added if cached else None
-    return [(batch, length, width), (2, batch, heads, total, _per_head(width, heads))]
+    present: PartialShape = (2, batch, heads, total, _per_head(width, heads))
+    return [(batch, length, width), present]
 
 
 @shape_of(*contrib("MultiHeadAttention"))
