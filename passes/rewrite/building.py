@@ -103,6 +103,8 @@ class Builder:
             raise Decline(f"in opset {self._opset}, {fault}")
         self._check_types(node, signature)
         self._draft.add(node)
+        if new.source is not None:
+            self._draft.sources[node.id] = new.source
         return node
 
     def _import(self, op: str, domain: str) -> None:

@@ -1,13 +1,13 @@
 """What a rule may answer. A proposal only describes a change; the engine makes it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Union
 
 import numpy as np
 
 from graphwright.core.dtypes import Array
-from graphwright.core.model import Graph, GraphId, Node
+from graphwright.core.model import Graph, GraphId, Node, NodeId
 from graphwright.core.tensor import Tensor
 
 Value = Union[str, "New", "Output", Tensor, Array]
@@ -25,6 +25,8 @@ class New:
     output_count: int = 1
     left_out: tuple[int, ...] = ()
     """The places of optional outputs that it does not give."""
+    source: NodeId | None = None
+    """The one node that it stands for. Otherwise it stands for all that the change removes."""
 
     @property
     def outputs(self) -> list["Output"]:
@@ -59,6 +61,11 @@ def rebuilt(node: Node, *inputs: Value | None, **settings: Any) -> New:
     merged = {**node.attributes, **settings}
     stated = {key: value for key, value in merged.items() if value is not None}
     return New(node.op, inputs, stated, len(node.outputs))
+
+
+def standing_for(node: Node, new: New) -> New:
+    """For a change that remakes several nodes, each of which keeps its own name, pins and place."""
+    return replace(new, source=node.id)
 
 
 class Replace:

@@ -143,6 +143,8 @@ def _pass_on_names(draft: Draft, roots: list[Node]) -> None:
     for node in list(draft.added.values()):
         root = by_output.get(node.outputs[0], roots[0])
         parent = root if root.op == node.op else by_op.get(node.op, root)
+        if node.id in draft.sources:
+            parent = draft.editor.contents.nodes[draft.sources[node.id]]
         name = parent.name
         if name and parent.op != node.op:
             scope, slash, _ = name.rpartition("/")

@@ -10,7 +10,16 @@ from graphwright.core import dtypes
 from graphwright.core.model import Node
 from graphwright.core.shapes.call import known, require
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.proposal import Decline, New, Proposal, Replace, Value, op, rebuilt
+from graphwright.passes.rewrite.proposal import (
+    Decline,
+    New,
+    Proposal,
+    Replace,
+    Value,
+    op,
+    rebuilt,
+    standing_for,
+)
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.attention import NO_KERNEL_FROM, unscaled
@@ -129,16 +138,18 @@ def stack_query_groups(node: Node, graph: GraphView) -> Proposal:
     order = np.arange(heads).reshape(shared, group).T.ravel().tolist()
     is_in_order = shared == 1
     queries = query if is_in_order else stacking.of(query, order)
-    stacked = op.Reshape(queries, shape=[0, -1, shared * size])
+    stacked = standing_for(node, op.Reshape(queries, shape=[0, -1, shared * size]))
     fused = rebuilt(node, stacked, *node.inputs[1:3], rows, *node.inputs[4:], q_num_heads=shared)
-    result: Value = op.Reshape(fused, shape=[0, -1, heads * value_size])
+    fused = standing_for(node, fused)
+    result = standing_for(node, op.Reshape(fused, shape=[0, -1, heads * value_size]))
     last = node if is_in_order else graph.only_reader(node.output, "MatMul")
     if not is_in_order:
         weight = graph.constant(last.inputs[1]) if last else None
         if weight is None or weight.rank != 2:
             return Decline("the result does not go to a stored weight that could take its order")
         result = op.MatMul(result, with_rows_of(weight, order, value_size))
-    values = {
+        result = standing_for(known(last), result)
+    values: dict[str, Value] = {
         **stacking.siblings,
         **dict(zip(node.outputs[1:], fused.outputs[1:], strict=True)),
         known(last).output: result,

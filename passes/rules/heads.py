@@ -9,7 +9,7 @@ from graphwright.core.operators import RESHAPING
 from graphwright.core.shapes.call import known, require
 from graphwright.core.shapes.layout import split_sizes
 from graphwright.core.tensor import Tensor
-from graphwright.passes.rewrite.proposal import Decline, New, Value, op, rebuilt
+from graphwright.passes.rewrite.proposal import Decline, New, Value, op, rebuilt, standing_for
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.matching import fixed_size, on_other_input, with_constant
 from graphwright.passes.rules.reshaping import reshaped_by_constant
@@ -97,16 +97,19 @@ class ReorderedHeads:
             raise Decline("the queries do not come from a stored weight")
         self.absorbed.append(node)
         if node.op == "MatMul" and is_flat and (weight := graph.constant(node.inputs[1])):
-            return op.MatMul(node.inputs[0], _with_columns(weight, in_order(heads, size)))
+            reordered = _with_columns(weight, in_order(heads, size))
+            return standing_for(node, op.MatMul(node.inputs[0], reordered))
         if node.op == "Add" and is_flat and (found := with_constant(graph, node)):
             source, bias = found
             require(bias.shape == rest)
             moved = Tensor.of(bias.numpy()[in_order(heads, size)])
-            return op.Add(self.of(source, heads, depth - 1), moved)
+            return standing_for(node, op.Add(self.of(source, heads, depth - 1), moved))
         if node.op == "Split" and graph.call(node).axis(0) == 2:
             return self._piece(node, name, heads, depth)
         if self._treats_heads_alike(node, is_flat=is_flat):
-            return on_other_input(node, node.inputs[0], self.of(node.inputs[0], heads, depth - 1))
+            source = node.inputs[0]
+            again = on_other_input(node, source, self.of(source, heads, depth - 1))
+            return standing_for(node, again)
         raise Decline(f"the order of the query heads matters to the {node.op} that makes them")
 
     def _treats_heads_alike(self, node: Node, *, is_flat: bool) -> bool:
@@ -129,7 +132,7 @@ class ReorderedHeads:
         order[first // step : first // step + len(heads)] = [first // step + h for h in heads]
         sizes = list(map(fixed_size, split_sizes(graph.call(split))))
         source = self.of(whole, order, depth - 1)
-        again = op.Split(source, axis=2, split=sizes, outputs=len(sizes))
+        again = standing_for(split, op.Split(source, axis=2, split=sizes, outputs=len(sizes)))
         pieces: dict[str, Value] = dict(zip(split.outputs, again.outputs, strict=True))
         piece = pieces.pop(name)
         self.siblings.update(pieces)

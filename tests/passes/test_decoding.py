@@ -125,3 +125,23 @@ def test_heads_are_reordered_through_a_bias_a_split_and_a_shared_norm(gain):
 def test_quantize_prepares_a_decoder_for_the_runtime(original):
     counts = quantize(original, scheme="weights8", target="onnxruntime").history.counts
     assert counts["stack-query-groups"] == 2
+
+
+def test_each_projection_keeps_its_own_pin_when_heads_are_reordered(original):
+    query, out = (
+        next(
+            node for node in original.graph.nodes if node.op == "MatMul" and part in node.inputs[1]
+        )
+        for part in ("q_proj", "o_proj")
+    )
+    result = quantize(
+        original,
+        scheme="weights4",
+        target="onnxruntime",
+        pin_high=[out.output],
+        pin_low=[query.output],
+    )
+    assert result.history.counts["stack-query-groups"] == 2
+    precisions = result.precisions()
+    assert (precisions[query.id], precisions[out.id]) == ("int4", "float")
+    assert "Softmax" not in {original.nodes[node].op for node in precisions}
