@@ -8,6 +8,7 @@ import numpy as np
 from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
 from graphwright.core.model import Model, NodeId
+from graphwright.core.tensor import Tensor
 from graphwright.passes.precision.bisection import Nodes
 from graphwright.passes.precision.stored import StoredWeight, WeightReader, stored_weights
 
@@ -15,8 +16,10 @@ SMALLEST_WEIGHT = 1024
 """With fewer values, the nodes that dequantize them take most of the bytes that are saved."""
 _LARGEST_VALUE = 9e3
 """A table that reaches this holds a mask, which would leave no levels for anything else."""
-_LEAST_FOR_FLOAT16 = 1e-3
-"""Where most rows peak below this, their scales are too small for float16."""
+_TINY = 1e-5
+"""A block of such values has a scale that is too small for float16."""
+_MOST_TINY = 0.01
+"""The share of them that is put up with, as the rows of tokens that were never trained are."""
 _VALUES_AT_ONCE = 1 << 22
 
 
@@ -86,16 +89,26 @@ def weight_matrices(model: Model) -> tuple[list[WeightMatrix], Mapping[NodeId, s
     matrices, reasons = [], {}
     for weight in stored_weights(model):
         tensor = weight.tensor
-        rows = (tensor.rows(*run) for run in tensor.row_blocks())
-        peaks = np.concatenate([np.abs(run).reshape(len(run), -1).max(1) for run in rows])
-        if obstacle := _obstacle(weight, float(peaks.max())):
+        peak, tiny_share = _magnitudes(tensor)
+        if obstacle := _obstacle(weight, peak):
             reasons.update({reader.node.id: obstacle for reader in weight.readers})
             continue
         summed = (reader.stored_summed_axis for reader in weight.readers)
         axis = next((axis for axis in summed if axis is not None), tensor.rank - 1)
-        is_half = tensor.dtype == dtypes.FLOAT16 or np.median(peaks) >= _LEAST_FOR_FLOAT16
+        is_half = tensor.dtype == dtypes.FLOAT16 or tiny_share <= _MOST_TINY
         matrices.append(WeightMatrix(weight, axis, np.dtype("float16" if is_half else "float32")))
     return matrices, reasons
+
+
+def _magnitudes(tensor: Tensor) -> tuple[float, float]:
+    """The largest, and the share of the values other than zero that are tiny."""
+    peaks, tiny, nonzero = [], 0, 0
+    for run in tensor.row_blocks():
+        values = np.abs(tensor.rows(*run))
+        peaks.append(values.max())
+        tiny += int(np.count_nonzero((values > 0) & (values < _TINY)))
+        nonzero += int(np.count_nonzero(values))
+    return float(np.max(peaks)), tiny / max(1, nonzero)
 
 
 def _obstacle(weight: StoredWeight, peak: float) -> str | None:

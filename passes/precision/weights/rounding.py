@@ -100,9 +100,14 @@ def _in_blocks(matrix: Array, block: int) -> Array:
 
 
 def _stored(scales: Array, scale_type: np.dtype) -> Array:
-    """The scales as the file will have them, and never zero."""
-    least = max(float(np.finfo(scale_type).smallest_subnormal), 1e-30)
-    return np.maximum(scales, least).astype(scale_type).astype(np.float32)
+    """The scales as the file will have them, and never zero.
+
+    Subnormal ones have few digits, so they are rounded up: a smaller grid would clip.
+    """
+    scales = np.maximum(scales, 1e-30)
+    nearest = scales.astype(scale_type)
+    is_short = (nearest < scales) & (nearest < np.finfo(scale_type).smallest_normal)
+    return np.where(is_short, np.nextafter(nearest, np.inf), nearest).astype(np.float32)
 
 
 def _nearest(values: Array, scales: Array, zero_points: Array, highest: int) -> Array:

@@ -157,6 +157,18 @@ def test_tiny_weights_keep_scales_in_float32():
     assert relative_error(run(model), run(rounded(model, 8)[0])) < 0.01
 
 
+@pytest.mark.parametrize("factor", [1e-4, 1e-8])
+def test_a_few_tiny_columns_keep_their_digits(factor):
+    proto = weighted(FORMS["matmul"][0], opset=21).to_proto()
+    (weight,) = proto.graph.initializer
+    values = onnx.numpy_helper.to_array(weight).copy()
+    values[:, :4] *= factor
+    weight.CopyFrom(onnx.numpy_helper.from_array(values, "w"))
+    model = load(proto)
+    result = graphwright.quantize(model, scheme="weights8").model
+    assert relative_error(run(model)[:, :4], run(result)[:, :4]) < 0.01
+
+
 @pytest.mark.parametrize("optimize", [True, False])
 def test_a_table_and_its_transposed_copy_are_stored_once(optimize):
     proto = weighted(TIED, opset=17).to_proto()

@@ -69,3 +69,10 @@ def test_zeros_and_inputs_that_are_always_zero_do_no_harm(bits):
         errors = error_of(matrix, bits, Feedback.of(inputs.T @ inputs, 0.02))
     assert not errors[matrix == 0].any()
     assert np.abs(errors).max() < 1.5
+
+
+def test_a_subnormal_scale_clips_nothing():
+    least = float(np.finfo(np.float16).smallest_subnormal)
+    matrix = np.linspace(-1, 1, 32, dtype=np.float32)[:, None] * np.float32(127 * 1.4 * least)
+    found = dequantized(round_matrix(matrix, 8, 32, np.dtype("float16")), 32)
+    assert np.abs(found - matrix).max() <= least
