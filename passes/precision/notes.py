@@ -38,6 +38,11 @@ def _data_notes(result: "QuantizeResult") -> list[str]:
 
 def _search_notes(result: "QuantizeResult") -> list[str]:
     notes = [f"The {name} scheme is ruled out: {why}." for name, why in result.ruled_out.items()]
+    if result.beside_logits and result.goal.metric == "l2":
+        notes.append(
+            f"L2 judges every output, {result.beside_logits[0]!r} too; --metric kl would judge "
+            "the logits alone."
+        )
     if result.was_busy:
         notes.append(f"{BUSY.capitalize()}. The errors are not affected.")
     if result.outcome.was_capped:

@@ -89,8 +89,6 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
             load_target(self.target)
 
     def run(self, model: Model) -> QuantizeResult:
-        if (settled := self.with_metric_for(model)) is not self:
-            return settled.run(model)
         require_provider(self.provider)
         editor = self._editor_of(model)
         reference = editor.model()
@@ -130,6 +128,7 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
             provider=short_name(self.provider),
             was_busy=bool(evaluator and evaluator.was_disturbed),
             is_timed_by_token=bool(decoder and decoder.cache),
+            beside_logits=decoder.other_outputs if decoder else (),
             reduce_range=found.reduce_range,
             device=device.name if device else None,
             ruled_out=found.ruled_out,
@@ -195,7 +194,9 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
 
     def _settled(self, model: Model, decoder: Decoder | None) -> Self:
         """The same options, less what depends on the model: the metric, and a size in percent."""
-        metric = ("kl" if decoder else "l2") if self.metric == AUTO else self.metric
+        # KL sees only the logits, so a search by it would be free to ruin any other output.
+        suited = "kl" if decoder and not decoder.other_outputs else "l2"
+        metric = suited if self.metric == AUTO else self.metric
         size = self.max_size and int(parse_limit(self.max_size, parse_bytes, file_bytes(model)))
         return replace(self, metric=metric, max_size=size)
 

@@ -64,6 +64,8 @@ class QuantizeResult(Result):
     """Whether other work on the machine disturbed the latencies."""
     is_timed_by_token: bool
     """Whether a latency is that of a decoder's first token."""
+    beside_logits: tuple[str, ...]
+    """A decoder's outputs other than its logits and its cache."""
     reduce_range: bool | None
     """Whether weights have 7 bits; None with float16, and with weights alone."""
     device: str | None
@@ -142,8 +144,13 @@ class QuantizeResult(Result):
             f"{target} is {'met' if self.meets(candidate) else 'missed'}: the {name} is "
             f"{format_error(candidate.held_out_error)} on "
             f"{counted(len(self.samples.held_out), f'held-out {kind}')}, on {self._place}"
-            f"{_beside_the_error(candidate)}"
+            f"{_beside_the_error(candidate)}{self._unjudged(candidate)}"
         )
+
+    def _unjudged(self, candidate: Candidate) -> str:
+        if candidate.quality is None or not self.beside_logits:
+            return ""
+        return f"; only the logits were judged, not {', '.join(map(repr, self.beside_logits))}"
 
     def _wanted(self, *, error: bool = True) -> str:
         limits = [f"{self.target:.3g}"] if error and math.isfinite(self.target) else []

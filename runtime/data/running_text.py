@@ -38,7 +38,7 @@ def read_running_text(
     excerpts = _excerpts(text, limit, rows * (asked or ROW_LENGTH) * _CHARACTERS_PER_TOKEN)
     ids = [token for excerpt in excerpts for token in vocabulary.encode(excerpt)]
     opening = vocabulary.opening
-    length = asked or min(ROW_LENGTH, len(opening) + len(ids) // rows)
+    length = asked or min(decoder.row_length, len(opening) + len(ids) // rows)
     own = length - len(opening)
     if length < 2 or not 0 < rows * own <= len(ids):
         needed = counted(rows * max(own, 2), "token")

@@ -58,6 +58,15 @@ class Decoder:
     """The batch size, if the model fixes it."""
     length: int | None = None
     """The number of tokens, if the model fixes it. Only one without a cache may."""
+    most_positions: int | None = None
+    """The length of the table that the positions are looked up in, if there is one."""
+    other_outputs: tuple[str, ...] = ()
+    """Those beside the logits and the cache, of which KL says nothing."""
+
+    @property
+    def row_length(self) -> int:
+        """The tokens in a row of text, unless the user says otherwise."""
+        return min(ROW_LENGTH, self.most_positions or ROW_LENGTH)
 
     @staticmethod
     def of(model: "Model") -> "Decoder | None":

@@ -102,6 +102,8 @@ def _read_interface(model: Model) -> Decoder:
     rows, length = (dim if isinstance(dim, int) else None for dim in tokens.shape)
     if cache and length is not None:
         raise _UnsupportedError(f"the length of {tokens.name!r} is fixed, so it reads no prompt")
+    lookups = roles[positions.name].tables if positions else ()
+    judged = {logits, *(entry.present for entry in cache)}
     return Decoder(
         tokens.name,
         logits,
@@ -115,6 +117,8 @@ def _read_interface(model: Model) -> Decoder:
         switch_shape=(1,) * len(switch.shape or ()) if switch else (1,),
         rows=rows,
         length=length,
+        most_positions=min((n for n in lookups if isinstance(n, int)), default=None),
+        other_outputs=tuple(port.name for port in model.graph.outputs if port.name not in judged),
     )
 
 

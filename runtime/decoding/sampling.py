@@ -7,7 +7,7 @@ import numpy as np
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
 from graphwright.runtime.data.dataset import Dataset
-from graphwright.runtime.decoding.decoder import ROW_LENGTH, Decoder, Tokens
+from graphwright.runtime.decoding.decoder import Decoder, Tokens
 from graphwright.runtime.decoding.rows import row_shape
 from graphwright.runtime.decoding.session import DecodingSession
 from graphwright.runtime.inputs.sizes import Sizes
@@ -29,7 +29,9 @@ def sampled_text(
     Text that judges a model needs another `seed` than the text that calibrated it.
     """
     rows, asked = row_shape(model, decoder, given or Sizes({}, {}))
-    length = asked or (ROW_LENGTH if decoder.cache else _UNCACHED_LENGTH)
+    length = asked or (
+        decoder.row_length if decoder.cache else min(decoder.row_length, _UNCACHED_LENGTH)
+    )
     if not decoder.cache:
         read = rows * length * (decoder.length or length // 2)
         if read > _MOST_READ:

@@ -14,7 +14,7 @@ from graphwright.core.progress import report_progress
 from graphwright.runtime.decoding.decoder import Decoder
 from graphwright.runtime.decoding.loop import StepTimes
 from graphwright.runtime.decoding.recognition import why_unsupported
-from graphwright.runtime.decoding.session import DecodingSession
+from graphwright.runtime.decoding.session import MOST_STEPS, DecodingSession
 from graphwright.runtime.providers import CPU
 from graphwright.runtime.timing import Spread
 
@@ -81,8 +81,11 @@ def require_context(context: int | None, model: Model) -> None:
 
 
 def context_for(decoder: Decoder, asked: int | None) -> int:
-    """The prompt's length. A model of a fixed length must have room left to decode."""
-    return asked or min(CONTEXT, max(1, (decoder.length or MOST_CONTEXT) - _UNCACHED_STEPS))
+    """The prompt's length. A model of a limited length must have room left to decode."""
+    room = (decoder.most_positions or MOST_CONTEXT) - MOST_STEPS
+    if decoder.length:
+        room = decoder.length - _UNCACHED_STEPS
+    return asked or min(CONTEXT, max(1, room))
 
 
 def time_decoding(

@@ -16,6 +16,7 @@ from graphwright.runtime.decoding.recognition import why_unsupported
 from graphwright.runtime.decoding.sampling import sampled_text
 from graphwright.runtime.decoding.session import DecodingSession
 from graphwright.runtime.session import Session
+from graphwright.tests.passes.precision.models import weighted
 from graphwright.tests.runtime.decoders import (
     TOKENIZER,
     fused,
@@ -285,3 +286,18 @@ def test_continuations_part_where_the_likeliest_tokens_first_differ(model):
     assert found.a.choices[0].text != found.b.choices[0].text
     with pytest.raises(InputError, match="from 1 to 2,048 tokens"):
         continue_prompt(model, model, "", TOKENIZER)
+
+
+def test_rows_are_no_longer_than_the_table_of_positions():
+    model = weighted("""
+        g (int64[N,T] input_ids, int64[N,T] position_ids, float[N,1,P,8] past_0)
+          => (float[N,T,50] logits, float[N,1,Q,8] present_0)
+          <float[50,8] table = ?, float[40,8] places = ?, float[8,50] head = ?,
+           int64[1] one = {1}> {
+            x = Gather(table, input_ids)  p = Gather(places, position_ids)  h = Add(x, p)
+            new = Unsqueeze(h, one)  present_0 = Concat<axis=2>(past_0, new)
+            logits = MatMul(h, head) }""")
+    (trial,) = sampled_text(model, Decoder.of(model), 1).trials.values()
+    assert trial.feed["input_ids"].shape == (1, 40)
+    found = graphwright.verify(model, model, timing=False)
+    assert "a prompt of 20 tokens and 20 more through the cache" in found.trials

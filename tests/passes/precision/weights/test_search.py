@@ -13,6 +13,7 @@ from graphwright.passes.driver import check_result, drafted_pass
 from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.quantize import Quantize
 from graphwright.passes.precision.written import require_decoding
+from graphwright.runtime.session import Session
 from graphwright.tests.models import model_from
 from graphwright.tests.passes.precision.models import noise, relative_error, run_fused, weighted
 
@@ -271,6 +272,28 @@ def test_a_model_that_is_wrong_only_through_its_cache_is_refused(decoded):
         require_decoding(decoded, forgetful, decoded.evaluator)
     also_before = replace(decoded, history=replace(decoded.history, original=forgetful))
     require_decoding(also_before, forgetful, decoded.evaluator)
+
+
+def test_a_decoders_further_output_is_judged_or_named():
+    text = DECODER.replace("present_0)\n      <", "present_0, float[N,T,64] value)\n      <")
+    text = text.replace("int64 one =", "float[32,64] critic = ?, int64 one =")
+    model = weighted(text.replace("y = MatMul", "value = MatMul(h, critic)  y = MatMul"))
+    options = {"low": "int4", "max_error": 0.03, "max_samples": 8}
+    result = graphwright.quantize(model, **options)
+    assert result.met
+    feed = {"input_ids": np.arange(60)[None], "past_0": np.zeros((1, 1, 0, 32), np.float32)}
+    with Session(model) as before, Session(result.model, optimized=True) as after:
+        assert relative_error(before.run(feed)["value"], after.run(feed)["value"]) < 0.03
+    by_logits = graphwright.quantize(model, metric="kl", **options)
+    assert "only the logits were judged, not 'value'" in by_logits.verdict.summary
+
+
+def test_a_scheme_with_no_data_does_not_run_a_decoder_to_recognise_it(monkeypatch):
+    monkeypatch.setattr(Session, "run", lambda *_: pytest.fail("the model was run"))
+    model = weighted("""g (int64[N,T] input_ids) => (float[N,T,200] logits)
+        <float[200,32] table = ?, float[32,200] head = ?> {
+            x = Gather(table, input_ids)  logits = MatMul(x, head) }""")
+    assert graphwright.quantize(model, scheme="weights8", optimize=False).chosen.low
 
 
 def test_a_model_without_weights_is_refused():
