@@ -106,7 +106,7 @@ def _show_model(space: Workspace, request: SearchRequest, result: QuantizeResult
         if picking:
             picking.measure()
             show_outcome(picking)
-    picture, side = st.columns([2, 3])
+    picture, side = st.columns([5, 6])
     above_canvas = picture.container(key="precision-controls")
     with side:
         shown = _show_result(picking, above_canvas) if picking else _introduce(request)

@@ -98,7 +98,11 @@ def candidate_figures(result: QuantizeResult, candidate: Candidate) -> dict[str,
         figures.setdefault("KL divergence", format_error(quality.kl))
         figures[f"Perplexity, from {before}"] = format_perplexity(quality.perplexity)
         figures["Same top token"] = f"{quality.top_agreement:.1%}"
-    return figures | {"Speed here": speed_up(result, candidate)}
+    if math.isfinite(candidate.latency):
+        figures["Speed, while busy" if result.was_busy else "Speed here"] = speed_up(
+            result, candidate
+        )
+    return figures
 
 
 def describe_verdict(result: QuantizeResult, candidate: Candidate) -> str:

@@ -69,7 +69,7 @@ def candidate_chart(result: QuantizeResult, picked: Candidate, *, dark: bool = F
     measured = [each for each in known if each.is_measured]
     kinds = {
         "meets the target": (palette.GREEN, [c for c in measured if result.meets(c)]),
-        "does not": (palette.SLATE, [c for c in measured if not result.meets(c)]),
+        "misses it": (palette.SLATE, [c for c in measured if not result.meets(c)]),
         "predicted": (palette.MUTED, [c for c in known if not c.is_measured]),
     }
     ring = {"symbol": "circle-open", "size": 19, "color": palette.ACCENT.on(dark), "line_width": 2}
@@ -86,7 +86,7 @@ def candidate_chart(result: QuantizeResult, picked: Candidate, *, dark: bool = F
             showlegend=False,
             hoverinfo="skip",
         )
-        for name, (color, members) in reversed(kinds.items()):
+        for name, (color, members) in kinds.items():
             symbol = _PREDICTED if name == "predicted" else "circle"
             figure.add_scatter(
                 x=list(map(place, members)),
@@ -162,7 +162,8 @@ def _summary(candidate: Candidate) -> str:
     if not candidate.is_measured:
         return "<br>".join([*lines, f"predicted error {candidate.predicted_error:.3g}"])
     lines.append(f"measured error {candidate.worst_error:.3g}")
-    lines.append(f"{candidate.scheme}, {format_seconds(candidate.latency)}")
+    if math.isfinite(candidate.latency):
+        lines.append(f"{candidate.scheme}, {format_seconds(candidate.latency)}")
     return "<br>".join(lines)
 
 

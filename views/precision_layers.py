@@ -94,7 +94,9 @@ def describe_shares(result: QuantizeResult, candidate: Candidate, layers: Sequen
     scheme = f" ({candidate.scheme})" if first == "8-bit" and not is_weights else ""
     share = f"{counts[first]:,} of" if others else "All" if len(layers) > 1 else "Its"
     verb = "is" if counts[first] == 1 else "are"
-    rest = "".join(f", {counts[name]:,} {name}" for name in others)
+    rest = "".join(
+        f", {counts[name]:,} {'is' if counts[name] == 1 else 'are'} {name}" for name in others
+    )
     higher = (layer for layer in layers if layer.precision != first)
     parts = list(dict.fromkeys(part_name(result.original, layer.nodes[0]) for layer in higher))
     is_local = 0 < len(parts) <= _MOST_PARTS and all(parts)
@@ -147,7 +149,7 @@ def layer_chart(model: Model, layers: Sequence[Layer], *, dark: bool = False) ->
     lane = _LANE_SHARE if has_bars else chart.top
     chart.figure.add_bar(y=[1] * len(layers), yaxis="y2", **shared)
     chart.figure.update_layout(
-        xaxis={"showticklabels": False, "title": f"{counted(len(layers), 'layer')}, in order"},
+        xaxis={"showticklabels": False, "title": "The layers, in order"},
         yaxis2={"domain": [0, lane], "range": [0, 1], "visible": False, "fixedrange": True},
     )
     if has_bars:

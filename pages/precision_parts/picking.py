@@ -72,8 +72,15 @@ class Picking:
         heavy = is_large(self.request.model)
         if found := run_job(label, _measured, step, self.search, number, heavy=heavy):
             self.checked[number], self.measuring = found, None
-            outcome = self.result.outcome.with_measured(found.chosen)
-            self.result = replace(self.result, outcome=outcome)
+            own = self.search.candidates[number]
+            if not own.is_measured:
+                # The job's weights are copies, which would count as further ones. Its latency
+                # is from another time than the original's, and so gives no speed-up.
+                measured = replace(
+                    found.chosen, weights=own.weights, model=own.model, latency=own.latency
+                )
+                outcome = self.result.outcome.with_measured(measured)
+                self.result = replace(self.result, outcome=outcome)
 
     def _step_for(self, number: int) -> Quantize:
         taken = replace(self.search, chosen=self.search.candidates[number])

@@ -53,6 +53,7 @@ def test_a_predicted_point_is_measured_before_it_is_kept(run_page, tmp_path, mon
 
     press(page, "Measure this point")
     assert "predicted to be" not in prose(page)
+    assert " 11 weights are " in prose(page)
     version = press(page, "Keep as a version").space.versions[1]
     assert f"is {figures(page)['KL divergence']} on 2 held-out" in version.verdict.summary
     assert "quantized" in page.app.get("download_button")[0].label
