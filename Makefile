@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint types docs lock
+.PHONY: run test lint types docs screenshots lock
 
 run: $(INSTALLED)
 	$(BIN)/graphwright app
@@ -24,6 +24,11 @@ types: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python -m graphwright.views.rule_reference docs/rules.md
+
+# The tutorial's model and tokenizer come from the hub, unless MODEL and TOKENIZER name copies.
+screenshots: $(INSTALLED)
+	$(BIN)/python -m graphwright.tests.pages.screenshots $(if $(MODEL),"$(MODEL)") \
+		$(if $(TOKENIZER),--tokenizer "$(TOKENIZER)")
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

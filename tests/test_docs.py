@@ -13,28 +13,47 @@ from graphwright.passes.registry import PASSES
 from graphwright.views.rule_reference import rule_reference
 
 ROOT = Path(graphwright.__file__).parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+FENCED = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def blocks(page):
     """Each fenced block's language, the file that it is to be saved as, and its text."""
-    text = page.read_text(encoding="utf-8")
-    return re.findall(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```', text, re.DOTALL | re.MULTILINE)
+    return FENCED.findall(page.read_text(encoding="utf-8"))
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text(encoding="utf-8"))
+
+
+def links(page):
+    """The file and the anchor of each link or picture that stays in the repository."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def anchors(page):
+    """Those that GitHub gives to the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def has_examples(page):
     return any(language in ("python", "console") for language, _, _ in blocks(page))
 
 
-@pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=name_of)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_examples(page)
 
 
 def run_examples(page):
-    """The examples of a page run in order, in one folder."""
+    """The examples of a page run in order, in one folder. A command may end in "# exits 1"."""
     namespace = {"__name__": "example"}
     for language, file_name, text in blocks(page):
         if file_name:
@@ -44,18 +63,36 @@ def run_examples(page):
         elif language == "console":
             for line in re.findall(r"^\$ (.*)", text.replace("\\\n", " "), re.MULTILINE):
                 program, *arguments = shlex.split(line, comments=True)
-                assert (program, run(arguments)) == ("graphwright", 0), line
+                status = 1 if line.endswith("# exits 1") else 0
+                assert (program, run(arguments)) == ("graphwright", status), line
 
 
-@each_page
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_and_pictures_lead_somewhere(page):
+    assert [path for path, _ in links(page) if not path.exists()] == []
+    to_headings = [(path, anchor) for path, anchor in links(page) if anchor]
+    assert [(path.name, each) for path, each in to_headings if each not in anchors(path)] == []
+
+
+def test_every_picture_is_shown_and_small():
+    pictures = {path.resolve() for path in (ROOT / "docs").rglob("*.png")}
+    assert pictures == {path for page in PAGES for path, _ in links(page) if path.suffix == ".png"}
+    assert [path.name for path in pictures if path.stat().st_size > 100_000] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_commands_that_are_not_run_have_real_flags(page, capsys):
+    scripts = "".join(text for language, _, text in blocks(page) if language == "sh")
+    for line in re.findall(r"^graphwright (.*)", scripts.replace("\\\n", " "), re.MULTILINE):
+        command, *arguments = shlex.split(line, comments=True)
+        assert run([command, "--help"]) == 0
+        known = re.findall(r"--[\w-]+", capsys.readouterr().out)
+        assert {word for word in arguments if word.startswith("--")} <= set(known), line
 
 
 def test_the_readme_links_every_page():
-    readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    linked = {path for path, _ in links(PAGES[0])}
+    assert [name_of(page) for page in PAGES[1:] if page.resolve() not in linked] == []
 
 
 def test_the_rule_reference_is_current():
