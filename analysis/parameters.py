@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from onnx import SparseTensorProto
+from onnx import SparseTensorProto, TensorProto
 
 from graphwright.core import dtypes
 from graphwright.core.model import Model, Node
@@ -13,7 +13,9 @@ from graphwright.core.tensor import Tensor
 
 _NOT_PARAMETERS = frozenset({dtypes.INT64, dtypes.BOOL, dtypes.STRING})
 """Stored tensors of these types hold shapes, indices, masks and labels."""
-_HANDING_ON = RESHAPING | {"Cast", "Gather", "Identity", "Transpose"}
+_HANDING_ON = RESHAPING | {"Cast", "Gather", "Identity", "Slice", "Transpose"}
+_UNPACKING = frozenset({"BitwiseAnd", "Concat"})
+"""With a BitShift, these spread two 4-bit values that share a byte."""
 _PACKED_PRODUCTS = contrib("MatMulBnb4 MatMulNBits")
 _GRIDS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), (1, 2)),
@@ -45,6 +47,10 @@ def parameters_and_bytes(model: Model) -> dict[str, tuple[int, int]]:
         counts[name] = 0 if is_literal or tensor.dtype in _NOT_PARAMETERS else tensor.size
     for node in model.nodes.values():
         counts.update(_packed(node, tensors))
+        if _takes_high_nibble(node, tensors):
+            source = _source(node.input(0), producers)
+            counts[source] = 2 * tensors[source].size if source in tensors else 0
+    for node in model.nodes.values():
         for name in _grid_of(node, producers):
             counts[_source(name, producers)] = 0
     found = {name: (counts[name], tensor.nbytes) for name, tensor in tensors.items()}
@@ -64,6 +70,13 @@ def _packed(node: Node, tensors: Mapping[str, Tensor]) -> Iterator[tuple[str, in
         yield node.input(0), table.size * values_per_element(table.dtype, bits)
 
 
+def _takes_high_nibble(node: Node, tensors: Mapping[str, Tensor]) -> bool:
+    shift = tensors.get(node.input(1)) if node.op == "BitShift" else None
+    if shift is None or shift.size != 1 or node.attributes.get("direction") != "RIGHT":
+        return False
+    return shift.dtype == TensorProto.UINT8 and shift.numpy().item() == 4
+
+
 def _grid_of(node: Node, producers: Mapping[str, Node]) -> list[str]:
     """The scales and zero points that the node reads."""
     if node.op == "com.microsoft::QLinearConcat":
@@ -81,6 +94,6 @@ def _is_dynamic_scale(name: str, producers: Mapping[str, Node]) -> bool:
 
 def _source(name: str, producers: Mapping[str, Node]) -> str:
     """Scales may be stored in a narrower type, or be picked out with the rows of a table."""
-    while name and (node := producers.get(name)) and node.op in _HANDING_ON:
+    while name and (node := producers.get(name)) and node.op in _HANDING_ON | _UNPACKING:
         name = node.input(0)
     return name

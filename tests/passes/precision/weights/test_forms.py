@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import graphwright
+from graphwright.analysis.parameters import parameters_and_bytes
 from graphwright.core.io.load import load
 from graphwright.core.io.save import file_bytes
 from graphwright.passes.precision.weights.matrices import weight_matrices
@@ -178,3 +179,10 @@ def test_a_table_and_its_transposed_copy_are_stored_once(optimize):
     result = graphwright.quantize(proto, scheme="weights8", optimize=optimize)
     assert file_bytes(result.model) < 0.5 * table.nbytes
     assert relative_error(run(result.original), run(result.model)) < 0.02
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_shared_weight_has_as_many_parameters_when_packed(bits):
+    model = rounded(weighted(FORMS["shared"][0], opset=21), bits)[0]
+    counts = [count for count, _ in parameters_and_bytes(model).values() if count > 1]
+    assert counts == [64 * 64]
