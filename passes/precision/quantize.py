@@ -212,7 +212,7 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
     def _is_for_weights(self, model: Model, decoder: Decoder | None, device: Target | None) -> bool:
         """A decoder's speed is that of reading its weights, and its activations have outliers."""
         is_open = (self.low, self.high, self.scheme) == ("int8", "float", None)
-        wants_cuts = self.search == "depth" or self.scan
+        wants_cuts = self.search == "depth" or self.scan or self.side != "auto"
         has_kernel = not device or device.lists(MATMUL_NBITS)
         suits = is_open and not wants_cuts and decoder is not None and has_kernel
         sizes = (weight.tensor.size for weight in stored_weights(model)) if suits else ()

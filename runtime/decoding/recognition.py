@@ -12,7 +12,7 @@ from graphwright.core.model import Model, Port
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.runtime.decoding.decoder import CacheEntry, Decoder
-from graphwright.runtime.inputs.roles import Kind, find_roles
+from graphwright.runtime.inputs.roles import MOVES_FIRST_INPUT, Kind, find_roles
 from graphwright.runtime.session import RunError, Session
 
 _PAST = re.compile(r"past(_key_values?(?![a-z]))?", re.IGNORECASE)
@@ -142,8 +142,33 @@ def _logits(
             continue
         if length == 1 and tokens.shape and tokens.shape[1] != 1:
             raise _UnsupportedError(f"{port.name!r} has the logits of the last token only")
+        if _is_normalised(model, port.name):
+            raise _UnsupportedError(f"{port.name!r} holds probabilities, not logits")
         return port.name, min(width, table or width)
     raise _UnsupportedError("no output has logits as [batch, sequence, vocabulary]")
+
+
+def _is_normalised(model: Model, name: str) -> bool:
+    """Whether a Softmax makes it. After a second one, any two predictions would look alike."""
+    producers = {output: node for node in model.nodes.values() for output in node.outputs}
+    pending, seen = [name], {name}
+    while pending:
+        if (node := producers.get(pending.pop())) is None:
+            continue
+        if node.op in ("Softmax", "Sigmoid"):
+            return True
+        sources = {node.input(0)} if node.op in MOVES_FIRST_INPUT else set()
+        if node.op == "If":
+            branches = (model.graphs[body] for body in node.bodies.values())
+            sources = {
+                port.name
+                for branch in branches
+                for port, output in zip(branch.outputs, node.outputs, strict=False)
+                if output in seen
+            }
+        pending += sources - seen
+        seen |= sources
+    return False
 
 
 def _cache_entries(model: Model, facts: Mapping[str, Fact], tokens: Port) -> Iterator[CacheEntry]:
@@ -211,6 +236,8 @@ def _is_causal(model: Model, decoder: Decoder) -> bool:
     except RunError:
         return False
     if plain.shape[:2] != text.shape:
+        return False
+    if plain.min() >= 0 and plain.max() <= 1:  # Probabilities, however they were computed.
         return False
     from_later = np.std(new_end[:, half - 1] - plain[:, half - 1])
     from_earlier = np.std(new_start[:, half] - plain[:, half])

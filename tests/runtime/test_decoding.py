@@ -101,6 +101,10 @@ def test_an_encoder_or_another_head_is_no_decoder(make):
         (lambda: merged(other=", float[N,E,8] encoder_hidden_states"), "an encoder's output"),
         (lambda: merged(other=", float[1] temperature"), "'temperature' does not follow"),
         (lambda: sample_decoder((r"present\.1\.key", "other")), "no output extends"),
+        (
+            lambda: sample_decoder((r'"logits" = (.*)', r"scores = \1  logits = Softmax(scores)")),
+            "holds probabilities",
+        ),
         (lambda: sample_decoder(("past_sequence", "64")), "one that grows"),
         (lambda: sample_decoder((r"\[batch, sequence\]", "[batch, 1]")), "is fixed"),
     ],
@@ -301,3 +305,19 @@ def test_rows_are_no_longer_than_the_table_of_positions():
     assert trial.feed["input_ids"].shape == (1, 40)
     found = graphwright.verify(model, model, timing=False)
     assert "a prompt of 20 tokens and 20 more through the cache" in found.trials
+
+
+@pytest.mark.parametrize(
+    "ending", ["p = Softmax(s)", "e = Exp(s) t = ReduceSum(e, two) p = Div(e, t)"]
+)
+def test_probabilities_are_not_judged_as_if_they_were_logits(ending):
+    a, b = (
+        weighted(f"""g (int64[N,T] tokens) => (float[N,T,200] p)
+            <float[200,32] table = ?, float[32,200] head = ?, int64 one = {{1}},
+             int64[1] two = {{2}}, float sharpness = {{{sharpness}}}> {{
+                x = Gather(table, tokens)  c = CumSum(x, one)  h = Tanh(c)
+                z = MatMul(h, head)  s = Mul(z, sharpness)  {ending} }}""")
+        for sharpness in (8, 6)
+    )
+    for metric in ("auto", "kl"):
+        assert not graphwright.verify(a, b, metric=metric, max_error=0.001, timing=False).met
