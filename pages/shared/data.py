@@ -165,6 +165,8 @@ def _receive(space: Workspace, key: str, files: list[UploadedFile]) -> None:
     space.use_file(
         key, Path(os.path.commonpath(paths))
     )  # A lone file, or the folder that was sent.
+    if key == _DATA:
+        st.session_state[DATA] = True  # Its label changes, but it has more to ask and to show.
 
 
 def _use_path(space: Workspace, text: str) -> None:

@@ -145,6 +145,7 @@ def test_uploaded_data_and_a_pin_reach_the_search(visit, tmp_path):
     visitor.page.get_by_role("button", name="Add data").click()
     visitor.page.locator("[class*=st-key-data-files] input").set_input_files(tmp_path / "rows.npy")
     visitor.page.get_by_text("12 samples, 3 held out").wait_for()
+    visitor.page.get_by_text("What the model is fed").wait_for()
     assert "Generated inputs" not in visitor.text
     visitor.page.keyboard.press("Escape")
 
