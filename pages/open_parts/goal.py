@@ -9,7 +9,7 @@ import streamlit as st
 from graphwright.core.model import Model
 from graphwright.pages.open_parts.outcome import AIMS, record_outcome, starting_version
 from graphwright.pages.shared.commands import recipe_box
-from graphwright.pages.shared.data import data_options, data_popover
+from graphwright.pages.shared.data import data_options, data_popover, is_data_ready
 from graphwright.pages.shared.failures import errors_shown, offer
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.recipes import queue_recipe
@@ -60,6 +60,8 @@ def ask_for_goal(space: Workspace) -> None:
         with row:
             data_popover(space)
     with about, errors_shown("goal"):
+        if max_error and not is_data_ready(space):
+            return
         samples = {**space.sizes_for(start.model), **data_options(space, start.model)}
         is_decoder = _is_decoder(space, start.model) if max_error else False
         if is_decoder is None:

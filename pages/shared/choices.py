@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import streamlit as st
+from streamlit.elements.lib.mutable_popover_container import PopoverContainer
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.core.errors import InputError
@@ -22,6 +23,13 @@ _MOST_INPUT_FILES = 8
 _LARGEST_DIM = 2**31 - 1
 
 
+def labelled_popover(label: str, *, icon: str, key: str) -> PopoverContainer:
+    """One whose label shows what is chosen in it, and which stays open as that changes."""
+    if st.session_state.get(key):
+        st.session_state[key] = True  # Streamlit takes a new label for a new, closed popover.
+    return st.popover(escape(label), icon=icon, key=key, on_change="rerun")
+
+
 def sizes_popover(space: Workspace) -> None:
     """Its label has what the chosen version is really measured at."""
     dims, fixed = space.sizes["dims"], space.cached(fixed_axes, space.version)
@@ -32,8 +40,7 @@ def sizes_popover(space: Workspace) -> None:
     label = ", ".join(used[:2]) + ("…" if used[2:] else "") or "Sizes"
     if fitted.unfit:
         label += f" · {counted(len(fitted.unfit), 'file')} unused"
-    icon = ":material/straighten:"
-    popover = st.popover(escape(label), icon=icon, key=SIZES, on_change="rerun")
+    popover = labelled_popover(label, icon=":material/straighten:", key=SIZES)
     with popover:
         _ask_for_dims(space, fixed, is_open=bool(popover.open))
         _ask_for_inputs(space, fitted)

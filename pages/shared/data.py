@@ -14,6 +14,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.core.model import Model
 from graphwright.pages.shared import safety
+from graphwright.pages.shared.choices import labelled_popover
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.notes import show_notes
@@ -61,7 +62,7 @@ def data_options(space: Workspace, model: Model | None = None) -> dict[str, Any]
 def data_popover(space: Workspace) -> None:
     data: Path | None = space.settings.get(_DATA)
     label = shortened(data.name, 22) if data else "Real inputs" if space.inputs else "Add data"
-    popover = st.popover(escape(label), icon=":material/dataset:", key=DATA, on_change="rerun")
+    popover = labelled_popover(label, icon=":material/dataset:", key=DATA)
     with popover, st.container(width=460):
         if data:
             removable([data], key="data", on_remove=lambda _: space.use_file(_DATA, None))
@@ -80,10 +81,19 @@ def data_popover(space: Workspace) -> None:
         if data:
             with errors_shown():
                 _ask_how(space, _kind(space, StampedPath.of(data)))
-                options = DataOptions(**data_options(space))
-                require_allowed(options)
-                if preview := run_job("Reading the data", preview_data, options, space.model):
+                if preview := _preview(space, "Reading the data"):
                     _show_preview(preview)
+
+
+def is_data_ready(space: Workspace) -> bool:
+    """Whether the data, if there is any, can be fed to the model. If not, it shows why."""
+    return not space.settings.get(_DATA) or _preview(space, "Checking the data") is not None
+
+
+def _preview(space: Workspace, label: str) -> DataPreview | None:
+    options = DataOptions(**data_options(space))
+    require_allowed(options)
+    return run_job(label, preview_data, options, space.model)
 
 
 def _kind(space: Workspace, data: StampedPath | None) -> str | None:

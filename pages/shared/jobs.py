@@ -65,7 +65,7 @@ def run_job(
         return pool.submit(job)
 
     job = space.jobs.get(key, submit)
-    _abandon_previous(label, job)
+    abandon(label, but=job)
     unfinished = _unfinished.get()
     if not job.finished.wait(_INSTANT_SECONDS if is_new else 0):
         if unfinished is not None:
@@ -105,14 +105,14 @@ def unasked_for() -> Iterator[list[Job]]:
         _unfinished.reset(token)
 
 
-def _abandon_previous(label: str, job: Job) -> None:
-    """An option has changed, so nobody is waiting for the answer to the old question."""
+def abandon(label: str, *, but: Job | None = None) -> None:
+    """End the job that this tab last asked for under a label, since nobody waits for it now."""
     jobs = workspace().jobs
     # Only the job's id is kept, so that a closed tab does not hold on to a model.
     previous = st.session_state.get(f"asked-{label}")
-    st.session_state[f"asked-{label}"] = id(job)
+    st.session_state[f"asked-{label}"] = id(but)
     for key, other in jobs.items():
-        if id(other) == previous and other is not job and not other.finished.is_set():
+        if id(other) == previous and other is not but and not other.finished.is_set():
             jobs.drop(key)
 
 

@@ -13,7 +13,7 @@ import streamlit as st
 
 from graphwright.core.errors import CheckError, GraphwrightError
 from graphwright.pages.shared.failures import errors_shown
-from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.jobs import abandon, is_large, run_job
 from graphwright.pages.shared.passes import require_allowed
 from graphwright.passes.contract import Check, Pass, RecipeStep
 from graphwright.passes.driver import run_pass
@@ -80,7 +80,9 @@ def run_queued(space: Workspace) -> bool:
             st.rerun()
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Stop the recipe", key="recipe-stop"):
-            _end(space, recipe, f"{_label(recipe, recipe.done)} was stopped")
+            label = _label(recipe, recipe.done)
+            abandon(label)
+            _end(space, recipe, f"{label} was stopped")
         st.caption("The stages that have ended are kept as versions.")
     return True
 
@@ -93,7 +95,7 @@ def _end(space: Workspace, recipe: _QueuedRecipe, stop: str) -> NoReturn:
 
 
 def _label(recipe: _QueuedRecipe, index: int) -> str:
-    return f"Step {index + 1} of {len(recipe.steps)}: {recipe.steps[index].command_name()}"
+    return f"Stage {index + 1} of {len(recipe.steps)}: {recipe.steps[index].command_name()}"
 
 
 def _advance(space: Workspace, recipe: _QueuedRecipe, index: int) -> bool:

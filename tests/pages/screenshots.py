@@ -68,8 +68,7 @@ def add_data(visitor: Visitor, tokenizer: Path) -> None:
     page.locator("[class*=st-key-data-files] input").set_input_files(_DOCS / "sentences.txt")
     expect(visitor.keyed("data")).to_contain_text("sentences.txt")
     field = page.locator("[class*=st-key-data-tokenizer] input")
-    if not visitor.settle().page.get_by_text("The model's tokenizer.json").first.is_visible():
-        visitor.click("sentences.txt")
+    visitor.settle()
     field.set_input_files(tokenizer)
     expect(visitor.keyed("data-preview")).to_be_visible()
     take(visitor, "data")

@@ -1,12 +1,18 @@
 """From a goal on Open to a download."""
 
 import numpy as np
+import onnx
 import onnxruntime
 from playwright.sync_api import expect
 
 import graphwright
 from graphwright.pages.shared import visitors
+from graphwright.pages.shared.recipes import queue_recipe
+from graphwright.passes.rewrite.optimize import Optimize
+from graphwright.runtime.process.child import CancelledError
 from graphwright.tests.models import model_from, run
+from graphwright.tests.pages.driver import PATIENCE_MS
+from graphwright.tests.pages.test_journeys import ENDLESS
 from graphwright.views.comparison import TOKEN_RATE
 
 
@@ -80,3 +86,25 @@ def test_a_decoder_is_judged_on_its_own_text_and_timed_by_the_token(run_page):
     assert downloads(page) == ["Download “quantized”"]
     assert page.space.version.step.low == "int4"
     assert TOKEN_RATE in [metric.label for metric in page.app.metric]
+
+
+def test_text_waits_for_its_tokenizer_in_a_popover_that_stays_open(visit, tmp_path):
+    (tmp_path / "lines.txt").write_text("the cat sat\n" * 8)
+    visitor = visit().open("sample:transformer")
+    visitor.page.get_by_text("5%", exact=True).click()
+    visitor.settle().click("Add data")
+    zone = visitor.page.locator('[class*="st-key-data-files"] input[type=file]')
+    zone.set_input_files(tmp_path / "lines.txt")
+    expect(visitor.keyed("goal")).to_contain_text("tokenizer")
+    expect(visitor.page.get_by_text("The model's tokenizer.json", exact=True)).to_be_visible()
+    assert not visitor.settle().keyed("goal-run").count()
+
+
+def test_stopping_a_recipe_ends_the_stage_that_is_running(run_page):
+    page = run_page("open", graphwright.load(onnx.parser.parse_model(ENDLESS)))
+    queue_recipe(page.space, [Optimize()])
+    page.app.run()
+    (job,) = [job for _, job in page.space.jobs.items() if not job.finished.is_set()]
+    page.app.button("recipe-stop").click().run()
+    assert job.finished.wait(PATIENCE_MS / 1000)
+    assert isinstance(job.error, CancelledError)
