@@ -109,7 +109,7 @@ def advice(space: Workspace) -> list[Advice]:
         return []
     saved = result.bytes_before - space.cached(file_bytes, result.model)
     smaller = f", and save {format_bytes(saved)}" if saved > result.bytes_before / 100 else ""
-    text = f"The rules take {counted(len(result.history), 'step')}{smaller}."
+    text = f"The rules change {counted(len(result.history), 'place')}{smaller}."
     unlocks = [miss.unlock for miss in result.near_misses if miss.unlock]
     if opsets := [int(u.value or 0) for u in unlocks if u.option == "opset"]:
         text += f" Opset {max(opsets)} would unlock more."

@@ -60,7 +60,7 @@ def advice(space: Workspace) -> list[Advice]:
         Advice(
             f"{saved:.0%} less time on {len(found.schedule.streams)} streams",
             f"A prediction from {found.basis} node times, with a processor for each stream "
-            f"and {counted(len(found.schedule.syncs), 'synchronisation')} that cost nothing.",
+            f"and {counted(len(found.schedule.syncs), 'wait')} that cost nothing.",
             gain=saved,
         )
     ]

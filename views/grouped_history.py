@@ -100,6 +100,10 @@ class GroupedHistory:
         """The number of the group that holds a single step. Both count from 1."""
         return bisect_left(self.groups, number, key=lambda group: group.stop) + 1
 
+    def group_of_recorded(self, number: int) -> int:
+        """The same for a step that is counted in the order in which the pass made them."""
+        return self.group_of(self.recorded.index(number - 1) + 1)
+
     def steps_of(self, group: StepGroup) -> Sequence[Edit]:
         return self.history.steps[group.start : group.stop]
 
@@ -128,6 +132,11 @@ def single_steps(step: Step) -> Sequence[Step]:
     """Those that a played group stands for."""
     singles = step.state.get("steps")
     return singles if isinstance(singles, Sequence) else [step]
+
+
+def inherit_blocks(before: Model, history: History, after: Model) -> None:
+    """Have a pass's result drawn in the blocks of the model that it was given."""
+    carry_architecture(before, after, _homes_of(history))
 
 
 def _homes_of(history: History) -> Mapping[NodeId, NodeId]:

@@ -8,8 +8,9 @@ from graphwright.core.history import History, Origin
 from graphwright.core.model import Model, NodeId
 from graphwright.core.steps import Step
 from graphwright.passes.contract import Pass, Verdict
+from graphwright.passes.precision.quantize import Quantize
 from graphwright.runtime.compare.verification import Verification
-from graphwright.views.grouped_history import GroupedHistory
+from graphwright.views.grouped_history import GroupedHistory, inherit_blocks
 
 ORIGINAL = "original"
 _MOST_NAMED = 4
@@ -30,6 +31,11 @@ class Version:
     notes: tuple[str, ...] = ()
     verification: Verification | None = field(default=None, repr=False)
     """The details of its run against the parent. They are not stored, and can be found again."""
+
+    def __post_init__(self) -> None:
+        # Layers in different precisions are no longer wired alike, but they are the same layers.
+        if self.parent and self.history and isinstance(self.step, Quantize):
+            inherit_blocks(self.parent.model, self.history, self.model)
 
     @property
     def lineage(self) -> tuple["Version", ...]:
@@ -73,14 +79,15 @@ class Version:
 
 
 def describe_origin(version: Version, node: NodeId) -> str:
-    """Where a node came from, as a sentence or two."""
+    """Where a node came from, as a sentence or two. Steps are numbered as in the stepper."""
     found = version.origin(node)
     if not found:
         return "This node is from the original."
     clauses = []
     for made, origin in reversed(found):
-        assert made.history
-        steps = [f"{number:,} ({made.history.steps[number - 1].rule})" for number in origin.steps]
+        grouped = made.grouped_history
+        numbers = sorted(set(map(grouped.group_of_recorded, origin.steps)))
+        steps = [f"{number:,} ({grouped.groups[number - 1].rule})" for number in numbers]
         clauses.append(f"{'steps' if steps[1:] else 'step'} {_listed(steps)} of “{made.name}”")
     nodes = version.lineage[0].model.nodes
     sources = [f"{nodes[n].op} {nodes[n].label}" for n in found[-1][1].nodes if n in nodes]

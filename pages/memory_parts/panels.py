@@ -11,7 +11,6 @@ from graphwright.analysis.memory.explain import explain_sharing
 from graphwright.analysis.memory.holders import Holder, find_holders
 from graphwright.analysis.memory.plan import MemoryPlan
 from graphwright.analysis.memory.result import MemoryResult
-from graphwright.analysis.repeats.find import find_repeats
 from graphwright.core.model import MAIN, NodeId
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.shared.canvas import SELECTED_TENSOR, Selection
@@ -22,6 +21,7 @@ from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.stepper import stepper
 from graphwright.pages.shared.text import escape, shortened
 from graphwright.views import palette
+from graphwright.views.canvas.architecture import repeats_of
 from graphwright.views.canvas.overlay import Mark, Overlay
 from graphwright.views.html import swatch
 from graphwright.views.memory import MOST_RECTANGLES, arena_chart
@@ -108,7 +108,7 @@ def _arena(space: Workspace, found: MemoryResult) -> Shown:
 
 
 def holders_at(space: Workspace, plan: MemoryPlan, moment: int) -> list[Holder]:
-    return find_holders(plan, space.cached(find_repeats, space.model, graph=MAIN), moment)
+    return find_holders(plan, repeats_of(space.model, MAIN), moment)
 
 
 def _peak(space: Workspace, found: MemoryResult) -> Shown:

@@ -30,6 +30,7 @@ _MANY_PARTS = 60
 _MOST_CELLS = 128
 _known = WeakKeyDictionary[Model, dict[GraphId, "Part | None"]]()
 _dags = WeakKeyDictionary[Model, dict[GraphId, Dag]]()
+_repeats = WeakKeyDictionary[Model, dict[GraphId, Repeats]]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +99,14 @@ def dag_of(model: Model, graph: GraphId) -> Dag:
     return known[graph]
 
 
+def repeats_of(model: Model, graph: GraphId) -> Repeats:
+    """Searched for once, whether the canvas or a page asks first."""
+    known = _repeats.setdefault(model, {})
+    if graph not in known:
+        known[graph] = repeats_in(model, dag_of(model, graph))
+    return known[graph]
+
+
 def architecture_of(model: Model, graph: GraphId) -> Part | None:
     """None for a graph that is small, or in which little repeats. Worked out once for a model."""
     known = _known.setdefault(model, {})
@@ -150,7 +159,7 @@ def _divide(model: Model, graph: GraphId) -> Part | None:
     nodes = [n.id for n in model.graphs[graph].nodes if n.op != "Constant" or model.is_plain]
     if len(nodes) <= _SMALL_NODES:
         return None
-    repeats = repeats_in(model, dag_of(model, graph))
+    repeats = repeats_of(model, graph)
     outer = (block for block in repeats.blocks if block.within is None)
     if sum(len(copy) for block in outer for copy in block.wholes) < _LEAST_SHARE * len(nodes):
         return None
