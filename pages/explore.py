@@ -152,7 +152,7 @@ def _offer_picture(space: Workspace, overlay: Overlay | None) -> None:
 
     folding = shown_view(space, _CANVAS, overlay).folding
     flags = ["--fold", str(folding.level)] if folding.path is None else []
-    with st.popover("Save the picture", icon=":material/image:", key="explore-picture"):
+    with st.popover("Save picture", icon=":material/image:", key="explore-picture"):
         for suffix, label in _FORMATS.items():
             st.download_button(
                 label,

@@ -60,6 +60,7 @@ def streams_overlay(schedule: Schedule, lit: Collection[int] | None = None) -> O
     shown = range(len(schedule.streams)) if lit is None else lit
     syncs = [sync for sync in schedule.syncs if all(stream_of[node] in shown for node in sync)]
     return Overlay(
+        "Streams",
         colors=stream_colors(schedule),
         marks=[Mark("A wait", palette.RED, edges=syncs)] if syncs else [],
         dimmed=[node for node, stream in stream_of.items() if stream not in shown],

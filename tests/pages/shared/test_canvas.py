@@ -163,7 +163,7 @@ def test_in_the_app_copies_open_and_the_saved_picture_follows(visit, tmp_path):
     canvas.expect_selected(softmax[6])
     canvas.search("layers.9/Softmax")
     expect(copy).to_contain_text("10 of 12")
-    visitor.settle().click("Save the picture")
+    visitor.settle().click("Save picture")
     picture = visitor.download("SVG").read_text(encoding="utf-8")
     assert "layers × 9" in picture
     assert picture.count(">Softmax<") == 1

@@ -3,6 +3,7 @@
 import { element, fillWith, textButton } from "./dom.js";
 
 const MOST_ENTRIES = 12;
+const ENTRY_HEIGHT = 20;
 const ROOMY_WIDTH = 1000;
 
 export class Legend {
@@ -44,7 +45,9 @@ export class Legend {
       { onclick: () => (this.wantsOpen = !this.root.open) },
       title,
     );
-    this.root.open = this.wantsOpen ?? (!isUsual || this.viewer.root.clientWidth > ROOMY_WIDTH);
+    const { clientWidth, clientHeight } = this.viewer.root;
+    const isShort = body.childElementCount * ENTRY_HEIGHT <= clientHeight / 3;
+    this.root.open = this.wantsOpen ?? ((!isUsual && isShort) || clientWidth > ROOMY_WIDTH);
     fillWith(this.root, ...(body.childElementCount ? [summary, body] : []));
   }
 
