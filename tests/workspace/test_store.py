@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import time
 from dataclasses import replace
@@ -13,6 +14,7 @@ import pytest
 
 import graphwright
 from graphwright.core.errors import InputError
+from graphwright.core.model import MAIN
 from graphwright.passes.driver import run_pass
 from graphwright.passes.extract.extract import Extract
 from graphwright.passes.partition.partition import Partition
@@ -20,6 +22,7 @@ from graphwright.passes.precision.quantize import Quantize
 from graphwright.passes.recompute.recompute import Recompute
 from graphwright.passes.rewrite.optimize import Optimize
 from graphwright.passes.training.training_step import TrainingStep
+from graphwright.views.canvas.architecture import architecture_of
 from graphwright.views.grouped_history import single_steps
 from graphwright.workspace.folder import Opened, bytes_in
 from graphwright.workspace.store import CLASSROOM_DAYS, Store, delete_expired
@@ -228,6 +231,24 @@ def test_a_node_says_where_it_came_from_through_several_passes(load_workspace):
     assert passes == {"optimize", "quantize"}
     singles = [single for step in version.steps_since(optimized) for single in single_steps(step)]
     assert len(singles) == len(version.history)
+
+
+def test_a_node_names_its_steps_as_the_stepper_numbers_them(load_workspace):
+    version = keep(load_workspace("sample:transformer"), Optimize())
+    groups = version.grouped_history.groups
+    stories = " ".join(describe_origin(version, node) for node in version.model.nodes)
+    named = set(re.findall(r"(\d+) \(([\w-]+)\)", stories))
+    assert len(groups) < len(version.history)
+    assert named
+    assert named <= {(str(number), group.rule) for number, group in enumerate(groups, start=1)}
+
+
+def test_layers_in_different_precisions_stay_one_stack(load_workspace):
+    space = load_workspace("sample:transformer")
+    mixed = replace(HALF, pin_high=["/layer.1/attention/key/MatMul"], optimize=False)
+    before = architecture_of(space.model, MAIN)
+    after = architecture_of(keep(space, mixed).model, MAIN)
+    assert [(p.title, p.copies) for p in after.parts] == [(p.title, p.copies) for p in before.parts]
 
 
 @pytest.mark.parametrize("stored", sorted(STORED.iterdir()), ids=lambda path: path.name)
