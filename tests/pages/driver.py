@@ -20,6 +20,10 @@ _IS_SETTLED = """() => {
   window.quietSince = isBusy ? null : window.quietSince ?? performance.now();
   return !isBusy && performance.now() - window.quietSince > 250;
 }"""
+_IS_ON_TOP = """element => {
+  const { x, y, width, height } = element.getBoundingClientRect();
+  return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+}"""
 
 OWNER_LINKS = {}
 """For the address of each server that `serve` started, the one that it printed."""
@@ -39,7 +43,7 @@ def chromium():
 
 
 @contextmanager
-def serve(*arguments, data=None):
+def serve(*arguments, data=None, **environment):
     """Run `graphwright app ARGUMENTS` on a free port, and give its address.
 
     Its workspaces are kept in the folder `data`, or else in a temporary one.
@@ -52,7 +56,7 @@ def serve(*arguments, data=None):
             stdout=subprocess.PIPE,
             text=True,
             start_new_session=data is not None,  # So that `crash` ends nothing else.
-            env={**os.environ, "GRAPHWRIGHT_DATA": str(data or temporary)},
+            env={**os.environ, "GRAPHWRIGHT_DATA": str(data or temporary), **environment},
         ) as launcher,
     ):
         try:
@@ -97,7 +101,8 @@ class Visitor:
     def go(self, name, *, wait=True):
         """Move to a page: by the navigation bar if it is there, and otherwise by its address."""
         link = self.page.locator(f'[data-testid=stTopNavLink][href$="/{name}"]:visible')
-        if link.count():
+        # In a narrow window, the links that do not fit are there too, but out of reach.
+        if link.count() and link.first.evaluate(_IS_ON_TOP):
             link.first.click()
         else:
             self.page.goto(f"{self.address}/{name}")
