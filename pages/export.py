@@ -86,7 +86,12 @@ def _export(space: Workspace) -> None:
         else:
             outputs, repeat, recipe = st.tabs(["Verification", "Commands", "Recipe"])
             with outputs:
-                show_outputs(verification)
+                if verification and verification.status == "different" and pair.intended_changes:
+                    st.caption("The verdict above counts. This only shows that they are not equal.")
+                    with st.expander("The test for equality"):
+                        show_outputs(verification)
+                else:
+                    show_outputs(verification)
             with repeat:
                 show_commands(commands)
             with recipe:

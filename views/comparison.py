@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphwright.analysis.summary import Info
 from graphwright.core.units import counted, format_bytes, format_count, format_seconds
@@ -10,7 +10,7 @@ from graphwright.runtime.compare.metrics import format_error
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.decoding.quality import DecoderQuality, format_perplexity
 from graphwright.runtime.decoding.speed import DecodingSpeed
-from graphwright.runtime.timing import Spread, Timing
+from graphwright.runtime.timing import BUSY, Spread, Timing
 
 OUTPUT_HEADERS = ("Output", "Result", "Largest error", "Relative", "Tolerance")
 TOKEN_RATE = "Tokens a second"
@@ -27,7 +27,10 @@ class Figure:
     before: str
     after: str
     change: str
-    """As "-12.0%"; or "≈" if there is next to none, or none that can be told from noise."""
+    """As "-12.0%"; or "≈" if there is next to none, or none that can be told from noise.
+
+    It is "?" where it is not known, as when a busy machine disturbed the times.
+    """
 
 
 def counted_figures(before: Info, after: Info) -> list[Figure]:
@@ -53,10 +56,20 @@ def size_figure(before: int, after: int) -> Figure:
 
 def timed_figures(timings: Sequence[Timing]) -> list[Figure]:
     before, after = timings[0], timings[-1]
-    return [
+    figures = [
         _timed("Latency", before.latency, after.latency),
         _timed("Load time", before.load, after.load),
     ]
+    return _unless_disturbed(figures, before.latency, after.latency)
+
+
+def timing_doubts(timings: Sequence[Timing]) -> list[str]:
+    return [BUSY] if any(timing.latency.is_disturbed for timing in timings) else []
+
+
+def _unless_disturbed(figures: list[Figure], *spreads: Spread) -> list[Figure]:
+    is_disturbed = any(spread.is_disturbed for spread in spreads)
+    return [replace(figure, change="?") for figure in figures] if is_disturbed else figures
 
 
 def describe_timing(timing: Timing) -> str:
@@ -71,10 +84,11 @@ def decoding_figures(speeds: Sequence[DecodingSpeed]) -> list[Figure]:
     before, after = speeds[0], speeds[-1]
     rates = before.tokens_per_second, after.tokens_per_second
     change = _change(*rates) if _are_apart(before.step, after.step) else "≈"
-    return [
+    figures = [
         Figure(TOKEN_RATE, f"{rates[0]:,.1f}", f"{rates[1]:,.1f}", change),
         _timed("First token", before.first_token, after.first_token),
     ]
+    return _unless_disturbed(figures, before.step, after.step)
 
 
 def describe_decoding(speeds: Sequence[DecodingSpeed]) -> str:

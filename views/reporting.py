@@ -15,7 +15,12 @@ from graphwright.runtime.compare.models import Verification, compare_models
 from graphwright.runtime.inputs.sizes import Dims, Shapes, describe_symbols, symbol_names
 from graphwright.runtime.inputs.supplied import Inputs
 from graphwright.runtime.timing import Timing, time_models
-from graphwright.views.comparison import counted_figures, describe_timing, timed_figures
+from graphwright.views.comparison import (
+    counted_figures,
+    describe_timing,
+    timed_figures,
+    timing_doubts,
+)
 from graphwright.views.grouped_history import GroupedHistory
 from graphwright.views.report import Report, report_html
 
@@ -67,7 +72,10 @@ def make_report(
             notes.append(f"The two could not be timed: {error}")
     if timings:
         figures += timed_figures(timings)
-        notes.append(describe_timing(timings[0]))
+        notes += [
+            describe_timing(timings[0]),
+            *(f"{d.capitalize()}." for d in timing_doubts(timings)),
+        ]
     difference = find_difference(before, after)
     report_progress("Drawing the report")
     names = " → ".join(dict.fromkeys([before.name, after.name]))

@@ -1,7 +1,6 @@
 """What came of the last goal: each stage's figures and verdict, and the best one to download."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -106,7 +105,7 @@ def _show_best(space: Workspace, stages: Sequence[Version], gains: Gains) -> Non
     best, before, after = stages[gains.best], gains.stages[0], gains.stages[gains.best]
     with st.container(horizontal=True, gap="small"):
         show_figure(size_figure(before.size, after.size))
-        _show_speed(before, after, gains.is_disturbed)
+        _show_speed(before, after)
         if before.fit and after.fit:
             old, new = before.fit.refused, after.fit.refused
             about = f"Nodes. The device is predicted to run {counted(after.fit.regions, 'region')}."
@@ -122,7 +121,7 @@ def _show_best(space: Workspace, stages: Sequence[Version], gains: Gains) -> Non
         st.warning("The error on real data is unknown. Add data below, and run it again.")
 
 
-def _show_speed(before: StageFigures, after: StageFigures, is_disturbed: bool) -> None:
+def _show_speed(before: StageFigures, after: StageFigures) -> None:
     old, new = before.timing, after.timing
     if isinstance(old, Timing) and isinstance(new, Timing):
         figure, about = timed_figures([old, new])[0], describe_timing(old)
@@ -130,7 +129,7 @@ def _show_speed(before: StageFigures, after: StageFigures, is_disturbed: bool) -
         figure, about = decoding_figures([old, new])[0], describe_decoding([old, new])
     else:
         return
-    show_figure(replace(figure, change="?") if is_disturbed else figure, about=about)
+    show_figure(figure, about=about)
 
 
 def _doubt_the_times(space: Workspace, gains: Gains) -> None:

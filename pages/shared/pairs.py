@@ -15,6 +15,7 @@ from graphwright.pages.shared.commands import (
 )
 from graphwright.pages.shared.downloads import file_stem
 from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.wording import worded
 from graphwright.passes.verify import Verify
@@ -31,6 +32,7 @@ from graphwright.views.comparison import (
     describe_timing,
     output_rows,
     timed_figures,
+    timing_doubts,
 )
 from graphwright.views.reporting import make_report, summarize_both
 from graphwright.workspace.version import Version
@@ -114,6 +116,8 @@ def show_figures(
         if timings:
             for figure in timed_figures(timings):
                 show_figure(figure, is_single, describe_timing(timings[0]))
+    with place:
+        show_notes(timing_doubts(timings or ()))
     return timings
 
 
