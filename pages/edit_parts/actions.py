@@ -100,7 +100,9 @@ def _axis_actions(model: Model, port: Port) -> Iterator[Action]:
             choices[f"Axis {axis} (now {size}) of {names}"] = f"{names.replace(', ', ',')}:{axis}="
     if choices:
         axes = FormField("Axis", choices=choices)
-        yield _action("Make an axis dynamic", "dynamic", axes, FormField("Name", "batch"))
+        has_fixed_batch = next(iter(choices.values())).endswith(":0=")
+        name = FormField("Name", "batch" if has_fixed_batch else "size")
+        yield _action("Make an axis dynamic", "dynamic", axes, name)
         yield _action("Change the batch size", "resize", axes, FormField("New size", "4"))
 
 

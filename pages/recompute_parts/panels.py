@@ -58,7 +58,10 @@ def peak_panel(space: Workspace, result: RecomputeResult) -> None:
         height=min(290, 38 + 35 * len(held)),
     )
     inputs, weights = format_bytes(result.input_bytes), format_bytes(result.weight_bytes)
-    st.caption(f"On top of it come {inputs} of inputs and {weights} of weights.")
+    st.caption(
+        f"On top of it come {inputs} of inputs and {weights} of weights. The Memory page may show "
+        "less: its plan lets more operators overwrite their input than ONNX Runtime does."
+    )
 
 
 def measure_panel(space: Workspace, result: RecomputeResult) -> None:

@@ -15,7 +15,7 @@ def after(operator):
 
 
 def test_a_run_sizes_what_a_stale_declaration_gets_wrong():
-    model = after("com.microsoft.QuickGelu")
+    model = after("com.microsoft.Trilu")
     plan = graphwright.memory(model, dims={"N": 16})
     assert (plan.arena_bytes, plan.is_optimal, plan.tensors["a"].measured) == (16_896, True, True)
     assert graphwright.info(model, dims={"N": 16}).flops > 2 * 16 * 256 * 8
