@@ -105,13 +105,29 @@ class Runner:
         return self._helpers.setdefault(key, Runner(model, self._weights))
 
     def _loaded(self, feed: Values) -> host.SessionSpec:
+        """Sizes are left open, so that one load serves all, unless the model then does not load.
+
+        ONNX's inference of Attention takes a size that it does not know for 0.
+        """
         types = tuple(map(_type_of, feed.values()))
-        if types not in self._recipes:
-            self._recipes[types] = self._load(tuple(map(_port, feed, types)))
-        recipe = self._recipes[types]
+        ports = tuple(map(_port, feed, types))
+        recipe = self._recipe(types, ports)
+        if isinstance(recipe, LoadError) and all(rank is not None for _, rank in types):
+            shapes = tuple(value.shape for value in feed.values())
+            sized = (
+                Port.of(p.name, p.dtype, shape) for p, shape in zip(ports, shapes, strict=True)
+            )
+            recipe = self._recipe((types, shapes), tuple(sized))
         if isinstance(recipe, LoadError):
             raise recipe
         return recipe
+
+    def _recipe(
+        self, key: tuple[Any, ...], ports: tuple[Port, ...]
+    ) -> host.SessionSpec | LoadError:
+        if key not in self._recipes:
+            self._recipes[key] = self._load(ports)
+        return self._recipes[key]
 
     def _load(self, inputs: tuple[Port, ...]) -> host.SessionSpec | LoadError:
         graph = self._model.graph

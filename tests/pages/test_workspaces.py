@@ -82,7 +82,8 @@ def test_the_command_and_the_recipe_on_screen_give_the_pages_model(
     graphwright.run("recipe.toml", f"sample:{sample}", output="recipe.onnx")
     assert (tmp_path / "recipe.onnx").read_bytes() == expected
     export.app.button_group(f"export-view-{version.id}").set_value(version.id)
-    assert version.history.steps[0].rule in texts(export.settle().app.markdown)
+    shown = texts(export.settle().app.markdown)
+    assert any(step.why in shown for step in version.history.steps)
 
 
 def test_each_tab_has_its_own_workspace_and_opening_another_deletes_nothing(run_page):

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 import numpy as np
+import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
@@ -123,6 +124,13 @@ def test_json_keeps_every_key(command):
     shutil.rmtree("split")
     if command.startswith(("verify", "diff")):
         graphwright.optimize("net.onnx", "out.onnx", verify=False)
+    if command.startswith("quantize"):
+        # This fills `left_alone`, as the model's shared weight did in the release.
+        model = onnx.load("net.onnx")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(4, dtype="f"), "own"))
+        model.graph.input.append(onnx.helper.make_tensor_value_info("own", 1, [4, 4]))
+        model.graph.node[6].input[1] = "own"
+        onnx.save(model, "net.onnx")
     output = output_of(command)
     assert output["format"] == 1
     assert set(KEYS[command].split()) - keys_of(output) == set()

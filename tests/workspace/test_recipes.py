@@ -90,7 +90,7 @@ def test_a_check_holds_the_axes_that_a_step_has_fixed(recipe):
         (OPTIMIZE + 'inputs = "x.npz"', "names x.npz, which is not beside the recipe"),
         (OPTIMIZE + 'max_growth = "lots"', "should be a size"),
         (HALVE + 'metric = "l3"', "metric must be l2"),
-        ('[[step]]\npass = "quantize"', "needs samples"),
+        ('[[step]]\npass = "quantize"\nthreads = 0', "at least 1"),
         ('[[step]]\npass = "recompute"\nbudget = 1\nextra_compute = "5%"', "either a budget"),
         ("[[step]]\nopset = 17", "step 2: it needs a line such as pass"),
         ('[[steps]]\npass = "optimize"', "did you mean 'step'"),
