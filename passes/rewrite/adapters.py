@@ -36,6 +36,8 @@ def needs_adapting(node: Node, types: Container[int], opset: int) -> bool:
     """`types` are those that its first input may have, and `opset` is the one after its own."""
     if (node.op, opset) == ("Relu", 19):
         return dtypes.INT64 in types
+    if (node.op, opset) == ("Softplus", 18):
+        return dtypes.FLOAT16 in types
     if (node.op, opset) in _ADAPTERS:
         return True
     if signature_of(node.op, opset - 1) is None:
@@ -216,6 +218,15 @@ def _batch_norm_outputs(call: Call) -> New:
 @_adapts(16, "RoiAlign")
 def _roi_align(call: Call) -> New:
     return rebuilt(call.node, *call.node.inputs, coordinate_transformation_mode="output_half_pixel")
+
+
+@_adapts(18, "Softplus")
+def _half_softplus(call: Call) -> New:
+    """From here on ONNX Runtime spells float16's out as Log(Exp(x) + 1), which overflows."""
+    data = call.node.inputs[0]
+    if call.fact(0).dtype != dtypes.FLOAT16:
+        raise Decline("it may be called with float16, and would overflow (inline the functions)")
+    return op.Cast(op.Softplus(op.Cast(data, to=dtypes.FLOAT)), to=dtypes.FLOAT16)
 
 
 @_adapts(18, "Split")

@@ -78,3 +78,10 @@ def test_a_window_of_no_keys_is_a_window():
         opset=25,
     )
     assert ops(optimize(model, target="coreml", verify=False).model) == ["Attention"]
+
+
+@pytest.mark.parametrize("opset", [18, 21])
+def test_a_raised_float16_softplus_does_not_overflow(opset):
+    model = model_from("g (float16[2] x) => (float16[2] y) { y = Softplus(x) }", opset=17)
+    raised = optimize(model, opset=opset).model
+    assert run(raised, {"x": np.array([115, 1000], np.float16)})[0].tolist() == [115, 1000]
