@@ -6,6 +6,8 @@ override, and each run overrides one.
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from graphwright.core.editor import Editor
 from graphwright.core.model import Model, Node, Port
@@ -19,6 +21,7 @@ from graphwright.passes.precision.weights.rounder import WeightRounder
 from graphwright.runtime.data.dataset import spread
 from graphwright.runtime.decoding.decoder import Decoder
 from graphwright.runtime.inputs.supplied import Feed
+from graphwright.runtime.process.array_file import ArrayInFile
 from graphwright.runtime.session import RunError, Session
 
 _SAMPLES = 3
@@ -33,7 +36,7 @@ def measure_weights(
     model, names = _overridable(rounder.model, [weight.matrix for weight in weights])
     feeds = _few_feeds(evaluator)
     errors: list[float] = []
-    with Session(model, optimized=True) as session:
+    with Session(model, optimized=True) as session, TemporaryDirectory() as folder:
 
         def answers(override: Feed) -> Answers:
             return ((place, session.run({**feed, **override})) for place, feed in feeds.items())
@@ -43,7 +46,7 @@ def measure_weights(
         )
         for weight, name in zip(weights, names, strict=True):
             report_progress("Measuring each weight's sensitivity", len(errors), len(weights))
-            override = {name: rounder.values(weight)}
+            override = {name: ArrayInFile(rounder.values(weight), Path(folder, "weight.npy"))}
             try:
                 errors.append(expected.score(answers(override), expected.rough_metric).error)
             except RunError:
