@@ -43,6 +43,7 @@ _OURS = {
     "int4": "--low int4 SIZE --target onnxruntime DATA",
     "int4-no-data": "--low int4 SIZE --target onnxruntime",
     "int4-standard": "--low int4 SIZE DATA",
+    "int4-no-search": "--scheme weights4 --target onnxruntime DATA",
     "int8": "--scheme weights8 --target onnxruntime",
     "int8-standard": "--scheme weights8",
 }
