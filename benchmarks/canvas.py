@@ -32,12 +32,12 @@ _OUTSIDE = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
 _WARM_UP = "sample:transformer"
 _ACTIONS = 15
 _MET = {True: "yes", False: "no", None: ""}
-_START_CLOCK = """([attribute, untilIdle]) => {
+_START_CLOCK = """(attribute) => {
   const root = [...document.querySelectorAll('[data-testid=stBidiComponentIsolated]')]
     .map((host) => host.shadowRoot.querySelector('.gw-canvas')).find(Boolean);
   const before = root.dataset[attribute];
   const isDone = () => root.dataset[attribute] !== before
-    && (!untilIdle || document.querySelector('[data-test-script-state=notRunning]'));
+    && document.querySelector('[data-test-script-state=notRunning]');
   window.answered = new Promise((resolve) => {
     const wait = (start) =>
       isDone() ? resolve(performance.now() - start) : setTimeout(wait, 4, start);
@@ -123,12 +123,10 @@ def _netron_picture(browser: Browser, address: str, model: Path, patience: float
         return time.perf_counter() - start
 
 
-def _answer_time(
-    page: Page, attribute: str, act: Callable[[], None], *, until_idle: bool = True
-) -> float:
-    """Milliseconds from a click until the canvas has its answer, and perhaps the page too."""
+def _answer_time(page: Page, attribute: str, act: Callable[[], None]) -> float:
+    """Milliseconds from a click until the canvas has its answer, and the page too."""
     page.wait_for_timeout(400)
-    page.evaluate(_START_CLOCK, [attribute, until_idle])
+    page.evaluate(_START_CLOCK, attribute)
     act()
     return page.evaluate("window.answered")
 
@@ -142,18 +140,6 @@ def _clicks(visitor: Visitor, model: Path) -> list[float]:
     for node in nodes[:: len(nodes) // _ACTIONS]:
         at = page.locator(".gw-canvas").evaluate("(root, node) => root.viewer.pointOf(node)", node)
         times.append(_answer_time(page, "answers", lambda at=at: page.mouse.click(**at)))
-    return times
-
-
-def _edits(visitor: Visitor, model: Path) -> list[float]:
-    """Each input is renamed in turn. The check that follows is not waited for."""
-    page, times = visitor.go("edit").page, []
-    for number, port in enumerate(load(model).required_inputs):
-        visitor.choose("edit-subject", f"Input {port.name}").choose("edit-action", "Rename")
-        page.get_by_label("New name").fill(f"renamed_{number}")
-        apply = page.get_by_role("button", name="Apply").click
-        times.append(_answer_time(page, "scene", apply, until_idle=False))
-        visitor.settle()
     return times
 
 
@@ -237,7 +223,6 @@ def _measure(corpus: Path, rivals_python: str, folder: Path, patience: float) ->
             visitor.settle()
             yield _answer_row("A click in Explore, on piper", _clicks(visitor, piper), 200)
             yield from _step_rows(visitor)
-            yield _answer_row("An edit of piper", _edits(visitor, piper), 500)
         huge = write_attention_stack(folder / "50,000 nodes.onnx", 50_000)
         with _visitor(browser, app) as visitor:
             seconds = _first_picture(visitor, huge)

@@ -1,5 +1,6 @@
 """Open: what is this model, and what is worth doing to it?"""
 
+import time
 from functools import partial
 
 import streamlit as st
@@ -38,6 +39,7 @@ from graphwright.workspace.unpacking import recipe_in
 from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
 
+_DRAWING_SECONDS, _NODES_A_SECOND = 0.4, 10_000
 _RECIPE = "open.recipe"
 _TABS = ("Worth doing", "Interface", "Operators", "Versions and recipes")
 _WELCOME = (
@@ -82,6 +84,7 @@ def show() -> None:
         picture, side = st.columns([3, 2])
         with picture:
             _show_picture(space)
+        _let_the_picture_arrive(space)
         if not is_busy:
             with side:
                 _show_side(space)
@@ -116,6 +119,13 @@ def _show_side(space: Workspace) -> None:
 @st.fragment
 def _show_picture(space: Workspace) -> None:
     workspace_canvas(space, key="open-canvas")
+
+
+def _let_the_picture_arrive(space: Workspace) -> None:
+    """The jobs beside it would take the cores that the browser needs to draw it."""
+    if st.session_state.get("open-drawn") != id(space.model):
+        st.session_state["open-drawn"] = id(space.model)
+        time.sleep(min(_DRAWING_SECONDS, len(space.model.nodes) / _NODES_A_SECOND))
 
 
 def _show_figures(space: Workspace, summary: Info) -> None:

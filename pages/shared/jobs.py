@@ -41,6 +41,7 @@ def run_job(
     /,
     *args: Any,
     heavy: bool = False,
+    patience: float = _INSTANT_SECONDS,
     on_error: Callable[[GraphwrightError], None] | None = None,
     **kwargs: Any,
 ) -> Result | None:
@@ -48,7 +49,8 @@ def run_job(
 
     The job goes on through reruns and page switches. `label` says what it does, and must differ
     between the jobs of one page: asking again under a label abandons the job that had it.
-    Jobs that may take many seconds are `heavy`, and queue for the machine. `on_error` may draw
+    Jobs that may take many seconds are `heavy`, and queue for the machine. Progress is shown only
+    after `patience` seconds. `on_error` may draw
     more below an error.
     """
     space = workspace()
@@ -67,7 +69,7 @@ def run_job(
     job = space.jobs.get(key, submit)
     abandon(label, but=job)
     unfinished = _unfinished.get()
-    if not job.finished.wait(_INSTANT_SECONDS if is_new else 0):
+    if not job.finished.wait(patience if is_new else 0):
         if unfinished is not None:
             unfinished.append(job)
         with st.container(key=f"job-{label}"):

@@ -155,6 +155,7 @@ def _open_new(asked: _Request) -> None:
         source,
         space.folder,
         space.scratch,
+        patience=1.0,  # A progress bar costs two more runs of the page before the first picture.
         on_error=partial(_await_missing_data, asked, source),
     )
     if not (source and read):
