@@ -25,7 +25,8 @@ class Watchdog(threading.Thread):
     def run(self) -> None:
         while not self._is_over.wait(min(_LOOK_EVERY_SECONDS, self._deadline - time.monotonic())):
             self.is_late = time.monotonic() >= self._deadline
-            self.is_too_large = _bytes_held(self._process.pid) > self._most_bytes
+            if not self.is_late:
+                self.is_too_large = _bytes_held(self._process.pid) > self._most_bytes
             if self.is_late or self.is_too_large:
                 self._process.kill()
                 return

@@ -21,6 +21,7 @@ def _scales(*factors):
 
 
 CASES = [
+    (17, "float16[N] x", "", "y = Softplus(x)"),
     (7, _IMAGE, _STATISTICS, "y = BatchNormalization<spatial = 1>(x, k, b, b, k)"),
     (7, _IMAGE, "", "y = Upsample<scales = [1.0, 1.0, 2.0, 1.5]>(x)"),
     (9, _IMAGE, _scales(2, 1.5), 'y = Upsample<mode = "linear">(x, k)'),
