@@ -86,7 +86,8 @@ def _export(space: Workspace) -> None:
         else:
             outputs, repeat, recipe = st.tabs(["Verification", "Commands", "Recipe"])
             with outputs:
-                if verification and verification.status == "different" and pair.intended_changes:
+                differs = verification is not None and verification.status == "different"
+                if differs and pair.intended_changes:
                     st.caption("The verdict above counts. This only shows that they are not equal.")
                     with st.expander("The test for equality"):
                         show_outputs(verification)
