@@ -141,7 +141,7 @@ def _compare(
     if rough := sum(not probe.is_settled for probe in probes):
         reason = (
             f"for {rough} of {len(probes)} groups of weights, the loss is too rough for finite "
-            "differences to measure its slope; the other groups match"
+            "differences to measure its slope"
         )
         return GradientCheck("not verified", reason)
     if all(probe.is_flat for probe in probes):
