@@ -1,4 +1,4 @@
-"""Names that are not taken yet."""
+"""Names: fresh ones for a model, and short ones for a reader."""
 
 from collections.abc import Iterable
 
@@ -22,3 +22,8 @@ class Namer:
         self.taken.discard(name)
         if name != wanted:
             self._last_suffix[wanted] = int(name.rpartition("_")[2]) - 1
+
+
+def shortened(text: str, limit: int = 48) -> str:
+    """At most `limit` letters. The start goes, as exporters put what tells names apart last."""
+    return text if len(text) <= limit else "…" + text[1 - limit :]

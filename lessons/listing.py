@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from graphwright.core.model import Model, Node, NodeId
+from graphwright.core.names import shortened
 from graphwright.views.animation import Table
 from graphwright.views.text import visible
 
@@ -13,8 +14,7 @@ _NAME_LIMIT = 30
 
 def short_name(name: str) -> str:
     """Exporters' names are long paths, whose ends tell them apart."""
-    name = visible(name.removesuffix("_output_0"))
-    return name if len(name) <= _NAME_LIMIT else f"…{name[-_NAME_LIMIT:]}"
+    return shortened(visible(name.removesuffix("_output_0")), _NAME_LIMIT)
 
 
 def spelt(model: Model, node: Node) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from graphwright.core.dag import Dag
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
+from graphwright.core.names import shortened
 
 Group = tuple[NodeId, ...]
 """In running order."""
@@ -42,8 +43,6 @@ def graphs_within(model: Model, enter: Callable[[NodeId], bool]) -> list[GraphId
 def labels_of(model: Model) -> Label:
     def label(node_id: NodeId) -> str:
         node = model.nodes[node_id]
-        # Exporters put what tells names apart at the end.
-        name = node.label if len(node.label) <= _LONGEST_NAME else f"…{node.label[-_LONGEST_NAME:]}"
-        return f"{node.op_type} {name!r}"
+        return f"{node.op_type} {shortened(node.label, _LONGEST_NAME)!r}"
 
     return label

@@ -4,10 +4,11 @@ import streamlit as st
 
 from graphwright.analysis.diff import Difference
 from graphwright.core.model import Model, NodeId
+from graphwright.core.names import shortened
 from graphwright.pages.compare_parts.graphs import PairedGraphs
 from graphwright.pages.shared.pairs import Pair
 from graphwright.pages.shared.tables import linked_table
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.views.diff import ChangedNode, changed_nodes
 from graphwright.workspace.workspace import Workspace
 

@@ -8,9 +8,10 @@ import streamlit as st
 from graphwright.analysis.diff import Difference
 from graphwright.analysis.layerwise.result import LayerComparison, LayerError
 from graphwright.core.model import NodeId
+from graphwright.core.names import shortened
 from graphwright.pages.shared.canvas import Twin, facts_at_sizes, graph_canvas, navigation_of
 from graphwright.pages.shared.pairs import Pair
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.layerwise import Side, main_node
 from graphwright.workspace.workspace import Workspace

@@ -5,13 +5,14 @@ import streamlit as st
 from graphwright.analysis.layerwise.detail import inspect_layer
 from graphwright.analysis.layerwise.result import LayerComparison, LayerError
 from graphwright.core.model import MAIN
+from graphwright.core.names import shortened
 from graphwright.pages.compare_parts.graphs import PairedGraphs
 from graphwright.pages.precision_parts.request import PINS
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.navigation import PAGES
 from graphwright.pages.shared.pairs import Pair
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.runtime.compare.metrics import format_error
 from graphwright.views.layerwise import error_curve, histograms
 from graphwright.workspace.workspace import Workspace

@@ -11,6 +11,7 @@ from graphwright.analysis.depth_result import DepthResult, depth_steps
 from graphwright.analysis.describe import describe_nodes
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
+from graphwright.core.names import shortened
 from graphwright.core.units import counted, format_bytes, format_count
 from graphwright.pages.shared.charts import is_dark
 from graphwright.pages.shared.figures import show_figures
@@ -24,7 +25,6 @@ from graphwright.pages.shared.finding import (
 )
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.stepper import stepper
-from graphwright.pages.shared.text import shortened
 from graphwright.views.amounts import as_number, format_share, format_time, or_unknown
 from graphwright.views.depth import (
     cut_chart,

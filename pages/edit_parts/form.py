@@ -7,6 +7,7 @@ import streamlit as st
 from graphwright.analysis.describe import describe_port
 from graphwright.core.errors import GraphwrightError, InputError
 from graphwright.core.model import MAIN, Model
+from graphwright.core.names import shortened
 from graphwright.pages.edit_parts.actions import (
     Action,
     FormField,
@@ -18,7 +19,7 @@ from graphwright.pages.edit_parts.draft import EditDraft
 from graphwright.pages.shared.canvas import SELECTED_TENSOR, select_tensor
 from graphwright.pages.shared.failures import show_error
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import empty_uploader, save_uploads, uploaded, uploader_key
 from graphwright.passes.edit.catalogue import CHANGING, KINDS
 from graphwright.passes.edit.fitting import MisfitError

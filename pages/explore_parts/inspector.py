@@ -13,6 +13,7 @@ from graphwright.analysis.weights import weight_statistics
 from graphwright.api.profile import ProfileResult
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, Node
+from graphwright.core.names import shortened
 from graphwright.core.shapes.fact import NOTHING_KNOWN
 from graphwright.core.shapes.infer import infer_shapes
 from graphwright.core.tensor import Tensor
@@ -21,7 +22,7 @@ from graphwright.pages.shared.canvas import SELECTED_TENSOR, facts_at_sizes
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.jobs import run_job
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.wording import worded
 from graphwright.views import html
 from graphwright.views.amounts import format_time, or_unknown

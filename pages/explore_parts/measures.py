@@ -8,8 +8,8 @@ import streamlit as st
 
 from graphwright.api.profile import ProfileResult
 from graphwright.core.model import Model, NodeId
+from graphwright.core.names import shortened
 from graphwright.pages.shared.tables import linked_table
-from graphwright.pages.shared.text import shortened
 from graphwright.views.amounts import as_number
 from graphwright.views.canvas.overlay import Numbers, Overlay
 from graphwright.workspace.workspace import Workspace

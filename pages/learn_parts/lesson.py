@@ -3,6 +3,7 @@
 import streamlit as st
 
 from graphwright.core.io.load import SAMPLE_PREFIX
+from graphwright.core.names import shortened
 from graphwright.lessons.catalogue import (
     LESSONS,
     lesson_exercise,
@@ -23,7 +24,7 @@ from graphwright.pages.shared.commands import command_box, command_line, show_co
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.navigation import page_link
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import workspace
 
 _TITLES = dict(

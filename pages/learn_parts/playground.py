@@ -4,6 +4,7 @@ from functools import partial
 
 import streamlit as st
 
+from graphwright.core.names import shortened
 from graphwright.lessons.catalogue import LESSONS
 from graphwright.lessons.links import DRAW, PASSES, Sketch
 from graphwright.lessons.playground import RULES_OF, Fault, PlaygroundRun, examples, try_sketch
@@ -14,7 +15,7 @@ from graphwright.pages.learn_parts.player import play, share
 from graphwright.pages.learn_parts.state import LearnState
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.passes.rewrite.text_rules import PRIORITIES
 from graphwright.passes.rules.catalogue import BUILT_IN
 from graphwright.views import html

@@ -12,6 +12,7 @@ from graphwright.analysis.memory.holders import Holder, find_holders
 from graphwright.analysis.memory.plan import MemoryPlan
 from graphwright.analysis.memory.result import MemoryResult
 from graphwright.core.model import MAIN, NodeId
+from graphwright.core.names import shortened
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.shared.canvas import SELECTED_TENSOR, Selection
 from graphwright.pages.shared.charts import is_dark, show_chart
@@ -19,7 +20,7 @@ from graphwright.pages.shared.figures import show_figures
 from graphwright.pages.shared.finding import BYTES, SHARE, Shown, show_model_chart, show_rows
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.stepper import stepper
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.views import palette
 from graphwright.views.canvas.architecture import repeats_of
 from graphwright.views.canvas.overlay import Mark, Overlay

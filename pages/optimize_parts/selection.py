@@ -3,10 +3,11 @@
 import streamlit as st
 
 from graphwright.core.model import Model, Node
+from graphwright.core.names import shortened
 from graphwright.pages.optimize_parts.choices import choices_of, set_member
 from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.canvas import Selection
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.wording import worded
 
 _STEPS_SHOWN = 8

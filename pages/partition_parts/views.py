@@ -12,12 +12,13 @@ from graphwright.analysis.partition.explain import Edge, splits_of
 from graphwright.analysis.partition.order import Turn, turns_of
 from graphwright.analysis.partition.scope import labels_of
 from graphwright.core.model import MAIN, Model, NodeId
+from graphwright.core.names import shortened
 from graphwright.pages.shared.charts import is_dark
 from graphwright.pages.shared.finding import BYTES, Shown, node_names, show_model_chart, show_rows
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import stepper
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.passes.partition.partition import partition_steps
 from graphwright.passes.partition.result import PartitionResult
 from graphwright.views.amounts import as_number

@@ -7,6 +7,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from graphwright.core.model import MAIN
+from graphwright.core.names import shortened
 from graphwright.core.units import format_bytes
 from graphwright.pages.precision_parts.picking import Picking
 from graphwright.pages.shared.charts import is_dark, show_chart
@@ -20,7 +21,7 @@ from graphwright.pages.shared.finding import (
 from graphwright.pages.shared.prompting import prompt_box
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import stepper
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.views.canvas.architecture import architecture_of
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.model_chart import part_name

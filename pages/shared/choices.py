@@ -9,10 +9,11 @@ from streamlit.elements.lib.mutable_popover_container import PopoverContainer
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.core.errors import InputError
+from graphwright.core.names import shortened
 from graphwright.core.targets import load_target, preset_paths
 from graphwright.core.units import counted
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import removable, save_uploads, uploader
 from graphwright.pages.shared.wording import SIZES, TARGET
 from graphwright.runtime.inputs.sizes import choose_sizes

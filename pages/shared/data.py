@@ -13,6 +13,7 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.core.model import Model
+from graphwright.core.names import shortened
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.choices import labelled_popover
 from graphwright.pages.shared.failures import errors_shown
@@ -20,7 +21,7 @@ from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.passes import require_allowed
 from graphwright.pages.shared.settings import linked, setting
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import removable, save_uploads, uploader
 from graphwright.pages.shared.wording import DATA
 from graphwright.passes.data_options import HIGHEST_RATE, DataOptions

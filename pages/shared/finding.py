@@ -7,10 +7,11 @@ from typing import Any
 import streamlit as st
 
 from graphwright.core.model import Model, NodeId
+from graphwright.core.names import shortened
 from graphwright.pages.shared.charts import show_chart
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.tables import linked_table
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.runtime.inputs.sizes import Sizes, describe_symbols
 from graphwright.views.canvas.overlay import Overlay
 from graphwright.views.model_chart import ModelChart, part_name

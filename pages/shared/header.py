@@ -3,6 +3,7 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from graphwright.core.names import shortened
 from graphwright.pages.shared.choices import sizes_popover, target_popover
 from graphwright.pages.shared.navigation import LESSON_OF, PAGES, page_link
 from graphwright.pages.shared.opening import (
@@ -14,7 +15,7 @@ from graphwright.pages.shared.opening import (
 from graphwright.pages.shared.passes import verdict_badge
 from graphwright.pages.shared.recipes import run_queued
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import workspace
 from graphwright.workspace.workspace import Workspace
 

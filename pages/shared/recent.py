@@ -5,10 +5,11 @@ from datetime import datetime
 import streamlit as st
 
 from graphwright.core.errors import InputError
+from graphwright.core.names import shortened
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.opening import reopen
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.workspace.folder import WorkspaceFolder, bytes_in, modified
 from graphwright.workspace.store import CLASSROOM_DAYS, Store
 

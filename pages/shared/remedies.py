@@ -9,7 +9,7 @@ from pathlib import Path
 import streamlit as st
 
 from graphwright.core.errors import GraphwrightError
-from graphwright.pages.shared.text import shortened
+from graphwright.core.names import shortened
 from graphwright.pages.shared.wording import DATA, SIZES, TARGET, controls_named
 from graphwright.passes.options import Options
 from graphwright.runtime.errors import RunError

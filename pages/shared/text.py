@@ -12,8 +12,3 @@ def escape(text: object) -> str:
     """Markdown that shows exactly this text, on one line. Labels and tooltips are Markdown too."""
     line = _FOUND_LATER.sub("\u2060", " ".join(str(text).split()))
     return _PUNCTUATION.sub(r"\\\g<0>", line)
-
-
-def shortened(text: str, limit: int = 48) -> str:
-    """Exporters put what tells names apart at the end, so the start is what goes."""
-    return text if len(text) <= limit else "…" + text[1 - limit :]

@@ -15,6 +15,7 @@ from graphwright.analysis.streams.schedule import Sync
 from graphwright.analysis.streams.scheduling import Scheduler
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
+from graphwright.core.names import shortened
 from graphwright.core.steps import Step
 from graphwright.pages.shared.canvas import Selection
 from graphwright.pages.shared.charts import is_dark, show_chart
@@ -27,7 +28,7 @@ from graphwright.pages.shared.scheduling import (
 )
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import stepper
-from graphwright.pages.shared.text import escape, shortened
+from graphwright.pages.shared.text import escape
 from graphwright.passes.stream_file import write_stream_file
 from graphwright.views.ancestry import MOST_IN_GRAPH, ancestry_graph, ancestry_matrix
 from graphwright.views.canvas.overlay import Overlay
