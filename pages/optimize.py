@@ -88,7 +88,7 @@ def _show_figures(shown: ShownStep) -> None:
     st.metric("Nodes", _node_counts(result), width="content")
     sizes = result.bytes_before, space.cached(file_bytes, result.model)
     st.metric("Size", " → ".join(map(format_bytes, sizes)), width="content")
-    if result.history.steps:
+    if len(set(result.history.node_counts)) > 1:
         show_chart(
             space.cached(node_count_chart, shown.grouped, dark=is_dark()),
             key="optimize-chart",

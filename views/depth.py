@@ -67,22 +67,32 @@ def overview_overlay(model: Model, found: DepthResult) -> Overlay:
     return Overlay("Time on the path", Numbers(times, "seconds"), marks=[mark], whole=True)
 
 
-def range_overlay(depths: Depths, first: int, last: int, notes: Mapping[int, str]) -> Overlay:
+def range_overlay(
+    depths: Depths, first: int, last: int, notes: Mapping[int, str], *, rows: bool
+) -> Overlay:
+    """With `rows`, every node is drawn in the row of its depth, and nothing is folded."""
     outside = [node for node, depth in depths.level.items() if not first <= depth <= last]
-    return Overlay(dimmed=outside, bands=Bands((first, last) if outside else None, notes=notes))
+    if rows:
+        return Overlay(dimmed=outside, bands=Bands((first, last) if outside else None, notes=notes))
+    return Overlay(dimmed=outside, whole=not outside)
 
 
-def path_overlay(path: CriticalPath, *, is_plain: bool) -> Overlay:
+def path_overlay(path: CriticalPath, *, is_plain: bool, rows: bool) -> Overlay:
     return Overlay(
         "Slack" if is_plain else "Slack (estimated)",
         Numbers(path.slack, "plain" if is_plain else "seconds"),
         marks=[Mark("Critical path", palette.RED, path.nodes, edges=list(pairwise(path.nodes)))],
-        bands=Bands(),
+        bands=Bands() if rows else None,
+        whole=not rows,
     )
 
 
-def cut_overlay(cut: int, crossing: Sequence[str]) -> Overlay:
-    return Overlay(marks=[Mark("Crosses the cut", tensors=crossing)], bands=Bands(cut=cut))
+def cut_overlay(depths: Depths, cut: int, crossing: Sequence[str], *, rows: bool) -> Overlay:
+    """Without `rows` there is no line to draw, so what lies below the cut fades."""
+    marks = [Mark("Crosses the cut", tensors=crossing)]
+    if rows:
+        return Overlay(marks=marks, bands=Bands(cut=cut))
+    return Overlay(marks=marks, dimmed=[n for n, depth in depths.level.items() if depth > cut])
 
 
 def step_overlay(steps: Sequence[Step], done: int) -> Overlay:

@@ -190,7 +190,8 @@ def node_count_chart(grouped: GroupedHistory, *, dark: bool = False) -> go.Figur
         text=[escape(groups[n - 1].title) if n else "the start" for n in numbers],
         mode="lines+markers",  # Only a marker can be clicked.
         marker={"color": "rgba(0,0,0,0)"},
-        line={"shape": "hv", "color": color, "width": 1.5},
+        # It falls between two points. At the last one, the fall would lie on the chart's edge.
+        line={"shape": "hvh", "color": color, "width": 1.5},
         fill="tozeroy",
         fillcolor=palette.mix(palette.BACKGROUND.on(dark), color, 0.15),
         hovertemplate="Step %{x}, %{text}: %{y:,} nodes<extra></extra>",

@@ -1,23 +1,28 @@
-"""Fits the sizes and the real inputs that a user chose to one version of the model.
+"""Fits the sizes, the real inputs and the data that a user chose to one version of the model.
 
 Versions differ in their inputs: a part has others, an edit renames them, and `optimize` fixes axes.
 Each version gets the choices that fit it, under the names that it uses.
 """
 
 import hashlib
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphwright.core.errors import InputError
+from graphwright.core.errors import InputError, blaming
 from graphwright.core.io.staging import staged
 from graphwright.core.model import Model
+from graphwright.core.storage import SourceFile
 from graphwright.passes.edit.edit import EditModel
 from graphwright.passes.edit.lookup import halves
 from graphwright.passes.options import split_item
 from graphwright.runtime.compare.interface import fixed_dims
+from graphwright.runtime.data.arrays import array_files
+from graphwright.runtime.data.files import DataFile, StampedPath, files_at
 from graphwright.runtime.inputs.sizes import given_sizes, symbol_names
 from graphwright.runtime.inputs.supplied import npz_bytes, read_arrays
+from graphwright.workspace.folder import WorkspaceFolder
 from graphwright.workspace.version import Version
 
 
@@ -78,13 +83,14 @@ def fit_inputs(
     files: Sequence[Path],
     dims: Mapping[str, int],
     names: Mapping[str, str],
+    folder: WorkspaceFolder,
     require_room: Callable[[int], None],
 ) -> FittedInputs:
     """`dims` are the sizes that the files must have, and `names` is from `new_names`."""
     used, unfit = {}, {}
     for path in files:
         try:
-            readable = _with_new_names(path, model, names, require_room) if names else path
+            readable = with_new_names(StampedPath.of(path), names, folder, require_room)
             given_sizes(model, dims, inputs=readable)
         except InputError as error:
             unfit[path] = str(error).removeprefix(f"cannot use {path.name}: ")
@@ -93,26 +99,59 @@ def fit_inputs(
     return FittedInputs(used, unfit)
 
 
-def renamed_copies(path: Path) -> Path:
-    """The folder for the copies of a file of inputs."""
-    return path.with_name(f"{path.name}.renamed")
-
-
-def _with_new_names(
-    path: Path, model: Model, names: Mapping[str, str], require_room: Callable[[int], None]
+def with_new_names(
+    source: StampedPath,
+    names: Mapping[str, str],
+    folder: WorkspaceFolder,
+    require_room: Callable[[int], None],
 ) -> Path:
-    """The copy is a file, so that commands and recipes can name it."""
-    arrays = read_arrays(path)
-    is_current = arrays.keys() <= {port.name for port in model.graph.inputs}
-    if is_current or names.keys().isdisjoint(arrays):
+    """The arrays of a file, a folder or a zip, under the `names` that `new_names` gave.
+
+    If any name changes, that is a copy in the workspace's folder, so that commands can name it.
+    """
+    path = source.path
+    if not names:
         return path
-    renamed = {names.get(name, name): array for name, array in arrays.items()}
-    digest = hashlib.sha256(repr(list(renamed)).encode()).hexdigest()[:12]
-    copy = renamed_copies(path) / digest / f"{path.stem}.renamed.npz"
-    if not copy.exists():
-        content = npz_bytes(renamed)
-        require_room(len(content))
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        with staged(copy) as draft:
-            draft.write_bytes(content)
+    with files_at(path) as listed, blaming(f"cannot use {path.name}"):
+        files = [file for file in array_files(listed) if file.suffix in (".npz", ".npy")]
+        held = _array_names(files) if files else set()
+        changes = sorted((old, new) for old, new in names.items() if old in held)
+        if all(new in held for _, new in changes):
+            return path
+        parts = [file.location for file in files if isinstance(file.location, Path)] or [path]
+        state = repr([changes, [(p.name, SourceFile.at(p).stamp) for p in parts]])
+        name = f"{path.stem}.renamed{'.zip' if files[1:] else '.npz'}"
+        copy = folder.renamed_copies(path) / hashlib.sha256(state.encode()).hexdigest()[:12] / name
+        if not copy.exists():
+            with staged(copy) as draft:
+                _write_renamed(files, names, draft, require_room)
     return copy
+
+
+def _array_names(files: Sequence[DataFile]) -> set[str]:
+    """Those in the first sample, or else the files' own, if each holds one input's samples."""
+    if files[0].suffix == ".npy":
+        return {file.name.stem for file in files if files[1:]}
+    with files[0].open() as stream:
+        return set(read_arrays(stream))
+
+
+def _write_renamed(
+    files: Sequence[DataFile],
+    names: Mapping[str, str],
+    target: Path,
+    require_room: Callable[[int], None],
+) -> None:
+    def renamed(file: DataFile) -> bytes:
+        with file.open() as stream:
+            arrays = read_arrays(stream)
+        content = npz_bytes({names.get(name, name): array for name, array in arrays.items()})
+        require_room(len(content))
+        return content
+
+    if len(files) == 1:
+        target.write_bytes(renamed(files[0]))
+        return
+    with zipfile.ZipFile(target, "w") as archive:
+        for file in files:
+            archive.writestr(f"{names.get(file.name.stem, file.name.stem)}.npz", renamed(file))

@@ -5,7 +5,7 @@
     settings.json    the user's choices, and in sizes.json those for the dynamic axes
     versions/        a file for each version: its pass, its verdict and its steps
     weights/         the weights that passes made, named by their hash
-    uploads/         what the user sent
+    uploads/         what the user sent, and copies of arrays for renamed inputs
 
 A version's file is written last and never changed, so a crash can lose only the one being saved.
 """
@@ -106,6 +106,11 @@ class WorkspaceFolder:
         folder = self.path / "uploads" / new_id()
         folder.mkdir(parents=True)
         return folder
+
+    def renamed_copies(self, arrays: Path) -> Path:
+        """The folder for copies of the user's arrays, which may themselves lie anywhere."""
+        place = arrays.relative_to(self.path) if arrays.is_relative_to(self.path) else arrays
+        return self.path / "uploads" / f"renamed-{hashlib.sha256(bytes(place)).hexdigest()[:12]}"
 
     def remove_upload(self, path: Path) -> None:
         """It stays if the pass of a stored version has read it, or may have."""

@@ -13,8 +13,9 @@ from graphwright.core.errors import CheckError, InputError
 from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.infer import input_dims
 from graphwright.passes.contract import Pass, Result
+from graphwright.runtime.data.files import StampedPath
 from graphwright.workspace.encoding import structure_hash
-from graphwright.workspace.fitting import FittedInputs, fit_inputs, new_names, renamed_copies
+from graphwright.workspace.fitting import FittedInputs, fit_inputs, new_names, with_new_names
 from graphwright.workspace.folder import Opened, WorkspaceFolder
 from graphwright.workspace.memo import Memo, call_key
 from graphwright.workspace.pool import Job, pool
@@ -119,6 +120,9 @@ class Workspace:
         """Delete an upload that a page has let go of, unless a kept version was made with it."""
         if path and self.is_upload(path):
             self.folder.remove_upload(path)
+        if path and (copies := self.folder.renamed_copies(path)).exists():
+            self.folder.remove_upload(copies)
+            self._results.drop_if(lambda found: isinstance(found, Path) and not found.exists())
 
     def use_file(self, key: str, path: Path | None) -> None:
         """Set a choice that is a file, and let go of the one before."""
@@ -226,7 +230,6 @@ class Workspace:
     def remove_inputs(self, path: Path) -> None:
         self.input_files = [other for other in self.input_files if other != path]
         self.discard(path)
-        self.discard(renamed_copies(path))
 
     @property
     def inputs(self) -> tuple[Path, ...]:
@@ -259,10 +262,13 @@ class Workspace:
     def fitted_inputs(self, model: Model, dims: Mapping[str, int]) -> FittedInputs:
         if not self.input_files:
             return FittedInputs({}, {})
-        names = self._new_names(model)
-        return self.cached(
-            fit_inputs, model, self.input_files, dims, names, self.store.require_room
-        )
+        renaming = self._new_names(model), self.folder, self.store.require_room
+        return self.cached(fit_inputs, model, self.input_files, dims, *renaming)
+
+    def renamed(self, arrays: Path, model: Model) -> Path:
+        """What to read for the user's arrays, since an edit may have renamed the model's inputs."""
+        renaming = self._new_names(model), self.folder, self.store.require_room
+        return self.cached(with_new_names, StampedPath.of(arrays), *renaming)
 
     def set_dim(self, name: str, size: int | None) -> None:
         """A renamed axis is still one axis, so its size is stored under its first name."""

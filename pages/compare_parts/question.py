@@ -140,7 +140,7 @@ def choose_check(space: Workspace, pair: Pair) -> Verify:
             **setting(space, "compare.metric", Verify.metric),
         )
     sizes = pair.sizes(space)
-    if data := data_options(space):
+    if data := data_options(space, pair.before.model):
         sizes = {**data, "dims": sizes["dims"] if "dims" in data else pair.fixed_dims}
     return Verify(
         **sizes,

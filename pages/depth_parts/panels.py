@@ -10,7 +10,7 @@ from graphwright.analysis.cost import total
 from graphwright.analysis.depth_result import DepthResult, depth_steps
 from graphwright.analysis.describe import describe_nodes
 from graphwright.core.dag import Dag
-from graphwright.core.model import Model, NodeId
+from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.names import shortened
 from graphwright.core.units import counted, format_bytes, format_count
 from graphwright.pages.shared.charts import is_dark
@@ -26,6 +26,7 @@ from graphwright.pages.shared.finding import (
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.stepper import stepper
 from graphwright.views.amounts import as_number, format_share, format_time, or_unknown
+from graphwright.views.canvas.architecture import architecture_of
 from graphwright.views.depth import (
     cut_chart,
     cut_overlay,
@@ -71,6 +72,14 @@ def _depth_slider(space: Workspace, label: str, key: str, ends: tuple[int, int],
     return st.slider(label, *ends, value=value, **setting(space, f"{key}{ends}", value))
 
 
+def _choose_rows(space: Workspace) -> bool:
+    """A model that has an architecture stays folded, unless all of its nodes are asked for."""
+    return architecture_of(space.model, MAIN) is None or st.toggle(
+        f"Draw all {space.model.node_count:,} nodes, with a row for each layer",
+        **setting(space, "depth.rows", False),
+    )
+
+
 def _layers(space: Workspace, found: DepthResult) -> Shown:
     model, layers = space.model, found.layers
     ends = layers[0].depth, layers[-1].depth
@@ -99,7 +108,7 @@ def _layers(space: Workspace, found: DepthResult) -> Shown:
     )
     notes = space.cached(_band_notes, model, found)
     focus = () if len(chosen) == len(layers) else chosen[0].nodes
-    return Shown(range_overlay(found.depths, first, last, notes), focus)
+    return Shown(range_overlay(found.depths, first, last, notes, rows=_choose_rows(space)), focus)
 
 
 def _layer_table(model: Model, found: DepthResult) -> dict[str, list[object]]:
@@ -144,7 +153,7 @@ def _path(space: Workspace, found: DepthResult) -> Shown:
     show_rows(
         space, rows, columns, key="depth-path-table", most=10, times=["Slack", "Start", "Takes"]
     )
-    return Shown(path_overlay(path, is_plain=model.is_plain))
+    return Shown(path_overlay(path, is_plain=model.is_plain, rows=_choose_rows(space)))
 
 
 def _path_table(model: Model, found: DepthResult) -> tuple[list[NodeId], dict[str, list[Any]]]:
@@ -192,7 +201,8 @@ def _cut(space: Workspace, found: DepthResult) -> Shown:
         formats={"Bytes": BYTES},
     )
     focus = found.depths.layers.get(cut, layers[0].nodes)
-    return Shown(cut_overlay(cut, list(crossing)), focus, ("--cut", cut))
+    overlay = cut_overlay(found.depths, cut, list(crossing), rows=_choose_rows(space))
+    return Shown(overlay, focus, ("--cut", cut))
 
 
 def _algorithm(space: Workspace, found: DepthResult) -> Shown:

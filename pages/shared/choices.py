@@ -12,8 +12,9 @@ from graphwright.core.errors import InputError
 from graphwright.core.names import shortened
 from graphwright.core.targets import load_target, preset_paths
 from graphwright.core.units import counted
+from graphwright.pages.shared.downloads import download_button
 from graphwright.pages.shared.settings import linked
-from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.text import escape, field_label
 from graphwright.pages.shared.uploads import removable, save_uploads, uploader
 from graphwright.pages.shared.wording import SIZES, TARGET
 from graphwright.runtime.inputs.sizes import choose_sizes
@@ -58,10 +59,10 @@ def _ask_for_dims(space: Workspace, fixed: Mapping[str, int], *, is_open: bool) 
     source = "from the inputs" if space.inputs else "automatic"
     for name in symbols:
         hint = f"{picked[name]} ({source})" if name in picked else source
-        _ask_for_dim(space, name, escape(name), space.sizes["dims"].get(name), hint)
+        _ask_for_dim(space, name, field_label(name), space.sizes["dims"].get(name), hint)
     # Optimize fixes axes from here, so it must be possible to try another size.
     for name, size in fixed.items():
-        label = f"{escape(name)} is fixed at {size} in this version. For earlier ones:"
+        label = f"{field_label(name)} is fixed at {size} in this version. For earlier ones:"
         _ask_for_dim(space, name, label, space.dims.get(name), "automatic")
 
 
@@ -82,17 +83,19 @@ def _ask_for_inputs(space: Workspace, fitted: FittedInputs) -> None:
     for path, why in fitted.unfit.items():
         st.warning(escape(f"This version does not use {path.name}: {why}."))
     for index, (path, copy) in enumerate(fitted.used.items()):
-        if copy != path:
-            st.download_button(
-                escape(f"{path.name} with this version's names"),
-                copy.read_bytes,
-                copy.name,
-                key=f"renamed-inputs-{index}",
-                help="The version reads this copy, and the commands name it.",
-                type="tertiary",
-                on_click="ignore",
-                icon=":material/download:",
-            )
+        offer_renamed(path, copy, key=f"renamed-inputs-{index}")
+
+
+def offer_renamed(path: Path, copy: Path, *, key: str) -> None:
+    if copy != path:
+        download_button(
+            escape(f"{path.name} with this version's names"),
+            copy.read_bytes,
+            copy.name,
+            key=key,
+            help="The version reads this copy, and the commands name it.",
+            type="tertiary",
+        )
 
 
 def _add_inputs(space: Workspace, files: list[UploadedFile]) -> None:

@@ -15,7 +15,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from graphwright.core.model import Model
 from graphwright.core.names import shortened
 from graphwright.pages.shared import safety
-from graphwright.pages.shared.choices import labelled_popover
+from graphwright.pages.shared.choices import labelled_popover, offer_renamed
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.notes import show_notes
@@ -55,9 +55,10 @@ def data_options(space: Workspace, model: Model | None = None) -> dict[str, Any]
         "sound": {"preprocess": config, "sample_rate": settings.get("data.sample_rate")},
         "text": {"tokenizer": tokenizer},
     }
-    kind = _kind(space, data)
-    dims = space.sizes_for(model or space.model)["dims"]
-    return {"data": data, "dims": dims, **by_kind[kind]} if kind else {"data": data}
+    model = model or space.model
+    if kind := _kind(space, data):
+        return {"data": data, "dims": space.sizes_for(model)["dims"], **by_kind[kind]}
+    return {"data": StampedPath.of(space.renamed(settings[_DATA], model))}
 
 
 def data_popover(space: Workspace) -> None:
@@ -84,6 +85,7 @@ def data_popover(space: Workspace) -> None:
                 _ask_how(space, _kind(space, StampedPath.of(data)))
                 if preview := _preview(space, "Reading the data"):
                     _show_preview(preview)
+                offer_renamed(data, Path(data_options(space)["data"]), key="renamed-data")
 
 
 def is_data_ready(space: Workspace) -> bool:

@@ -1,4 +1,4 @@
-"""The buttons that download a model."""
+"""The buttons that download a model, or another file."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -20,6 +20,13 @@ def file_stem(space: Workspace, version: Version | None = None) -> str:
     version = version or space.version
     name = version.file_name.removesuffix(".onnx") if version.parent else version.model.name
     return re.sub(r"[^\w.]+", "-", name).strip("-.") or "model"
+
+
+def download_button(label: str, content: Any, name: str, **options: Any) -> None:
+    """`content` may be a function, which then runs on the click. The page does not run again."""
+    st.download_button(
+        label, content, name, on_click="ignore", icon=":material/download:", **options
+    )
 
 
 def version_download(space: Workspace, version: Version, *, key: str) -> None:

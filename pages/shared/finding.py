@@ -71,6 +71,7 @@ def choose_view(space: Workspace, key: str, names: Sequence[str]) -> str:
         required=True,
         label_visibility="collapsed",
         width="stretch",
+        wrap=True,
         **linked(
             key,
             remembered if remembered in names else names[0],

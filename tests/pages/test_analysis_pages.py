@@ -61,6 +61,22 @@ def test_every_view_of_depth(run_page, model):
     assert not with_settings(page, {"depth.view": "Algorithm"}).app.error
 
 
+@pytest.mark.parametrize("view", ["Layers", "Critical path", "Cut"])
+def test_depth_keeps_repeated_blocks_folded_unless_asked(run_page, monkeypatch, view):
+    drawn = []
+    monkeypatch.setattr(
+        "graphwright.pages.depth.workspace_canvas", lambda *_, overlay, **__: drawn.append(overlay)
+    )
+    layers = " ".join(f"a{n} = Mul(x{n}, x{n}) b{n} = Tanh(a{n}) c{n} = Neg(b{n}) "
+        f"x{n + 1} = Add(c{n}, x{n})" for n in range(40))  # fmt: skip
+    page = run_page("depth", model_from(f"g (float[4] x0) => (float[4] x40) {{ {layers} }}"))
+    with_settings(page, {"depth.view": view})
+    assert drawn[-1].bands is None
+    page.app.toggle("depth.rows").set_value(True)
+    page.settle()
+    assert drawn[-1].bands is not None
+
+
 def test_a_plain_graph_is_explored_but_not_run(run_page):
     page = run_page("explore", TASKS)
     assert figures(with_settings(page, {"explore.measure": "Cost"}))["Cost"] == "8"

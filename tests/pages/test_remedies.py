@@ -1,6 +1,7 @@
 """Sizes that follow the version, messages in a page's words, and errors that can be cleared."""
 
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ from google.protobuf.text_format import MessageToString
 
 import graphwright
 from graphwright.pages.shared.navigation import PAGES
+from graphwright.pages.shared.text import field_label
 from graphwright.pages.shared.wording import worded
+from graphwright.passes.data_options import DataOptions
 from graphwright.passes.driver import run_pass
 from graphwright.passes.edit.edit import EditModel
 from graphwright.passes.extract.extract import Extract
@@ -69,6 +72,42 @@ def test_sizes_and_inputs_follow_a_rename(run_page, edits):
     assert graphwright.info(space.model, inputs=space.inputs).sizes.shapes == {"image": (5, 4)}
     space.set_dim("N", 7)
     assert space.sizes_for(MODEL) == {"dims": {"batch": 7}, "inputs": ()}
+
+
+@pytest.mark.parametrize("form", ["stack.npz", "samples", "samples.zip", "stacks"])
+def test_data_follows_a_rename_and_is_left_as_it_is(run_page, tmp_path, form):
+    model = model_from("g (float[N,4] x, float[N,4] b) => (float[N,4] y) { y = Sub(x, b) }")
+    x = np.arange(12, dtype=np.float32).reshape(3, 4)
+    np.savez(tmp_path / "stack.npz", x=x, b=-x, labels=[0, 1, 2])
+    for folder in ("samples", "stacks"):
+        (tmp_path / folder).mkdir()
+    for index, row in enumerate(x):
+        np.savez(tmp_path / "samples" / f"{index}.npz", x=row, b=-row)
+    shutil.make_archive(tmp_path / "samples", "zip", tmp_path / "samples")
+    np.save(tmp_path / "stacks" / "x.npy", x)
+    np.save(tmp_path / "stacks" / "b.npy", -x)
+    before = sorted(tmp_path.rglob("*"))
+    run = run_page("compare", model)
+    space = run.space
+    space.use_file("data.path", tmp_path / form)
+    keep(space, "renamed", EditModel(edits=["rename x=image"], verify=False))
+
+    copy = space.renamed(tmp_path / form, space.model)
+    feeds = DataOptions(data=copy).dataset(space.model).feeds.values()
+    assert [feed["image"][0].tolist() for feed in feeds] == x.tolist()
+    assert space.renamed(tmp_path / form, model) == tmp_path / form
+    assert any("image: float[1,4]" in code.value for code in run.settle().app.code)
+    space.use_file("data.path", None)
+    assert not copy.exists()
+    assert space.renamed(tmp_path / form, space.model).exists()
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_the_label_of_a_size_is_read_out_without_backslashes(run_page):
+    model = model_from("g (float[batch_size,?] x) => (float[batch_size,?] y) { y = Relu(x) }")
+    labels = [each.label for each in run_page("depth", model).app.number_input]
+    assert labels == ["batch_size", "` x[1] `"]
+    assert field_label("`` ![](//x)\n`") == "``` `` ![](//x) ` ```"
 
 
 def test_sizes_shows_the_size_at_which_a_version_is_fixed(run_page):

@@ -36,3 +36,9 @@ def test_the_chart_has_a_point_for_the_start_and_each_step():
     (line,) = node_count_chart(grouped).data
     assert len(line.x) == len(grouped.groups) + 1
     assert (line.y[0], line.y[-1]) == (result.nodes_before, result.nodes_after)
+
+
+def test_a_lone_step_falls_between_the_chart_s_two_points():
+    result = graphwright.optimize("sample:redundant", stop_after=1, verify=False)
+    (line,) = node_count_chart(GroupedHistory(result.history)).data
+    assert (line.x, line.line.shape) == ((0, 1), "hvh")
