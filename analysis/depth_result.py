@@ -110,7 +110,7 @@ def depth_steps(model: Model) -> list[Step]:
     """How the main graph's depths are found, one node at a time. A Constant is only a weight."""
     steps: list[Step] = []
     measure_depths(Dag.of(model), steps, input_depth=input_depth_of(model))
-    return [s for s in steps if model.is_plain or model.nodes[s.nodes[0]].op != "Constant"]
+    return [s for s in steps if model.computes(model.nodes[s.nodes[0]])]
 
 
 def input_depth_of(model: Model) -> int:

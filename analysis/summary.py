@@ -76,7 +76,7 @@ def summarize(sized: SizedModel) -> Info:
     require_none(check_repeats(model, repeats), "the repeated blocks")
     required = {port.name for port in model.required_inputs}
     inputs = [(port.name, describe_port(port)) for port in model.graph.inputs if not model.is_plain]
-    ops = (node.op for node in model.nodes.values() if model.is_plain or node.op != "Constant")
+    ops = (node.op for node in model.nodes.values() if model.computes(node))
     return Info(
         name=model.name,
         inputs=tuple(port for port in inputs if port[0] in required),

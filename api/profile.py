@@ -194,7 +194,7 @@ def profile(
             raise RunError(
                 f"cannot time {opened.name}: {error}; --no-measure gives the other figures"
             ) from error
-    nodes = [node for node in opened.graph.nodes if opened.is_plain or node.op != "Constant"]
+    nodes = [node for node in opened.graph.nodes if opened.computes(node)]
     operators = defaultdict(list)
     for node in nodes:
         operators[node.op].append(node.id)

@@ -33,9 +33,8 @@ def command(model: str, as_json: bool, **options: Any) -> None:
         return
     path = found.critical_path
     length, work = (format_time(time, opened) for time in (path.length, path.work))
-    constant = sum(
-        n.id not in found.depths.level and n.op != "Constant" for n in opened.graph.nodes
-    )
+    unreached = (node for node in opened.graph.nodes if node.id not in found.depths.level)
+    constant = len(list(filter(opened.computes, unreached)))
     say(f"{opened.name}: {counted(len(found.layers), 'layer')} deep, up to {found.width:,} wide")
     if constant:
         say(f"  no depth       {constant:,} of the nodes depend on no input")

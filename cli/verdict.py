@@ -1,6 +1,7 @@
 """How every command prints a verdict."""
 
 from graphwright.cli.output import say
+from graphwright.core.units import capitalized
 from graphwright.passes.contract import Result
 from graphwright.runtime.compare.verification import Verification
 
@@ -13,7 +14,7 @@ def print_verdict(result: Result) -> None:
 
 def print_verification(verification: Verification, summary: str = "") -> None:
     summary = summary or verification.summary
-    say(summary[0].upper() + summary[1:])
+    say(capitalized(summary))
     for change in verification.interface[1:]:
         say(f"  also: {change}")
     for name, value in verification.shown_inputs().items():

@@ -14,6 +14,7 @@ from graphwright.cli.output import print_json, print_table, say, showing_progres
 from graphwright.cli.verdict import print_verification
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.io.staging import write_file
+from graphwright.core.units import capitalized
 from graphwright.passes.verify import Verify
 from graphwright.passes.verify_result import Comparison
 from graphwright.runtime.compare.metrics import format_error
@@ -56,7 +57,7 @@ def _print_comparison(found: Comparison) -> None:
     is_about_error = found.is_gated or found.accuracy is not None
     print_verification(replace(found, counterexample=None) if is_about_error else found)
     if findings := list(found.findings()):
-        say("\n" + "\n".join(f"{text[0].upper()}{text[1:]}." for text in findings))
+        say("\n" + "\n".join(f"{capitalized(text)}." for text in findings))
     if found.speeds:
         say()
         figures = decoding_figures(found.speeds)

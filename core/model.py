@@ -112,8 +112,11 @@ class Model:
 
     @property
     def node_count(self) -> int:
-        """Nodes that compute something. A Constant node is only a way to store a weight."""
-        return sum(self.is_plain or node.op != "Constant" for node in self.nodes.values())
+        return len(list(filter(self.computes, self.nodes.values())))
+
+    def computes(self, node: Node) -> bool:
+        """A Constant node does not: it is only a way to store a weight."""
+        return self.is_plain or node.op != "Constant"
 
     @cached_property
     def functions(self) -> Mapping[FunctionKey, Graph]:

@@ -15,6 +15,7 @@ from graphwright.core.history import History
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
+from graphwright.core.units import capitalized
 from graphwright.lessons.lesson import (
     Answers,
     Exercise,
@@ -94,7 +95,7 @@ def play_with(model: Model, rules: Sequence[Rule]) -> Animation:
     result = Frame(done.model, overlay=Overlay(marks=[Mark("New", palette.ADDED, new)]))
     frames = [Frame(model, table=_rewrites(history, []))]
     frames += [replace(result, table=_trials(steps[:count])) for count in range(1, len(steps) + 1)]
-    outcome, last = f"{verification.summary[0].upper()}{verification.summary[1:]}.", frames[-1]
+    outcome, last = f"{capitalized(verification.summary)}.", frames[-1]
     probes: list[Step] = []
     if verification.status == "different":
         number = first_wrong_step(history, verification, probes)

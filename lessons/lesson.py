@@ -7,6 +7,7 @@ from typing import Any
 from graphwright.analysis.violations import Violation
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
+from graphwright.core.units import capitalized
 from graphwright.lessons.prediction import Decide
 from graphwright.views.animation import Animation, Frame
 
@@ -144,6 +145,6 @@ def in_words(model: Model, violations: Iterable[Violation]) -> list[str]:
             return f"Node {model.nodes[violation.subject].label}"
         if any(violation.subject in node.outputs for node in model.graph.nodes):
             return f"Tensor {violation.subject!r}"
-        return violation.subject[:1].upper() + violation.subject[1:]
+        return capitalized(violation.subject)
 
     return list(dict.fromkeys(f"{subject(each)} {each.problem}." for each in violations))

@@ -9,6 +9,7 @@ from graphwright.analysis.diff import Difference, find_difference
 from graphwright.analysis.layerwise.result import LayerComparison
 from graphwright.core.history import History
 from graphwright.core.model import Model
+from graphwright.core.units import capitalized
 from graphwright.pages.compare_parts.changes import list_changes
 from graphwright.pages.compare_parts.decoding import show_decoding_speed, show_quality
 from graphwright.pages.compare_parts.graphs import PairedGraphs
@@ -106,7 +107,7 @@ def _show_verdict(pair: Pair, found: Comparison) -> None:
     elif found.met is None and pair.intended_changes:
         box, headline = st.info, "not meant to be equal"
     sentences = [headline, *found.findings()]
-    box(worded(" ".join(f"{text[0].upper()}{text[1:]}." for text in sentences)))
+    box(worded(" ".join(f"{capitalized(text)}." for text in sentences)))
 
 
 def _show_panel(

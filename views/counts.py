@@ -8,7 +8,7 @@ from graphwright.core.units import counted
 
 def count_computing(model: Model, nodes: Collection[NodeId]) -> int:
     """As `Model.node_count` does for the whole."""
-    return len([node for node in nodes if model.is_plain or model.nodes[node].op != "Constant"])
+    return len([node for node in nodes if model.computes(model.nodes[node])])
 
 
 def describe_uncounted(model: Model, nodes: Collection[NodeId]) -> str:

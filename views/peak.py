@@ -75,9 +75,7 @@ def live_chart(
     live, order = plan.live_bytes, plan.schedule.order
     chart = ModelChart(model, {node: at + 0.5 for at, node in enumerate(order)}, -0.5, height, dark)
     # A Constant node does not run, so it shares a point with the next node.
-    running = [
-        at for at, node in enumerate(order) if model.is_plain or model.nodes[node].op != "Constant"
-    ]
+    running = [at for at, node in enumerate(order) if model.computes(model.nodes[node])]
     run = math.ceil(len(running) / _MOST_POINTS) or 1
     stops = [*(at + 1 for at in running[:-1][run - 1 :: run]), len(order)]
     spans = [range(start, stop) for start, stop in pairwise([0, *stops])]

@@ -8,7 +8,7 @@ from typing import Any
 
 from graphwright.core.model import NodeId
 from graphwright.core.steps import Step
-from graphwright.core.units import counted, format_bytes
+from graphwright.core.units import capitalized, counted, format_bytes
 from graphwright.passes.precision.bisection import Nodes
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.result import QuantizeResult
@@ -92,7 +92,7 @@ def candidate_figures(result: QuantizeResult, candidate: Candidate) -> dict[str,
     if not candidate.is_measured:
         return figures | {"Error": "not measured"}
     error = candidate.error if candidate.held_out_error is None else candidate.held_out_error
-    figures[name[0].upper() + name[1:]] = format_error(error)
+    figures[capitalized(name)] = format_error(error)
     if quality := candidate.quality:
         before = format_perplexity(quality.original_perplexity)
         figures.setdefault("KL divergence", format_error(quality.kl))
@@ -112,7 +112,7 @@ def describe_verdict(result: QuantizeResult, candidate: Candidate) -> str:
     if goal.scheme and goal.ratio == 1 and result.meets(candidate):
         held_out = counted(len(samples.held_out), f"held-out {samples.kind}")
         verdict = f"no limit was set on the error, which was measured on {held_out}"
-    return f"{verdict[0].upper()}{verdict[1:]}."
+    return f"{capitalized(verdict)}."
 
 
 def describe_sensitivities(result: QuantizeResult) -> str:

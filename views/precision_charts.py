@@ -7,7 +7,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from graphwright.core.steps import Step
-from graphwright.core.units import format_bytes, format_seconds
+from graphwright.core.units import capitalized, format_bytes, format_seconds
 from graphwright.passes.precision.bisection import SIDES, reversals
 from graphwright.passes.precision.candidates import Candidate
 from graphwright.passes.precision.result import QuantizeResult
@@ -181,7 +181,7 @@ def _with_line(
     figure.update_traces(cliponaxis=False)
     name = metric_name(result.goal.metric)
     return figure.update_layout(
-        yaxis={"title": name[0].upper() + name[1:], "rangemode": "tozero", "fixedrange": True},
+        yaxis={"title": capitalized(name), "rangemode": "tozero", "fixedrange": True},
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False},
         margin={"l": 8, "r": 8, "t": 30, "b": 8},
     )

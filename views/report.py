@@ -9,6 +9,7 @@ from pathlib import Path
 from graphwright.analysis.diff import Difference
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
+from graphwright.core.units import capitalized
 from graphwright.passes.contract import Verdict
 from graphwright.runtime.compare.verification import Verification
 from graphwright.views.canvas.export import to_html
@@ -50,7 +51,7 @@ def report_html(report: Report) -> str:
             f"<style>{_STYLE.read_text(encoding='utf-8')}</style></head><body>",
             f"<h1>{text(report.title)}</h1>",
             f'<p class="verdict" data-status="{verdict.status}">',
-            f"{text(summary[0].upper() + summary[1:])}</p>",
+            f"{text(capitalized(summary))}</p>",
             *(piece for section in sections for piece in section(report)),
             "</body></html>",
         ]

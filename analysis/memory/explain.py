@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from graphwright.analysis.memory.plan import MemoryPlan
 from graphwright.analysis.streams.schedule import Sync
 from graphwright.core.model import Model, NodeId
+from graphwright.core.units import capitalized
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def _aliases(model: Model, plan: MemoryPlan, early: str, late: str) -> Sharing:
         "split": f"{late!r} is one run of the bytes that {maker!r} reads, so it needs no copy",
     }[alias.kind if alias else "view"]
     chain = "" if alias and early in alias.of else f" That leads back to {early!r}."
-    return Sharing(True, "Share bytes as aliases", f"{how[0].upper()}{how[1:]}.{chain}", (node,))
+    return Sharing(True, "Share bytes as aliases", f"{capitalized(how)}.{chain}", (node,))
 
 
 def _conflict(

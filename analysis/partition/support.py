@@ -85,7 +85,7 @@ def _own_rejections(model: Model, target: Target) -> dict[NodeId, Rejection]:
     nodes = [
         node
         for node in model.nodes.values()
-        if (model.is_plain or node.op != "Constant")
+        if model.computes(node)
         and (node.op in target.operators or not model.function_called_by(node))
     ]
     if model.is_plain or not target.needs_shapes:

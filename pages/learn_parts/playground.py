@@ -5,6 +5,7 @@ from functools import partial
 import streamlit as st
 
 from graphwright.core.names import shortened
+from graphwright.core.units import capitalized
 from graphwright.lessons.catalogue import LESSONS
 from graphwright.lessons.links import DRAW, PASSES, Sketch
 from graphwright.lessons.playground import RULES_OF, Fault, PlaygroundRun, examples, try_sketch
@@ -158,7 +159,7 @@ def _show_result(learner: LearnState, outcome: PlaygroundRun) -> None:
 def _show_fault(fault: Fault | None, text: str = "") -> None:
     if fault is None:
         return
-    st.error(escape(fault.message[:1].upper() + fault.message[1:]), icon=":material/error:")
+    st.error(escape(capitalized(fault.message)), icon=":material/error:")
     if fault.line and text:
         st.html(html.table(_lines_up_to(text, fault.line), kind="state log excerpt"))
     if fault.counterexample:

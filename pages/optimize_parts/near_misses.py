@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from graphwright.core.units import counted
+from graphwright.core.units import capitalized, counted
 from graphwright.pages.optimize_parts.choices import apply_unlock
 from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.text import escape
@@ -50,4 +50,4 @@ def _show_group(shown: ShownStep, misses: Sequence[NearMiss], *, key: str) -> No
             apply_unlock(shown.space, rule, unlock)
             st.rerun()
     for reason in list(dict.fromkeys(miss.reason for miss in misses))[:_REASONS_SHOWN]:
-        st.caption(worded(reason[:1].upper() + reason[1:]))
+        st.caption(worded(capitalized(reason)))

@@ -134,7 +134,7 @@ def _operators(space: Workspace) -> Partition:
 
 def _operator_counts(model: Model) -> Counter[str]:
     nodes = model.nodes.values()
-    return Counter(node.op for node in nodes if model.is_plain or node.op != "Constant")
+    return Counter(node.op for node in nodes if model.computes(node))
 
 
 def _read_list(space: Workspace, files: list[UploadedFile]) -> None:

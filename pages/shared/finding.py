@@ -49,7 +49,7 @@ def sizes_sentence(sizes: Sizes, opening: str = "At") -> str:
 def count_sentence(model: Model, included: Collection[NodeId], others: str = "others") -> str:
     """Why a page counts fewer nodes than the file has. `others` names the page's own reason."""
     left_out = [node for node in model.nodes.values() if node.id not in included]
-    computing = [node for node in left_out if model.is_plain or node.op != "Constant"]
+    computing = [node for node in left_out if model.computes(node)]
     inner = sum(node.graph != model.graph.id for node in computing)
     counts = {
         "of type Constant": len(left_out) - len(computing),

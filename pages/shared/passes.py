@@ -5,6 +5,7 @@ from typing import Literal
 import streamlit as st
 
 from graphwright.core.model import Model
+from graphwright.core.units import capitalized
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.text import escape
@@ -49,4 +50,4 @@ def verdict_badge(verdicts: dict[str, Verdict]) -> None:
 
 def show_verdict(verdict: Verdict) -> None:
     box = st.success if verdict.has_passed else st.warning
-    box(worded(verdict.summary[:1].upper() + verdict.summary[1:]))
+    box(worded(capitalized(verdict.summary)))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from graphwright.core.units import counted
+from graphwright.core.units import capitalized, counted
 from graphwright.passes.precision.bisection import reversals
 from graphwright.passes.precision.half_error import SEQUENCE_OPSET
 from graphwright.passes.precision.weights.forms import MATMUL_NBITS
@@ -20,7 +20,7 @@ def notes_on(result: "QuantizeResult") -> tuple[str, ...]:
 
 
 def _data_notes(result: "QuantizeResult") -> list[str]:
-    notes = [f"{note[0].upper()}{note[1:]}." for note in result.samples.notes]
+    notes = [f"{capitalized(note)}." for note in result.samples.notes]
     if not result.samples.used:
         if result.goal.low == "int4":
             notes.append("With --data, error feedback makes the error far smaller.")
