@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from graphwright.core.errors import InputError
@@ -73,6 +73,8 @@ NO_SAMPLES = Split((), (), 0)
 class Samples:
     feeds: Mapping[int, Feed]
     split: Split
+    further: Mapping[int, Sequence[Feed]] = field(default_factory=dict)
+    """For each sample of a merged decoder, inputs that are made of it and take the other branch."""
 
     @classmethod
     def of(
@@ -94,11 +96,14 @@ class Samples:
 
     @property
     def searched(self) -> list[Feed]:
-        return [self.feeds[place] for place in self.split.searched]
+        return self._feeds_at(self.split.searched)
 
     @property
     def calibrating(self) -> list[Feed]:
-        return [self.feeds[place] for place in self.split.calibrating] or self.searched
+        return self._feeds_at(self.split.calibrating or self.split.searched)
+
+    def _feeds_at(self, places: Sequence[int]) -> list[Feed]:
+        return [feed for at in places for feed in (self.feeds[at], *self.further.get(at, ()))]
 
 
 def generate_samples(model: Model, dims: Dims, shapes: Shapes, limit: int) -> Samples:

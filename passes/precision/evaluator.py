@@ -7,20 +7,22 @@ comes from, and they change the last digits too. So error and latency are both m
 import math
 import shutil
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 
 from graphwright.core.errors import InputError
 from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.progress import listening, report_progress
 from graphwright.core.storage import spilling_to
+from graphwright.passes.precision import merged
 from graphwright.passes.precision.data import Samples
 from graphwright.passes.precision.expected import Answers, Score, expect
-from graphwright.runtime.compare.metrics import MetricSource, load_metric
+from graphwright.runtime.compare.metrics import Metric, MetricSource, load_metric
 from graphwright.runtime.decoding.decoder import Decoder
 from graphwright.runtime.decoding.quality import DecoderQuality
 from graphwright.runtime.inputs.supplied import Feed
@@ -51,6 +53,23 @@ class Evaluation:
     """Of a decoder, on the held-out samples if there are any."""
 
 
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    """One way of running the samples, which has an error of its own."""
+
+    run: Callable[[Session, Feed], Mapping[str, Any]]
+    feeds: Mapping[int, Feed]
+    judged: Mapping[int, Feed]
+    """The part of each feed that the outputs are for."""
+
+    def answers(self, session: Session, places: Sequence[int], stage: str = "") -> Answers:
+        for done, place in enumerate(places):
+            if stage:
+                report_progress(stage, done, len(places))
+            if place in self.feeds:
+                yield place, self.run(session, self.feeds[place])
+
+
 class Evaluator:
     def __init__(
         self,
@@ -65,22 +84,31 @@ class Evaluator:
         self._original, self._provider, self._threads = original, provider, threads
         self._disturbances: list[bool] = []
         """For each timing, whether other work held it up."""
-        self._timed_feed = _one_step(decoder, samples.searched[0])
+        self._timed_feed = _one_step(decoder, samples)
         folder = Path(mkdtemp(prefix="graphwright-"))  # Large outputs wait on disk.
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         searched = samples.split.searched
         try:
             with self._session(original) as session, spilling_to(folder):
                 judged = (*searched, *samples.split.held_out)
-                answers = self._answers(session, judged, "Running the original")
-                self._expected = expect(answers, self.metric, samples.feeds, searched, decoder)
+                self._expected = {
+                    reading: expect(
+                        reading.answers(session, judged, "Running the original"),
+                        self.metric,
+                        reading.judged,
+                        [place for place in searched if place in reading.feeds],
+                        decoder,
+                    )
+                    for reading in _readings(samples, decoder)
+                }
                 self.original_latency = self._time(session)
-                again = self._answers(session, searched[:1])
-                is_logits = self._expected.rough_metric == "kl"
-                against_itself = self._expected.score(again, "kl" if is_logits else "l2").error
+                expected = next(iter(self._expected.values()))
+                self._rough_metric = expected.rough_metric
+                smooth = "kl" if expected.rough_metric == "kl" else "l2"
+                against_itself = self._score(session, searched[:1], smooth).error
         except RunError as error:
             raise InputError(f"{original.name} does not run on the data: {error}") from error
-        if not self._expected.has_numbers:
+        if not expected.has_numbers:
             raise InputError("the model's outputs hold no numbers, so there is nothing to compare")
         if against_itself > _ROUNDING:
             raise InputError(
@@ -104,7 +132,7 @@ class Evaluator:
     @property
     def scale(self) -> float:
         """What an error of 100% of the smallest output is in this metric."""
-        return self._expected.scale
+        return next(iter(self._expected.values())).scale
 
     def measure(self, model: Model) -> Evaluation:
         try:
@@ -128,10 +156,9 @@ class Evaluator:
 
     def probe(self, model: Model, places: Sequence[int]) -> float:
         """A rough error, on some of the searched samples."""
-        expected = self._expected
         try:
             with self._session(model) as session:
-                return expected.score(self._answers(session, places), expected.rough_metric).error
+                return self._score(session, places, self._rough_metric).error
         except RunError:
             return math.inf
 
@@ -160,23 +187,27 @@ class Evaluator:
         self._disturbances.append(spread.is_disturbed)
         return spread.least
 
-    def _answers(self, session: Session, places: Sequence[int], stage: str = "") -> Answers:
-        for done, place in enumerate(places):
-            if stage:
-                report_progress(stage, done, len(places))
-            yield place, session.run(self.samples.feeds[place])
+    def _score(
+        self, session: Session, places: Sequence[int], metric: Metric, *, held_out: bool = False
+    ) -> Score:
+        """That of the worst reading. In a mean, one branch could make up for the other."""
+        scores = [
+            expected.score(reading.answers(session, places), metric, held_out=held_out)
+            for reading, expected in self._expected.items()
+            if not reading.feeds.keys().isdisjoint(places)
+        ]
+        each = {place: max(score.each.get(place, 0.0) for score in scores) for place in places}
+        return replace(max(scores, key=lambda score: score.error), each=each)
 
     def _searched_score(self, session: Session) -> Score:
-        answers = self._answers(session, self.samples.split.searched)
-        return self._expected.score(answers, self.metric)
+        return self._score(session, self.samples.split.searched, self.metric)
 
     def _held_out_score(self, session: Session) -> Score | None:
         """A failure here is a miss, and no reason for the search to choose otherwise."""
         if not self.samples.split.held_out:
             return None
-        answers = self._answers(session, self.samples.split.held_out)
         try:
-            return self._expected.score(answers, self.metric, held_out=True)
+            return self._score(session, self.samples.split.held_out, self.metric, held_out=True)
         except RunError:
             return Score(math.inf, {})
 
@@ -195,8 +226,26 @@ def _heats(models: Sequence[Model]) -> list[list[Model]]:
     return heats
 
 
-def _one_step(decoder: Decoder | None, feed: Feed) -> Feed:
+def _readings(samples: Samples, decoder: Decoder | None) -> list[_Reading]:
+    """The samples as they are. A merged decoder reads each text in each of its branches."""
+    feeds = samples.feeds
+    if decoder is None or not samples.further:
+        return [_Reading(Session.run, feeds, feeds)]
+    uncached = {place: merged.uncached_feed(decoder, feed) for place, feed in feeds.items()}
+    cached = {place: feed for place, feed in feeds.items() if feed is not uncached[place]}
+    ends = {place: merged.decoded_part(decoder, feed) for place, feed in feeds.items()}
+    return [
+        _Reading(Session.run, uncached, uncached),
+        _Reading(Session.run, cached, cached),
+        _Reading(lambda session, feed: merged.decode(session, decoder, feed), feeds, ends),
+    ]
+
+
+def _one_step(decoder: Decoder | None, samples: Samples) -> Feed:
     """What is timed. A decoder with a cache spends its time on single tokens."""
+    first = samples.split.searched[0]
+    if samples.further:
+        return samples.further[first][0]
     if decoder is None or not decoder.cache:
-        return feed
-    return decoder.feed(decoder.text_of(feed)[0][:, :1])
+        return samples.feeds[first]
+    return decoder.feed(decoder.text_of(samples.feeds[first])[0][:, :1])

@@ -66,12 +66,9 @@ def _model_notes(result: "QuantizeResult") -> list[str]:
         notes.append("The result is larger than the original: its weights are too few to pay.")
     scope = result.scope
     if unreached := [n for n in scope.unreached if scope.unit_of.get(n) in result.chosen.low]:
-        advice = "Add samples that do."
-        if result.is_timed_by_token:
-            advice = "Text is read with an empty cache; verify --max-error also decodes."
         notes.append(
             f"No sample takes the branch of {counted(len(unreached), 'node')} whose shared "
-            f"weights were lowered, so the error there is not measured. {advice}"
+            f"weights were lowered, so the error there is not measured. Add samples that do."
         )
     if result.model.opset != original.opset:
         notes.append(f"The opset was raised from {original.opset} to {result.model.opset}.")

@@ -24,6 +24,7 @@ from graphwright.passes.precision.data import NO_SAMPLES, Samples, generate_samp
 from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.goal import WEIGHT_SCHEMES, Goal
 from graphwright.passes.precision.half_error import Float16Evaluator
+from graphwright.passes.precision.merged import is_merged, with_both_branches
 from graphwright.passes.precision.pins import NodeName, pinned_nodes
 from graphwright.passes.precision.preparation import freeze_weights, prepare
 from graphwright.passes.precision.result import QuantizeResult
@@ -247,6 +248,8 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
         return generate_samples(model, self.dims, self.shapes, self.max_samples)
 
     def _evaluator(self, model: Model, samples: Samples, decoder: Decoder | None) -> Evaluator:
+        if decoder and is_merged(model, decoder):
+            samples = with_both_branches(samples, model, decoder)
         if self.low == "int4":
             samples = replace(samples, split=samples.split.with_calibrating())
         is_emulated = self.low == "float16" and short_name(self.provider) == CPU

@@ -63,7 +63,7 @@ class QuantizeResult(Result):
     was_busy: bool
     """Whether other work on the machine disturbed the latencies."""
     is_timed_by_token: bool
-    """Whether a latency is that of a decoder's first token."""
+    """Whether a latency is that of one token of a decoder."""
     beside_logits: tuple[str, ...]
     """A decoder's outputs other than its logits and its cache."""
     reduce_range: bool | None

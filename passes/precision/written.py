@@ -73,6 +73,8 @@ def require_decoding(result: QuantizeResult, written: Model, evaluator: Evaluato
     decoder, feed = evaluator.decoder, evaluator.samples.searched[0]
     if decoder is None or not decoder.cache or not decoder.starts_afresh(feed):
         return
+    if evaluator.samples.further:  # A merged decoder's errors are measured through its cache.
+        return
     report_progress("Decoding through the cache")
     quality = result.chosen.quality
     # Two roundings of the same model may each be as far from the original as was measured.

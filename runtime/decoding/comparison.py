@@ -164,7 +164,7 @@ class DecoderPair:
         start = prompt_length(decoder, tokens.shape[1]) if len(tokens) == 1 else -1
         with Session(self._a) as session:
             outputs = session.run(decoder.feed(tokens[:, :start], mask[:, :start]))
-        cache = {entry.past: outputs[entry.present] for entry in decoder.cache}
+        cache = decoder.next_cache(outputs)
         return Trial(f"the end of {text.label}", decoder.step_feed(tokens[:, start:], mask) | cache)
 
 

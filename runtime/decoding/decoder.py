@@ -98,6 +98,10 @@ class Decoder:
         """Whether a feed's cache is empty."""
         return not any(feed[entry.past].size for entry in self.cache)
 
+    def next_cache(self, outputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The cache of the next run, from the outputs of one."""
+        return {entry.past: outputs[entry.present] for entry in self.cache}
+
     def step_feed(self, tokens: Tokens, mask: Tokens) -> dict[str, Any]:
         """All inputs but the cache. `mask` covers the cached tokens, and then the new ones."""
         past = mask.shape[1] - tokens.shape[1]

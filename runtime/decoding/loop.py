@@ -109,6 +109,18 @@ def read_in_pieces(
     return np.concatenate([reader.read(*piece).copy() for piece in pieces], axis=1)
 
 
+def outputs_by_token(
+    session: host.SessionSpec, decoder: Decoder, tokens: Tokens, mask: Tokens, start: int
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """For each step after a prompt of `start` tokens, all but its cache; and the last cache."""
+    outputs, steps = host.run(session, decoder.feed(tokens[:, :start], mask[:, :start])), []
+    for end in range(start + 1, tokens.shape[1] + 1):
+        step = decoder.step_feed(tokens[:, end - 1 : end], mask[:, :end])
+        outputs = host.run(session, step | decoder.next_cache(outputs))
+        steps.append({name: outputs[name] for name in (decoder.logits, *decoder.other_outputs)})
+    return steps, {entry.present: outputs[entry.present] for entry in decoder.cache}
+
+
 def sample(
     session: host.SessionSpec, spec: DecodingSpec, starts: Tokens, length: int, seed: list[int]
 ) -> Tokens:

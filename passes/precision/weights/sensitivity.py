@@ -55,11 +55,15 @@ def measure_weights(
 
 
 def _few_feeds(evaluator: Evaluator) -> dict[int, Feed]:
-    feeds, decoder = evaluator.samples.searched, evaluator.decoder
+    samples, decoder = evaluator.samples, evaluator.decoder
+    places = samples.split.searched
     if decoder is None:
-        return {place: feeds[place] for place in spread(len(feeds), _SAMPLES)}
-    count = math.ceil(_TOKENS / feeds[0][decoder.tokens].size)
-    return {place: _shortened(decoder, feeds[place]) for place in spread(len(feeds), count)}
+        return {n: samples.feeds[places[n]] for n in spread(len(places), _SAMPLES)}
+    count = math.ceil(_TOKENS / samples.feeds[places[0]][decoder.tokens].size)
+    chosen = [places[n] for n in spread(len(places), count)]
+    feeds = [_shortened(decoder, samples.feeds[place]) for place in chosen]
+    feeds += (feed for place in chosen for feed in samples.further.get(place, ()))
+    return dict(enumerate(feeds))
 
 
 def _shortened(decoder: Decoder, feed: Feed) -> Feed:
