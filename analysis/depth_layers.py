@@ -11,7 +11,7 @@ from graphwright.core.model import NodeId
 
 
 @dataclass(frozen=True)
-class Layer:
+class DepthLayer:
     depth: int
     nodes: tuple[NodeId, ...]
     flops: int | None
@@ -72,12 +72,12 @@ def check_cut(dag: Dag, depths: Depths, cuts: Cuts, cut: int) -> Iterator[Violat
 
 def measure_layers(
     depths: Depths, cuts: Cuts, costs: Costs, tensor_bytes: Mapping[str, int | None]
-) -> tuple[Layer, ...]:
+) -> tuple[DepthLayer, ...]:
     counts = cuts.totals(dict.fromkeys(cuts.spans, 1))
     sizes = cuts.totals({name: size or 0 for name, size in tensor_bytes.items()})
     unsized = cuts.totals({name: 1 for name, size in tensor_bytes.items() if size is None})
     return tuple(
-        Layer(
+        DepthLayer(
             depth,
             nodes,
             flops=total(costs.nodes[node].flops for node in nodes),

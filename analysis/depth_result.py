@@ -10,7 +10,7 @@ from graphwright.analysis.critical_path import (
     find_critical_path,
 )
 from graphwright.analysis.depth import Depths, check_depths, measure_depths
-from graphwright.analysis.depth_layers import Cuts, Layer, check_cut, find_cuts, measure_layers
+from graphwright.analysis.depth_layers import Cuts, DepthLayer, check_cut, find_cuts, measure_layers
 from graphwright.analysis.sized import SizedModel
 from graphwright.analysis.violations import require_none
 from graphwright.core.collector import collection_paused
@@ -29,7 +29,7 @@ class DepthResult:
     depths: Depths
     body_depths: Mapping[NodeId, int | None]
     """Of the nodes in bodies and functions, counted from what each of these is given."""
-    layers: tuple[Layer, ...]
+    layers: tuple[DepthLayer, ...]
     critical_path: CriticalPath
     cuts: Cuts
     cut: int | None

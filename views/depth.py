@@ -10,7 +10,7 @@ from typing import Any
 
 from graphwright.analysis.critical_path import CriticalPath
 from graphwright.analysis.depth import Depths
-from graphwright.analysis.depth_layers import Layer
+from graphwright.analysis.depth_layers import DepthLayer
 from graphwright.analysis.depth_result import DepthResult
 from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.steps import Step
@@ -120,10 +120,10 @@ def layer_chart(
     chart, time = _depth_chart(model, found, height, dark), found.costs.time
     critical, middle = set(found.critical_path.nodes), chart.top * 0.55
 
-    def on_path(layer: Layer) -> float:
+    def on_path(layer: DepthLayer) -> float:
         return sum(time[node] for node in layer.nodes if node in critical)
 
-    def describe(layer: Layer) -> str:
+    def describe(layer: DepthLayer) -> str:
         return (
             f"Depth {layer.depth:,}: {counted(len(layer.nodes), 'node')}<br>"
             f"{format_time(layer.time, model)}, of which {format_time(on_path(layer), model)} "
@@ -131,7 +131,10 @@ def layer_chart(
         )
 
     def add(
-        layers: Sequence[Layer], amount: Callable[[Layer], float], color: Color, **style: Any
+        layers: Sequence[DepthLayer],
+        amount: Callable[[DepthLayer], float],
+        color: Color,
+        **style: Any,
     ) -> None:
         first, last = marked or (layers[0].depth, layers[-1].depth)
         colors = [color if first <= layer.depth <= last else palette.FAINT_EDGE for layer in layers]
@@ -159,7 +162,7 @@ def layer_chart(
     return chart
 
 
-def _name_slowest(chart: ModelChart, found: DepthResult, layers: Sequence[Layer]) -> None:
+def _name_slowest(chart: ModelChart, found: DepthResult, layers: Sequence[DepthLayer]) -> None:
     """In a graph of a few layers, all can be read without."""
     if len(layers) <= _FEW_LAYERS:
         return
@@ -183,10 +186,10 @@ def cut_chart(
     """On a log scale, since it is the narrow places that one looks for."""
     chart = _depth_chart(model, found, height, dark)
 
-    def crossing(layer: Layer) -> float:
+    def crossing(layer: DepthLayer) -> float:
         return as_number(layer.cut_bytes) or 0
 
-    def describe(layer: Layer) -> str:
+    def describe(layer: DepthLayer) -> str:
         return f"Below depth {layer.depth:,}: {or_unknown(layer.cut_bytes, format_bytes)}"
 
     layers = _largest_of_runs(found.layers, crossing)
@@ -218,11 +221,13 @@ def _depth_chart(model: Model, found: DepthResult, height: int, dark: bool) -> M
     return chart
 
 
-def _run_length(layers: Sequence[Layer]) -> int:
+def _run_length(layers: Sequence[DepthLayer]) -> int:
     return math.ceil(len(layers) / _MOST_BARS)
 
 
-def _largest_of_runs(layers: Sequence[Layer], amount: Callable[[Layer], float]) -> list[Layer]:
+def _largest_of_runs(
+    layers: Sequence[DepthLayer], amount: Callable[[DepthLayer], float]
+) -> list[DepthLayer]:
     """In a very deep graph a bar stands for a run of layers, and shows the largest of them."""
     run = _run_length(layers)
     return [max(layers[at : at + run], key=amount) for at in range(0, len(layers), run)]
@@ -231,10 +236,10 @@ def _largest_of_runs(layers: Sequence[Layer], amount: Callable[[Layer], float]) 
 def _add_bars(
     chart: ModelChart,
     found: DepthResult,
-    layers: Sequence[Layer],
-    amount: Callable[[Layer], float],
+    layers: Sequence[DepthLayer],
+    amount: Callable[[DepthLayer], float],
     colors: Sequence[Color],
-    describe: Callable[[Layer], str],
+    describe: Callable[[DepthLayer], str],
     **style: Any,
 ) -> None:
     run, first = _run_length(found.layers), found.layers[0].depth

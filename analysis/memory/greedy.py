@@ -27,7 +27,7 @@ class Heuristic:
 
 
 @dataclass(frozen=True)
-class Decision:
+class GapChoice:
     block: int
     offset: int
     obstacles: int
@@ -51,7 +51,7 @@ def place(
     problem: AllocationProblem,
     recipe: Heuristic,
     effort: Effort,
-    listen: Callable[[Decision], None] | None = None,
+    listen: Callable[[GapChoice], None] | None = None,
 ) -> Ints:
     """Each block's offset."""
     offsets = np.zeros(len(problem.blocks), np.int64)
@@ -82,7 +82,7 @@ def place(
         end[members] = start[members] + problem.size[members]
         is_placed[members] = True
         if listen:
-            listen(Decision(block, offset, sum(map(len, highs[2:])), len(bottoms) - 1))
+            listen(GapChoice(block, offset, sum(map(len, highs[2:])), len(bottoms) - 1))
     return offsets
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from graphwright.analysis.memory.effort import Effort
-from graphwright.analysis.memory.greedy import Decision, Heuristic, place
+from graphwright.analysis.memory.greedy import GapChoice, Heuristic, place
 from graphwright.analysis.memory.plan import Buffer
 from graphwright.analysis.memory.problem import AllocationProblem
 from graphwright.core.dag import Dag
@@ -20,9 +20,9 @@ def record_placement(
 ) -> None:
     """Run the winning recipe once more, and this time listen."""
 
-    def listen(decision: Decision) -> None:
-        action, why = _reason(decision, recipe)
-        steps.append(_step(action, why, dag, buffers, problem.blocks[decision.block]))
+    def listen(choice: GapChoice) -> None:
+        action, why = _reason(choice, recipe)
+        steps.append(_step(action, why, dag, buffers, problem.blocks[choice.block]))
 
     place(problem, recipe, Effort(0), listen)
 
@@ -32,18 +32,18 @@ def record_lifelong(steps: list[Step], dag: Dag, buffers: Sequence[Buffer]) -> N
     steps.append(_step("lifelong", why, dag, buffers, [len(buffers) - 1]))
 
 
-def _reason(decision: Decision, recipe: Heuristic) -> tuple[str, str]:
-    if decision.block in recipe.fixed:
+def _reason(choice: GapChoice, recipe: Heuristic) -> tuple[str, str]:
+    if choice.block in recipe.fixed:
         return "search", "goes where the search found room for it, building from the bottom up"
-    if not decision.obstacles and not decision.offset:
+    if not choice.obstacles and not choice.offset:
         return "floor", "conflicts with nothing placed so far, so it goes to the bottom"
-    conflicts = f"conflicts with {decision.obstacles:,} of the buffers placed so far"
-    if not decision.gaps:
+    conflicts = f"conflicts with {choice.obstacles:,} of the buffers placed so far"
+    if not choice.gaps:
         return "top", f"{conflicts}. No gap between them is large enough, so it goes above them"
-    if decision.gaps == 1:
+    if choice.gaps == 1:
         return "gap", f"{conflicts}, and takes the one gap among them that is large enough"
     rule = "tightest" if recipe.best_fit else "lowest"
-    return "gap", f"{conflicts}, and takes the {rule} of {decision.gaps:,} gaps among them"
+    return "gap", f"{conflicts}, and takes the {rule} of {choice.gaps:,} gaps among them"
 
 
 def _step(

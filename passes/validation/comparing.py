@@ -11,7 +11,7 @@ import numpy as np
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.units import format_bytes
 from graphwright.passes.validation.regions import Region
-from graphwright.passes.validation.running import LoadError, Runner, Values
+from graphwright.passes.validation.running import LoadError, RegionRunner, Values
 from graphwright.passes.validation.samples import KINDS, Kind, Sampler
 from graphwright.passes.validation.shortening import shortened
 from graphwright.passes.validation.sizing import RegionSizes
@@ -63,7 +63,7 @@ def compare_sides(region: Region) -> Finding:
 
 def _compare(region: Region) -> Finding:
     with ExitStack() as stack, np.errstate(all="ignore"):
-        runners = [stack.enter_context(closing(Runner(model))) for model in region.models]
+        runners = [stack.enter_context(closing(RegionRunner(model))) for model in region.models]
         try:
             return _Comparison(region, *runners).finding()
         except _FoundError as found:
@@ -71,7 +71,9 @@ def _compare(region: Region) -> Finding:
 
 
 class _Comparison:
-    def __init__(self, region: Region, upstream: Runner, old: Runner, new: Runner) -> None:
+    def __init__(
+        self, region: Region, upstream: RegionRunner, old: RegionRunner, new: RegionRunner
+    ) -> None:
         self._region = region
         self._upstream, self._old, self._new = upstream, old, new
         self._sampler = Sampler(region)
@@ -198,7 +200,9 @@ class _Comparison:
         self._obstacle = "rounding alone moves the old nodes' results too far to compare them"
         return is_excused
 
-    def _noise(self, runner: Runner, feed: Values, plain: list[Any], kind: Kind) -> list[list[Gap]]:
+    def _noise(
+        self, runner: RegionRunner, feed: Values, plain: list[Any], kind: Kind
+    ) -> list[list[Gap]]:
         """For each output, how far rounding errors move it. What fails to run excuses nothing."""
         runs: list[list[Gap]] = []
         with suppress(RunError):

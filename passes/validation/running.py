@@ -38,7 +38,7 @@ class LoadError(RunError):
     """ONNX Runtime does not accept the nodes at all."""
 
 
-class Runner:
+class RegionRunner:
     """Loads a model when it first gets inputs, and takes their types and ranks from them."""
 
     def __init__(self, model: Model, weights: Values | None = None) -> None:
@@ -53,7 +53,7 @@ class Runner:
         self._model = model.with_graph(replace(graph, initializers=small))
         self._weights = {**(weights or {}), **large}
         self._recipes: dict[tuple[Any, ...], host.SessionSpec | LoadError] = {}
-        self._helpers: dict[Any, Runner] = {}
+        self._helpers: dict[Any, RegionRunner] = {}
 
     def close(self) -> None:
         for recipe in self._recipes.values():
@@ -101,8 +101,8 @@ class Runner:
         made = {name for node in graph.nodes for name in node.outputs}
         return tuple(dict.fromkeys(port for port in graph.outputs if port.name in made))
 
-    def _helper(self, key: Any, model: Model) -> "Runner":
-        return self._helpers.setdefault(key, Runner(model, self._weights))
+    def _helper(self, key: Any, model: Model) -> "RegionRunner":
+        return self._helpers.setdefault(key, RegionRunner(model, self._weights))
 
     def _loaded(self, feed: Values) -> host.SessionSpec:
         """Sizes are left open, so that one load serves all, unless the model then does not load.

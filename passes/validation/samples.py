@@ -97,7 +97,7 @@ class Sampler:
         for schemes in (usual, sizing.tied(facts.values(), self._region.sizes), sizing.ROOMY):
             start = len(seen)
             for scheme in schemes:
-                with suppress(sizing.MisfitError):
+                with suppress(sizing.SizingError):
                     layout = sizing.layout(facts, self._region.sizes, scheme)
                     if layout not in seen:
                         seen.append(layout)

@@ -13,7 +13,7 @@ DISTINCT = (2, 3, 5, 7, 4, 6)
 _MAX_TIES = 8
 
 
-class MisfitError(Exception):
+class SizingError(Exception):
     """The sizes that were chosen contradict the facts."""
 
 
@@ -99,7 +99,7 @@ class _Sizes:
         shape = tuple(map(self._value, fact.shape or ()))
         # Kernels disagree on empty tensors, and a rule may have proved that there are none.
         if any(size < 1 and size != dim for size, dim in zip(shape, fact.shape or (), strict=True)):
-            raise MisfitError
+            raise SizingError
         values = fact.values and tuple(v if v is None else self._value(v) for v in fact.values)
         return Fact(fact.dtype, shape, values)
 
@@ -139,5 +139,5 @@ class _Sizes:
         if atom.kind == "min":
             return min(values)
         if len(set(values) - {1}) > 1 or min(values) < 1:
-            raise MisfitError
+            raise SizingError
         return max(values)

@@ -23,7 +23,7 @@ _CELL_WIDTH = 18
 _WIDEST_STRIP = 384
 
 
-class Line(NamedTuple):
+class BoxLine(NamedTuple):
     """A row inside a box: a weight, a graph that can be entered, or a remark."""
 
     label: str
@@ -53,7 +53,7 @@ class Box:
     """Decides the colour. A folded box takes that of its most telling node."""
     aside: str = ""
     """Fainter text after the title, such as a small constant."""
-    lines: tuple[Line, ...] = ()
+    lines: tuple[BoxLine, ...] = ()
     details: str = ""
     """What hovering adds, such as attributes."""
     scopes: tuple[str, ...] = ()

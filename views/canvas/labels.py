@@ -10,7 +10,7 @@ from graphwright.core.operators import COMMUTATIVE, schema_of
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, Shape, Values
 from graphwright.core.tensor import Tensor
 from graphwright.core.units import counted, format_bytes
-from graphwright.views.canvas.boxes import Box, Line, Wire
+from graphwright.views.canvas.boxes import Box, BoxLine, Wire
 from graphwright.views.canvas.symbols import Symbols
 from graphwright.views.text import visible
 
@@ -52,7 +52,7 @@ class Labeller:
     def _add_weights(self, box: Box, node: Node, weights: list[str]) -> None:
         lines = [self._weight_line(node, name) for name in weights[:_MOST_LINES]]
         if len(weights) > _MOST_LINES:
-            lines[-1] = Line(f"{len(weights) - _MOST_LINES + 1} more", "")
+            lines[-1] = BoxLine(f"{len(weights) - _MOST_LINES + 1} more", "")
         # "Sub 1" reads as x - 1, so it must not stand for 1 - x.
         reads_well = node.op in COMMUTATIVE or node.input(0) not in weights
         if len(lines) == 1 and lines[0].value.startswith("= ") and reads_well:
@@ -97,21 +97,21 @@ class Labeller:
             return f"= {values}"
         return self._type_text(known.dtype, known.shape)
 
-    def _weight_line(self, node: Node, name: str) -> Line:
+    def _weight_line(self, node: Node, name: str) -> BoxLine:
         label = ""
         if node.is_standard and name in node.inputs:
             label = _input_name(node.op, self._model.opset, node.inputs.index(name))
         if label and (uses := node.inputs.count(name)) > 1:
             label += f" and {uses - 1} more"
-        return Line(label or visible(name, _VALUE_LIMIT), self._value_text(name), name)
+        return BoxLine(label or visible(name, _VALUE_LIMIT), self._value_text(name), name)
 
-    def _doors(self, node: Node) -> Iterator[Line]:
+    def _doors(self, node: Node) -> Iterator[BoxLine]:
         graphs = node.bodies if node.attributes else {}
         if function := self._model.function_called_by(node):
             graphs["function"] = function.id
         for name, graph in graphs.items():
             size = counted(len(self._model.graphs[graph].nodes), "node")
-            yield Line(visible(name, _VALUE_LIMIT), f"{size} ›", graph=graph)
+            yield BoxLine(visible(name, _VALUE_LIMIT), f"{size} ›", graph=graph)
 
 
 @lru_cache(maxsize=1024)

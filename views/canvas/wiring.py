@@ -20,7 +20,7 @@ from graphwright.views.canvas.architecture import (
     dag_of,
     folded_parts,
 )
-from graphwright.views.canvas.boxes import Box, Cell, Kind, Line, Wire
+from graphwright.views.canvas.boxes import Box, BoxLine, Cell, Kind, Wire
 from graphwright.views.canvas.bundles import bundle
 from graphwright.views.canvas.folding import Folding
 from graphwright.views.canvas.labels import TITLE_LIMIT, Facts, Labeller
@@ -231,7 +231,7 @@ class _Builder:
             name,
             tuple(part),
             palette.most_telling(ops),
-            lines=(Line(counted(len(part), "node"), size),),
+            lines=(BoxLine(counted(len(part), "node"), size),),
             details="\n".join(
                 f"{n:,} × {visible(op, TITLE_LIMIT)}" for op, n in ops.most_common(6)
             ),
@@ -255,7 +255,7 @@ class _Builder:
                 )
         stacks = sorted((p for p in part.parts if p.kind == "stack"), key=lambda p: -len(p.nodes))
         for stack in stacks[:_MOST_STACKS] if part.kind == "section" else ():
-            box.lines += (Line(visible(stack.title, TITLE_LIMIT), f"× {stack.copies:,}"),)
+            box.lines += (BoxLine(visible(stack.title, TITLE_LIMIT), f"× {stack.copies:,}"),)
 
     def _add(self, box: Box) -> None:
         dag = self._dag
