@@ -33,21 +33,21 @@ _FEW_STREAMS = 8
 _HEADERS = ("Stream", "Ancestors, level by level")
 
 
-def _on_streams(model: Model) -> tuple[Schedule, Frame]:
+def _on_streams(sized: SizedModel) -> tuple[Schedule, Frame]:
     """As many streams as the graph can use, unless they are too many to follow."""
-    scheduler = Scheduler(SizedModel(model))
+    scheduler = Scheduler(sized)
     schedule = scheduler.schedule(None)
     if len(schedule.streams) > MAX_QUESTIONS:
         schedule = scheduler.schedule(_FEW_STREAMS)
     notes = {node: str(stream) for node, stream in schedule.stream_of.items()}
     overlay = replace(streams_overlay(schedule), notes=notes)
-    return schedule, Frame(model, overlay=overlay)
+    return schedule, Frame(sized.model, overlay=overlay)
 
 
-def play(model: Model) -> Animation:
-    schedule, bare = _on_streams(model)
+def play(sized: SizedModel) -> Animation:
+    schedule, bare = _on_streams(sized)
     steps: list[Step] = []
-    ancestry = find_ancestry(Dag.of(model), schedule.stream_of, steps)
+    ancestry = find_ancestry(sized.dag, schedule.stream_of, steps)
     frames = [replace(bare, table=Table(_HEADERS, []), diagram=partial(ancestry_graph, ancestry))]
     found: dict[int, str] = {}
     for step in steps:
@@ -97,7 +97,7 @@ def decide(animation: Animation, done: int) -> Decision | None:
 
 
 def _judge(model: Model, ancestors: Sequence[Collection[int]]) -> Marking:
-    (schedule, bare), dag = _on_streams(model), Dag.of(model)
+    (schedule, bare), dag = _on_streams(SizedModel(model)), Dag.of(model)
     rows = [(s, ", ".join(map(str, sorted(each))) or "none") for s, each in enumerate(ancestors)]
     frame = replace(
         bare,
@@ -112,7 +112,7 @@ def by_transitive_closure() -> Marking:
     import networkx as nx
 
     model = load("sample:relay")
-    schedule, _ = _on_streams(model)
+    schedule, _ = _on_streams(SizedModel(model))
     of = schedule.stream_of
     feeding = nx.DiGraph((of[a], of[b]) for a, b in Dag.of(model).edges() if of[a] != of[b])
     closure = nx.transitive_closure(feeding)
@@ -120,7 +120,7 @@ def by_transitive_closure() -> Marking:
 
 
 def exercise(model: Model) -> Exercise:
-    schedule, frame = _on_streams(model)
+    schedule, frame = _on_streams(SizedModel(model))
     numbers = [str(stream) for stream in range(len(schedule.streams))]
     questions = [Several(f"Ancestors of stream {number}", numbers) for number in numbers]
     task = "The number on a node is its stream. For each stream, pick those that are its ancestors."

@@ -9,6 +9,7 @@ from typing import cast
 
 import numpy as np
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.core import dtypes
 from graphwright.core.errors import InputError
 from graphwright.core.history import History
@@ -22,11 +23,12 @@ from graphwright.lessons.lesson import (
     Lesson,
     Marking,
     Real,
+    capitalized,
     require_few_questions,
 )
 from graphwright.lessons.listing import spelt
 from graphwright.lessons.prediction import Decision
-from graphwright.lessons.rule_runs import built_in, run
+from graphwright.lessons.rule_runs import built_in, run, run_at_sizes
 from graphwright.lessons.running import both_outputs, first_difference, trial_of, verified
 from graphwright.passes.rewrite.optimize import first_wrong_step
 from graphwright.passes.rewrite.rule import Rule
@@ -67,6 +69,13 @@ nearest (float[4] x) => (float[4] y)
 before { t = Add(x, half)  y = Floor(t) }
 after  { y = Round(x) }
 """
+_SOFTMAX_RULE = """\
+# A Softmax is each exponential divided by the sum of its row.
+expand_softmax (float[2,4] x) => (float[2,4] y)
+<int64[1] last = {-1}>
+before { y = Softmax<axis = -1>(x) }
+after  { e = Exp(x)  s = ReduceSum(e, last)  y = Div(e, s) }
+"""
 _RANDOM_TRIES = 1000
 _AGREE, _DIFFER = "They agree, up to rounding", "They really differ"
 _FINDINGS = {"identical": _AGREE, "rounding": _AGREE, "different": _DIFFER}
@@ -78,19 +87,25 @@ _VERDICTS = {False: "It is still right", True: "It is already wrong"}
 _MOST_REWRITES_LISTED = 10
 
 
-def play(model: Model) -> Animation:
-    return play_with(model, built_in())
+def play(sized: SizedModel) -> Animation:
+    return play_with(sized, built_in())
 
 
-def play_sample(model: Model) -> Animation:
-    return play_with(model, parse_rules(RULES))
+def play_sample(sized: SizedModel) -> Animation:
+    return play_with(sized, parse_rules(RULES))
 
 
-def play_with(model: Model, rules: Sequence[Rule]) -> Animation:
+def play_realistic(sized: SizedModel) -> Animation:
+    return play_with(sized, [*built_in(), *parse_rules(_SOFTMAX_RULE)])
+
+
+def play_with(sized: SizedModel, rules: Sequence[Rule]) -> Animation:
     """The runs of both models, and if they differ, the search for the rewrite that is to blame."""
-    done, steps = run(model, rules), list[Step]()
+    model, done, steps = sized.model, run_at_sizes(sized, rules), list[Step]()
     history = done.history
-    verification = compare_models(model, done.model, steps=steps)
+    verification = compare_models(
+        model, done.model, dims=sized.dims, inputs=sized.inputs, steps=steps
+    )
     new = [node for node in done.model.nodes if node not in model.nodes]
     result = Frame(done.model, overlay=Overlay(marks=[Mark("New", palette.ADDED, new)]))
     frames = [Frame(model, table=_rewrites(history, []))]
@@ -128,6 +143,9 @@ def _after(history: History, number: int, probes: Sequence[Step]) -> Frame:
 
 
 def decide(animation: Animation, done: int) -> Decision | None:
+    """If the models agree on all inputs, every answer would be the same, so none is asked for."""
+    if all(step.action != "different" for step in animation.steps):
+        return None
     step = animation.steps[done]
     if step.action in _FINDINGS:
         label = trial_of(step).label
@@ -236,6 +254,7 @@ as it was halfway through the rewrites, and go on in the half that holds the fau
 """,
     play=play,
     play_sample=play_sample,
+    play_realistic=play_realistic,
     decide=decide,
     credit="""
 Running two programs against each other is called **differential testing**. Graphwright does it to
@@ -251,8 +270,9 @@ verifier has to read the graph, and aim at the values where its behaviour change
     give_in=by_random_inputs,
     realistic_sample="transformer",
     in_practice="""
-Now the built-in rules are checked. Some of them regroup arithmetic, which changes the last digits.
-Notice that the sizes of the inputs vary too, and not only their values.
+To the built-in rules, which the command runs, we have added one from the textbook: Softmax(x) is
+exp(x) divided by the sum of exp(x) over its row. This language model's **mask** hides a word by
+adding a huge negative number to its x. On which inputs does the new rule fail?
 """,
     command=("optimize", "-o", "optimized.onnx"),
     exercise=exercise,

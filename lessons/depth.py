@@ -7,6 +7,7 @@ from typing import cast
 
 from graphwright.analysis.depth import Depths, check_depths, measure_depths
 from graphwright.analysis.depth_result import depth_steps, input_depth_of
+from graphwright.analysis.sized import SizedModel
 from graphwright.analysis.violations import Violation
 from graphwright.core.dag import Dag
 from graphwright.core.io.load import load
@@ -21,7 +22,8 @@ from graphwright.views.canvas.overlay import Mark, Overlay
 from graphwright.views.depth import step_overlay
 
 
-def play(model: Model) -> Animation:
+def play(sized: SizedModel) -> Animation:
+    model = sized.model
     steps = [
         replace(step, sentence=f"Node {model.nodes[step.nodes[0]].label}. {step.sentence}")
         for step in depth_steps(model)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.dag import Dag
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
@@ -13,7 +14,14 @@ from graphwright.core.operators import RANDOM
 from graphwright.core.tensor import Tensor
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking
 from graphwright.lessons.listing import short_name, spelt
-from graphwright.lessons.rule_runs import as_program, built_in, first_missed, next_node, run
+from graphwright.lessons.rule_runs import (
+    as_program,
+    built_in,
+    first_missed,
+    next_node,
+    run,
+    run_at_sizes,
+)
 from graphwright.lessons.running import observe, shown, verified
 from graphwright.runtime.compare.closeness import measure_gap
 from graphwright.runtime.inputs.trials import Run
@@ -26,19 +34,16 @@ _RULES = ("store-constants", "drop-unused-constants", *_VERBS)
 _SIZES = {"batch": 1, "sequence": 8}
 
 
-def play(model: Model) -> Animation:
-    done = run(model, built_in(_RULES))
-    if _VERBS.keys() & done.history.counts.keys():
-        return as_program(done)
+def play(sized: SizedModel) -> Animation:
     caveat = (
-        "This model has no node to fold, and no dead one. If its inputs have free sizes, fixing "
-        "them may turn some nodes into constants."
+        "This model has no node to fold, and no dead one. If its inputs have free sizes, setting "
+        "them under Sizes may turn some nodes into constants."
     )
-    return replace(as_program(done), caveat=caveat)
+    return as_program(run_at_sizes(sized, built_in(_RULES)), _VERBS, caveat)
 
 
-def play_realistic(model: Model) -> Animation:
-    return as_program(run(model, built_in(_RULES), symbols=_SIZES))
+def play_realistic(sized: SizedModel) -> Animation:
+    return play(replace(sized, dims=_SIZES))
 
 
 def _objections(model: Model, node: Node) -> Mapping[str, str]:
@@ -157,7 +162,8 @@ but what it reads. Such an operator is called **pure**.
     realistic_sample="transformer",
     in_practice="""
 This small language model takes any number of texts of any length, so it computes sizes as it runs.
-The first step fixes them at one text of eight words. Notice how each fold then allows the next.
+The first step fixes them at one text of eight words. The second stores its constants as
+*initializers*, which is ONNX's word for weights. Notice how each fold then allows the next.
 """,
     command=("optimize", "-o", "folded.onnx", "--only", ",".join(_RULES)),
     realistic_flags=tuple(word for n, size in _SIZES.items() for word in ("--dim", f"{n}={size}")),

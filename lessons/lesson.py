@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.analysis.violations import Violation
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
@@ -117,7 +118,7 @@ class Lesson:
     problem: str
     sample: str
     method: str
-    play: Callable[[Model], Animation]
+    play: Callable[[SizedModel], Animation]
     decide: Decide
     credit: str
     temptation: str
@@ -131,12 +132,17 @@ class Lesson:
     exercise: Callable[[Model], Exercise]
     exercise_graph: str
     """As typed in the playground, or "sample:NAME"."""
-    play_sample: Callable[[Model], Animation] | None = None
+    play_sample: Callable[[SizedModel], Animation] | None = None
     """If the small sample is played with other options than any other model."""
-    play_realistic: Callable[[Model], Animation] | None = None
+    play_realistic: Callable[[SizedModel], Animation] | None = None
     """Likewise for the realistic one."""
     realistic_flags: tuple[str, ...] = ()
     """What `command` needs besides, for the realistic sample."""
+
+
+def capitalized(text: str) -> str:
+    """`str.capitalize` would also put the names within it in lower case."""
+    return text[:1].upper() + text[1:]
 
 
 def in_words(model: Model, violations: Iterable[Violation]) -> list[str]:

@@ -11,6 +11,7 @@ from plotly import graph_objects as go
 from graphwright.analysis.memory.check import check_sharing
 from graphwright.analysis.memory.plan import MemoryPlan, Slot, describe_gap
 from graphwright.analysis.memory.result import MemoryResult
+from graphwright.analysis.sized import SizedModel
 from graphwright.api.memory import memory
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
@@ -29,9 +30,16 @@ _STREAMS = 2
 _HEADERS = ("Tensor", "Stream", "Bytes", "Offset")
 
 
-def _plan(model: Model, streams: int = _STREAMS) -> MemoryResult:
+def _plan(sized: SizedModel, streams: int = _STREAMS) -> MemoryResult:
     """Without aliases, so that a rectangle is one tensor."""
-    return memory(model, streams=streams, alias=False, record_steps=True)
+    return memory(
+        sized.model,
+        streams=streams,
+        alias=False,
+        dims=sized.dims,
+        inputs=sized.inputs,
+        record_steps=True,
+    )
 
 
 def _on_streams(model: Model, plan: MemoryPlan) -> Frame:
@@ -44,10 +52,10 @@ def _row(plan: MemoryPlan, name: str) -> tuple[object, ...]:
     return short_name(name), stream, f"{slot.size:,}", f"{slot.offset:,}"
 
 
-def play(model: Model) -> Animation:
-    found = _plan(model)
+def play(sized: SizedModel) -> Animation:
+    found = _plan(sized)
     plan, steps = found.plan, found.steps
-    frames = Frames(len(steps) + 1, partial(_frame, plan, steps, _on_streams(model, plan)))
+    frames = Frames(len(steps) + 1, partial(_frame, plan, steps, _on_streams(sized.model, plan)))
     outcome = (
         f"{format_bytes(plan.upper_bound)} of tensors fit in {format_bytes(plan.arena)} on "
         f"{counted(len(plan.schedule.streams), 'stream')}, "
@@ -120,13 +128,13 @@ def _see_through_chart(model: Model, plan: MemoryPlan, **options: Any) -> go.Fig
 
 
 def by_one_timeline() -> Marking:
-    model = load("sample:two_streams")
-    offsets = {name: slot.offset for name, slot in _plan(model, streams=1).plan.slots.items()}
-    return _judge(model, _plan(model).plan, offsets)
+    sized = SizedModel(load("sample:two_streams"))
+    offsets = {name: slot.offset for name, slot in _plan(sized, streams=1).plan.slots.items()}
+    return _judge(sized.model, _plan(sized).plan, offsets)
 
 
 def exercise(model: Model) -> Exercise:
-    plan = _plan(model).plan
+    plan = _plan(SizedModel(model)).plan
     sizes = {name: slot.size for name, slot in plan.slots.items() if slot.size}
     task = (
         f"Give each tensor an offset in bytes, so that all fit in {plan.arena:,} bytes and none is "
@@ -163,10 +171,9 @@ small can the arena be?
     sample="two_streams",
     method="""
 Place the **largest tensor first**. Its bytes, its *buffer*, go into a gap between those that it
-conflicts with, or else above them.
- Tensors that all conflict with each other give a **lower bound** on the arena, and
-a plan that meets it is optimal. In the chart, time runs to the right and offsets upwards. A pale
-tail shows for how long a slower stream may still need the bytes.
+conflicts with, or else above them. Tensors that all conflict with each other give a **lower bound**
+on the arena, and a plan that meets it is optimal. In the chart, time runs to the right and offsets
+upwards. A pale tail shows for how long a slower stream may still need the bytes.
 """,
     play=play,
     decide=decide,

@@ -9,6 +9,7 @@ from graphwright.analysis.partition.check import check_fusion, check_maximal
 from graphwright.analysis.partition.kinds import FusionKind
 from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.order import Turn
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.io.load import load
 from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.steps import Step
@@ -38,8 +39,9 @@ def _grouped(model: Model, layout: Partitioning) -> Frame:
     return Frame(model, overlay=partition_overlay({MAIN: layout}))
 
 
-def play(model: Model) -> Animation:
-    found = Partition().analyze(model)
+def play(sized: SizedModel) -> Animation:
+    model = sized.model
+    found = Partition(dims=sized.dims, inputs=sized.inputs).analyze(model)
     layout, steps = found.layouts[MAIN], partition_steps(found)
     frames = Frames(len(steps) + 2, partial(_frame, model, layout, tuple(steps)))
     steps.append(Step("finish", "Groups of one node are dissolved, and the rest numbered afresh."))
@@ -68,7 +70,10 @@ def decide(animation: Animation, done: int) -> Decision | None:
         return None
     node = animation.frames[0].model.nodes[step.nodes[0]]
     question = f"The pass looks at the {node.op_type} node {node.label}. What happens to it next?"
-    return Decision(question, _FATES[step.action], dict.fromkeys(_FATES.values(), ""), [node.id])
+    # A node may join one group and be kept out of another. Neither is a wrong answer.
+    happen = {each.action for each in animation.steps[done:] if each.nodes[:1] == (node.id,)}
+    rivals = {fate: "" for action, fate in _FATES.items() if action not in happen}
+    return Decision(question, _FATES[step.action], rivals, [node.id])
 
 
 def _sets(model: Model, state: GroupReplay) -> Table:

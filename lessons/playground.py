@@ -6,12 +6,13 @@ All of it works on what a visitor has typed, so the app calls it in a child proc
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.errors import CheckError, GraphwrightError, InputError
 from graphwright.core.model import Model
 from graphwright.core.samples import sample_path
 from graphwright.lessons import checking, rewriting, rule_runs
 from graphwright.lessons.catalogue import LESSONS
-from graphwright.lessons.lesson import Exercise
+from graphwright.lessons.lesson import Exercise, capitalized
 from graphwright.lessons.links import DRAW, Sketch
 from graphwright.lessons.reading import line_of, read_graph, require_short
 from graphwright.lessons.running import both_outputs
@@ -110,7 +111,7 @@ def try_sketch(sketch: Sketch) -> PlaygroundRun:
         lesson = LESSONS[sketch.chosen_pass]
         if sketch.is_exercise:
             return _with_exercise(drawn, lesson.exercise(model))
-        return replace(drawn, animation=lesson.play(model))
+        return replace(drawn, animation=lesson.play(SizedModel(model)))
     except GraphwrightError as error:
         return replace(drawn, pass_fault=Fault(str(error)))
 
@@ -135,14 +136,16 @@ def _try_rules(sketch: Sketch, model: Model, drawn: PlaygroundRun) -> Playground
     built_in = rule_runs.built_in(sketch.built_in) if sketch.built_in else []
     rules = rewriting.with_priorities(gather_rules(built_in, own), sketch.priorities)
     if sketch.chosen_pass == CHECKING:
-        return replace(drawn, animation=checking.play_with(model, rules), rule_faults=())
+        return replace(
+            drawn, animation=checking.play_with(SizedModel(model), rules), rule_faults=()
+        )
     done = rule_runs.run(model, rules)
     animation, verification = rule_runs.animation_of(done, rules), compare_models(model, done.model)
     shown = {*(rule.name for rule in own), *done.history.counts, *sketch.priorities}
     played = replace(
         drawn,
         animation=replace(
-            animation, outcome=f"{animation.outcome} {verification.summary.capitalize()}."
+            animation, outcome=f"{animation.outcome} {capitalized(verification.summary)}."
         ),
         priorities={rule.name: rule.priority.name.lower() for rule in rules if rule.name in shown},
     )

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
 from graphwright.core.steps import Step
@@ -24,25 +25,27 @@ _MOST_SCANNED_BYTES = 1 << 20
 """The whole curve takes a run at every depth, which only a small model can afford."""
 _EXERCISE_SHARE = 0.8
 """The exercise's limit, as a share of the error with everything in 8 bits."""
-_HEADERS = ("Float up to depth", "Error", "Limit", "The answer lies in")
+_HEADERS = ("Float up to depth", "Error", "Limit", "The answer is")
 
 
 def _is_scanned(model: Model) -> bool:
     return sum(tensor.nbytes for tensor in model.tensors()) <= _MOST_SCANNED_BYTES
 
 
-def _search(model: Model) -> QuantizeResult:
+def _search(sized: SizedModel) -> QuantizeResult:
     """By size, which unlike latency is the same on every machine."""
     step = Quantize(
+        dims=sized.dims,
+        inputs=sized.inputs,
         generated_data=True,
         max_samples=_SAMPLES,
         ratio=_RATIO,
         objective="size",
         search="depth",
         side="front",
-        scan=_is_scanned(model),
+        scan=_is_scanned(sized.model),
     )
-    return step.run(model)
+    return step.run(sized.model)
 
 
 def _cuts(result: QuantizeResult) -> dict[int, Cut]:
@@ -62,12 +65,12 @@ def _frame(result: QuantizeResult, bare: Frame, low: frozenset[int]) -> Frame:
 def _row(step: Step, limit: float) -> tuple[object, ...]:
     state: dict[str, Any] = dict(step.state)
     outcome = "within" if state["error"] <= limit else "above"
-    interval = f"{state['failing'] + 1} to {state['passing']}"
+    interval = f"over {state['failing']}, at most {state['passing']}"
     return state["depth"], format_error(state["error"]), outcome, interval
 
 
-def play(model: Model) -> Animation:
-    result, bare = _search(model), Frame(model)
+def play(sized: SizedModel) -> Animation:
+    result, bare = _search(sized), Frame(sized.model)
     steps = [step for step in result.outcome.steps if step.action == "cut"]
     rows = [_row(step, result.outcome.limit) for step in steps]
     frames = [replace(_frame(result, bare, frozenset()), chart=partial(depth_chart, result, ()))]
@@ -85,7 +88,7 @@ def play(model: Model) -> Animation:
     outcome = f"With {describe_candidate(result, found)}, {result.verdict_on(found)}."
     steps.append(Step("choose", outcome))
     frames.append(replace(frames[-1], overlay=_frame(result, bare, found.low).overlay))
-    if not _is_scanned(model):
+    if not _is_scanned(sized.model):
         # The curve then has only the search's own points, which would show its steps in advance.
         frames[:-1] = [replace(frame, chart=None) for frame in frames[:-1]]
     caveat = "" if steps[1:] else "This model leaves no range of depths to search."
@@ -102,7 +105,7 @@ def decide(animation: Animation, done: int) -> Decision | None:
     rivals = {str(2 * depth - taken): known}
     rivals |= dict.fromkeys(map(str, (failing + 1, passing - 1)), "That does not halve the range.")
     rivals[str(depth)] = "That depth has just been measured."
-    question = "Up to which depth does the search keep float next? It rounds halves down."
+    question = "Up to which depth does the search keep float next? It rounds the middle down."
     return Decision(question, str(taken), rivals)
 
 
@@ -117,13 +120,13 @@ def _judge(result: QuantizeResult, limit: float, depth: int) -> Marking:
 
 
 def by_lowering_everything() -> Marking:
-    result = _search(load("sample:sensitive_layer"))
+    result = _search(SizedModel(load("sample:sensitive_layer")))
     judged = _judge(result, result.outcome.limit, 0)
     return replace(judged, frame=replace(judged.frame, chart=partial(depth_chart, result, ())))
 
 
 def exercise(model: Model) -> Exercise:
-    result = _search(model)
+    result = _search(SizedModel(model))
     cuts = _cuts(result)
     limit = _EXERCISE_SHARE * cuts[0].error
     return Exercise(
@@ -158,11 +161,11 @@ can afford only a handful of runs.
 """,
     sample="sensitive_layer",
     method="""
-Keep everything in float **up to one depth**, the **cut**, and quantize the rest. Now there is one
-number to find, and the error mostly falls as it grows. So **bisect**: try the middle, and keep the
-half that holds the answer. The search knows only the numbered points; on a small model, the blue
-curve is measured for you to see. At the end, samples that were **held out** of the search test the
-target.
+Keep the front of the model in float, or *precise*, **up to one depth**: the **cut**. Quantize the
+rest. Now there is one number to find, and the error mostly falls as it grows. So **bisect**: try
+the middle between a depth that fails and one that passes. The search knows only the numbered
+points; on a small model, the blue curve is measured for you to see. At the end, samples that were
+**held out** of the search test the target.
 """,
     play=play,
     decide=decide,

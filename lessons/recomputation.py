@@ -28,8 +28,8 @@ _MOST_NAMED = 4
 _HEADERS = ("Split after", "Peak", "Copies")
 
 
-def _study(model: Model) -> Study:
-    study = study_model(SizedModel(model), SearchOptions(generations=_GENERATIONS))
+def _study(sized: SizedModel) -> Study:
+    study = study_model(sized, SearchOptions(generations=_GENERATIONS))
     if len(study.problem.tasks) < 2:
         raise InputError("this graph has too few nodes to recompute any")
     return study
@@ -51,8 +51,8 @@ def _row(problem: Problem, step: Step) -> tuple[object, ...]:
     return ", ".join(labels[:_MOST_NAMED]) + more or "–", format_bytes(plan.peak), len(plan.copies)
 
 
-def play(model: Model) -> Animation:
-    study, steps = _study(model), list[Step]()
+def play(sized: SizedModel) -> Animation:
+    study, steps = _study(sized), list[Step]()
     problem, bare = study.problem, Frame(study.model)
     plan = plan_like_megengine(problem, None, study.options, steps).plan
     rows = [_row(problem, step) for step in steps]
@@ -84,7 +84,7 @@ def decide(animation: Animation, done: int) -> Decision | None:
         f"How does the peak compare with the best so far, {format_bytes(best)}?"
     )
     taken = "It is the same" if peak == best else "It is lower" if peak < best else "It is higher"
-    why = "Add the checkpoints that wait to the tensors of the largest block that comes back."
+    why = "Count the tensors that are kept, and those that the largest block makes again."
     return Decision(
         question, taken, dict.fromkeys(("It is lower", "It is the same", "It is higher"), why)
     )
@@ -103,7 +103,7 @@ def _judge(study: Study, plan: Plan, splits: Splits, budget: int) -> Marking:
 
 
 def by_repeating_the_forward_pass() -> Marking:
-    study = _study(load("sample:checkpoints"))
+    study = _study(SizedModel(load("sample:checkpoints")))
     count = len(study.problem.tasks)
     forward, turn = range(count // 2), count // 2
     schedule = [*forward, turn, *forward[:-1], *range(turn + 1, count)]
@@ -111,7 +111,7 @@ def by_repeating_the_forward_pass() -> Marking:
 
 
 def exercise(model: Model) -> Exercise:
-    study = _study(model)
+    study = _study(SizedModel(model))
     budget, labels = _lowest_peak(study), [task.label for task in study.problem.tasks[:-1]]
     start = unchanged(study.problem).peak
     if budget == start:
@@ -150,10 +150,11 @@ But `a1` need not sit there all that time. It could be freed, and **computed aga
 """,
     sample="checkpoints",
     method="""
-Cut the running order into **blocks**. Keep each block's last tensor, and make the others again
-from the checkpoint before; a node that runs again is a **copy**. Try one **threshold** after
+Cut the running order into **blocks**. Keep each block's last tensor, and any that the very next
+block reads. Free the others, and make them again from the checkpoint before. A node that runs again
+is a **copy**, and costs more **FLOPs**, or arithmetic operations. Try one **threshold** after
 another for a block's bytes. Then a **genetic** search mixes the best cuts, and changes them at
-random. For n layers, blocks of about √n layers need memory for about 2√n tensors.
+random.
 """,
     play=play,
     decide=decide,
@@ -173,7 +174,8 @@ the tensors back *a few at a time*.
     realistic_sample="training_step",
     in_practice="""
 This is a real training step for twelve layers. Small blocks keep too many checkpoints, and large
-ones bring too much back at once. The best lies in between. FLOPs count arithmetic operations.
+ones bring too much back at once. The best lies in between: for n layers, blocks of about √n layers
+need memory for about 2√n tensors.
 """,
     command=("recompute", "-o", "lean.onnx", "--strategy", "megengine", "--generations", "6"),
     exercise=exercise,

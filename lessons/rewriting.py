@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import permutations
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
@@ -19,8 +20,10 @@ from graphwright.lessons.rule_runs import (
     built_in,
     has_just_ended,
     is_change,
+    loop_faults,
     rules_table,
     run,
+    run_at_sizes,
 )
 from graphwright.passes.rewrite.rule import Priority, Rule
 from graphwright.passes.rewrite.text_rules import PRIORITIES, parse_rules, priority_named
@@ -62,14 +65,14 @@ def with_priorities(rules: Sequence[Rule], levels: Mapping[str, str]) -> list[Ru
     ]
 
 
-def play(model: Model) -> Animation:
+def play(sized: SizedModel) -> Animation:
     rules = built_in()
-    return animation_of(run(model, rules), rules)
+    return animation_of(run_at_sizes(sized, rules), rules)
 
 
-def play_sample(model: Model) -> Animation:
+def play_sample(sized: SizedModel) -> Animation:
     rules = parse_rules(RULES)
-    return animation_of(run(model, rules, boundary=[_BOUNDARY]), rules, [_BOUNDARY])
+    return animation_of(run(sized.model, rules, boundary=[_BOUNDARY]), rules, [_BOUNDARY])
 
 
 def _named(step: Step) -> str:
@@ -93,8 +96,7 @@ def decide(animation: Animation, done: int) -> Decision | None:
 def with_a_rule_and_its_inverse() -> Marking:
     rules = parse_rules(RULES + _DISTRIBUTE)
     done = run(load("sample:negations"), rules, boundary=[_BOUNDARY])
-    faults = [f"{loop.describe().capitalize()}." for loop in done.loops]
-    return Marking(faults, animation_of(done, rules, [_BOUNDARY]).frames[-1])
+    return Marking(loop_faults(done), animation_of(done, rules, [_BOUNDARY]).frames[-1])
 
 
 def exercise(model: Model, rule_text: str = RULES) -> Exercise:
@@ -112,7 +114,8 @@ def exercise(model: Model, rule_text: str = RULES) -> Exercise:
     if counts[worst] == goal:
         raise InputError("every order of these rules leaves as many nodes, so there is no exercise")
     return Exercise(
-        f"Set the rules' priorities so that the graph ends with {counted(goal, 'node')}. "
+        "Give each rule a different priority, so that the graph ends with "
+        f"{counted(goal, 'node')}. "
         f"From first to last, the priorities are {', '.join(PRIORITIES)}. "
         f"The graph starts as: {'; '.join(spelt(model, n) for n in nodes_around(model, ()))}.",
         replace(Frame.with_types(model), table=rules_table(rules)),
@@ -129,7 +132,9 @@ def _mark(model: Model, rule_text: str, goal: int, answers: Answers) -> Marking:
     rules = with_priorities(rules, {r.name: a for r, a in zip(rules, answers, strict=True)})
     done = run(model, rules)
     fired = ", then ".join(step.rule for step in done.history.steps) or "no rule"
-    faults = [f"{loop.describe().capitalize()}." for loop in done.loops]
+    faults = loop_faults(done)
+    if len(set(answers)) < len(answers):
+        faults.append("Two rules share a priority, so the order of the nodes decides between them.")
     if done.model.node_count > goal:
         left = counted(done.model.node_count, "node")
         faults.append(f"The engine applies {fired}. That leaves {left}, and no rule matches them.")

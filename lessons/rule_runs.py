@@ -1,19 +1,22 @@
 """Runs of the rewrite engine as animations, for the lessons that are made of rules."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.history import History
 from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.steps import Step
 from graphwright.core.units import counted
+from graphwright.lessons.lesson import capitalized
 from graphwright.lessons.listing import listing, nodes_around, spelt
 from graphwright.lessons.prediction import Decision
 from graphwright.passes.rewrite.rule import CUSTOM_SET, Rule
 from graphwright.passes.rewrite.run import RewriteSettings, Rewritten, rewrite
 from graphwright.passes.rewrite.selection import select_rules
 from graphwright.passes.rules.catalogue import BUILT_IN
+from graphwright.runtime.inputs.sizes import given_sizes
 from graphwright.views import palette
 from graphwright.views.animation import Animation, Frame, Frames, Table
 from graphwright.views.canvas.labels import Facts
@@ -37,6 +40,16 @@ def run(model: Model, rules: Sequence[Rule], **settings: Any) -> Rewritten:
     return rewrite(model, rules, RewriteSettings(stop_after=limit, **settings))
 
 
+def run_at_sizes(sized: SizedModel, rules: Sequence[Rule]) -> Rewritten:
+    """As with `optimize --dim`, the first step fixes the axes that were given a size."""
+    sized.model.require_onnx("rewrite")
+    return run(sized.model, rules, symbols=given_sizes(sized.model, sized.dims, None).symbols)
+
+
+def loop_faults(done: Rewritten) -> list[str]:
+    return [f"{capitalized(loop.describe())}." for loop in done.loops]
+
+
 def rules_table(rules: Sequence[Rule]) -> Table:
     rows = [(r.name, *("; ".join(r.example.lines(s)) for s in ("before", "after"))) for r in rules]
     return Table(("Rule", "Looks for", "Puts there"), rows)
@@ -54,9 +67,13 @@ def animation_of(done: Rewritten, rules: Sequence[Rule], boundary: Sequence[str]
     )
 
 
-def as_program(done: Rewritten) -> Animation:
-    """The same with the program's text beside the graph, in place of rules and priorities."""
-    return _animation(done, BUILT_IN, {}, None, ())
+def as_program(done: Rewritten, taught: Collection[str], caveat: str) -> Animation:
+    """The same with the program's text beside the graph, in place of rules and priorities.
+
+    It has the `caveat` if none of the `taught` rules fired.
+    """
+    has_fired = any(rule in done.history.counts for rule in taught)
+    return replace(_animation(done, BUILT_IN, {}, None, ()), caveat="" if has_fired else caveat)
 
 
 def _animation(
@@ -113,7 +130,7 @@ def _ending(done: Rewritten) -> Step:
         return Step("stopped", f"There is no fixed point: {done.loops[0].describe()}.")
     if not done.is_complete:
         return Step("stopped", f"The rules are stopped after {MAX_STEPS} steps.")
-    return Step("fixed point", "A whole round changes nothing, so another would not either.")
+    return Step("fixed point", "No rule can change the graph any more, so the engine stops.")
 
 
 def is_change(step: Step) -> bool:

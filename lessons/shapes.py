@@ -8,6 +8,7 @@ from typing import cast
 
 import numpy as np
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.editor import Editor
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
@@ -67,7 +68,9 @@ def _text(shape: Shape | None) -> str:
     return "?" if shape is None else f"[{', '.join(map(str, shape))}]"
 
 
-def play(model: Model) -> Animation:
+def play(sized: SizedModel) -> Animation:
+    """Chosen sizes play no part, since a shape must hold for every size."""
+    model = sized.model
     steps, facts = _infer(model)
     names = [name for step in steps for name in step.tensors]
     steps = [replace(s, sentence=f"{short_name(s.tensors[0])}: {s.sentence}") for s in steps]
@@ -237,8 +240,10 @@ So we run the model on *descriptions* of tensors. A description may hold numbers
 `2*n`, and `?` for a size that we cannot know. This is **abstract interpretation**. A description
 may be vague, but it must be **sound**: true in every run.
 
-`Concat` joins tensors, `NonZero` lists where the elements are that are not 0, and `Expand` repeats
-an axis of size 1 to reach a given shape. What can you say of the shape of `hits`? And of `wide`?
+`MatMul` multiplies matrices, `Concat` joins tensors, and `NonZero` lists where the elements are
+that are not 0. `Shape` lists a tensor's sizes, `Expand` repeats an axis of size 1 to reach a given
+shape, and `ReduceSum` adds up each axis, which leaves it with size 1. What can you say of the shape
+of `hits`? And of `wide`?
 """,
     sample="two_lengths",
     method="""

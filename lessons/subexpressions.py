@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from graphwright.analysis.sized import SizedModel
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
@@ -11,7 +12,14 @@ from graphwright.core.model import Model, Node
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking
 from graphwright.lessons.listing import listing, short_name, spelt
 from graphwright.lessons.prediction import Decision
-from graphwright.lessons.rule_runs import as_program, built_in, first_missed, next_node, run
+from graphwright.lessons.rule_runs import (
+    as_program,
+    built_in,
+    first_missed,
+    next_node,
+    run,
+    run_at_sizes,
+)
 from graphwright.lessons.running import observe, verified
 from graphwright.runtime.compare.closeness import measure_gap
 from graphwright.runtime.inputs.trials import Run
@@ -23,11 +31,9 @@ _MERGING, _MERGE = "merge-duplicate-nodes", "Merge into an earlier node"
 _RULES = ("store-constants", "merge-duplicate-constants", _MERGING)
 
 
-def play(model: Model) -> Animation:
-    done = run(model, built_in(_RULES))
-    if _MERGING in done.history.counts:
-        return as_program(done)
-    return replace(as_program(done), caveat="No node of this model repeats another.")
+def play(sized: SizedModel) -> Animation:
+    done = run_at_sizes(sized, built_in(_RULES))
+    return as_program(done, [_MERGING], "No node of this model repeats another.")
 
 
 def _earlier_alike(model: Model, node: Node) -> list[Node]:
@@ -147,8 +153,8 @@ stands in for each node that was merged.
     give_in=by_operator_and_set_of_inputs,
     realistic_sample="transformer",
     in_practice="""
-An exporter asks for a tensor's shape again wherever the Python code did. Equal constants are
-merged first, since two nodes look alike only once they read the very same tensors.
+An exporter asks for a tensor's shape again wherever the Python code did. Equal constants, which
+ONNX calls *initializers*, are merged first: nodes match only if they read the very same tensors.
 """,
     command=("optimize", "-o", "merged.onnx", "--only", ",".join(_RULES)),
     exercise=exercise,

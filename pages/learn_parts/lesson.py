@@ -20,7 +20,8 @@ from graphwright.pages.learn_parts.frames import show_graph, show_state, show_ve
 from graphwright.pages.learn_parts.once import for_everybody
 from graphwright.pages.learn_parts.player import SPLIT, play
 from graphwright.pages.learn_parts.state import LearnState
-from graphwright.pages.shared.commands import command_box, command_line, show_commands
+from graphwright.pages.shared.choices import sizes_popover
+from graphwright.pages.shared.commands import command_box, command_line, show_commands, size_flags
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.navigation import page_link
 from graphwright.pages.shared.settings import linked
@@ -140,6 +141,8 @@ def _choose_model(learner: LearnState, lesson: Lesson) -> bool:
             label_visibility="collapsed",
             **linked("learn-own", learner.uses_open_model, learner.use_open_model),
         )
+        if learner.uses_open_model:
+            sizes_popover(space)
     return learner.uses_open_model
 
 
@@ -148,11 +151,16 @@ def _on_open_model(learner: LearnState, lesson: Lesson, key: str) -> None:
 
     def method() -> None:
         st.container(key="learn-method").markdown(lesson.method)
-        command_box(space, *lesson.command)
+        command_box(space, *lesson.command, *size_flags(space))
 
     model = space.model
     animation = run_job(
-        "Running the lesson", own_animation, lesson.name, model, heavy=is_large(model)
+        "Running the lesson",
+        own_animation,
+        lesson.name,
+        model,
+        heavy=is_large(model),
+        **space.sizes,
     )
     if animation:
         # A link never carries a workspace, and so cannot lead to this run.

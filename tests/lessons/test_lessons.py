@@ -44,7 +44,7 @@ ANSWERS = {
     "shapes": (SHAPES, but(SHAPES, 4, "[n₁, 3]"), "n₁ = 1, n₂ = "),
     "checking": ([2.0], [6.0], "the two models give the same result"),
     "depth": ([1, 1, 2, 3, 2, 4, 3, 5], [1, 1, 2, 2, 2, 1, 2, 2], "Node d must be deeper than"),
-    "rewriting": (["front", "high", "high"], ["low", "front", "high"], "leaves 4 nodes"),
+    "rewriting": (["front", "high", "low"], ["low", "front", "high"], "leaves 4 nodes"),
     "ancestry": ([[], ["0", "2"], ["0", "1"]], [[], ["0", "2"], ["1"]], "lacks stream 0"),
     "memory": ([4, 7, 0, 9, 11, 4, 0], [4, 7, 0, 9, 7, 4, 0], "may overwrite"),
     "partitioning": ([A, A, B, B, A, ALONE, B], [A, A, A, A, A, ALONE, A], "waits on itself"),
@@ -142,6 +142,24 @@ def test_a_lesson_says_when_a_model_does_not_suit_it(name):
     assert own_animation(name, load("sample:hard_swish") if name != "ancestry" else CHAIN).caveat
 
 
+@pytest.mark.parametrize("name", ["folding", "memory", "recomputation"])
+def test_a_lesson_runs_at_the_sizes_that_were_chosen(name):
+    model = load("sample:transformer")
+    chosen = own_animation(name, model, dims={"batch": 3, "sequence": 5})
+    assert chosen.outcome != own_animation(name, model).outcome
+
+
+def test_checking_asks_for_predictions_only_where_their_answers_differ():
+    animation = realistic_animation("checking")
+    assert "by the rule expand-softmax, is to blame" in animation.outcome
+    assert len({each.decision.taken for each in predictions("checking", animation)}) == 4
+    assert not predictions("checking", own_animation("checking", load("sample:hard_swish")))
+
+
+def test_one_priority_for_all_rules_is_no_answer():
+    assert "share a priority" in lesson_exercise("rewriting").mark(["final"] * 3).faults[0]
+
+
 def test_a_lesson_that_cannot_run_on_a_model_says_why():
     with pytest.raises(InputError, match=r"cannot run on your model.*plain graph"):
         own_animation("shapes", CHAIN)
@@ -178,7 +196,7 @@ def test_rewriting_shows_priorities_a_boundary_and_a_fixed_point():
         ("folding", "fold-constants"),
         ("subexpressions", "merge-duplicate-constants"),
         ("shapes", "elements"),
-        ("checking", "rounding"),
+        ("checking", "bisect"),
         ("rewriting", "fixed point"),
         ("ancestry", "cycle"),
         ("memory", "gap"),
