@@ -1,7 +1,9 @@
 """The measured load time, latency and peak memory of whole models, side by side."""
 
+import os
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Self
@@ -70,6 +72,8 @@ class Timing:
     """Of the inputs."""
     peak_bytes: int | None = None
     """Resident memory for loading and running it, without a GPU's. Only on Linux with glibc."""
+    threads: int = 0
+    """0 if ONNX Runtime chose their number."""
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -79,6 +83,16 @@ class Timing:
             "busy": self.latency.is_disturbed,
             "inputs": self.label,
         }
+
+
+def app_threads() -> int:
+    """The threads on which the app times models: half of the processors.
+
+    The browser and the server keep working while a job runs. Had the model a thread on every
+    processor, they would hold up its runs, however idle the machine was otherwise.
+    """
+    processors = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(1, processors // 2)
 
 
 def time_models(
@@ -112,7 +126,7 @@ def time_models(
         latencies = time_in_turn(contenders, seconds)
         peaks = [session.peak_memory(feed) if memory else None for session, feed in contenders]
     return [
-        Timing(Spread.of(load), latency, trial.label, peak)
+        Timing(Spread.of(load), latency, trial.label, peak, threads)
         for load, latency, peak in zip(zip(*loads, strict=True), latencies, peaks, strict=True)
     ]
 
@@ -124,18 +138,25 @@ def time_in_turn(
     deadline = time.monotonic() + seconds
     found = [session.time_runs(feed, 2)[1:] for session, feed in contenders]
     count = max(1, min(_MOST_RUNS_IN_ROUND, int(_ROUND_SECONDS / max(*max(found), 1e-9))))
-    for done in range(_MOST_ROUNDS):
-        if done >= least_rounds and time.monotonic() > deadline:
-            break
+    for done, index in turns(len(contenders), deadline, least_rounds, _MOST_ROUNDS):
         report_progress("Timing the runs", done * count)
-        for turn in range(len(contenders)):
-            index = (done + turn) % len(contenders)  # Nobody always goes first.
-            session, feed = contenders[index]
-            found[index] += session.time_runs(feed, count)
+        session, feed = contenders[index]
+        found[index] += session.time_runs(feed, count)
     return [
         Spread.of(runs, session.waiting)
         for runs, (session, _) in zip(found, contenders, strict=True)
     ]
+
+
+def turns(
+    contenders: int, deadline: float, least_rounds: int, most_rounds: int
+) -> Iterator[tuple[int, int]]:
+    """A round's number and whose turn it is, until the deadline. Nobody always goes first."""
+    for done in range(most_rounds):
+        if done >= least_rounds and time.monotonic() > deadline:
+            return
+        for turn in range(contenders):
+            yield done, (done + turn) % contenders
 
 
 def timing_trial(

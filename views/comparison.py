@@ -74,8 +74,8 @@ def _unless_disturbed(figures: list[Figure], *spreads: Spread) -> list[Figure]:
 
 def describe_timing(timing: Timing) -> str:
     return (
-        f"Times are medians, measured here in ONNX Runtime with its own optimizations on "
-        f"({timing.latency.count:,} runs; inputs: {timing.label}). "
+        f"Times are medians, measured {_here(timing.threads)} in ONNX Runtime with its own "
+        f"optimizations on ({timing.latency.count:,} runs; inputs: {timing.label}). "
         "The sign ≈ means that the middle halves of the two measurements overlap."
     )
 
@@ -94,7 +94,12 @@ def decoding_figures(speeds: Sequence[DecodingSpeed]) -> list[Figure]:
 def describe_decoding(speeds: Sequence[DecodingSpeed]) -> str:
     caches = [_CACHES[speed.cache] for speed in speeds]
     how = caches[0] if len(set(caches)) == 1 else f"in A {caches[0]}, and in B {caches[1]}"
-    return f"Measured here, after a prompt of {counted(speeds[0].context, 'token')}; {how}."
+    prompt = counted(speeds[0].context, "token")
+    return f"Measured {_here(speeds[0].threads)}, after a prompt of {prompt}; {how}."
+
+
+def _here(threads: int) -> str:
+    return f"here on {counted(threads, 'thread')}" if threads else "here"
 
 
 def quality_figures(quality: DecoderQuality) -> list[Figure]:

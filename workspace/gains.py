@@ -12,7 +12,7 @@ from graphwright.runtime.decoding.decoder import Decoder
 from graphwright.runtime.decoding.recognition import common_interface
 from graphwright.runtime.decoding.speed import DecodingSpeed, time_decoding
 from graphwright.runtime.errors import RunError
-from graphwright.runtime.timing import Spread, Timing, time_models
+from graphwright.runtime.timing import Spread, Timing, app_threads, time_models
 from graphwright.workspace.goals import Aim
 
 LEAST_SAVING = 0.01
@@ -72,9 +72,9 @@ def measure_gains(
     try:
         decoder = Decoder.of(models[0])
         if decoder := decoder and common_interface(decoder, models[-1]):
-            timings = time_decoding(models, decoder, seconds=_TIMING_SECONDS)
+            timings = time_decoding(models, decoder, threads=app_threads(), seconds=_TIMING_SECONDS)
         else:
-            timings = time_models(models, seconds=_TIMING_SECONDS, **sizes)
+            timings = time_models(models, threads=app_threads(), seconds=_TIMING_SECONDS, **sizes)
     except RunError as error:
         untimed = str(error)
     stages = [

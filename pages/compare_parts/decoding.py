@@ -17,7 +17,7 @@ from graphwright.runtime.decoding.speed import (
     time_decoding,
 )
 from graphwright.runtime.providers import CPU
-from graphwright.runtime.timing import BUSY
+from graphwright.runtime.timing import BUSY, app_threads
 from graphwright.views.comparison import decoding_figures, describe_decoding, quality_figures
 from graphwright.workspace.workspace import Workspace
 
@@ -68,4 +68,5 @@ def _timed(
     models: list[Model], decoder: Decoder, context: int | None, providers: list[str]
 ) -> list[DecodingSpeed]:
     require_context(context, models[0])
-    return time_decoding(models, decoder, context, providers=providers)
+    threads = app_threads() if set(providers) == {CPU} else 0
+    return time_decoding(models, decoder, context, threads=threads, providers=providers)

@@ -23,7 +23,7 @@ from graphwright.runtime.compare.interface import fixed_dims
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.sizes import describe_symbols
 from graphwright.runtime.providers import CPU
-from graphwright.runtime.timing import Timing, time_models
+from graphwright.runtime.timing import Timing, app_threads, time_models
 from graphwright.views.comparison import (
     OUTPUT_HEADERS,
     TOKEN_RATE,
@@ -104,6 +104,8 @@ def show_figures(
             time_models,
             [after] if is_single else [before, after],
             providers=() if is_single else (CPU, provider),
+            # Another provider must not be held against half of the CPU.
+            threads=app_threads() if provider == CPU else 0,
             seconds=_TIMING_SECONDS,
             heavy=is_large(before),
             **sizes,

@@ -16,7 +16,7 @@ from graphwright.runtime.decoding.loop import StepTimes
 from graphwright.runtime.decoding.recognition import why_unsupported
 from graphwright.runtime.decoding.session import MOST_STEPS, DecodingSession
 from graphwright.runtime.providers import CPU
-from graphwright.runtime.timing import Spread
+from graphwright.runtime.timing import Spread, turns
 
 CONTEXT = 64
 """The tokens of the prompt, unless the user says otherwise."""
@@ -38,9 +38,13 @@ class DecodingSpeed:
     """The seconds for each later token."""
     cache: str
     """It is "shared" if one buffer grows in place, "copied" on each step, or "none"."""
+    threads: int = 0
+    """0 if ONNX Runtime chose their number."""
 
     @classmethod
-    def of(cls, context: int, rounds: Sequence[StepTimes], session: DecodingSession) -> Self:
+    def of(
+        cls, context: int, threads: int, rounds: Sequence[StepTimes], session: DecodingSession
+    ) -> Self:
         waited = sum(each.waited for each in rounds)
         waiting = waited / max(1, waited + sum(each.ran for each in rounds))
         cache = "copied" if session.spec.decoder.cache else "none"
@@ -49,6 +53,7 @@ class DecodingSpeed:
             Spread.of([each.first for each in rounds], waiting),
             Spread.of([seconds for each in rounds for seconds in each.later], waiting),
             "shared" if session.spec.shares_buffer else cache,
+            threads,
         )
 
     @property
@@ -113,11 +118,9 @@ def time_decoding(
             session.time_steps(prompt[:, :CONTEXT], 1)  # The first runs page the weights in.
         rounds: list[list[StepTimes]] = [[] for _ in sessions]
         deadline = time.monotonic() + seconds
-        for done in range(_MOST_ROUNDS):
-            if done >= _LEAST_ROUNDS and time.monotonic() > deadline:
-                break
+        for done, index in turns(len(sessions), deadline, _LEAST_ROUNDS, _MOST_ROUNDS):
             report_progress("Timing the decoding", done)
-            for turn in range(len(sessions)):
-                index = (done + turn) % len(sessions)
-                rounds[index].append(sessions[index].time_steps(prompt, steps))
-    return [DecodingSpeed.of(context, *each) for each in zip(rounds, sessions, strict=True)]
+            rounds[index].append(sessions[index].time_steps(prompt, steps))
+    return [
+        DecodingSpeed.of(context, threads, *each) for each in zip(rounds, sessions, strict=True)
+    ]

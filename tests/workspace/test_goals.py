@@ -3,7 +3,7 @@ import pytest
 import graphwright
 from graphwright.core.errors import InputError
 from graphwright.runtime.timing import Spread, Timing
-from graphwright.workspace.gains import DeviceFit, StageFigures, leaders_of
+from graphwright.workspace.gains import DeviceFit, StageFigures, leaders_of, measure_gains
 from graphwright.workspace.goals import has_only_generated_inputs, recipe_for, why_exact_only
 from graphwright.workspace.recipe import read_recipe, recipe_text
 
@@ -62,3 +62,12 @@ def test_a_device_must_be_named():
 )
 def test_a_stage_leads_only_by_a_gain_that_the_goal_asks_for(aim, stages, leaders):
     assert leaders_of(stages, aim) == leaders
+
+
+@pytest.mark.parametrize(("processors", "threads"), [(1, 1), (2, 1), (4, 2)])
+def test_the_stages_are_timed_on_half_of_the_processors(processors, threads, monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(processors)), raising=False)
+    monkeypatch.setattr("os.cpu_count", lambda: processors)
+    monkeypatch.setattr("graphwright.workspace.gains._TIMING_SECONDS", 0)
+    (measured,) = measure_gains([MODEL], "faster", None).stages
+    assert measured.timing.threads == threads
