@@ -3,6 +3,7 @@
 import streamlit as st
 from starlette.middleware import Middleware
 
+from graphwright.pages.shared.components import SCRIPT_ROUTE
 from graphwright.pages.shared.failures import show_failure
 from graphwright.pages.shared.navigation import show_current_page
 from graphwright.pages.shared.server import Admission, lifespan
@@ -13,5 +14,9 @@ def main() -> None:
 
 
 app = st.App(
-    main, lifespan=lifespan, middleware=[Middleware(Admission)], on_script_error=show_failure
+    main,
+    lifespan=lifespan,
+    routes=[SCRIPT_ROUTE],
+    middleware=[Middleware(Admission)],
+    on_script_error=show_failure,
 )

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 def collection_paused() -> Iterator[None]:
     """Nodes hold no cycles, so scanning them frees nothing and makes time superlinear."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # Or two threads could leave it off for good.
+        gc.disable()
     try:
         yield
     finally:

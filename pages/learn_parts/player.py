@@ -24,7 +24,6 @@ SPLIT = (11, 10)
 """Of the width, between the canvas and what is beside it."""
 
 
-@st.fragment
 def play(
     learner: LearnState,
     animation: Animation,
@@ -35,41 +34,51 @@ def play(
     *,
     can_share: bool = True,
 ) -> None:
-    """A step only picks a frame, so it costs the same on any algorithm."""
-    head = playhead(learner.space, animation.steps, key=key)
-    if learner.wanted_step is not None:
-        head.go_to(learner.wanted_step)
-        learner.wanted_step = None
-    quiz = quiz_of(learner.space, animation, decide, head, key) if learner.is_predicting else None
-    with st.container(key="learn-controls"):
-        if animation.caveat:
-            st.info(escape(animation.caveat), icon=":material/info:")
+    """A step redraws only what changes, since each element costs the server of a class time."""
+    controls = st.container(key="learn-controls")
+    picture, side = st.columns(SPLIT, gap="medium")
+    with side:
+        st.toggle(
+            "Let me predict each step",
+            **linked("learn-predict", learner.is_predicting, learner.predict),
+        )
+        state = st.container(key="learn-state")
+        if beneath:
+            beneath()
+        sharing = st.container() if can_share else None
+
+    @st.fragment
+    def show_step() -> None:
+        space, frames = learner.space, animation.frames
+        head = playhead(space, animation.steps, key=key)
+        if learner.wanted_step is not None:
+            head.go_to(learner.wanted_step)
+            learner.wanted_step = None
+        quiz = quiz_of(space, animation, decide, head, key) if learner.is_predicting else None
         if quiz:
             show_progress(quiz, key)
         else:
-            stepper(learner.space, animation.steps, key=key, noun="kind of step", title_of=_title)
-    frame, frames = animation.frames[head.done], animation.frames
-    picture, side = st.columns(SPLIT, gap="medium")
-    with picture:
-        show_graph(
-            quiz.frame() if quiz else frame, key, stepping=frames[0].model is not frames[-1].model
-        )
-    with side:
-        with st.container(key="learn-quiz"):
-            st.toggle(
-                "Let me predict each step",
-                **linked("learn-predict", learner.is_predicting, learner.predict),
-            )
+            stepper(space, animation.steps, key=key, noun="kind of step", title_of=_title)
+        frame = frames[head.done]
+        with picture:
+            is_changing = frames[0].model is not frames[-1].model
+            show_graph(quiz.frame() if quiz else frame, key, stepping=is_changing)
+        with state:
+            # A fragment may later write only to the containers that its first run wrote to.
+            st.empty()
             if quiz:
                 show_question(quiz, key)
-        with st.container(key="learn-state"):
             show_state(frame, key)
-        if head.done == len(animation.steps):
-            st.info(escape(animation.outcome), icon=":material/flag:")
-        if beneath:
-            beneath()
-        if can_share:
-            share(replace(learner.place, step=head.done), animation, title)
+            if head.done == len(animation.steps):
+                st.info(escape(animation.outcome), icon=":material/flag:")
+        if sharing:
+            with sharing:
+                share(replace(learner.place, step=head.done), animation, title)
+
+    with controls:
+        if animation.caveat:
+            st.info(escape(animation.caveat), icon=":material/info:")
+        show_step()
 
 
 def _title(action: str) -> str:

@@ -18,6 +18,7 @@ from graphwright.core.errors import InputError
 from graphwright.core.model import Model, NodeId
 from graphwright.core.shapes.dims import symbol
 from graphwright.core.shapes.infer import infer_shapes, input_dims
+from graphwright.pages.shared.components import component
 from graphwright.runtime.inputs.sizes import given_sizes
 from graphwright.views.canvas import web
 from graphwright.views.canvas.architecture import architecture_of
@@ -34,7 +35,8 @@ from graphwright.workspace.workspace import Workspace
 SELECTED_TENSOR = "canvas.tensor"
 """The key in `Workspace.transient` of the tensor that every page shows as selected."""
 
-_SCENES_PER_MODEL = 4
+_LEAST_SCENES, _MOST_SCENES, _NODES_IN_SCENES = 4, 64, 20_000
+"""A small model keeps more scenes, since a class steps through the same ones at different times."""
 _AHEAD_SECONDS = 0.12
 """No further picture is begun after this long, since the reader's next request has to wait."""
 NO_FACTS: Facts = {}
@@ -200,11 +202,7 @@ def graph_canvas(
         if twin and "paint" in message:
             message["twin"] = {"name": key, "other": twin.key, "partners": [*twin.partners.items()]}
         data = _encoded(message)
-    # Registering is cheap, and a test's runtime does not outlive one run.
-    component = st.components.v2.component(
-        "graphwright_canvas", js=web.script("streamlit.js"), css=web.stylesheet()
-    )
-    component(
+    component("canvas", web.script("streamlit.js"), web.stylesheet())(
         key=key,
         data=data,
         on_select_change=select,
@@ -226,8 +224,7 @@ def send_ahead(key: str, pictures: Mapping[str, Callable[[], StepPicture]], fact
         parcel = {"canvas": key, "base": link.paint_id, "keep": [*link.sent], "frames": frames}
         data = _encoded(parcel)
     with st.container(key=f"ahead-{key}"):
-        component = st.components.v2.component("graphwright_ahead", js=web.script("ahead.js"))
-        component(key=f"{key}-ahead", data=data)
+        component("ahead", web.script("ahead.js"))(key=f"{key}-ahead", data=data)
 
 
 def _encoded(message: Mapping[str, Any]) -> bytes:
@@ -236,7 +233,8 @@ def _encoded(message: Mapping[str, Any]) -> bytes:
 
 def _scene(model: Model, view: View, facts: Facts | None, like: Scene | None) -> Scene:
     """Pages share a layout for as long as its model lives. An entry keeps its facts' id in use."""
-    remembered = _scenes.setdefault(model, Memo(_SCENES_PER_MODEL))
+    room = min(_MOST_SCENES, _NODES_IN_SCENES // max(1, len(model.nodes)))
+    remembered = _scenes.setdefault(model, Memo(max(_LEAST_SCENES, room)))
     key = view, id(facts)
     return remembered.get(key, lambda: (facts, build_scene(model, view, facts, like=like)))[1]
 

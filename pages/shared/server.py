@@ -20,13 +20,14 @@ from streamlit import config
 
 from graphwright.api.launch import KEY_PARAMETER, announce
 from graphwright.pages.shared import safety, visitors
+from graphwright.pages.shared.components import SCRIPT_FOLDER
 from graphwright.workspace.pool import pool
 from graphwright.workspace.store import create_data_folder, delete_expired
 
 _SWEEP_SECONDS = 60
 _COOKIE_SECONDS = 400 * 24 * 60 * 60
 """The most that browsers allow. Each visit starts it anew."""
-_ASSET_FOLDERS = {"static", "media", "_stcore", "component"}
+_ASSET_FOLDERS = {"static", "media", "_stcore", "component", SCRIPT_FOLDER}
 
 
 class Admission:

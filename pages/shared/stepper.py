@@ -14,6 +14,7 @@ from pathlib import Path
 import streamlit as st
 
 from graphwright.core.steps import Step
+from graphwright.pages.shared.components import component
 from graphwright.pages.shared.settings import linked
 from graphwright.workspace.workspace import Workspace
 
@@ -107,8 +108,7 @@ def stepper(
 
     told = [head.done, *head.neighbours()] if sentence or title else []
     with st.container(horizontal=True, wrap=False):
-        # Registering is cheap, and a test's runtime does not outlive one run.
-        st.components.v2.component("graphwright_stepper", js=_JS, css=_CSS)(
+        component("stepper", _JS, _CSS)(
             key=f"{key}-stepper",
             data={
                 "done": head.done,

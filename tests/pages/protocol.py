@@ -30,6 +30,8 @@ class Tab:
         self._poll = self._wants_poll = None
         self._http = requests.Session()
         self._http.trust_env = False
+        # A browser asks again if the server has just closed an idle connection; requests does not.
+        self._http.headers["Connection"] = "close"
         # These hand out our cookie, and Streamlit's.
         self._http.get(link or address)
         self._http.get(f"{address}/_stcore/health")

@@ -17,6 +17,7 @@ from graphwright.pages.shared.navigation import PAGES
 from graphwright.tests.models import ops
 from graphwright.tests.pages.driver import serve
 from graphwright.tests.pages.test_journeys import ENDLESS, canvas_of
+from graphwright.views.canvas import web
 
 KEEP = "Keep as a version"
 MODEL = sample_path("conv_batch_norm").read_bytes()
@@ -112,6 +113,23 @@ def test_a_classroom_works_behind_a_proxy(visit, classroom):
         other = visit(address)
         assert "No model is open" in other.go("export").text
         assert "A path on this machine" not in other.go("open").text
+
+
+def test_a_lesson_under_a_base_path_fetches_its_scripts_once(visit):
+    with serve("--classroom", STREAMLIT_SERVER_BASE_URL_PATH="tools/graphs") as address:
+        visitor, received = visit(f"{address}/tools/graphs"), []
+        visitor.page.on("websocket", lambda socket: socket.on("framereceived", received.append))
+        visitor.page.goto(f"{visitor.address}/learn?lesson=depth&part=algorithm")
+        visitor.expect_step(0)
+        visitor.settle()
+        received.clear()
+        visitor.page.get_by_label("Next step").click()
+        visitor.expect_step(1)
+        visitor.settle()
+        expect(visitor.page.locator("[data-answers]")).to_be_visible()
+    scripts = [url for url in visitor.requests if "/tools/graphs/scripts/" in url]
+    assert len(scripts) == len(set(scripts)) == 2
+    assert sum(map(len, received)) < len(web.script("streamlit.js")) / 2
 
 
 def test_a_classroom_ends_a_job_at_its_limit(run_page, tmp_path, monkeypatch):
