@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from math import log2, prod
 
 from graphwright.core.model import Node
-from graphwright.core.operators import contrib
+from graphwright.core.operators import contrib, family
 
 Shape = tuple[int, ...]
 ShapeOf = Callable[[str], Shape | None]
@@ -83,16 +83,14 @@ def _with_bias(formula: Callable[[_Call], int], bias: int) -> Callable[[_Call], 
     return lambda call: formula(call) + (call.written if call.has(bias) else 0)
 
 
-def _conv(weight: int, bias: int | None) -> Callable[[_Call], int]:
+def _conv(weight: int) -> Callable[[_Call], int]:
     """Each output element sums over one filter, whose shape already allows for groups."""
-    return lambda c: (
-        c.written * (2 * prod(c.input(weight)[1:]) + (1 if bias and c.has(bias) else 0))
-    )
+    return lambda call: 2 * call.written * prod(call.input(weight)[1:])
 
 
 def _conv_transpose(call: _Call) -> int:
     """Each input element is spread over one filter."""
-    return 2 * call.read * prod(call.input(1)[1:]) + call.written * call.has(2)
+    return 2 * call.read * prod(call.input(1)[1:])
 
 
 def _pool(call: _Call) -> int:
@@ -199,13 +197,13 @@ _TAPS = {"linear": 2, "cubic": 4}
 _SOFTMAX = 5
 """Maximum, subtraction, exponential, sum and division."""
 
-MOVES_DATA = frozenset(
+MOVES_DATA = family(
     """Cast CastLike CenterCropPad Compress Concat ConcatFromSequence Constant ConstantOfShape
     DepthToSpace Dropout Expand EyeLike Flatten Gather GatherElements GatherND Identity OneHot
     Optional OptionalGetElement OptionalHasElement Pad Reshape ReverseSequence SequenceAt
     SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength Shape Size Slice
     SpaceToDepth Split SplitToSequence Squeeze TensorScatter Tile Transpose Trilu
-    Unsqueeze BitCast MaxUnpool""".split()  # noqa: SIM905
+    Unsqueeze BitCast MaxUnpool"""
 )
 
 _GROUPS: dict[str, Callable[[_Call], int]] = {
@@ -229,11 +227,11 @@ _GROUPS: dict[str, Callable[[_Call], int]] = {
     "Max Mean Min Sum": lambda call: call.written * (len(call.node.inputs) - 1),
     "MatMul MatMulInteger QLinearMatMul": _matmul,
     "Gemm": _with_bias(_matmul, 2),
-    "Conv": _conv(weight=1, bias=2),
-    "ConvInteger": _conv(weight=1, bias=None),
-    "DeformConv": _conv(weight=1, bias=3),
-    "QLinearConv": _conv(weight=3, bias=8),
-    "ConvTranspose": _conv_transpose,
+    "Conv": _with_bias(_conv(weight=1), 2),
+    "ConvInteger": _conv(weight=1),
+    "DeformConv": _with_bias(_conv(weight=1), 3),
+    "QLinearConv": _with_bias(_conv(weight=3), 8),
+    "ConvTranspose": _with_bias(_conv_transpose, 2),
     "AveragePool LpPool MaxPool": _pool,
     "LRN": lambda call: call.read * (2 * call.attribute("size") + 3),
     "TopK": lambda call: int(call.read * log2(max(call.input(0)[call.attribute("axis", -1)], 1))),
@@ -261,8 +259,8 @@ _CONTRIB_GROUPS: dict[str, Callable[[_Call], int]] = {
     "DynamicQuantizeMatMul": _with_bias(_matmul, 4),
     "MatMulNBits": _with_bias(_matmul, 5),
     "MatMulIntegerToFloat QGemm": _with_bias(_matmul, 6),
-    "FusedConv": _with_bias(_conv(weight=1, bias=2), 3),
-    "QLinearConv": _conv(weight=3, bias=8),
+    "FusedConv": _with_bias(_with_bias(_conv(weight=1), 2), 3),
+    "QLinearConv": _with_bias(_conv(weight=3), 8),
     "NhwcMaxPool QLinearAveragePool": _pool,
     "Attention": _projecting_attention(past=4),
     "QAttention": _projecting_attention(past=8),

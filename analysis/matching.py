@@ -41,11 +41,6 @@ class Vertex:
         return [(s[0], slot) for slot, s in enumerate(self.sources) if isinstance(s, tuple)]
 
 
-def stored_values(model: Model) -> dict[str, Tensor]:
-    """Constants, and the defaults of inputs."""
-    return {**model.graph.initializers, **model.constants}
-
-
 def comparable(value: Any) -> Hashable:
     """An attribute, without the values of a tensor or the nodes of a body."""
     if isinstance(value, tuple):
@@ -61,7 +56,7 @@ class _Flattener:
     def __init__(self, model: Model, other: Model, number: Callable[[Hashable], int]) -> None:
         self._model, self._number = model, number
         self._shared_names = {p.name for p in (*other.graph.inputs, *other.graph.outputs)}
-        self._made: dict[str, tuple[Vertex, int] | Tensor] = dict(stored_values(model))
+        self._made: dict[str, tuple[Vertex, int] | Tensor] = dict(model.stored_values)
         self.vertices: list[Vertex] = []
         for graph in (model.graph, *model.functions.values()):
             self._graph(graph, graph.function)

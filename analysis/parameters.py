@@ -39,7 +39,7 @@ _GRIDS: dict[str, tuple[int, ...]] = {
 
 def parameters_and_bytes(model: Model) -> dict[str, tuple[int, int]]:
     """Parameters and bytes of each stored tensor. A lone number in a Constant is no parameter."""
-    tensors = {**model.graph.initializers, **model.constants}
+    tensors = model.stored_values
     producers = {name: node for node in model.nodes.values() for name in node.outputs}
     counts = {}
     for name, tensor in tensors.items():

@@ -18,6 +18,7 @@ from graphwright.core.progress import report_progress
 from graphwright.runtime.concrete import ConcreteTensor, concrete_shapes
 from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes, choose_sizes
 from graphwright.runtime.inputs.supplied import Inputs
+from graphwright.runtime.inputs.trials import may_not_end
 
 Tensors = Mapping[str, ConcreteTensor]
 RunPolicy = Literal["if needed", "if quick", "never"]
@@ -103,8 +104,7 @@ class SizedModel:
         model = self.model
         if all(self._proved[name].bytes is not None for name in model.graph.defined_names()):
             return False
-        may_never_end = any(node.op == "Loop" for node in model.nodes.values())
-        if may_never_end or len(model.nodes) > _QUICK_NODES:
+        if may_not_end(model) or len(model.nodes) > _QUICK_NODES:
             return False
         costs = measure_costs(model, self.sizes.shapes, self._proved)
         seconds = sum(costs.time[node.id] for node in model.graph.nodes)

@@ -7,11 +7,10 @@ from pathlib import Path
 from graphwright.analysis.memory.allocation import Allocation, allocate_intervals
 from graphwright.analysis.memory.effort import Effort
 from graphwright.analysis.memory.intervals import Interval, read_intervals
-from graphwright.core.errors import InputError
+from graphwright.core.errors import blaming
 from graphwright.core.io.load import read_text
 from graphwright.core.io.staging import write_file
 from graphwright.core.io.table import Row, with_column
-from graphwright.core.storage import SourceFile
 
 _DEFAULT_WORK = 10e6
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -46,10 +45,7 @@ def allocate(
 
 
 def _read(path: Path) -> tuple[str, list[tuple[Interval, Row]]]:
-    try:
-        text = read_text(SourceFile.at(path))
+    with blaming(f"cannot open {path}"):
+        text = read_text(path)
+    with blaming(f"cannot read {path.name}"):
         return text, read_intervals(text)
-    except OSError as error:
-        raise InputError(f"cannot open {path}: {error.strerror}") from error
-    except InputError as error:
-        raise InputError(f"cannot read {path.name}: {error}") from error

@@ -1,1 +1,1 @@
-"""Loading, saving, shapes, running and verifying: what every other layer stands on."""
+"""The model, its editor, its files and its shapes: what every other layer builds on."""

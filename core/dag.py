@@ -78,6 +78,15 @@ class Dag:
             found[source].append(target)
         return {node: tuple(targets) for node, targets in found.items()}
 
+    @cached_property
+    def variable(self) -> frozenset[str]:
+        """The tensors that depend on an input, and the inputs."""
+        found = set(self.inputs)
+        for node in self.order:
+            if not found.isdisjoint(self.reads[node]):
+                found.update(self.writes[node])
+        return frozenset(found)
+
     def edges(self) -> Iterator[tuple[NodeId, NodeId]]:
         return ((source, node) for node in self.order for source in self.predecessors[node])
 

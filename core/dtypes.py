@@ -59,7 +59,11 @@ def byte_count(dtype: int, elements: int) -> int:
     return (elements * bit_width(dtype) + 7) // 8
 
 
-def describe_type(dtype: int, shape: Sequence[int | str | None] | None) -> str:
+def describe_type(dtype: int, shape: Sequence[object] | None) -> str:
     """As "float[batch,3,?]"."""
-    dims = ",".join("?" if dim is None else str(dim) for dim in shape or ())
-    return type_name(dtype) + ("" if shape is None else f"[{dims}]")
+    return type_name(dtype) + ("" if shape is None else describe_shape(shape))
+
+
+def describe_shape(shape: Sequence[object]) -> str:
+    """As "[batch,3,?]"."""
+    return f"[{','.join('?' if dim is None else str(dim) for dim in shape)}]"

@@ -62,9 +62,12 @@ def blaming(place: str) -> Iterator[None]:
         raise
 
 
-def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the closest known one in any letter case."""
+def unknown_name(kind: str, name: str, known: Iterable[str], advice: str = "") -> InputError:
+    """The error for a misspelt name, with the closest known one in any letter case.
+
+    `advice` follows where no name is close.
+    """
     by_folded = {candidate.casefold(): candidate for candidate in known}
     closest = get_close_matches(name.casefold(), by_folded, n=1)
-    hint = f"; did you mean {by_folded[closest[0]]!r}?" if closest else ""
-    return InputError(f"there is no {kind} named {name!r}{hint}")
+    hint = f"did you mean {by_folded[closest[0]]!r}?" if closest else advice
+    return InputError(f"there is no {kind} named {name!r}" + (f"; {hint}" if hint else ""))

@@ -157,6 +157,11 @@ class Model:
                     found[node.output] = value
         return found
 
+    @cached_property
+    def stored_values(self) -> Mapping[str, Tensor]:
+        """Constants, and the defaults of inputs."""
+        return {**self.graph.initializers, **self.constants}
+
     def defined_names(self) -> Iterator[str]:
         return (name for graph in self.graphs.values() for name in graph.defined_names())
 
@@ -166,6 +171,10 @@ class Model:
             yield from graph.initializers.values()
             for node in graph.nodes:
                 yield from (v for v in node.attributes.values() if isinstance(v, Tensor))
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(tensor.nbytes for tensor in self.tensors())
 
     def require_unchanged_files(self) -> None:
         spanned = {t.data.file for t in self.tensors() if isinstance(t.data, Span)}

@@ -94,9 +94,9 @@ def has_definition(schema: Any) -> bool:
 
 
 @cache
-def default_attributes(op_type: str, opset: int) -> Mapping[str, object]:
+def default_attributes(op_type: str, opset: int, domain: str = "") -> Mapping[str, object]:
     """The values of the attributes that a node may leave out."""
-    schema = schema_of(op_type, opset)
+    schema = schema_of(op_type, opset, domain)
     defaults = {}
     for name, attribute in schema.attributes.items() if schema else ():
         if attribute.default_value.type:

@@ -29,7 +29,7 @@ _HEADERS = ("Float up to depth", "Error", "Limit", "The answer is")
 
 
 def _is_scanned(model: Model) -> bool:
-    return sum(tensor.nbytes for tensor in model.tensors()) <= _MOST_SCANNED_BYTES
+    return model.stored_bytes <= _MOST_SCANNED_BYTES
 
 
 def _search(sized: SizedModel) -> QuantizeResult:

@@ -70,7 +70,7 @@ def advice(space: Workspace) -> list[Advice]:
     if not found or not found.arena_bytes:
         return []
     apart = sum(tensor.size for tensor in found.tensors.values())
-    weights = sum(tensor.nbytes for tensor in space.model.tensors())
+    weights = space.model.stored_bytes
     which = "intermediate tensors of known size" if found.unplanned else "intermediate tensors"
     return [
         Advice(

@@ -75,7 +75,7 @@ def advice(space: Workspace) -> list[Advice]:
         f"At its predicted peak of {format_bytes(peak.bytes)}, this much only waits for a later "
         "node. Reordering or recomputing may free some of it."
     )
-    weights = sum(tensor.nbytes for tensor in space.model.tensors())
+    weights = space.model.stored_bytes
     return [
         Advice(f"{format_bytes(waiting)} lies idle", text, gain=waiting / (peak.bytes + weights))
     ]

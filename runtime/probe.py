@@ -11,8 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from onnx import ValueInfoProto
-
 from graphwright.core.editor import Editor
 from graphwright.core.model import Model, Port
 from graphwright.core.progress import report_progress
@@ -75,7 +73,7 @@ def with_probes(
     output_of = {name: probe(editor, name) for name, probe in probes.items()}
     outputs = {port.name: port for port in editor.frame().outputs if keep_outputs}
     for name in output_of.values():
-        outputs.setdefault(name, Port.from_proto(ValueInfoProto(name=name)))
+        outputs.setdefault(name, Port(name))
     editor.set_interface(outputs=tuple(outputs.values()))
     editor.commit("add-probes", "Inner tensors are shown as outputs.")
     return ProbedModel(editor.model(), output_of)

@@ -8,22 +8,23 @@ from collections.abc import Mapping
 from graphwright.core import operators
 from graphwright.core.limits import MAX_NESTING
 from graphwright.core.model import Graph, GraphId, Model, Node
+from graphwright.core.operators import family
 from graphwright.core.order import reads
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
 from graphwright.runtime.inputs.seeds import random_nodes
 
-_SHAPED_BY_ANY_INPUT = frozenset(
+_SHAPED_BY_ANY_INPUT = family(
     """BlackmanWindow ConstantOfShape HammingWindow HannWindow ImageDecoder MelWeightMatrix
     NonMaxSuppression NonZero Range StringNormalizer StringSplit Unique
     com.microsoft::BeamSearch com.microsoft::BifurcationDetector com.microsoft::GreedySearch
     com.microsoft::Range com.microsoft::Sampling com.microsoft::Tokenizer com.microsoft::Unique
-    com.microsoft::WhisperBeamSearch""".split()  # noqa: SIM905
+    com.microsoft::WhisperBeamSearch"""
 )
-_SHAPED_BY_LATER_INPUTS = frozenset(
+_SHAPED_BY_LATER_INPUTS = family(
     """AffineGrid CenterCropPad Col2Im Compress DFT DynamicSlice Expand Pad Reshape Resize STFT
     SequenceAt SequenceErase Slice Split SplitToSequence Squeeze Tile TopK Unsqueeze Upsample
     com.microsoft::ExpandDims com.microsoft::Pad com.microsoft::RemovePadding
-    com.microsoft::RestorePadding""".split()  # noqa: SIM905
+    com.microsoft::RestorePadding"""
 )
 _SHAPED_BY_ONE_INPUT = {
     "If": 0,

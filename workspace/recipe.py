@@ -12,7 +12,6 @@ import tomli_w
 
 from graphwright.core.errors import InputError, blaming, one_line, unknown_name
 from graphwright.core.io.load import read_text
-from graphwright.core.storage import SourceFile
 from graphwright.passes.contract import RecipeStep
 from graphwright.passes.options import Option, Options
 from graphwright.passes.registry import step_named
@@ -37,7 +36,7 @@ def read_recipe(source: str | os.PathLike[str], *, within: Path | None = None) -
         if zipfile.is_zipfile(path):
             raise InputError(f"it is a zip; unpack it, and name the {FILE_NAME} in it")
         steps = []
-        for number, table in enumerate(_tables(read_text(SourceFile.at(path))), 1):
+        for number, table in enumerate(_tables(read_text(path)), 1):
             with blaming(f"step {number}"):
                 step = _step(table).with_paths(lambda o, p: _located(o, p, path.parent, within))
                 if within and step.runs_python:

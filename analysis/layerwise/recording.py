@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 
 import numpy as np
-from onnx import ValueInfoProto
 
 from graphwright.analysis.layerwise.values import as_real, quantizations
 from graphwright.core import dtypes
@@ -138,7 +137,7 @@ class Recording:
                 *(port for port in graph.inputs if port.name in read and port.name in self.feed),
                 *(Port.of(name, dtypes.onnx_type(v.dtype), None) for name, v in fed.items()),
             ),
-            outputs=(Port.from_proto(ValueInfoProto(name=shown_as.get(ends[0], ends[0]))),),
+            outputs=(Port(shown_as.get(ends[0], ends[0])),),
             initializers={n: change_weight(t) for n, t in graph.initializers.items() if n in read},
             sparse_initializers={n: t for n, t in graph.sparse_initializers.items() if n in read},
             value_info={},

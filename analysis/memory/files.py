@@ -11,7 +11,7 @@ from graphwright.analysis.memory.storage import Alias
 from graphwright.core.model import Address, NodeId
 from graphwright.core.names import Namer
 
-_FORMAT = 1
+FORMAT = 1
 _FORMULA_STARTS = tuple("=+-@\t\r")
 _LONGEST_IDENTIFIER = 60
 
@@ -51,9 +51,9 @@ def plan_csv(entries: Mapping[str, PlanEntry], unplanned: Mapping[str, str]) -> 
     for name, entry in entries.items():
         alias = [entry.alias.kind, _cell(entry.alias.of[0])] if entry.alias else ["", ""]
         writer.writerow(
-            [_cell(name), entry.offset, entry.size, entry.bytes, entry.origin, *alias, _FORMAT]
+            [_cell(name), entry.offset, entry.size, entry.bytes, entry.origin, *alias, FORMAT]
         )
-    writer.writerows([_cell(name), "", "", "", "unplanned", "", "", _FORMAT] for name in unplanned)
+    writer.writerows([_cell(name), "", "", "", "unplanned", "", "", FORMAT] for name in unplanned)
     return text.getvalue()
 
 
@@ -83,7 +83,7 @@ def plan_header(
         f"#ifndef {prefix}_PLAN_H",
         f"#define {prefix}_PLAN_H",
         "",
-        f"#define {prefix}_PLAN_FORMAT {_FORMAT}",
+        f"#define {prefix}_PLAN_FORMAT {FORMAT}",
         f"#define {prefix}_ARENA_BYTES {plan.arena}ULL",
         f"#define {prefix}_ARENA_ALIGNMENT {plan.alignment}",
         f"#define {prefix}_STREAM_COUNT {len(schedule.streams)}",

@@ -8,7 +8,7 @@ from typing import Self
 
 from graphwright.analysis.memory.check import check_plan
 from graphwright.analysis.memory.effort import Effort
-from graphwright.analysis.memory.files import PlanEntry, plan_csv, plan_header
+from graphwright.analysis.memory.files import FORMAT, PlanEntry, plan_csv, plan_header
 from graphwright.analysis.memory.plan import MemoryPlan, Slot, describe_gap
 from graphwright.analysis.memory.planner import plan_memory
 from graphwright.analysis.sized import SizedModel
@@ -25,7 +25,6 @@ from graphwright.runtime.inputs.sizes import Sizes
 DEFAULT_ALIGNMENT = 64
 """A cache line. A plain graph's sizes are left as they are."""
 EXPORT_SUFFIXES = (".json", ".csv", ".h")
-_FILE_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ class MemoryResult:
         """The plan as the text of a ".json", ".csv" or ".h" file."""
         require_exportable(suffix)
         if suffix.lower() == ".json":
-            return json.dumps({"format": _FILE_FORMAT, **self.to_json()}, indent=1) + "\n"
+            return json.dumps({"format": FORMAT, **self.to_json()}, indent=1) + "\n"
         entries = {**self.tensors, **self.body_tensors}
         if suffix.lower() == ".csv":
             return plan_csv(entries, self.unplanned)

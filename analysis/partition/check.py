@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence, Set
-from graphlib import CycleError, TopologicalSorter
 from itertools import groupby, pairwise
 
 from graphwright.analysis.partition.kinds import FusionKind, FusionProblem
-from graphwright.analysis.violations import Violation
+from graphwright.analysis.violations import Violation, node_on_cycle
 from graphwright.core.dag import Dag
 from graphwright.core.model import NodeId
 
@@ -20,8 +19,12 @@ def check_groups(dag: Dag, groups: Groups) -> Iterator[Violation]:
             yield Violation(node, "is not a computing node of this graph")
         elif times > 1:
             yield Violation(node, "is in more than one group")
-    if cycle := _cycle(dag, _leaders(dag, groups)):
-        yield Violation(cycle[0], "waits on itself once each group is one node")
+    leader: dict[NodeId, NodeId] = {}
+    for group in filter(None, groups):
+        leader.update(dict.fromkeys(group, min(group)))
+    merged = ((leader.get(a, a), leader.get(b, b)) for a, b in dag.edges())
+    if (stuck := node_on_cycle(merged)) is not None:
+        yield Violation(stuck, "waits on itself once each group is one node")
 
 
 def check_fusion(problem: FusionProblem, groups: Groups) -> Iterator[Violation]:
@@ -115,23 +118,3 @@ def _is_reentered(dag: Dag, members: Mapping[NodeId, Set[NodeId]], group: Set[No
         reached |= onward
         stack += onward
     return bool(stack)
-
-
-def _leaders(dag: Dag, groups: Groups) -> dict[NodeId, NodeId]:
-    """For each node, one member of its group, or else itself."""
-    leader = {node: node for node in dag.order}
-    for group in filter(None, groups):
-        leader.update(dict.fromkeys(group, min(group)))
-    return leader
-
-
-def _cycle(dag: Dag, leader: Mapping[NodeId, NodeId]) -> list[NodeId]:
-    sorter: TopologicalSorter[NodeId] = TopologicalSorter()
-    for source, target in dag.edges():
-        if leader[source] != leader[target]:
-            sorter.add(leader[target], leader[source])
-    try:
-        sorter.prepare()
-    except CycleError as error:
-        return list(error.args[1])
-    return []

@@ -25,9 +25,8 @@ def predict_support(model: Model, target: Target) -> tuple[Support, str]:
     """With a note, where the model had to be read as written although the runtime folds it."""
     if model.is_plain or not target.runtime_folds:
         return find_support(model, target), ""
-    weight_bytes = sum(tensor.nbytes for tensor in model.tensors())
     obstacle = "it is very large"
-    if len(model.nodes) <= MOST_FOLDED_NODES and weight_bytes <= MOST_FOLDED_BYTES:
+    if len(model.nodes) <= MOST_FOLDED_NODES and model.stored_bytes <= MOST_FOLDED_BYTES:
         try:
             return _after_folding(model, target), ""
         except RunError as error:

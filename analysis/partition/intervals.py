@@ -40,9 +40,6 @@ class Intervals:
             return self
         return other if ranges == other.ranges else Intervals(ranges)
 
-    def contains(self, other: "Intervals") -> bool:
-        return self.union(other) is self
-
     def intersects(self, other: "Intervals") -> bool:
         ours, theirs = self.ranges, other.ranges
         i = j = 0

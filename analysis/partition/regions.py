@@ -64,13 +64,7 @@ def _trace_back(
 
 def _delay_weight_work(dag: Dag, stage: dict[NodeId, int], steps: Recorder, label: Label) -> None:
     """A node that depends on no input moves down to its first reader, to keep weights local."""
-    varying = set(dag.inputs)
-    fixed = []
-    for node in dag.order:
-        if varying.isdisjoint(dag.reads[node]):
-            fixed.append(node)
-        else:
-            varying.update(dag.writes[node])
+    fixed = [node for node in dag.order if dag.variable.isdisjoint(dag.reads[node])]
     for node in reversed(fixed):
         needed_at = min((stage[reader] for reader in dag.successors[node]), default=stage[node])
         delay = (needed_at - stage[node]) // 2 * 2

@@ -2,10 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from graphlib import CycleError, TopologicalSorter
 
 from graphwright.analysis.repeats.blocks import Block, Copy, Repeats
-from graphwright.analysis.violations import Violation
+from graphwright.analysis.violations import Violation, node_on_cycle
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
 
@@ -66,11 +65,6 @@ def _check_folding(
         if count > 1:
             yield Violation(node, "is in two copies")
     box = {node: copy[0] for copy in copies for node in copy}
-    folded = TopologicalSorter[NodeId]()
-    for source, target in edges:
-        if box.get(source, source) != box.get(target, target):
-            folded.add(box.get(target, target), box.get(source, source))
-    try:
-        folded.prepare()
-    except CycleError as error:
-        yield Violation(error.args[1][0], "lies on a cycle once the copies are folded")
+    folded = ((box.get(source, source), box.get(target, target)) for source, target in edges)
+    if (stuck := node_on_cycle(folded)) is not None:
+        yield Violation(stuck, "lies on a cycle once the copies are folded")

@@ -33,13 +33,13 @@ def repeats_in(model: Model, dag: Dag) -> Repeats:
 
 def _add_blocks(blocks: list[Block], model: Model, dag: Dag, steps: Recorder) -> None:
     """Only the first copy of a block is searched: what lies within it lies within all."""
-    sources, variable = sources_in(model, dag), variable_tensors(dag)
+    sources = sources_in(model, dag)
     regions = deque[tuple[int | None, tuple[Copy, ...]]]([(None, (tuple(sources),))])
     while regions:
         within, outer = regions.popleft()
         if len(outer[0]) < _FEWEST_NODES:
             continue
-        flow = Flow(model, sources, outer[0], variable)
+        flow = Flow(model, sources, outer[0], dag.variable)
         position = {node: index for index, node in enumerate(outer[0])}
         for found in Search(flow, steps).blocks():
             copies, extras = (
@@ -49,12 +49,3 @@ def _add_blocks(blocks: list[Block], model: Model, dag: Dag, steps: Recorder) ->
             label, names = name_copies(model, copies)
             regions.append((len(blocks), copies))
             blocks.append(Block(label, copies, names, extras, within))
-
-
-def variable_tensors(dag: Dag) -> frozenset[str]:
-    """Those that depend on an input."""
-    variable = set(dag.inputs)
-    for node in dag.order:
-        if not variable.isdisjoint(dag.reads[node]):
-            variable.update(dag.writes[node])
-    return frozenset(variable)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-from graphwright.analysis.violations import Violation
-from graphwright.core.dag import Dag
+from graphwright.analysis.violations import Violation, node_on_cycle
+from graphwright.core.dag import Dag, reachable
 from graphwright.core.model import NodeId
 
 Streams = Sequence[Sequence[NodeId]]
@@ -46,13 +46,8 @@ def check_streams(dag: Dag, streams: Streams) -> Iterator[Violation]:
     yield from wrong
     if wrong:
         return
-    sorter: TopologicalSorter[NodeId] = TopologicalSorter()
-    for earlier, later in (*dag.edges(), *stream_edges(streams)):
-        sorter.add(later, earlier)
-    try:
-        sorter.prepare()
-    except CycleError as error:
-        yield Violation(error.args[1][0], "waits for a node that can only run after it")
+    if (stuck := node_on_cycle([*dag.edges(), *stream_edges(streams)])) is not None:
+        yield Violation(stuck, "waits for a node that can only run after it")
 
 
 def check_syncs(dag: Dag, streams: Streams, syncs: Collection[Edge]) -> Iterator[Violation]:
@@ -107,11 +102,7 @@ def check_ancestors(
     for source, target in dag.edges():
         fed_by[stream_of[target]].add(stream_of[source])
     for stream, claimed in enumerate(map(set, ancestors)):
-        reached, stack = {stream}, [stream]
-        while stack:
-            new = fed_by[stack.pop()] - reached
-            reached |= new
-            stack += new
+        reached = reachable([stream], fed_by.__getitem__) | {stream}
         subject = f"stream {stream}"
         if stream in claimed:
             yield Violation(subject, "is listed as its own ancestor")

@@ -85,9 +85,9 @@ def _load_file(path: Path, fetch: Callable[[str], object] | None = None) -> Mode
         file = SourceFile.at(path)
         _refuse_placeholder(file)
         if path.suffix.lower() in TEXT_SUFFIXES:
-            return parse_text(read_text(file), path.stem)
+            return parse_text(read_text(path), path.stem)
         if path.suffix.lower() in PLAIN_SUFFIXES:
-            return parse_plain(read_text(file), path.suffix.lower(), path.stem)
+            return parse_plain(read_text(path), path.suffix.lower(), path.stem)
         model = decode(_read_binary(file), path.stem, file, fetch)
         file.require_unchanged()  # Or the external data that we found may be its successor's.
         return model
@@ -98,10 +98,14 @@ def _load_file(path: Path, fetch: Callable[[str], object] | None = None) -> Mode
         raise
 
 
-def read_text(file: SourceFile, errors: Literal["strict", "replace"] = "strict") -> str:
-    if file.size > MAX_TEXT_BYTES:
-        raise InputError(f"a text file may have at most {MAX_TEXT_BYTES >> 20} MiB")
-    return decode_text(file.path.read_bytes(), errors)
+def read_text(path: Path, errors: Literal["strict", "replace"] = "strict") -> str:
+    """The caller adds the file's name to an error."""
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"a text file may have at most {MAX_TEXT_BYTES >> 20} MiB")
+        return decode_text(path.read_bytes(), errors)
+    except OSError as error:
+        raise InputError(error.strerror) from error
 
 
 def decode_text(content: bytes, errors: Literal["strict", "replace"] = "strict") -> str:

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.io.load import read_text
-from graphwright.core.storage import SourceFile
 
 MANIFEST_NAME = "manifest.json"
 FORMAT = 1
@@ -37,14 +36,12 @@ class Manifest:
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            document = json.loads(read_text(SourceFile.at(path)))
+            document = json.loads(read_text(path))
             if document["format"] != FORMAT:
                 raise InputError(f"its format is {document['format']!r}, and we read {FORMAT}")
             pieces = tuple(map(_entry, document["pieces"]))
             manifest = cls(_names(document["inputs"]), _names(document["outputs"]), pieces)
             manifest._require_running_order()
-        except OSError as error:
-            raise InputError(f"cannot open {path}: {error.strerror}") from error
         except (LookupError, TypeError, ValueError, RecursionError) as error:
             problem = f"it is not the manifest of a split model ({one_line(error)})"
             raise InputError(f"cannot open {path}: {problem}") from error

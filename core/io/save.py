@@ -141,7 +141,7 @@ def _is_large(tensor: Tensor) -> bool:
 
 
 def _write_text(model: Model, path: Path) -> None:
-    if 4 * sum(tensor.nbytes for tensor in model.tensors()) > MAX_TEXT_BYTES:
+    if 4 * model.stored_bytes > MAX_TEXT_BYTES:
         raise InputError("the weights are too large for ONNX text; write an .onnx file")
     proto = encode(model)
     text = onnx.printer.to_text(proto)

@@ -66,8 +66,7 @@ class Fact:
 
     def describe(self) -> str:
         """As "float[batch,3,?]"."""
-        dims = "" if self.shape is None else f"[{','.join(map(str, self.shape))}]"
-        return dtypes.type_name(self.dtype) + dims
+        return dtypes.describe_type(self.dtype, self.shape)
 
 
 NOTHING_KNOWN = Fact()

@@ -6,13 +6,12 @@ import tomllib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from graphwright.core import dtypes
 from graphwright.core.errors import InputError, blaming, one_line, unknown_name
 from graphwright.core.io.load import read_text
 from graphwright.core.operators import standard_operators
-from graphwright.core.storage import SourceFile
 from graphwright.core.targets.names import names_in_file, resolve_operators, split_names
 from graphwright.core.targets.target import Limits, Target
 
@@ -68,7 +67,7 @@ def load_target(source: TargetSource, in_model: Collection[str] = ()) -> Target:
         error = unknown_name("target", str(source), presets)
         raise InputError(f"{error} (the presets are {', '.join(presets)}; or give a .toml file)")
     with blaming(str(path)):
-        return parse_target(_text_of(path, "replace"), path.stem, in_model)
+        return parse_target(read_text(path.expanduser(), "replace"), path.stem, in_model)
 
 
 def listed_target(listed: OperatorList, in_model: Collection[str], *, supported: bool) -> Target:
@@ -98,20 +97,13 @@ def _names_in(text: str, in_model: Collection[str]) -> Iterator[str]:
 def _read_list(path: Path, in_model: Collection[str], supported: bool) -> frozenset[str]:
     """Letter case is forgiven in a file, which may be a vendor's and not the user's to correct."""
     with blaming(str(path)):
-        names = names_in_file(_text_of(path), supported=supported)
+        names = names_in_file(read_text(path.expanduser()), supported=supported)
         if not names:
             raise InputError("it lists no operator")
         try:
             return resolve_operators(names, in_model, any_case=True)
         except InputError as error:
             raise InputError(f"{error} (a title or a remark needs a # before it)") from error
-
-
-def _text_of(path: Path, errors: Literal["strict", "replace"] = "strict") -> str:
-    try:
-        return read_text(SourceFile.at(path.expanduser()), errors)
-    except OSError as error:
-        raise InputError(error.strerror) from error
 
 
 def names_operator_file(text: str) -> bool:

@@ -5,11 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from onnx import helper
-
 from graphwright.core import dtypes
 from graphwright.core.model import DOMAIN_MARK
-from graphwright.core.operators import is_too_new, schema_of, standard_operators
+from graphwright.core.operators import default_attributes, is_too_new, standard_operators
 from graphwright.core.shapes.call import Call
 
 RejectionKind = Literal[
@@ -150,7 +148,8 @@ def _unmet_demands(
         if limits.max_length is not None and longest > limits.max_length:
             yield "length", f"on axes up to {limits.max_length:,}, and {name!r} has {longest:,}"
     for attribute, values in limits.attributes.items():
-        value = call.attribute(attribute, _default_of(call, attribute))
+        defaults = default_attributes(call.node.op_type, call.opset, call.node.domain)
+        value = call.attribute(attribute, defaults.get(attribute))
         if value is not None and value not in values:
             allowed = _any_of(values)
             yield "attribute", f"with {attribute} {allowed}, and here it is {value}"
@@ -167,12 +166,3 @@ def _unmet_demands(
 def _any_of(choices: Iterable[object]) -> str:
     *others, last = [str(choice) for choice in choices] or ["none"]
     return f"{', '.join(others)} or {last}" if others else last
-
-
-def _default_of(call: Call, attribute: str) -> object:
-    schema = schema_of(call.node.op_type, call.opset, call.node.domain)
-    declared = schema.attributes.get(attribute) if schema else None
-    if declared is None or not declared.default_value.type:
-        return None
-    value = helper.get_attribute_value(declared.default_value)
-    return value.decode() if isinstance(value, bytes) else value

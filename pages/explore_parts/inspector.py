@@ -8,7 +8,6 @@ import streamlit as st
 
 from graphwright.analysis.describe import describe_attribute, describe_tensor
 from graphwright.analysis.documentation import Documentation, documentation_of
-from graphwright.analysis.matching import stored_values
 from graphwright.analysis.weights import weight_statistics
 from graphwright.api.profile import ProfileResult
 from graphwright.core.dag import Dag
@@ -127,7 +126,7 @@ def _inspect_node(space: Workspace, node: Node, found: ProfileResult | None) -> 
     _tensors(space, [*_with_roles(node.inputs, roles[0]), *outputs])
     attributes = [(name, describe_attribute(value)) for name, value in node.attributes.items()]
     _table(attributes, [])
-    stored = space.cached(stored_values, model)
+    stored = model.stored_values
     weights = {name: stored[name] for name in node.inputs if name in stored}
     weights |= {name: v for name, v in node.attributes.items() if isinstance(v, Tensor)}
     _choose_weight(space, {name: tensor for name, tensor in weights.items() if tensor.size > 8})
@@ -149,14 +148,14 @@ def _tensors(space: Workspace, listed: Sequence[tuple[str, str]]) -> None:
 
 
 def _type_of(space: Workspace, name: str) -> str:
-    if tensor := space.cached(stored_values, space.model).get(name):
+    if tensor := space.model.stored_values.get(name):
         return describe_tensor(tensor)
     return facts_at_sizes(space, space.model).get(name, NOTHING_KNOWN).describe()
 
 
 def _inspect_tensor(space: Workspace, name: str) -> None:
     model = space.model
-    tensor = space.cached(stored_values, model).get(name)
+    tensor = model.stored_values.get(name)
     _heading("Weight" if tensor else "Tensor", name)
     rows = [("Type", _type_of(space, name))]
     if tensor:

@@ -93,7 +93,7 @@ def run_job(
 
 def is_large(model: Model) -> bool:
     """For `heavy`: work on a small model should not wait behind work on a large one."""
-    return len(model.nodes) > _LARGE_NODES or sum(t.nbytes for t in model.tensors()) > _LARGE_BYTES
+    return len(model.nodes) > _LARGE_NODES or model.stored_bytes > _LARGE_BYTES
 
 
 @contextmanager

@@ -48,16 +48,12 @@ def boundary_of(model: Model, selection: Collection[NodeId]) -> tuple[list[str],
     chosen = {node for node in selection if node in dag.position}
     if not chosen or len(chosen) < len(set(selection)):
         raise InputError("select nodes of the main graph; a body comes along with its owner")
-    varying = set(dag.inputs)
-    for node in dag.order:
-        if not varying.isdisjoint(dag.reads[node]):
-            varying.update(dag.writes[node])
     starts: dict[str, None] = {}
     ends: list[str] = []
     outputs = set(dag.outputs)
     for node in sorted(chosen, key=dag.position.__getitem__):
         outside = (name for name in dag.reads[node] if dag.producer.get(name) not in chosen)
-        starts |= dict.fromkeys(name for name in outside if name in varying)
+        starts |= dict.fromkeys(name for name in outside if name in dag.variable)
         leaving = [
             name
             for name in dag.writes[node]

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.io.load import TEXT_SUFFIXES, read_text
-from graphwright.core.storage import SourceFile
 from graphwright.core.user_code import definitions_in
 from graphwright.passes.rewrite.rule import Rule
 from graphwright.passes.rewrite.text_rules import parse_rules
@@ -42,8 +41,8 @@ def _rules_in(path: Path) -> list[Rule]:
 
 def _text_rules_in(path: Path) -> list[Rule]:
     try:
-        rules = parse_rules(read_text(SourceFile.at(path), "replace"))
-    except (InputError, OSError) as error:
+        rules = parse_rules(read_text(path, "replace"))
+    except InputError as error:
         raise InputError(f"cannot read the rules in {path.name}: {error}") from error
     if not rules:
         raise InputError(f"{path.name} defines no rule")

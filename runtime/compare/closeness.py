@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.core.dtypes import Array
+from graphwright.core.dtypes import Array, describe_shape
 from graphwright.core.errors import one_line
 from graphwright.runtime.inputs.trials import arrays_in
 from graphwright.runtime.narrow import is_narrow
@@ -82,7 +82,7 @@ def _outline(value: Any) -> str:
     if isinstance(value, dict):
         return f"a map of {list(value)}"
     array = np.asarray(value)
-    return f"{array.dtype.name}[{','.join(map(str, array.shape))}]"
+    return array.dtype.name + describe_shape(array.shape)
 
 
 def _blocks(array: Array) -> Iterator[tuple[int, Array]]:

@@ -1,6 +1,6 @@
 """Whether a caller of one model could call another in the same way."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -84,9 +84,7 @@ def _fixed_sizes(port: Port) -> tuple[int | None, ...] | None:
 
 
 def _shape_text(port: Port) -> str:
-    if port.shape is None:
-        return "of any shape"
-    return f"[{','.join('?' if dim is None else str(dim) for dim in port.shape)}]"
+    return "of any shape" if port.shape is None else dtypes.describe_shape(port.shape)
 
 
 def _type_text(kind: TypeProto) -> str:
@@ -160,18 +158,11 @@ def with_outputs(model: Model, names: Mapping[str, str]) -> Model:
     taken = Namer(model.defined_names())
     renames = {new: taken.fresh(new) for new, old in names.items() if new != old}
     renames |= {old: new for new, old in names.items()}
-
-    def renamed(each: Iterable[str]) -> tuple[str, ...]:
-        return tuple(renames.get(name, name) for name in each)
-
     graphs = {}
     for graph in model.graphs.values():
         outputs = [ports[old] for old in names.values()] if graph.id == MAIN else graph.outputs
         graphs[graph.id] = graph.with_nodes(
-            tuple(
-                replace(node, inputs=renamed(node.inputs), outputs=renamed(node.outputs))
-                for node in graph.nodes
-            ),
+            tuple(node.renamed(renames) for node in graph.nodes),
             outputs=tuple(replace(p, name=renames.get(p.name, p.name)) for p in outputs),
             initializers={renames.get(n, n): t for n, t in graph.initializers.items()},
             value_info={n: port for n, port in graph.value_info.items() if n not in renames},

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from graphwright.core.dtypes import describe_shape
 from graphwright.core.errors import one_line
 from graphwright.core.units import counted
 from graphwright.runtime.inputs.sizes import Sizes
@@ -113,7 +114,7 @@ class Verification:
     def _of_whole_model(self) -> str:
         if not self.equal:
             return f"{self.status}: {self.reason}"
-        count = f"{len(self.trials)} set{'s' * (len(self.trials) != 1)} of inputs"
+        count = f"{counted(len(self.trials), 'set')} of inputs"
         if not any(output.relative for output in self.outputs):
             return f"verified: identical outputs on {count}"
         worst = max(self.outputs, key=lambda output: output.relative)
@@ -152,7 +153,7 @@ def finite_or_none(number: float | None) -> float | None:
 def _shown(value: Any) -> str:
     if not isinstance(value, np.ndarray):
         return "absent" if value is None else f"a {type(value).__name__} of {len(value)}"
-    kind = f"{value.dtype.name}[{','.join(map(str, value.shape))}]"
+    kind = value.dtype.name + describe_shape(value.shape)
     if not 0 < value.size <= _MOST_SHOWN:
         return kind
     return f"{kind} {one_line(np.array2string(value, separator=', '), 600)}"

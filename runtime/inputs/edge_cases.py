@@ -37,8 +37,8 @@ _SMALL_NODES = 500
 
 def is_cheap(model: Model, feed: Feed) -> bool:
     """Whether runs cost so little that many are affordable. A clock would vary from run to run."""
-    weights = sum(tensor.nbytes for tensor in model.tensors())
-    return weights <= _SMALL_BYTES and model.node_count <= _SMALL_NODES and not is_bulky(feed)
+    is_small = model.stored_bytes <= _SMALL_BYTES and model.node_count <= _SMALL_NODES
+    return is_small and not is_bulky(feed)
 
 
 def is_bulky(feed: Feed) -> bool:

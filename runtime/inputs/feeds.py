@@ -246,7 +246,8 @@ class FeedMaker:
             elif name in axes.batch:
                 sizes[name] = guess.batch or next(batches)
             elif name in axes.units:
-                sizes[name] = guess.window or axes.units[name] * next(strides) + plan.ragged
+                extra = 1 if plan.ragged else 0
+                sizes[name] = guess.window or axes.units[name] * next(strides) + extra
             else:
                 sizes[name] = guess.length or next(lengths)
         return axes.completed(sizes, self._given.symbols)

@@ -17,7 +17,7 @@ import numpy as np
 from graphwright.core import dtypes, operators
 from graphwright.core.dtypes import Array
 from graphwright.core.model import Model, Node
-from graphwright.runtime.inputs.roles import MOVES_FIRST_INPUT
+from graphwright.runtime.inputs.roles import MOVES_FIRST_INPUT, readers_of
 
 Undo = Callable[[Array], Array]
 """From a node's result to its operand, both laid out like the model's input."""
@@ -139,16 +139,14 @@ class Landmarks:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._stored = {**model.graph.initializers, **model.constants}
+        self._stored = model.stored_values
         self._required = {p.name for p in model.required_inputs if p.dtype in dtypes.NATIVE}
         self._producers = {node.output: node for node in model.nodes.values()}
-        self._readers: dict[str, list[tuple[Node, int]]] = defaultdict(list)
+        self._readers = readers_of(model)
         self._aliases: dict[str, list[str]] = defaultdict(list)
         """The names under which a tensor enters or leaves a function or a body."""
         self._arguments: dict[str, str] = {}
         for node in model.nodes.values():
-            for index, name in enumerate(node.inputs):
-                self._readers[name].append((node, index))
             self._note_aliases(node)
         self._found: dict[str, list[Landmark]] = {}
         self._constants_met: set[str] = set()

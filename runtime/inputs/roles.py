@@ -49,16 +49,21 @@ class Role:
 
 
 def find_roles(model: Model, facts: Mapping[str, Fact]) -> dict[str, Role]:
-    readers: dict[str, list[tuple[Node, int]]] = defaultdict(list)
-    for node in model.nodes.values():
-        for index, name in enumerate(node.inputs):
-            readers[name].append((node, index))
-    roles = {}
+    readers, roles = readers_of(model), {}
     for port in model.graph.inputs:
         uses = list(_uses(model, readers, port.name))
         tables = tuple(dim for node, index in uses for dim in _indexed(node, index, facts))
         roles[port.name] = Role(_kind(port, {(node.op, index) for node, index in uses}), tables)
     return roles
+
+
+def readers_of(model: Model) -> Mapping[str, list[tuple[Node, int]]]:
+    """For each tensor, the nodes that read it, each with the index of that input."""
+    readers = defaultdict(list)
+    for node in model.nodes.values():
+        for index, name in enumerate(node.inputs):
+            readers[name].append((node, index))
+    return readers
 
 
 def _uses(

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
-import numpy as np
-
 from graphwright.core.errors import InputError, one_line, unknown_name
 from graphwright.core.limits import MAX_RANK
 from graphwright.core.model import Model
@@ -13,6 +11,7 @@ from graphwright.core.shapes.infer import infer_shapes, input_dims
 from graphwright.runtime.inputs.axes import Axes, study_axes
 from graphwright.runtime.inputs.supplied import (
     Inputs,
+    Trial,
     read_inputs,
     require_shape_fits,
     unknown_input,
@@ -92,7 +91,8 @@ def given_sizes(
     symbols = {}
     for name, size in (dims or {}).items():
         if name not in names:
-            raise _unknown_dimension(name, names)
+            known = one_line(", ".join(map(repr, names)) or "no dynamic axes", 150)
+            raise unknown_name("dimension", name, names, f"the model has {known}")
         symbols[name] = _checked_size(name, size)
     for name, shape in stated.items():
         for dim, size in zip(declared[name] or (), shape, strict=False):
@@ -102,8 +102,8 @@ def given_sizes(
                     f"as in the shape of {name!r}, {size}"
                 )
     for trial in read_inputs(model, inputs)[:1]:
-        fed = {n: value.shape for n, value in trial.feed.items() if isinstance(value, np.ndarray)}
-        require_agreement(model, Sizes(symbols, stated), fed, trial.label)
+        require_agreement(model, Sizes(symbols, stated), trial)
+        fed = trial.shapes
         stated.update(fed)
         # Real inputs may give one name two sizes: ONNX Runtime allows it, and exporters rely on it.
         for name, shape in reversed(fed.items()):
@@ -113,17 +113,15 @@ def given_sizes(
     return Sizes(ordered, {**bound_shapes(model, ordered), **stated})
 
 
-def require_agreement(
-    model: Model, given: Sizes, fed: Mapping[str, tuple[int, ...]], label: str
-) -> None:
+def require_agreement(model: Model, given: Sizes, trial: Trial) -> None:
     """Real inputs must have the sizes that were asked for."""
     declared = input_dims(model)
-    for name, shape in fed.items():
+    for name, shape in trial.shapes.items():
         asked = [given.symbols.get(d) if isinstance(d, str) else d for d in declared[name] or ()]
         for axis, size in enumerate(given.shapes.get(name, asked)):
             if size is not None and shape[axis : axis + 1] != (size,):
                 raise InputError(
-                    f"cannot use {label}: {name!r} has the shape {list(shape)}, "
+                    f"cannot use {trial.label}: {name!r} has the shape {list(shape)}, "
                     f"but its axis {axis} was set to {size}"
                 )
 
@@ -171,11 +169,3 @@ def _checked_size(name: str, size: object) -> int:
     if not isinstance(size, Integral) or not 0 <= int(size) <= _LARGEST_SIZE:
         raise InputError(f"{size!r} cannot be a size of {name!r}: give a whole number from 0")
     return int(size)
-
-
-def _unknown_dimension(name: str, names: Sequence[str]) -> InputError:
-    error = unknown_name("dimension", name, names)
-    if str(error).endswith("?"):
-        return error
-    known = one_line(", ".join(map(repr, names)), 150) if names else "no dynamic axes"
-    return InputError(f"{error}; the model has {known}")

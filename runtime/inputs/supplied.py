@@ -39,6 +39,11 @@ class Trial:
     edge: Edge | None = None
     """Which edge case it was generated for, if any."""
 
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the inputs that are tensors."""
+        return {n: value.shape for n, value in self.feed.items() if isinstance(value, np.ndarray)}
+
 
 InputSet = str | os.PathLike[str] | Feed | Trial
 Inputs = InputSet | Sequence[InputSet] | None
@@ -109,8 +114,7 @@ def npz_bytes(values: Feed) -> bytes:
 def require_shape_fits(port: Port, shape: Sequence[int]) -> None:
     if port.shape is None:
         return
-    declared = f"[{','.join('?' if dim is None else str(dim) for dim in port.shape)}]"
-    given = f"[{','.join(map(str, shape))}]"
+    declared, given = dtypes.describe_shape(port.shape), dtypes.describe_shape(shape)
     if len(shape) != len(port.shape):
         raise InputError(
             f"the input {port.name!r} is {declared}, of rank {len(port.shape)}, "
@@ -124,11 +128,9 @@ def require_shape_fits(port: Port, shape: Sequence[int]) -> None:
 
 
 def unknown_input(model: Model, name: str) -> InputError:
-    error = unknown_name("input", name, (port.name for port in model.graph.inputs))
-    if str(error).endswith("?"):
-        return error
     names = ", ".join(repr(port.name) for port in model.required_inputs) or "none"
-    return InputError(f"{error}; the model takes {one_line(names, 150)}")
+    known = (port.name for port in model.graph.inputs)
+    return unknown_name("input", name, known, f"the model takes {one_line(names, 150)}")
 
 
 def checked_feed(model: Model, arrays: Feed) -> Feed:

@@ -57,8 +57,7 @@ def sample_trials(
 def supplied_trials(model: Model, given: Sizes, inputs: Inputs) -> list[Trial]:
     trials = read_inputs(model, inputs)
     for trial in trials:
-        fed = {n: value.shape for n, value in trial.feed.items() if isinstance(value, np.ndarray)}
-        require_agreement(model, given, fed, trial.label)
+        require_agreement(model, given, trial)
     return trials
 
 

@@ -129,8 +129,9 @@ class Drawer:
             return self.random.integers(1, 5, shape)
         if dtypes.bit_width(dtype) == 8:
             return self.random.integers(0, 256, shape, np.uint8)
-        is_signed = self.numbers == "large" and dtype in dtypes.SIGNED
-        return self.random.integers(-20 if is_signed else self.numbers == "positive", 10, shape)
+        if self.numbers == "large" and dtype in dtypes.SIGNED:
+            return self.random.integers(-20, 10, shape)
+        return self.random.integers(1 if self.numbers == "positive" else 0, 10, shape)
 
     def _floats(self, dtype: int, shape: tuple[int, ...], role: Role) -> Any:
         if role.kind == Kind.SIZE:

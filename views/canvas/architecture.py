@@ -9,7 +9,7 @@ from typing import Literal
 from weakref import WeakKeyDictionary
 
 from graphwright.analysis.repeats.blocks import Repeats
-from graphwright.analysis.repeats.find import repeats_in, variable_tensors
+from graphwright.analysis.repeats.find import repeats_in
 from graphwright.analysis.repeats.names import common_scope, nested_scopes
 from graphwright.core.dag import Dag
 from graphwright.core.model import MAIN, GraphId, Model, NodeId
@@ -194,7 +194,7 @@ class _Divider:
 
     def _add_weight_makers(self, nodes: Sequence[NodeId]) -> None:
         """A node that prepares a weight for one copy is drawn with it, as the weight would be."""
-        dag, variable = self._dag, variable_tensors(self._dag)
+        dag, variable = self._dag, self._dag.variable
         owner = {node: copy for copy, members in self._within[None].items() for node in members}
         for node in reversed(nodes):
             if node not in owner and variable.isdisjoint(dag.reads[node]):

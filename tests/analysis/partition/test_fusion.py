@@ -49,7 +49,7 @@ def test_intervals_agree_with_sets():
         assert set(union) == a | b
         assert all(high + 1 < low for (_, high), (low, _) in itertools.pairwise(union.ranges))
         assert first.intersects(second) == bool(a & b)
-        assert first.contains(second) == (a >= b)
+        assert (union is first) == (a >= b)
         assert (union is second) == (a < b)
 
 
