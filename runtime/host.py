@@ -92,30 +92,37 @@ def _for_runtime(feed: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _as_runtime_values(feed: Mapping[str, Any]) -> dict[str, Any]:
+    from onnxruntime import OrtValue
+
+    return {
+        name: value if isinstance(value, OrtValue) else OrtValue.ortvalue_from_numpy(value)
+        for name, value in _for_runtime(feed).items()
+    }
+
+
 def run_without_numpy(
     spec: SessionSpec, feed: Mapping[str, Any], unconverted: Collection[str]
 ) -> dict[str, Any]:
     """A run whose `unconverted` outputs stay OrtValues, which only another run can take."""
-    from onnxruntime import OrtValue
-
     session = loaded(spec)
     names = [output.name for output in session.get_outputs()]
     with as_run_error():
-        given = {
-            name: value if isinstance(value, OrtValue) else OrtValue.ortvalue_from_numpy(value)
-            for name, value in _for_runtime(feed).items()
-        }
-        values = zip(names, session.run_with_ort_values(names, given), strict=True)
+        found = session.run_with_ort_values(names, _as_runtime_values(feed))
+        values = zip(names, found, strict=True)
         return {name: value if name in unconverted else value.numpy() for name, value in values}
 
 
 def time_runs(spec: SessionSpec, feed: Mapping[str, Any], count: int) -> list[float]:
-    session, feed = loaded(spec), _for_runtime(feed)
-    seconds = []
+    session, seconds = loaded(spec), []
     with as_run_error():
+        if any(narrow.has_narrow_type(output.type) for output in session.get_outputs()):
+            run_once, feed = session.run_with_ort_values, _as_runtime_values(feed)
+        else:
+            run_once, feed = session.run, _for_runtime(feed)
         for _ in range(count):
             started = time.perf_counter()
-            session.run(None, feed)
+            run_once(None, feed)
             seconds.append(time.perf_counter() - started)
     return seconds
 

@@ -153,7 +153,7 @@ def finite_or_none(number: float | None) -> float | None:
 def _shown(value: Any) -> str:
     if not isinstance(value, np.ndarray):
         return "absent" if value is None else f"a {type(value).__name__} of {len(value)}"
-    kind = value.dtype.name + describe_shape(value.shape)
+    kind = f"{value.dtype.name}{describe_shape(value.shape)}"
     if not 0 < value.size <= _MOST_SHOWN:
         return kind
     return f"{kind} {one_line(np.array2string(value, separator=', '), 600)}"

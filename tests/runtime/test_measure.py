@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import onnx
 import pytest
 
 from graphwright import profile
@@ -57,3 +58,11 @@ def test_fused_kernels_are_traced_to_their_nodes_and_add_up_to_the_latency(name)
 )
 def test_a_busy_machine_shows_in_the_spread_or_in_the_wait(seconds, waiting, is_disturbed):
     assert Spread.of(seconds, waiting).is_disturbed == is_disturbed
+
+
+@pytest.mark.parametrize("kind", ["bfloat16", "float8e4m3fn"])
+def test_a_model_is_timed_whose_output_numpy_cannot_hold(kind):
+    to = onnx.TensorProto.DataType.Value(kind.upper())
+    header = '<ir_version: 9, opset_import: ["": 19]>'
+    model = parse_text(f"{header} g (float[2] x) => ({kind}[2] y) {{ y = Cast<to={to}>(x) }}")
+    assert time_models([model], seconds=0)[0].latency.count >= 5
