@@ -47,11 +47,10 @@ def add_gradients(editor: Editor, weights: Sequence[str]) -> dict[str, str]:
         for name, tensor in model.graph.initializers.items()
         if name in trained or tensor.nbytes > _LARGEST_COPIED_BYTES
     }
-    gradient_rules.install()
     try:
-        proto = onnx_ad.reverse(
-            _skeleton(model, held_back), list(weights), [loss.name], _PREFIX, layout="onnx"
-        )
+        skeleton = _skeleton(model, held_back)
+        with gradient_rules.installed():
+            proto = onnx_ad.reverse(skeleton, list(weights), [loss.name], _PREFIX, layout="onnx")
     except onnx_ad.UnsupportedOperator as error:
         cause = one_line(str(error).partition("; an operation only needs")[0])
         raise NoGradientError(f"cannot differentiate {model.name}: {cause}") from error

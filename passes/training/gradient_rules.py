@@ -4,7 +4,9 @@ A rule gets onnx-ad's context, a node, and the gradients of the node's outputs. 
 gradient for each input. Each gradient has one more axis at its end, which for us is always 1.
 """
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from onnx import NodeProto, TensorProto
@@ -16,10 +18,20 @@ Gradients = Sequence[str | None]
 
 _slice_as_pad = REVERSE["Slice"]
 _conv_transpose_of_fixed_weight = REVERSE["ConvTranspose"]
+_table_lock = threading.Lock()
 
 
-def install() -> None:
-    REVERSE.update(Conv=_conv, ConvTranspose=_conv_transpose, Slice=_slice)
+@contextmanager
+def installed() -> Iterator[None]:
+    """onnx-ad has one table of rules for the whole process, so ours are in it only for a block."""
+    ours = {"Conv": _conv, "ConvTranspose": _conv_transpose, "Slice": _slice}
+    with _table_lock:
+        theirs = {op: REVERSE[op] for op in ours}
+        REVERSE.update(ours)
+        try:
+            yield
+        finally:
+            REVERSE.update(theirs)
 
 
 def _conv(context: Context, node: NodeProto, gradients: Gradients) -> Gradients:

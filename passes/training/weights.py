@@ -80,11 +80,17 @@ def _matching(patterns: Iterable[str], names: Collection[str], usual: Collection
 def _tensors_feeding(model: Model, output: str) -> set[str]:
     feeding = {output}
     for node in reversed(model.graph.nodes):
-        if node.op not in _SHAPE_ONLY and not feeding.isdisjoint(node.outputs):
-            inputs = enumerate(node.inputs)
-            feeding.update(name for at, name in inputs if name and _is_learned(model, node, at))
-            feeding.update(captures(node, model.graphs))
+        if not feeding.isdisjoint(node.outputs):
+            feeding.update(_learned_reads(model, node))
     return feeding
+
+
+def _learned_reads(model: Model, node: Node) -> list[str]:
+    """The tensors to which a gradient of the node's outputs may go."""
+    if node.op in _SHAPE_ONLY:
+        return []
+    inputs = (name for at, name in enumerate(node.inputs) if name and _is_learned(model, node, at))
+    return [*inputs, *captures(node, model.graphs)]
 
 
 def _is_learned(model: Model, node: Node, index: int) -> bool:
@@ -102,12 +108,7 @@ def stopped_weights(model: Model, weights: Iterable[str], output: str) -> dict[s
     reached: set[str] = {output}
     stopped: dict[str, Node] = {}
     for node in reversed(model.graph.nodes):
-        if node.op in _SHAPE_ONLY:
-            continue
-        read = [
-            name for at, name in enumerate(node.inputs) if name and _is_learned(model, node, at)
-        ]
-        read += captures(node, model.graphs)
+        read = _learned_reads(model, node)
         if reached.isdisjoint(node.outputs):
             if stop := next((stopped[name] for name in node.outputs if name in stopped), None):
                 stopped.update(dict.fromkeys(read, stop))

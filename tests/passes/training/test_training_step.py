@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from onnx_ad.rules import REVERSE
 
 import graphwright
 from graphwright.core.editor import Editor
@@ -57,6 +58,15 @@ def test_a_convolution_stays_dynamic_and_its_statistics_are_not_trained():
     assert step.check.status == "passed"
     step = graphwright.training_step("sample:residual_cnn", verify=False)
     assert step.fixed.picked == ()
+
+
+def test_the_rules_of_onnx_ad_are_left_as_another_program_has_set_them(monkeypatch):
+    monkeypatch.setitem(REVERSE, "Conv", lambda *_: pytest.fail("its rule was used"))
+    before = dict(REVERSE)
+    model = model_from("""g (float[1,1,4] x) => (float[1,1,3] y)
+        <float[1,1,2] w = {0.5, -0.2}> { y = Conv(x, w) }""")
+    assert graphwright.training_step(model).verified
+    assert before == REVERSE
 
 
 def test_weights_in_constant_nodes_are_found_and_settings_are_not():
