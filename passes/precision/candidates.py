@@ -85,12 +85,8 @@ class Candidates:
         self, lowerings: Lowerings, evaluator: Evaluator, pinned_low: Nodes, limit: int
     ) -> None:
         self.evaluations = 0
-        self._lowerings, self._evaluator, self._pinned_low, self._limit = (
-            lowerings,
-            evaluator,
-            pinned_low,
-            limit,
-        )
+        self._lowerings, self._evaluator = lowerings, evaluator
+        self._pinned_low, self._limit = pinned_low, limit
         self._measured: dict[frozenset[LoweredUnit | PackedWeight], Candidate] = {}
 
     @property

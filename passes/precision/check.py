@@ -48,9 +48,7 @@ def check_rounded_model(
     before: Model, after: Model, changed: Collection[NodeId]
 ) -> Iterator[Violation]:
     """The interface is the same, the `changed` nodes read integer weights, and no other differs."""
-    for kind in ("inputs", "outputs"):
-        if getattr(before.graph, kind) != getattr(after.graph, kind):
-            yield Violation(f"the model's {kind}", "are not what they were")
+    yield from _check_interface(before, after)
     new_weights = after.constants.keys() - before.constants.keys()
     rounded = {name for name in new_weights if after.constants[name].dtype in _CODES}
     for node in layer_nodes(after):
@@ -68,9 +66,7 @@ def check_mixed_model(
     before: Model, after: Model, changed: Collection[NodeId]
 ) -> Iterator[Violation]:
     """The interface is the same, the `changed` nodes lost their float form, and no other did."""
-    for kind in ("inputs", "outputs"):
-        if getattr(before.graph, kind) != getattr(after.graph, kind):
-            yield Violation(f"the model's {kind}", "are not what they were")
+    yield from _check_interface(before, after)
     facts = infer_shapes(after)
     narrow = {name for name, fact in facts.items() if fact.dtype in _NARROW}
     for node in layer_nodes(after):
@@ -94,3 +90,9 @@ def check_mixed_model(
             yield Violation(old.id, "was to keep its precision, but has changed")
         if old.id in changed and narrow.isdisjoint(new.inputs):
             yield Violation(old.id, "was to be lowered, but reads only floats")
+
+
+def _check_interface(before: Model, after: Model) -> Iterator[Violation]:
+    for kind in ("inputs", "outputs"):
+        if getattr(before.graph, kind) != getattr(after.graph, kind):
+            yield Violation(f"the model's {kind}", "are not what they were")

@@ -7,6 +7,8 @@ from itertools import islice
 
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model
+from graphwright.runtime.decoding.decoder import Decoder
+from graphwright.runtime.decoding.sampling import sampled_text
 from graphwright.runtime.inputs.feeds import FeedMaker, FeedPlan, Guess
 from graphwright.runtime.inputs.sizes import Dims, Shapes, choose_sizes, given_sizes
 from graphwright.runtime.inputs.supplied import Feed
@@ -104,6 +106,16 @@ class Samples:
 
     def _feeds_at(self, places: Sequence[int]) -> list[Feed]:
         return [feed for at in places for feed in (self.feeds[at], *self.further.get(at, ()))]
+
+
+def self_written_samples(
+    model: Model, decoder: Decoder, dims: Dims, shapes: Shapes, limit: int
+) -> Samples:
+    try:
+        text = sampled_text(model, decoder, limit, given_sizes(model, dims, shapes))
+    except RunError as error:
+        raise InputError(f"{model.name} writes no text ({error}); give --data") from error
+    return Samples.of(text.feeds, text.available, notes=text.notes, is_sampled=True)
 
 
 def generate_samples(model: Model, dims: Dims, shapes: Shapes, limit: int) -> Samples:

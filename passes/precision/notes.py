@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from graphwright.core.units import capitalized, counted
+from graphwright.core.units import capitalized
 from graphwright.passes.precision.bisection import reversals
 from graphwright.passes.precision.half_error import SEQUENCE_OPSET
 from graphwright.passes.precision.weights.forms import MATMUL_NBITS
@@ -64,12 +64,6 @@ def _model_notes(result: "QuantizeResult") -> list[str]:
         )
     if result.chosen.low and result.chosen.size > result.original_size:
         notes.append("The result is larger than the original: its weights are too few to pay.")
-    scope = result.scope
-    if unreached := [n for n in scope.unreached if scope.unit_of.get(n) in result.chosen.low]:
-        notes.append(
-            f"No sample takes the branch of {counted(len(unreached), 'node')} whose shared "
-            f"weights were lowered, so the error there is not measured. Add samples that do."
-        )
     if result.model.opset != original.opset:
         notes.append(f"The opset was raised from {original.opset} to {result.model.opset}.")
     if result.chosen.pieces and result.reduce_range is False:

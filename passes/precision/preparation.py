@@ -1,6 +1,7 @@
 """Gets a model ready for `quantize`. Folding comes first: it changes both depths and ranges."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from graphwright.core.dtypes import FLOAT, FLOAT16
 from graphwright.core.editor import Editor
@@ -9,8 +10,12 @@ from graphwright.core.model import Model
 from graphwright.core.targets import Target
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.scope import has_computed_weights
+from graphwright.passes.precision.stored import stored_weights
+from graphwright.passes.precision.weights.forms import BLOCKED_OPSET, MATMUL_NBITS
+from graphwright.passes.precision.weights.matrices import SMALLEST_WEIGHT
 from graphwright.passes.rewrite.optimize import optimize_in
 from graphwright.passes.rewrite.run import RewriteSettings, rewrite
+from graphwright.runtime.decoding.decoder import Decoder
 from graphwright.runtime.decoding.recognition import interface_of
 
 _ATTENTION_OPSET = 23
@@ -24,6 +29,26 @@ def freeze_weights(editor: Editor) -> None:
     }
     editor.set_interface(inputs=tuple(port for port in graph.inputs if port.name not in weights))
     editor.commit("freeze-weights", "Weights that a caller could override become constants.")
+
+
+def is_for_weights(
+    goal: Goal, model: Model, decoder: Decoder | None, device: Target | None
+) -> bool:
+    """A decoder's speed is that of reading its weights, and its activations have outliers."""
+    is_open = (goal.low, goal.high, goal.scheme) == ("int8", "float", None)
+    wants_cuts = goal.search == "depth" or goal.scan or goal.side != "auto"
+    has_kernel = not device or device.lists(MATMUL_NBITS)
+    suits = is_open and not wants_cuts and decoder is not None and has_kernel
+    sizes = (weight.tensor.size for weight in stored_weights(model)) if suits else ()
+    return goal.asks_for_weights or any(size >= SMALLEST_WEIGHT for size in sizes)
+
+
+def weights_goal(goal: Goal, device: Target | None) -> Goal:
+    """What to prepare for. Where a device has no blocks, 8 bits do with a scale per column."""
+    if goal.low == "int4":
+        return goal
+    has_blocks = not device or not device.operator_rejection("DequantizeLinear", BLOCKED_OPSET)
+    return replace(goal, scheme="weights8" if has_blocks else None)
 
 
 def prepare(editor: Editor, goal: Goal, device: Target | None, *, should_optimize: bool) -> None:

@@ -10,9 +10,8 @@ from graphwright.analysis.violations import require_none
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
 from graphwright.core.io.save import file_bytes
-from graphwright.core.limits import MAX_PROTOBUF_BYTES
 from graphwright.core.model import Model
-from graphwright.core.targets import Target, TargetSource, load_target
+from graphwright.core.targets import TargetSource, load_target
 from graphwright.core.units import parse_bytes
 from graphwright.passes.contract import Pass, target_option
 from graphwright.passes.data_options import DataOptions
@@ -20,27 +19,32 @@ from graphwright.passes.metric_options import AUTO
 from graphwright.passes.options import option
 from graphwright.passes.precision import written as checks
 from graphwright.passes.precision.candidates import Candidate
-from graphwright.passes.precision.data import NO_SAMPLES, Samples, generate_samples
+from graphwright.passes.precision.data import (
+    NO_SAMPLES,
+    Samples,
+    generate_samples,
+    self_written_samples,
+)
 from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.goal import WEIGHT_SCHEMES, Goal
 from graphwright.passes.precision.half_error import Float16Evaluator
 from graphwright.passes.precision.merged import is_merged, with_both_branches
 from graphwright.passes.precision.pins import NodeName, pinned_nodes
-from graphwright.passes.precision.preparation import freeze_weights, prepare
+from graphwright.passes.precision.preparation import (
+    freeze_weights,
+    is_for_weights,
+    prepare,
+    weights_goal,
+)
 from graphwright.passes.precision.result import QuantizeResult
 from graphwright.passes.precision.scope import require_quantizable
 from graphwright.passes.precision.search import SearchResult
 from graphwright.passes.precision.searching import Searching
-from graphwright.passes.precision.stored import stored_weights
-from graphwright.passes.precision.weights.forms import BLOCKED_OPSET, MATMUL_NBITS
-from graphwright.passes.precision.weights.matrices import SMALLEST_WEIGHT
 from graphwright.passes.verifier import parse_limit
 from graphwright.runtime.decoding.decoder import Decoder
-from graphwright.runtime.decoding.sampling import sampled_text
-from graphwright.runtime.inputs.sizes import given_sizes
 from graphwright.runtime.placement import provider_notes
 from graphwright.runtime.providers import CPU, short_name
-from graphwright.runtime.session import RunError, require_provider
+from graphwright.runtime.session import require_provider
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,13 +102,13 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
         decoder = None if self._runs_nothing else Decoder.of(reference)
         goal = self._settled(reference, decoder)
         samples = None if self._runs_nothing else self._samples(reference, decoder)
-        weights_alone = self._is_for_weights(reference, decoder, device)
-        preparing = self._preparing(device) if weights_alone else self
+        weights_alone = is_for_weights(self, reference, decoder, device)
+        preparing = weights_goal(self, device) if weights_alone else self
         prepare(editor, preparing, device, should_optimize=self.optimize)
         prepared, history = editor.model(), editor.history()
         high, low = (pinned_nodes(history, prepared, n) for n in (self.pin_high, self.pin_low))
         evaluator = goal._evaluator(reference, samples, decoder) if samples else None
-        room = goal._room(reference)
+        room = checks.room_for(reference, goal.max_bytes, self.external_data)
 
         searching = Searching(prepared, goal, device, high, low, evaluator)
         found = searching.weights(room) if weights_alone else searching.layers(self.reduce_range)
@@ -201,44 +205,12 @@ class Quantize(Goal, DataOptions, Pass[QuantizeResult]):
         size = self.max_size and int(parse_limit(self.max_size, parse_bytes, file_bytes(model)))
         return replace(self, metric=metric, max_size=size)
 
-    def _room(self, model: Model) -> float:
-        """The largest size that is sure to be within the maximum, in the form that is written."""
-        allowed = self.max_bytes
-        may_split = model.has_external_data or allowed > MAX_PROTOBUF_BYTES
-        is_split = self.external_data == "always" or (self.external_data == "auto" and may_split)
-        if not is_split or math.isinf(allowed):
-            return allowed
-        return allowed - checks.external_overhead(model, allowed)
-
-    def _is_for_weights(self, model: Model, decoder: Decoder | None, device: Target | None) -> bool:
-        """A decoder's speed is that of reading its weights, and its activations have outliers."""
-        is_open = (self.low, self.high, self.scheme) == ("int8", "float", None)
-        wants_cuts = self.search == "depth" or self.scan or self.side != "auto"
-        has_kernel = not device or device.lists(MATMUL_NBITS)
-        suits = is_open and not wants_cuts and decoder is not None and has_kernel
-        sizes = (weight.tensor.size for weight in stored_weights(model)) if suits else ()
-        return self.asks_for_weights or any(size >= SMALLEST_WEIGHT for size in sizes)
-
-    def _preparing(self, device: Target | None) -> Goal:
-        """For weights alone. Where a device has no blocks, 8 bits do with a scale per column."""
-        if self.low == "int4":
-            return self
-        has_blocks = not device or not device.operator_rejection("DequantizeLinear", BLOCKED_OPSET)
-        return replace(self, scheme="weights8" if has_blocks else None)
-
     def _samples(self, model: Model, decoder: Decoder | None) -> Samples:
         dataset = replace(self, data=self._data).dataset(model)
-        if dataset is None and decoder and not self.generated_data:
-            given = given_sizes(model, self.dims, self.shapes)
-            try:
-                dataset = sampled_text(model, decoder, self.max_samples, given)
-            except RunError as error:
-                raise InputError(f"{model.name} writes no text ({error}); give --data") from error
         if dataset is not None:
-            is_sampled = self._data is None
-            return Samples.of(
-                dataset.feeds, dataset.available, notes=dataset.notes, is_sampled=is_sampled
-            )
+            return Samples.of(dataset.feeds, dataset.available, notes=dataset.notes)
+        if decoder and not self.generated_data:
+            return self_written_samples(model, decoder, self.dims, self.shapes, self.max_samples)
         if self.low != "float16" and not self.generated_data:
             bits = 4 if self.low == "int4" else 8
             raise InputError(

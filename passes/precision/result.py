@@ -9,8 +9,7 @@ from typing import Any, Self, TypeVar
 from graphwright.core.dtypes import bit_width
 from graphwright.core.editor import Editor
 from graphwright.core.history import History
-from graphwright.core.model import Address, NodeId
-from graphwright.core.units import counted, format_bytes
+from graphwright.core.model import NodeId
 from graphwright.passes.contract import NOT_COMPARED, Result, Verdict
 from graphwright.passes.precision.bisection import Nodes
 from graphwright.passes.precision.candidates import Candidate
@@ -18,13 +17,13 @@ from graphwright.passes.precision.data import Split
 from graphwright.passes.precision.evaluator import Evaluator
 from graphwright.passes.precision.goal import WEIGHT_SCHEMES, Goal, Scheme
 from graphwright.passes.precision.notes import notes_on
+from graphwright.passes.precision.result_json import search_json
 from graphwright.passes.precision.scope import Scope, shape_nodes
 from graphwright.passes.precision.search import SearchResult
 from graphwright.passes.precision.stitch import record_stitching
+from graphwright.passes.precision.verdict import verdict_clause
 from graphwright.passes.precision.weights.forms import store_packed
-from graphwright.runtime.compare.metrics import format_error, metric_key, metric_name
 from graphwright.runtime.compare.verification import Verification
-from graphwright.runtime.decoding.quality import format_perplexity
 from graphwright.runtime.providers import CPU
 
 Value = TypeVar("Value")
@@ -129,43 +128,7 @@ class QuantizeResult(Result):
 
     def verdict_on(self, candidate: Candidate) -> str:
         """Whether a candidate meets the target, and on what evidence, as a clause."""
-        if not self.fits(candidate):
-            over = format_bytes(candidate.size - self.room)
-            return f"{self._wanted(error=False)} is missed: the model takes {over} more"
-        if not candidate.is_measured:
-            return self._unmeasured(candidate)
-        target, name, kind = self._wanted(), metric_name(self.goal.metric), self.samples.kind
-        if candidate.error > self.target or math.isinf(candidate.error):
-            error = format_error(candidate.error)
-            return f"{target} is missed: the {name} is {error} on the searched {kind}s"
-        if candidate.held_out_error is None:
-            return f"{target} is not confirmed: it takes a second, different {kind} to hold out"
-        return (
-            f"{target} is {'met' if self.meets(candidate) else 'missed'}: the {name} is "
-            f"{format_error(candidate.held_out_error)} on "
-            f"{counted(len(self.samples.held_out), f'held-out {kind}')}, on {self._place}"
-            f"{_beside_the_error(candidate)}{self._unjudged(candidate)}"
-        )
-
-    def _unjudged(self, candidate: Candidate) -> str:
-        if candidate.quality is None or not self.beside_logits:
-            return ""
-        return f"; only the logits were judged, not {', '.join(map(repr, self.beside_logits))}"
-
-    def _wanted(self, *, error: bool = True) -> str:
-        limits = [f"{self.target:.3g}"] if error and math.isfinite(self.target) else []
-        if self.goal.max_size is not None:
-            limits.append(f"{self.goal.max_bytes:,} bytes")
-        return f"the target of {' within '.join(limits)}"
-
-    def _unmeasured(self, candidate: Candidate) -> str:
-        if candidate.predicted_error is not None:
-            name, error = metric_name(self.goal.metric), format_error(candidate.predicted_error)
-            return f"the {name} is predicted to be {error}, and has not been measured"
-        if self.samples.used:
-            return "its error has not been measured"
-        loading = f"{self.loading}, but " if self.loading else ""
-        return f"{loading}with no data it was never run, so its error is not known"
+        return verdict_clause(self, candidate)
 
     @property
     def candidates(self) -> tuple[Candidate, ...]:
@@ -175,10 +138,11 @@ class QuantizeResult(Result):
     def latency_label(self) -> str:
         threads = "one thread" if self.threads == 1 else f"{self.threads} threads"
         what = ", for one token" if self.is_timed_by_token else ""
-        return f"measured on {self._place}, with {threads}{what}"
+        return f"measured on {self.place}, with {threads}{what}"
 
     @property
-    def _place(self) -> str:
+    def place(self) -> str:
+        """Where errors and latencies were measured."""
         return "this machine's " + ("CPU" if self.provider == CPU else f"{self.provider} provider")
 
     def precisions(self, low: Nodes | None = None) -> dict[NodeId, str]:
@@ -220,10 +184,6 @@ class QuantizeResult(Result):
             )
         return sorted(found, key=lambda weight: weight.nodes)
 
-    def weight_of_nodes(self, candidate: Candidate | None = None) -> dict[NodeId, WeightPrecision]:
-        """The same, by the nodes of the given model."""
-        return {node: weight for weight in self.weights(candidate) for node in weight.nodes}
-
     def originals(self, units: Iterable[NodeId]) -> list[NodeId]:
         """The nodes of the given model that some of the search's stand for, in the file's order."""
         members = dict.fromkeys(units)
@@ -235,9 +195,6 @@ class QuantizeResult(Result):
         address = self.original.address(node)
         steps = address if isinstance(address, tuple) else (address,)
         return [(isinstance(step, str), step) for step in steps]
-
-    def _addresses(self, units: Nodes) -> list[Address]:
-        return list(map(self.original.address, self.originals(units)))
 
     @property
     def left_alone(self) -> dict[NodeId, str]:
@@ -259,93 +216,4 @@ class QuantizeResult(Result):
         return shape_nodes(self.original)
 
     def to_json(self) -> dict[str, Any]:
-        outcome = self.outcome
-        return super().to_json() | {
-            **self._candidate_json(self.chosen),
-            "target": _finite(self.target),
-            "search_limit": _finite(outcome.limit),
-            "max_bytes": self.goal.max_size,
-            "metric": metric_key(self.goal.metric),
-            "high": self.goal.high,
-            "low": self.goal.low,
-            "objective": self.goal.minimizes,
-            "device": self.device,
-            "original_latency_seconds": _finite(self.original_latency),
-            "original_bytes": self.original_size,
-            "latency_label": self.latency_label,
-            "provider": self.provider,
-            "busy": self.was_busy,
-            "reduce_range": self.reduce_range,
-            "opset": self.model.opset,
-            "samples": {
-                "searched": self.samples.searched,
-                "held_out": self.samples.held_out,
-                "calibrating": self.samples.calibrating,
-                "self_written": self.samples.is_sampled,
-                "available": self.samples.available,
-                "generated": self.samples.is_generated,
-            },
-            "evaluations": outcome.evaluations,
-            "bisection": {
-                "evaluations": outcome.bisection_evaluations,
-                "candidate": outcome.bisected.number if outcome.bisected else None,
-                "side": outcome.cut.side if outcome.cut else None,
-                "depth": outcome.cut.depth if outcome.cut else None,
-                "cuts": [
-                    {"side": cut.side, "depth": cut.depth, "error": _finite(cut.error)}
-                    for cut in outcome.cuts
-                ],
-            },
-            "sensitivity": [
-                {"nodes": self._addresses(layer.nodes), "error": _finite(layer.error)}
-                for layer in outcome.sensitivities
-            ],
-            "weights": [
-                {
-                    "name": weight.name,
-                    "nodes": list(map(self.original.address, weight.nodes)),
-                    "bits": weight.bits,
-                    "bytes": weight.size,
-                    "float_bytes": weight.float_size,
-                    "sensitivity": _finite(weight.sensitivity),
-                }
-                for weight in self.weights()
-            ],
-            "left_alone": [
-                {"node": self.original.address(node), "reason": reason}
-                for node, reason in self.left_alone.items()
-            ],
-            "candidates": [self._candidate_json(candidate) for candidate in self.candidates],
-        }
-
-    def _candidate_json(self, candidate: Candidate) -> dict[str, object]:
-        return {
-            "candidate": candidate.number,
-            "origin": candidate.origin,
-            "scheme": candidate.scheme,
-            "error": _finite(candidate.error),
-            "held_out_error": _finite(candidate.held_out_error),
-            "measured": candidate.is_measured,
-            "predicted_error": _finite(candidate.predicted_error),
-            "quality": candidate.quality and candidate.quality.to_json(),
-            "met": self.meets(candidate),
-            "latency_seconds": _finite(candidate.latency),
-            "bytes": candidate.size,
-            "low_nodes": self._addresses(candidate.low),
-            "failure": candidate.failure or None,
-        }
-
-
-def _beside_the_error(candidate: Candidate) -> str:
-    if (quality := candidate.quality) is None:
-        return ""
-    before, after = map(format_perplexity, (quality.original_perplexity, quality.perplexity))
-    return (
-        f"; the top token is the same for {quality.top_agreement:.1%}, and the perplexity is "
-        f"{after} against the original's {before}"
-    )
-
-
-def _finite(number: float | None) -> float | None:
-    """JSON has no infinity."""
-    return number if number is not None and math.isfinite(number) else None
+        return super().to_json() | search_json(self)

@@ -4,7 +4,8 @@ import math
 
 from graphwright.core.errors import CheckError
 from graphwright.core.io import wire
-from graphwright.core.io.save import file_bytes
+from graphwright.core.io.save import ExternalData, file_bytes
+from graphwright.core.limits import MAX_PROTOBUF_BYTES
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.passes.precision.evaluator import Evaluator
@@ -26,10 +27,14 @@ _DECODING_NOISE = 0.01
 """Integer kernels round one token otherwise than many, which gives a KL of up to this."""
 
 
-def external_overhead(model: Model, max_bytes: float) -> float:
-    """The most that a quantized version gains in size when its weights have a file of their own."""
+def room_for(model: Model, allowed: float, external_data: ExternalData) -> float:
+    """The largest size of a candidate that is sure to be `allowed`, in the form that is written."""
+    may_split = model.has_external_data or allowed > MAX_PROTOBUF_BYTES
+    is_split = external_data == "always" or (external_data == "auto" and may_split)
+    if not is_split or math.isinf(allowed):
+        return allowed
     parts = 3 * sum(tensor.nbytes > wire.LARGE_BYTES for tensor in model.tensors())
-    return parts * _REFERENCE_BYTES + max_bytes * _PAGE_SHARE
+    return allowed - (parts * _REFERENCE_BYTES + allowed * _PAGE_SHARE)
 
 
 def require_size(result: QuantizeResult, written: Model) -> None:

@@ -46,7 +46,7 @@ def carried_settings(model: Model) -> RuntimeSettings:
         settings = RuntimeSettings(carried["options"], arena)
         is_known = carried["format"] == FORMAT and settings.options.items() <= PLANNED.items()
         sizes = astuple(arena or ArenaShape())
-        is_known &= all(
+        is_known = is_known and all(
             type(size) is int and ALIGNMENT <= size <= LARGEST_SETTING for size in sizes
         )
     except (ValueError, LookupError, TypeError, AttributeError):

@@ -9,7 +9,7 @@ from graphwright.core.model import Model
 from graphwright.core.units import counted
 from graphwright.runtime.data.dataset import Dataset, spread
 from graphwright.runtime.data.files import DataFile
-from graphwright.runtime.data.text import Line
+from graphwright.runtime.data.text import SHOWN_TOKENS, TextLine
 from graphwright.runtime.decoding.decoder import ROW_LENGTH, Decoder
 from graphwright.runtime.decoding.rows import row_shape
 from graphwright.runtime.decoding.vocabulary import Vocabulary
@@ -20,13 +20,12 @@ _CHARACTERS_PER_TOKEN = 32
 """Far more than any tokenizer gives, so that this many characters are sure to fill a row."""
 _LEAST_EXCERPTED = 1_000_000
 """Characters. Tokenizing all of a longer text would take long, to use only a little of it."""
-_SHOWN_TOKENS = 48
 
 
 def read_running_text(
     model: Model,
     decoder: Decoder,
-    lines: Sequence[Line],
+    lines: Sequence[TextLine],
     tokenizer: DataFile,
     given: Sizes,
     limit: int,
@@ -49,7 +48,7 @@ def read_running_text(
     for place in spread(available, limit):
         tokens = np.array([[*opening, *row] for row in samples[place]])
         trials[place] = Trial(f"row {place * rows + 1:,} of the text", decoder.feed(tokens))
-        previews[place] = vocabulary.decode(tokens[0, :_SHOWN_TOKENS].tolist()) + " …"
+        previews[place] = vocabulary.decode(tokens[0, :SHOWN_TOKENS].tolist()) + " …"
     source = "the text is" if len(excerpts) == 1 else f"{len(excerpts):,} excerpts of the text are"
     cache = ", each read with an empty cache" if decoder.cache else ""
     note = f"{source} cut into rows of {length:,} tokens{cache}"

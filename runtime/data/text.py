@@ -23,11 +23,11 @@ _MOST_TOKENS = 512
 """Where neither the model nor its tokenizer has a length. BERT and its kin take no more."""
 _PADDING_STEP = 8
 _PAD_TOKENS = ("[PAD]", "<pad>", "<|endoftext|>")
-_SHOWN_TOKENS = 48
+SHOWN_TOKENS = 48
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class TextLine:
     file: DataFile
     number: int
     text: str
@@ -36,14 +36,14 @@ class Line:
         return f"line {self.number} of {self.file}"
 
 
-def lines_of(files: Sequence[DataFile]) -> list[Line]:
+def lines_of(files: Sequence[DataFile]) -> list[TextLine]:
     """Each line that is not blank is a sample."""
-    lines, size = list[Line](), 0
+    lines, size = list[TextLine](), 0
     for file in files:
         with blaming(str(file)) if len(files) > 1 else nullcontext():
             content = file.read(MAX_TEXT_BYTES)
             numbered = enumerate(map(str.strip, decode_text(content).split("\n")), 1)
-        lines += (Line(file, number, text) for number, text in numbered if text)
+        lines += (TextLine(file, number, text) for number, text in numbered if text)
         size += len(content)
         if size > MAX_TEXT_BYTES:
             raise InputError(f"it holds more than {format_bytes(MAX_TEXT_BYTES)} of text")
@@ -52,7 +52,7 @@ def lines_of(files: Sequence[DataFile]) -> list[Line]:
     return lines
 
 
-class Texts(Medium[Line]):
+class Texts(Medium[TextLine]):
     noun = "line"
 
     def __init__(self, model: Model, given: Sizes, file: DataFile) -> None:
@@ -77,7 +77,7 @@ class Texts(Medium[Line]):
     def is_batched(self) -> bool:
         return len(self.shape) == 2
 
-    def decode(self, item: Line) -> Decoded:
+    def decode(self, item: TextLine) -> Decoded:
         try:
             encoding = self._tokenizer.encode(item.text)
         except Exception as error:  # The library raises nothing narrower.
@@ -92,8 +92,8 @@ class Texts(Medium[Line]):
             )
         if encoding.overflowing:
             self._cut_lines += 1
-        shown = " ".join(encoding.tokens[:_SHOWN_TOKENS])
-        return Decoded(np.array(ids), shown + (" …" if ids[_SHOWN_TOKENS:] else ""), len(ids))
+        shown = " ".join(encoding.tokens[:SHOWN_TOKENS])
+        return Decoded(np.array(ids), shown + (" …" if ids[SHOWN_TOKENS:] else ""), len(ids))
 
     def stacked(self, batch: Sequence[Decoded]) -> Array:
         width = self._length or max(each.length for each in batch)

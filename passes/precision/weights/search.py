@@ -174,7 +174,8 @@ class WeightSearch:
             saving = sum(upgrade.cost for upgrade in self._upgrades[at_best:passing])
             if trials and saving < _CLOSE_ENOUGH * self._after(passing).size:
                 break
-            if self._evaluations + (passing == whole) >= self._goal.max_evaluations:
+            reserved = 1 if passing == whole else 0  # The fallback has not been measured yet.
+            if self._evaluations + reserved >= self._goal.max_evaluations:
                 self._was_capped = True
                 break
             count = min(count, between[-1])

@@ -84,7 +84,7 @@ def test_the_search_spares_the_weight_that_spoils_the_cached_branch(tmp_path):
     bits = {weight.name: weight.bits for weight in result.weights()}
     assert bits == {"table": 8, "mix": 8, "cached": 32, "head": 8}
     assert decoded_kl(result) <= 0.002
-    assert not any("not measured" in note for note in result.notes)
+    assert "not measured" not in result.verdict.summary
 
 
 @pytest.mark.parametrize("scheme", ["static", "float16", "weights4"])

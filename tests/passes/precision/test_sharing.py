@@ -188,10 +188,10 @@ def test_a_merged_decoder_is_searched_on_both_branches_or_says_that_it_was_not()
     assert result.met
     assert matrices(result.model) == ["int8", "int8"]
     assert len(result.to_json()["low_nodes"]) == 4
-    assert not any("branch" in note for note in result.notes)
+    assert "branch" not in result.verdict.summary
     data = [{"x": row[None], "cached": np.array([True])} for row in noise(4, 64)]
     result = quantize(weighted(MERGED), data=data, ratio=1, search="depth")
-    assert any("No sample takes the branch of 2 nodes" in note for note in result.notes)
+    assert "no sample takes the branch of 2 nodes" in result.verdict.summary
 
 
 def test_upsample_with_computed_scales_is_raised_and_quantized():

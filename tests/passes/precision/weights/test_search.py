@@ -58,7 +58,7 @@ def test_eight_bits_go_where_they_buy_most(model, searched):
     found = true_error(model, searched.model, searched.samples.held_out)
     assert found == pytest.approx(searched.held_out_error, rel=0.1)
     (loud,) = (node.id for node in model.graph.nodes if node.name == "loud")
-    by_node = searched.weight_of_nodes()
+    by_node = {node: weight for weight in searched.weights() for node in weight.nodes}
     assert max(by_node, key=lambda node: by_node[node].sensitivity) == loud
     assert by_node[loud].size == 64 * 128 + 2 * 2 * 128
     assert searched.precisions()[loud] == "int8"
