@@ -23,7 +23,6 @@ from graphwright.lessons.lesson import (
     Lesson,
     Marking,
     Real,
-    capitalized,
     require_few_questions,
 )
 from graphwright.lessons.listing import spelt

@@ -140,11 +140,6 @@ class Lesson:
     """What `command` needs besides, for the realistic sample."""
 
 
-def capitalized(text: str) -> str:
-    """`str.capitalize` would also put the names within it in lower case."""
-    return text[:1].upper() + text[1:]
-
-
 def in_words(model: Model, violations: Iterable[Violation]) -> list[str]:
     def subject(violation: Violation) -> str:
         if isinstance(violation.subject, int):

@@ -10,9 +10,10 @@ from graphwright.analysis.sized import SizedModel
 from graphwright.core.errors import CheckError, GraphwrightError, InputError
 from graphwright.core.model import Model
 from graphwright.core.samples import sample_path
+from graphwright.core.units import capitalized
 from graphwright.lessons import checking, rewriting, rule_runs
 from graphwright.lessons.catalogue import LESSONS
-from graphwright.lessons.lesson import Exercise, capitalized
+from graphwright.lessons.lesson import Exercise
 from graphwright.lessons.links import DRAW, Sketch
 from graphwright.lessons.reading import line_of, read_graph, require_short
 from graphwright.lessons.running import both_outputs

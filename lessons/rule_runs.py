@@ -8,8 +8,7 @@ from graphwright.analysis.sized import SizedModel
 from graphwright.core.history import History
 from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.steps import Step
-from graphwright.core.units import counted
-from graphwright.lessons.lesson import capitalized
+from graphwright.core.units import capitalized, counted
 from graphwright.lessons.listing import listing, nodes_around, spelt
 from graphwright.lessons.prediction import Decision
 from graphwright.passes.rewrite.rule import CUSTOM_SET, Rule
