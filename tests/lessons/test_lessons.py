@@ -54,7 +54,7 @@ OBJECTIONS = {
     "folding": "in the output 'y'",
     "subexpressions": "in the output 'y'",
     "shapes": "in the output 'total'",
-    "checking": "equal up to rounding on 1000 sets",
+    "checking": "equal up to rounding on 1,000 sets",
     "depth": "Node y must be deeper than",
     "rewriting": "undo each other",
     "ancestry": "its own ancestor",
