@@ -8,7 +8,7 @@ from graphwright.cli.options import json_option
 from graphwright.cli.output import print_json, print_table, say, showing_progress
 from graphwright.core.io.load import load
 from graphwright.core.model import Model
-from graphwright.views.diff import operator_changes
+from graphwright.views.diff import IDENTICAL, OPERATOR_HEADERS, describe_counts, operator_changes
 
 _SHOWN_CHANGES = 30
 
@@ -27,7 +27,7 @@ def command(a: str, b: str, report: str | None, as_json: bool) -> None:
         print_json(result.to_json())
         return
     if result.identical:
-        say("The two have the same nodes, attributes, weights and interface.")
+        say(IDENTICAL)
     else:
         _print_difference(first, second, result.difference)
     if report:
@@ -35,15 +35,12 @@ def command(a: str, b: str, report: str | None, as_json: bool) -> None:
 
 
 def _print_difference(first: Model, second: Model, found: Difference) -> None:
-    say(
-        f"{first.node_count:,} → {second.node_count:,} nodes: {len(found.removed):,} removed, "
-        f"{len(found.added):,} added, {len(found.changed):,} changed"
-    )
+    say(f"{first.node_count:,} → {second.node_count:,} nodes: {describe_counts(found)}")
     for change in found.interface:
         say(f"  {change.describe()}")
     if rows := operator_changes(first, second, found):
         say()
-        print_table(["Operator", "Removed", "Added", "Changed"], rows)
+        print_table(OPERATOR_HEADERS, rows)
     changes = [
         (first.nodes[node].label, change.describe())
         for node, each in found.changed.items()

@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext
 import click
 
 from graphwright.core.progress import Progress, listening
+from graphwright.views.text import visible
 
 JSON_FORMAT = 1
 _LOG_SECONDS = 10.0
@@ -28,9 +29,9 @@ def print_error(message: str) -> None:
 
 def printable(text: str) -> str:
     """A name from a model must not steer the terminal, or be more than it can encode."""
-    visible = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    shown = "\n".join(map(visible, text.split("\n")))
     encoding = sys.stdout.encoding or "utf-8"
-    return visible.encode(encoding, "replace").decode(encoding)
+    return shown.encode(encoding, "replace").decode(encoding)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

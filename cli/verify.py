@@ -20,7 +20,12 @@ from graphwright.passes.verify_result import Comparison
 from graphwright.runtime.compare.metrics import format_error
 from graphwright.runtime.compare.verification import Verification
 from graphwright.runtime.inputs.supplied import npz_bytes
-from graphwright.views.comparison import decoding_figures, describe_decoding
+from graphwright.views.comparison import (
+    OUTPUT_HEADERS,
+    decoding_figures,
+    describe_decoding,
+    output_rows,
+)
 
 _MOST_LAYERS = 8
 
@@ -96,11 +101,7 @@ def _print_layers(found: LayerComparison) -> None:
 def _print_details(found: Verification) -> None:
     if found.outputs:
         say()
-        rows = [
-            (o.name, o.status, *(f"{n:.2g}" for n in (o.absolute, o.relative, o.tolerance)))
-            for o in found.outputs
-        ]
-        print_table(["Output", "Result", "Absolute error", "Relative error", "Tolerance"], rows)
+        print_table(OUTPUT_HEADERS, output_rows(found))
     if found.trials:
         say("\nInputs tried:")
         for label, count in Counter(found.trials).items():

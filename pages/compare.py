@@ -23,7 +23,7 @@ from graphwright.pages.shared.pairs import (
     Pair,
     offer_report,
     pair_commands,
-    show_figures,
+    show_measurements,
     show_outputs,
 )
 from graphwright.pages.shared.passes import require_allowed
@@ -34,6 +34,7 @@ from graphwright.passes.verify import Verify
 from graphwright.passes.verify_result import Comparison
 from graphwright.runtime.providers import CPU
 from graphwright.views.canvas.overlay import Overlay
+from graphwright.views.comparison import PLAIN_GRAPH
 from graphwright.views.diff import diff_overlay
 from graphwright.views.layerwise import Side, error_overlay
 from graphwright.workspace.workspace import Workspace
@@ -87,7 +88,7 @@ def _compared(space: Workspace, pair: Pair, check: Verify) -> Comparison | None:
         st.info("Choose another version, a file or a provider to compare this model with.")
         return None
     if a.is_plain or b.is_plain:
-        return Comparison("not verified", "a plain graph cannot be run")
+        return Comparison(PLAIN_GRAPH.status, PLAIN_GRAPH.reason)
     require_allowed(check)
     history = space.cached(Pair.history, pair)
     return run_job("Comparing", _compare, check, a, b, history, heavy=is_large(a) or is_large(b))
@@ -132,7 +133,7 @@ def _show_panel(
         show_outputs(found)
     elif shown == "Speed":
         if (found is None and not pair.is_single) or show_decoding_speed(space, pair, provider):
-            show_figures(space, pair, found, provider, columns=2)
+            show_measurements(space, pair, found, provider, columns=2)
     elif shown == "Prompt":
         prompt_box(space, a.model, b.model, (f"A: {a.name}", f"B: {b.name}"))
         if provider != CPU:

@@ -2,12 +2,11 @@
 
 import streamlit as st
 
-from graphwright.core.model import Model
 from graphwright.pages.edit_parts.draft import EditDraft
 from graphwright.pages.edit_parts.form import show_form
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.commands import pass_box
-from graphwright.pages.shared.downloads import file_stem, model_download
+from graphwright.pages.shared.downloads import file_stem, result_download
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
@@ -43,7 +42,7 @@ def show() -> None:
         checked = _show_steps(draft, result)
     with toolbar:
         st.space("stretch")
-        _offer(space, draft, checked, result.model)
+        _offer(space, draft, checked)
     if draft.done:
         with side:
             pass_box(space, draft.step, f"{file_stem(space)}.edited.onnx")
@@ -80,14 +79,15 @@ def _show_steps(draft: EditDraft, result: Edited) -> Edited | None:
     return checked
 
 
-def _offer(space: Workspace, draft: EditDraft, checked: Edited | None, model: Model) -> None:
+def _offer(space: Workspace, draft: EditDraft, checked: Edited | None) -> None:
     def keep() -> None:
         with errors_shown():
             if checked:
                 space.keep("edited", draft.step, checked, parent=draft.version)
                 draft.clear()
 
-    is_doubtful = checked is not None and not checked.verdict.has_passed
-    label = "Download (not verified)" if is_doubtful else "Download"
-    model_download(space, model, f"{file_stem(space)}.edited", label=label, disabled=not checked)
+    if checked:
+        result_download(space, checked, f"{file_stem(space)}.edited", key="download-edited")
+    else:
+        st.button("Download", icon=":material/download:", disabled=True)
     st.button("Keep as a version", icon=":material/history:", disabled=not checked, on_click=keep)

@@ -21,7 +21,7 @@ from graphwright.pages.shared.canvas import (
     workspace_canvas,
 )
 from graphwright.pages.shared.commands import command_box, size_flags
-from graphwright.pages.shared.downloads import file_stem
+from graphwright.pages.shared.downloads import download_button, file_stem
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
@@ -154,12 +154,5 @@ def _offer_picture(space: Workspace, overlay: Overlay | None) -> None:
     flags = ["--fold", str(folding.level)] if folding.path is None else []
     with st.popover("Save picture", icon=":material/image:", key="explore-picture"):
         for suffix, label in _FORMATS.items():
-            st.download_button(
-                label,
-                partial(picture, suffix),
-                f"{stem}.{suffix}",
-                on_click="ignore",
-                icon=":material/download:",
-                width="stretch",
-            )
+            download_button(label, partial(picture, suffix), f"{stem}.{suffix}", width="stretch")
         command_box(space, "draw", "-o", f"{stem}.svg", *flags)

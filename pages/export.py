@@ -8,9 +8,7 @@ from graphwright.analysis.diff import find_difference
 from graphwright.pages.export_parts.offer import offer_model, verification_of
 from graphwright.pages.export_parts.repeating import offer_recipe
 from graphwright.pages.shared.canvas import workspace_canvas
-from graphwright.pages.shared.commands import (
-    show_commands,
-)
+from graphwright.pages.shared.commands import show_commands
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.history import play_version
 from graphwright.pages.shared.jobs import run_job
@@ -19,7 +17,7 @@ from graphwright.pages.shared.pairs import (
     Pair,
     offer_report,
     pair_commands,
-    show_figures,
+    show_measurements,
     show_outputs,
 )
 from graphwright.pages.shared.text import escape
@@ -75,7 +73,7 @@ def _export(space: Workspace) -> None:
             _offer_later_version(space)
             verification = _show_verdict(space, pair)
         with st.container(key="export-figures"):
-            timings = show_figures(space, pair, verification)
+            timings = show_measurements(space, pair, verification)
         with st.container(key="export-offer", horizontal=True, vertical_alignment="center"):
             if not space.model.is_plain:
                 offer_model(space, pair, verification)

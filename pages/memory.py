@@ -25,7 +25,7 @@ from graphwright.pages.shared.scheduling import (
     export_stem,
     stream_flags,
 )
-from graphwright.pages.shared.settings import linked, setting
+from graphwright.pages.shared.settings import setting, several_of
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.wording import worded
 from graphwright.views.model_chart import describe_place
@@ -128,7 +128,7 @@ def _choose_options(space: Workspace) -> dict[str, Any]:
             "Lifelong tensors, which share with nothing",
             names,
             help="In a large model, select a node to find its outputs here.",
-            **linked(_LIFELONG, kept, lambda chosen: space.settings.update({_LIFELONG: chosen})),
+            **several_of(space, _LIFELONG, made),
         )
     return {"measured": measured, "alias": alias, "alignment": alignment, "lifelong": lifelong}
 

@@ -1,6 +1,7 @@
 """Open: what is this model, and what is worth doing to it?"""
 
 import time
+from collections import defaultdict
 from functools import partial
 
 import streamlit as st
@@ -8,6 +9,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.analysis.summary import Info
 from graphwright.api.info import info
+from graphwright.core.model import NodeId
 from graphwright.core.units import counted, format_bytes, format_count
 from graphwright.pages.open_parts.goal import ask_for_goal
 from graphwright.pages.open_parts.outcome import show_outcome
@@ -30,6 +32,7 @@ from graphwright.pages.shared.opening import (
 from graphwright.pages.shared.recent import list_recent, show_quota
 from graphwright.pages.shared.recipes import queue_recipe, run_queued
 from graphwright.pages.shared.sources import offer_sources
+from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import save_uploads, uploader
 from graphwright.pages.shared.visitors import workspace
@@ -160,18 +163,15 @@ def _show_interface(summary: Info) -> None:
 
 
 def _show_operators(space: Workspace, summary: Info) -> None:
-    names = list(summary.operators)
-
-    def select() -> None:
-        chosen = {names[row] for row in st.session_state["open-operators"]["selection"]["rows"]}
-        space.select(node.id for node in space.model.nodes.values() if node.op in chosen)
-
+    nodes = defaultdict[str, list[NodeId]](list)
+    for node in space.model.nodes.values():
+        nodes[node.op].append(node.id)
     most = max(summary.operators.values(), default=1)
-    st.dataframe(
-        {"Operator": names, "Nodes": list(summary.operators.values())},
+    linked_table(
+        space,
+        [nodes[op] for op in summary.operators],
+        {"Operator": list(summary.operators), "Nodes": list(summary.operators.values())},
         key="open-operators",
-        on_select=select,
-        hide_index=True,
         column_config={"Nodes": st.column_config.ProgressColumn(format="%d", max_value=most)},
     )
 

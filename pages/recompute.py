@@ -17,20 +17,18 @@ from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.commands import pass_box
 from graphwright.pages.shared.figures import show_figures
+from graphwright.pages.shared.finding import choose_view
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
-from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.passes.recompute.recompute import Recompute, study_with_frontiers
 from graphwright.passes.recompute.result import RecomputeResult
-from graphwright.passes.recompute.study import (
-    Study,
-    unplanned_peak,
-)
+from graphwright.passes.recompute.study import Study, unplanned_peak
 from graphwright.views.recompute import first_restart, frontier_chart, live_chart, plan_overlay
 from graphwright.workspace.workspace import Workspace
 
+_VIEWS = ("Trade-off", "Peak", "Search", "Measure", "Save")
 _CHART_HEIGHT = 180
 _WORTH_A_LOOK = 0.2
 """The share of the peak that must be waiting for a later node."""
@@ -86,14 +84,7 @@ def _show_plan(space: Workspace, study: Study, step: Recompute, result: Recomput
     picture, side = st.columns(2)
     with side:
         _show_headline(space, result)
-        view = st.segmented_control(
-            "View",
-            ("Trade-off", "Peak", "Search", "Measure", "Save"),
-            required=True,
-            label_visibility="collapsed",
-            width="stretch",
-            **setting(space, "recompute.view", "Trade-off"),
-        )
+        view = choose_view(space, "recompute.view", _VIEWS)
     if view == "Search":
         show_search(space, study, result, picture, side)
     else:

@@ -7,6 +7,7 @@ from plotly import graph_objects as go
 from graphwright.analysis.streams.ancestry import Ancestry
 from graphwright.views import palette
 from graphwright.views.dot import Diagram
+from graphwright.views.model_chart import UNDIMMED
 
 MOST_IN_GRAPH = 16
 MOST_IN_MATRIX = 64
@@ -92,7 +93,7 @@ def ancestry_matrix(ancestry: Ancestry, chosen: int | None, *, dark: bool = Fals
             for (row, column), level in zip(cells, levels, strict=True)
         ],
         hoverinfo="text",
-        unselected={"marker": {"opacity": 1}},
+        unselected=UNDIMMED,
     )
     return go.Figure(bars).update_layout(
         barmode="overlay",

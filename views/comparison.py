@@ -1,4 +1,4 @@
-"""Two models side by side in figures, for the pages and the report."""
+"""Two models side by side in figures, for the commands, the pages and the report."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,6 +13,7 @@ from graphwright.runtime.decoding.speed import DecodingSpeed
 from graphwright.runtime.timing import BUSY, Spread, Timing
 
 OUTPUT_HEADERS = ("Output", "Result", "Largest error", "Relative", "Tolerance")
+PLAIN_GRAPH = Verification("not verified", "a plain graph cannot be run")
 TOKEN_RATE = "Tokens a second"
 _CACHES = {
     "shared": "the cache grows in place, in one buffer for past and present",

@@ -77,13 +77,12 @@ def range_overlay(
     return Overlay(dimmed=outside, whole=not outside)
 
 
-def path_overlay(path: CriticalPath, *, is_plain: bool, rows: bool) -> Overlay:
+def path_overlay(path: CriticalPath, *, is_plain: bool) -> Overlay:
     return Overlay(
         "Slack" if is_plain else "Slack (estimated)",
         Numbers(path.slack, "plain" if is_plain else "seconds"),
         marks=[Mark("Critical path", palette.RED, path.nodes, edges=list(pairwise(path.nodes)))],
-        bands=Bands() if rows else None,
-        whole=not rows,
+        bands=Bands(),
     )
 
 

@@ -9,6 +9,8 @@ from graphwright.core.model import Model, NodeId
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Categories, Overlay
 
+IDENTICAL = "The two have the same nodes, attributes, weights and interface."
+OPERATOR_HEADERS = ("Operator", "Removed", "Added", "Changed")
 _COLORS = {"Removed": palette.REMOVED, "Added": palette.ADDED, "Changed": palette.CHANGED}
 _SIGNS = {"Removed": "−", "Added": "+", "Changed": "≠"}
 
@@ -23,6 +25,11 @@ class ChangedNode:
     after: NodeId | None
 
 
+def describe_counts(found: Difference) -> str:
+    counts = {"removed": found.removed, "added": found.added, "changed": found.changed}
+    return ", ".join(f"{len(nodes):,} {fate}" for fate, nodes in counts.items())
+
+
 def changed_nodes(first: Model, second: Model, found: Difference) -> Iterator[ChangedNode]:
     for node, changes in found.changed.items():
         detail = "; ".join(change.describe() for change in changes)
@@ -35,7 +42,7 @@ def changed_nodes(first: Model, second: Model, found: Difference) -> Iterator[Ch
 
 
 def operator_changes(first: Model, second: Model, found: Difference) -> list[tuple[object, ...]]:
-    """For each operator that is touched: how many were removed, added and changed."""
+    """A row for each operator that is touched, under OPERATOR_HEADERS."""
     counts = Counter((node.op, node.fate) for node in changed_nodes(first, second, found))
     ops = Counter(op for op, _ in counts.elements())
     return [(op, *(counts[op, fate] for fate in _COLORS)) for op, _ in ops.most_common()]

@@ -12,13 +12,13 @@ from graphwright.core.model import NodeId
 from graphwright.runtime.compare.metrics import format_error
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Mark, Numbers, Overlay
+from graphwright.views.model_chart import UNDIMMED
 
 Side = Literal["A", "B"]
 
 _LEAST_DRAWN = 1e-8
 _MOST_DRAWN = 10.0
 """The scale is logarithmic, so an error of 0 and an unbounded one are drawn at its ends."""
-_UNFADED = {"marker": {"opacity": 1}}
 _LEGEND = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
 
 
@@ -53,7 +53,7 @@ def error_curve(found: LayerComparison, chosen: LayerError | None, *, dark: bool
             customdata=[[p, format_error(error)] for p, error in zip(places, errors, strict=True)],
             name=name,
             hovertemplate=f"depth %{{x}}<br>{name} %{{customdata[1]}}<extra></extra>",
-            unselected=_UNFADED,
+            unselected=UNDIMMED,
             **{"mode": "markers", **style},
         )
 

@@ -10,7 +10,7 @@ from graphwright.analysis.memory.plan import Buffer, MemoryPlan
 from graphwright.core.model import Model
 from graphwright.core.units import format_bytes
 from graphwright.views import palette
-from graphwright.views.model_chart import chart_text
+from graphwright.views.model_chart import UNDIMMED, chart_text
 from graphwright.views.palette import Color
 
 MOST_RECTANGLES = 2500
@@ -83,7 +83,7 @@ def rectangles(extents: Sequence[tuple[int, int, int, int]], **style: Any) -> go
         width=[last - first + 1 for first, last, _, _ in extents],
         base=[offset for _, _, offset, _ in extents],
         y=[size for _, _, _, size in extents],
-        unselected={"marker": {"opacity": 1}},
+        unselected=UNDIMMED,
         **style,
     )
 

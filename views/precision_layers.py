@@ -35,26 +35,24 @@ _LANE_SHARE = 0.13
 
 
 @dataclass(frozen=True)
-class Layer:
+class PrecisionLayer:
     """What a search chooses for: a stored weight, or a heavy node with the light ones after it."""
 
     name: str
     nodes: tuple[NodeId, ...]
     """Of the given model, in the file's order."""
     precision: str
-    is_lowest: bool
     sensitivity: float | None
     measured_with: int = 1
     """How many layers were lowered together for that figure."""
     size: int | None = None
 
 
-def layers_of(result: QuantizeResult, candidate: Candidate) -> list[Layer]:
+def layers_of(result: QuantizeResult, candidate: Candidate) -> list[PrecisionLayer]:
     """In the file's order."""
     if candidate.scheme in WEIGHT_SCHEMES:
-        lowest = 4 if result.goal.low == "int4" else 8
         return [
-            Layer(w.name, w.nodes, bits_name(w.bits), w.bits == lowest, w.sensitivity, size=w.size)
+            PrecisionLayer(w.name, w.nodes, bits_name(w.bits), w.sensitivity, size=w.size)
             for w in result.weights(candidate)
             if w.nodes
         ]
@@ -66,11 +64,10 @@ def layers_of(result: QuantizeResult, candidate: Candidate) -> list[Layer]:
         is_low = not units.isdisjoint(candidate.low)
         probe = next((probe_of[unit] for unit in units if unit in probe_of), None)
         found.append(
-            Layer(
+            PrecisionLayer(
                 result.original.nodes[nodes[0]].label,
                 nodes,
                 PRECISION_NAMES[goal.low if is_low else goal.high],
-                is_low,
                 probe.error if probe else None,
                 len({scope.leaders[unit] for unit in probe.nodes}) if probe else 1,
             )
@@ -78,12 +75,14 @@ def layers_of(result: QuantizeResult, candidate: Candidate) -> list[Layer]:
     return sorted(found, key=lambda layer: layer.nodes)
 
 
-def by_sensitivity(layers: Sequence[Layer]) -> list[Layer]:
+def by_sensitivity(layers: Sequence[PrecisionLayer]) -> list[PrecisionLayer]:
     """The most sensitive first."""
     return sorted(layers, key=lambda layer: -(layer.sensitivity or 0))
 
 
-def describe_shares(result: QuantizeResult, candidate: Candidate, layers: Sequence[Layer]) -> str:
+def describe_shares(
+    result: QuantizeResult, candidate: Candidate, layers: Sequence[PrecisionLayer]
+) -> str:
     """As "41 of 54 layers are 8-bit (static), 13 float32, all in layer.0"."""
     is_weights = candidate.scheme in WEIGHT_SCHEMES
     noun = "weight" if is_weights else "node" if result.goal.low == "float16" else "layer"
@@ -104,19 +103,19 @@ def describe_shares(result: QuantizeResult, candidate: Candidate, layers: Sequen
     return f"{share} {counted(len(layers), noun)} {verb} {first}{scheme}{rest}{where}."
 
 
-def most_sensitive(layers: Sequence[Layer]) -> Layer | None:
+def most_sensitive(layers: Sequence[PrecisionLayer]) -> PrecisionLayer | None:
     """None also if the worst figure is that of several layers together."""
     worst = next(iter(by_sensitivity(layers)), None)
     return worst if worst and worst.sensitivity and worst.measured_with == 1 else None
 
 
-def describe_sensitive(model: Model, layers: Sequence[Layer]) -> str:
+def describe_sensitive(model: Model, layers: Sequence[PrecisionLayer]) -> str:
     worst = most_sensitive(layers)
     return f"The most sensitive is {describe_place(model, worst.nodes[0])}." if worst else ""
 
 
 def layers_overlay(
-    result: QuantizeResult, candidate: Candidate, layers: Sequence[Layer]
+    result: QuantizeResult, candidate: Candidate, layers: Sequence[PrecisionLayer]
 ) -> Overlay:
     if candidate.scheme in WEIGHT_SCHEMES:
         overlay = bits_overlay({node: layer.precision for layer in layers for node in layer.nodes})
@@ -128,7 +127,9 @@ def layers_overlay(
     )
 
 
-def layer_chart(model: Model, layers: Sequence[Layer], *, dark: bool = False) -> ModelChart:
+def layer_chart(
+    model: Model, layers: Sequence[PrecisionLayer], *, dark: bool = False
+) -> ModelChart:
     """A cell for each layer in the colour of its precision, below a bar for its sensitivity."""
     position = {node: end for end, layer in enumerate(layers, start=1) for node in layer.nodes}
     has_bars = any(layer.sensitivity is not None for layer in layers)
@@ -161,7 +162,7 @@ def layer_chart(model: Model, layers: Sequence[Layer], *, dark: bool = False) ->
     return chart
 
 
-def _summary(layer: Layer) -> str:
+def _summary(layer: PrecisionLayer) -> str:
     lines = [chart_text(layer.name), layer.precision]
     if layer.sensitivity is not None:
         what = "it" if layer.measured_with == 1 else f"a run of {layer.measured_with} layers"

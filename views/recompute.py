@@ -1,7 +1,6 @@
 """A recomputation plan as charts, and as overlays for the canvas."""
 
 from collections.abc import Collection, Mapping, Sequence
-from html import escape
 from itertools import islice
 from typing import cast
 
@@ -13,7 +12,7 @@ from graphwright.passes.recompute.problem import Plan, Problem, live_bytes
 from graphwright.passes.recompute.result import RecomputeResult
 from graphwright.views import palette
 from graphwright.views.canvas.overlay import Categories, Mark, Overlay
-from graphwright.views.text import visible
+from graphwright.views.model_chart import UNDIMMED, chart_text
 
 Point = tuple[int, float]
 """A peak in bytes, and the share of FLOPs that it adds."""
@@ -55,7 +54,7 @@ def frontier_chart(
                 "dash": "dot" if index else "solid",
             },
             marker={"size": 5},
-            unselected={"marker": {"opacity": 1}},
+            unselected=UNDIMMED,
             hovertemplate=f"%{{x:,.1f}} {unit} for %{{y:.1%}} more FLOPs<extra>{name}</extra>",
         )
     if chosen:
@@ -102,7 +101,7 @@ def live_chart(
             name=name,
             x=list(range(1, len(load) + 1)),
             y=[size / scale for _, size in load],
-            text=[escape(visible(model.nodes[node].label, 40)) for node, _ in load],
+            text=[chart_text(model.nodes[node].label, 40) for node, _ in load],
             customdata=[[node] for node, _ in load],
             mode="lines+markers",
             marker={"opacity": 0},

@@ -14,7 +14,13 @@ from graphwright.passes.contract import Verdict
 from graphwright.runtime.compare.verification import Verification
 from graphwright.views.canvas.export import to_html
 from graphwright.views.comparison import OUTPUT_HEADERS, Figure, output_rows
-from graphwright.views.diff import changed_nodes, diff_overlay, operator_changes
+from graphwright.views.diff import (
+    IDENTICAL,
+    OPERATOR_HEADERS,
+    changed_nodes,
+    diff_overlay,
+    operator_changes,
+)
 from graphwright.views.grouped_history import single_steps
 from graphwright.views.html import table, text
 
@@ -89,10 +95,10 @@ def _changes(report: Report) -> Iterator[str]:
     sides = report.before, report.after, report.difference
     yield "<h2>What changed</h2>"
     if report.difference.is_empty:
-        yield "<p>The two have the same nodes, attributes, weights and interface.</p>"
+        yield f"<p>{IDENTICAL}</p>"
     yield from (f"<p>{text(change.describe())}</p>" for change in report.difference.interface)
     if rows := operator_changes(*sides):
-        yield table(rows, ["Operator", "Removed", "Added", "Changed"], kind="numbers")
+        yield table(rows, OPERATOR_HEADERS, kind="numbers")
         nodes = [(node.fate, node.op, node.label, node.detail) for node in changed_nodes(*sides)]
         yield _folded("Node by node", nodes, ["", "Operator", "Node", "Change"])
 

@@ -9,6 +9,7 @@ from graphwright.core.errors import GraphwrightError
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.core.steps import Step
+from graphwright.core.units import capitalized
 from graphwright.passes.contract import Pass, R, Verdict
 from graphwright.runtime.compare.interface import interface_changes
 from graphwright.runtime.compare.models import Verification, compare_models
@@ -16,6 +17,7 @@ from graphwright.runtime.inputs.sizes import Dims, Shapes, describe_symbols, sym
 from graphwright.runtime.inputs.supplied import Inputs
 from graphwright.runtime.timing import Timing, time_models
 from graphwright.views.comparison import (
+    PLAIN_GRAPH,
     counted_figures,
     describe_timing,
     timed_figures,
@@ -56,7 +58,7 @@ def make_report(
 ) -> str:
     """The two are verified and timed here, unless the results are given."""
     if verification is None and (before.is_plain or after.is_plain):
-        verification = Verification("not verified", "a plain graph cannot be run")
+        verification = PLAIN_GRAPH
     elif verification is None:
         verification = compare_models(before, after, dims=dims, shapes=shapes, inputs=inputs)
     summaries = summarize_both(before, after, dims=dims, shapes=shapes, inputs=inputs)
@@ -72,10 +74,8 @@ def make_report(
             notes.append(f"The two could not be timed: {error}")
     if timings:
         figures += timed_figures(timings)
-        notes += [
-            describe_timing(timings[0]),
-            *(f"{d.capitalize()}." for d in timing_doubts(timings)),
-        ]
+        notes.append(describe_timing(timings[0]))
+        notes += (f"{capitalized(doubt)}." for doubt in timing_doubts(timings))
     difference = find_difference(before, after)
     report_progress("Drawing the report")
     names = " → ".join(dict.fromkeys([before.name, after.name]))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from html import escape
 
 import plotly.graph_objects as go
 
@@ -19,6 +18,7 @@ from graphwright.views.canvas.overlay import Mark
 from graphwright.views.canvas.symbols import Symbols
 from graphwright.views.dot import close_up
 from graphwright.views.grouped_history import GroupedHistory
+from graphwright.views.model_chart import chart_text
 from graphwright.views.text import visible
 
 _MOST_DRAWN = 24
@@ -187,7 +187,7 @@ def node_count_chart(grouped: GroupedHistory, *, dark: bool = False) -> go.Figur
     trace = go.Scatter(
         x=numbers,
         y=[counts[grouped.made_after(number)] for number in numbers],
-        text=[escape(groups[n - 1].title) if n else "the start" for n in numbers],
+        text=[chart_text(groups[n - 1].title, 120) if n else "the start" for n in numbers],
         mode="lines+markers",  # Only a marker can be clicked.
         marker={"color": "rgba(0,0,0,0)"},
         # It falls between two points. At the last one, the fall would lie on the chart's edge.

@@ -5,13 +5,14 @@ from collections.abc import Collection, Sequence
 from plotly import graph_objects as go
 
 from graphwright.analysis.streams.ancestry import Ancestry
-from graphwright.analysis.streams.result import StreamsResult
+from graphwright.analysis.streams.result import StreamsResult, SweepPoint
 from graphwright.analysis.streams.schedule import Schedule
 from graphwright.core.model import Model
 from graphwright.core.units import counted, format_bytes
 from graphwright.views import palette
 from graphwright.views.amounts import format_share, format_time
 from graphwright.views.canvas.overlay import Categories, Mark, Overlay
+from graphwright.views.model_chart import UNDIMMED
 
 _CLOSE = 1.005
 """Times within this ratio are told as equal."""
@@ -90,16 +91,11 @@ def ancestors_overlay(schedule: Schedule, ancestry: Ancestry, chosen: int) -> Ov
     )
 
 
-def sweep_chart(
-    model: Model,
-    counts: Sequence[int],
-    times: Sequence[float],
-    arenas: Sequence[int],
-    *,
-    dark: bool = False,
-) -> go.Figure:
+def sweep_chart(model: Model, points: Sequence[SweepPoint], *, dark: bool = False) -> go.Figure:
     """Predicted time above, the arena below, both against the number of streams."""
     figure = go.Figure()
+    times = [point.predicted_time for point in points]
+    arenas: list[float] = [point.arena_bytes for point in points]
     rows = (
         ("Predicted time", times, [format_time(time, model) for time in times]),
         ("Arena", arenas, [format_bytes(arena) for arena in arenas]),
@@ -107,7 +103,7 @@ def sweep_chart(
     for row, (name, values, labels) in enumerate(rows):
         axis = "2" * row
         figure.add_bar(
-            x=list(map(str, counts)),
+            x=[str(point.streams) for point in points],
             y=list(values),
             yaxis=f"y{axis}",
             text=labels,
@@ -115,7 +111,7 @@ def sweep_chart(
             width=0.55,
             marker_color=palette.series_color(row).on(dark),
             hoverinfo="none",
-            unselected={"marker": {"opacity": 1}},
+            unselected=UNDIMMED,
         )
         figure.layout[f"yaxis{axis}"] = {
             "title": name,

@@ -1,4 +1,4 @@
-"""Names from a model, made fit to show in a picture."""
+"""Names from a model, made fit to show in a picture or a terminal."""
 
 
 def visible(text: str, limit: int | None = None) -> str:

@@ -49,14 +49,10 @@ class StageFigures:
 class Gains:
     stages: tuple[StageFigures, ...]
     """The model that the recipe started from comes first."""
-    leaders: tuple[int, ...]
-    """For each stage, the best one up to there. Of two that are as good, it is the earlier."""
+    best: int
+    """The index of the stage that serves the goal best."""
     untimed: str
     """Why there are no times, if there are none."""
-
-    @property
-    def best(self) -> int:
-        return self.leaders[-1]
 
     @property
     def is_disturbed(self) -> bool:
@@ -81,14 +77,16 @@ def measure_gains(
         StageFigures(file_bytes(model), timing, _fit(model, target) if aim == "device" else None)
         for model, timing in zip(models, timings, strict=True)
     ]
-    return Gains(tuple(stages), leaders_of(stages, aim), untimed)
+    return Gains(tuple(stages), best_stage(stages, aim), untimed)
 
 
-def leaders_of(stages: Sequence[StageFigures], aim: Aim) -> tuple[int, ...]:
-    leaders = [0]
+def best_stage(stages: Sequence[StageFigures], aim: Aim) -> int:
+    """Of two that are as good, it is the earlier."""
+    best = 0
     for index, stage in enumerate(stages[1:], 1):
-        leaders.append(index if _is_better(stage, stages[leaders[-1]], aim) else leaders[-1])
-    return tuple(leaders)
+        if _is_better(stage, stages[best], aim):
+            best = index
+    return best
 
 
 def _fit(model: Model, target: TargetSource | None) -> DeviceFit | None:

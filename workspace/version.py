@@ -1,5 +1,6 @@
 """A version: a model, with the pass that made it and the version that it was made from."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -76,6 +77,11 @@ class Version:
                 found.append((version, origin))
                 nodes = origin.nodes
         return found
+
+
+def safe_stem(name: str) -> str:
+    """For the name of a file, which a command can then give without quotes."""
+    return re.sub(r"[^\w.]+", "-", name).strip("-.") or "model"
 
 
 def describe_origin(version: Version, node: NodeId) -> str:

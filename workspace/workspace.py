@@ -1,6 +1,5 @@
 """One opened model, the versions made from it, and the choices that every page shares."""
 
-import re
 import shutil
 import tempfile
 import threading
@@ -11,9 +10,9 @@ from typing import Any, TypeVar
 
 from graphwright.core.errors import CheckError, InputError
 from graphwright.core.model import Model, NodeId
-from graphwright.core.shapes.infer import input_dims
 from graphwright.passes.contract import Pass, Result
 from graphwright.runtime.data.files import StampedPath
+from graphwright.runtime.inputs.sizes import symbol_names
 from graphwright.workspace.encoding import structure_hash
 from graphwright.workspace.fitting import FittedInputs, fit_inputs, new_names, with_new_names
 from graphwright.workspace.folder import Opened, WorkspaceFolder
@@ -21,7 +20,7 @@ from graphwright.workspace.memo import Memo, call_key
 from graphwright.workspace.pool import Job, pool
 from graphwright.workspace.settings import Settings
 from graphwright.workspace.store import Store
-from graphwright.workspace.version import ORIGINAL, Version
+from graphwright.workspace.version import ORIGINAL, Version, safe_stem
 
 Value = TypeVar("Value")
 
@@ -180,7 +179,7 @@ class Workspace:
     def _stored(self, name: str, step: Pass[Any], result: Result, parent: Version) -> Version:
         if len(self.versions) >= MAX_VERSIONS:
             raise InputError(f"a workspace holds {MAX_VERSIONS} versions; remove one first")
-        stem = re.sub(r"[^\w.]+", "-", f"{self.versions[0].model.name}.{name}").strip("-.")
+        stem = safe_stem(f"{self.versions[0].model.name}.{name}")
         version = Version(
             id=self.folder.next_version_id(),
             name=name,
@@ -248,8 +247,7 @@ class Workspace:
 
     def symbols(self, model: Model) -> list[str]:
         """The names of the model's dynamic input axes."""
-        shapes = self.cached(input_dims, model).values()
-        return list(dict.fromkeys(d for s in shapes for d in s or () if isinstance(d, str)))
+        return self.cached(symbol_names, model)
 
     def sizes_for(self, model: Model, fixed: Mapping[str, int] | None = None) -> Mapping[str, Any]:
         """The `dims` and `inputs` keywords of the library, with only what fits this model.

@@ -9,19 +9,16 @@ from graphwright.pages.compare_parts.graphs import PairedGraphs
 from graphwright.pages.shared.pairs import Pair
 from graphwright.pages.shared.tables import linked_table
 from graphwright.pages.shared.text import escape
-from graphwright.views.diff import ChangedNode, changed_nodes
+from graphwright.views.diff import IDENTICAL, ChangedNode, changed_nodes, describe_counts
 from graphwright.workspace.workspace import Workspace
 
 
 def list_changes(space: Workspace, pair: Pair, graphs: PairedGraphs, found: Difference) -> None:
     if found.is_empty:
-        st.caption("The two have the same nodes, attributes, weights and interface.")
+        st.caption(IDENTICAL)
         return
-    counts = f"{len(found.removed):,} removed, {len(found.added):,} added"
     interface = "".join(f" The {change.describe()}." for change in found.interface[:8])
-    st.caption(
-        escape(f"Matched by structure: {counts}, {len(found.changed):,} changed.{interface}")
-    )
+    st.caption(escape(f"Matched by structure: {describe_counts(found)}.{interface}"))
     nodes = space.cached(_listed, pair.before.model, pair.after.model, found)
     if nodes:
         linked_table(

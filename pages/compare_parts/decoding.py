@@ -3,8 +3,9 @@
 import streamlit as st
 
 from graphwright.core.model import Model
+from graphwright.pages.shared.figures import show_figure
 from graphwright.pages.shared.jobs import is_large, run_job
-from graphwright.pages.shared.pairs import Pair, show_figure
+from graphwright.pages.shared.pairs import Pair
 from graphwright.pages.shared.settings import setting
 from graphwright.passes.verify_result import Comparison
 from graphwright.runtime.decoding.decoder import Decoder

@@ -10,14 +10,15 @@ from graphwright.core.errors import InputError
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.data import data_options, data_popover
 from graphwright.pages.shared.failures import show_with_remedies
-from graphwright.pages.shared.jobs import run_job, unasked_for
+from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.pairs import Pair
+from graphwright.pages.shared.providers import available_providers
 from graphwright.pages.shared.settings import linked, setting
-from graphwright.pages.shared.uploads import save_uploads, uploader
+from graphwright.pages.shared.uploads import path_box, save_uploads, uploader
 from graphwright.passes.metric_options import METRIC_CHOICES
 from graphwright.passes.verify import Verify
 from graphwright.runtime.data.files import StampedPath
-from graphwright.runtime.providers import CPU, installed_providers
+from graphwright.runtime.providers import CPU
 from graphwright.workspace.unpacking import models_in, read_model
 from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
@@ -86,10 +87,7 @@ def _file_popover(space: Workspace) -> None:
             on_upload=partial(_receive, space),
             accept_multiple_files=True,
         )
-        if safety.is_owner():
-            typed = str(path) if path and not space.is_upload(path) else ""
-            changed = linked("compare-path", typed, partial(_use_path, space))
-            st.text_input("Or a path on this computer", **changed)
+        path_box(space, path, key="compare-path", on_change=partial(_use, space))
         if path:
             st.button("Stop using this file", on_click=_use, args=(space, None))
 
@@ -100,24 +98,16 @@ def _receive(space: Workspace, files: list[UploadedFile]) -> None:
     _use(space, folder)
 
 
-def _use_path(space: Workspace, text: str) -> None:
-    safety.require_owner("read files on the server")
-    path = text.strip().strip("\"'")
-    _use(space, Path(path).expanduser().absolute() if path else None)
-
-
 def _use(space: Workspace, path: Path | None) -> None:
     space.use_file(_FILE, path)
     space.settings.update({_OTHER: "file", _SWAPPED: False})
 
 
 def choose_check(space: Workspace, pair: Pair) -> Verify:
-    with unasked_for():
-        providers = run_job("Looking for providers", installed_providers) or [CPU]
     provider = space.settings.get(_PROVIDER, CPU)
     st.selectbox(
         "Provider",
-        dict.fromkeys([*providers, provider]),
+        dict.fromkeys([*available_providers(), provider]),
         format_func=lambda name: f"B on {name}",
         label_visibility="collapsed",
         width=150,

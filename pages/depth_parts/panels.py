@@ -15,16 +15,10 @@ from graphwright.core.names import shortened
 from graphwright.core.units import counted, format_bytes, format_count
 from graphwright.pages.shared.charts import is_dark
 from graphwright.pages.shared.figures import show_figures
-from graphwright.pages.shared.finding import (
-    BYTES,
-    SHARE,
-    Shown,
-    node_names,
-    show_model_chart,
-    show_rows,
-)
+from graphwright.pages.shared.finding import Shown, show_model_chart
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.stepper import stepper
+from graphwright.pages.shared.tables import BYTES, SHARE, node_names, show_rows
 from graphwright.views.amounts import as_number, format_share, format_time, or_unknown
 from graphwright.views.canvas.architecture import architecture_of
 from graphwright.views.depth import (
@@ -153,7 +147,10 @@ def _path(space: Workspace, found: DepthResult) -> Shown:
     show_rows(
         space, rows, columns, key="depth-path-table", most=10, times=["Slack", "Start", "Takes"]
     )
-    return Shown(path_overlay(path, is_plain=model.is_plain, rows=_choose_rows(space)))
+    if _choose_rows(space):
+        return Shown(path_overlay(path, is_plain=model.is_plain))
+    # A folded block shows the sum over its nodes, and a sum of slacks means nothing.
+    return Shown(space.cached(overview_overlay, model, found))
 
 
 def _path_table(model: Model, found: DepthResult) -> tuple[list[NodeId], dict[str, list[Any]]]:

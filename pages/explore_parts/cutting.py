@@ -5,7 +5,7 @@ import streamlit as st
 from graphwright.core.model import MAIN, NodeId
 from graphwright.core.units import counted
 from graphwright.pages.shared.commands import pass_box
-from graphwright.pages.shared.downloads import file_stem, model_download
+from graphwright.pages.shared.downloads import file_stem, offer_result
 from graphwright.pages.shared.passes import pass_job
 from graphwright.pages.shared.wording import worded
 from graphwright.passes.extract.cutting import boundary_of
@@ -53,10 +53,7 @@ def show_cut(space: Workspace) -> None:
     )
     name = f"{file_stem(space)}.part"
     with st.container(horizontal=True):
-        model_download(space, part, name, label="Download the part")
-        if st.button("Work on it as a version", icon=":material/history:"):
-            space.keep("part", step, result)
-            st.rerun()
+        offer_result(space, step, result, "part", name)
         st.button("Close", type="tertiary", on_click=space.transient.pop, args=(_ASKED, None))
         with st.popover("Command", type="tertiary", key="cut-command"):
             pass_box(space, step, f"{name}.onnx")

@@ -13,6 +13,7 @@ from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
 from graphwright.runtime.compare.models import compare_models
 from graphwright.runtime.compare.verification import Status, Verification
+from graphwright.views.comparison import PLAIN_GRAPH
 from graphwright.workspace.download import sample_files
 from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
@@ -22,7 +23,7 @@ def verification_of(space: Workspace, pair: Pair, label: str) -> Verification | 
     """None until the job has ended."""
     before, after = pair.before.model, pair.after.model
     if before.is_plain or after.is_plain:
-        return Verification("not verified", "a plain graph cannot be run")
+        return PLAIN_GRAPH
     inputs = pair.sizes(space)["inputs"]
     known = None if pair.after.is_meant_to_differ else pair.after.verification
     if pair.after.parent is pair.before and known is not None and known.equal and not inputs:

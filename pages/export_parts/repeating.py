@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from graphwright.pages.shared import safety
-from graphwright.pages.shared.downloads import file_stem
+from graphwright.pages.shared.downloads import download_button, file_stem
 from graphwright.workspace.recipe import FILE_NAME, packed_recipe, portable, recipe_text
 from graphwright.workspace.workspace import Workspace
 
@@ -20,13 +20,11 @@ def offer_recipe(space: Workspace) -> None:
     if not (safety.is_owner() or all(map(space.is_upload, files))):
         safety.explain_key("download a recipe that reads this machine's files")
         return
-    st.download_button(
+    download_button(
         "Download the recipe" + (" with its files" if files else ""),
         partial(packed_recipe, steps),
         f"{file_stem(space)}.recipe.zip" if files else FILE_NAME,
         mime="application/octet-stream",
-        on_click="ignore",
-        icon=":material/download:",
     )
     st.caption(
         f"To repeat it on another model, run `graphwright run {FILE_NAME} MODEL -o OUT`, or "

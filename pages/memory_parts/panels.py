@@ -1,6 +1,5 @@
 """The views of a memory plan. Each draws beside the canvas, and says what the canvas shows."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, cast
@@ -16,10 +15,12 @@ from graphwright.core.names import shortened
 from graphwright.core.units import counted, format_bytes
 from graphwright.pages.shared.canvas import SELECTED_TENSOR, Selection
 from graphwright.pages.shared.charts import is_dark, show_chart
+from graphwright.pages.shared.downloads import download_button
 from graphwright.pages.shared.figures import show_figures
-from graphwright.pages.shared.finding import BYTES, SHARE, Shown, show_model_chart, show_rows
+from graphwright.pages.shared.finding import Shown, show_model_chart
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.pages.shared.stepper import stepper
+from graphwright.pages.shared.tables import BYTES, SHARE, show_rows
 from graphwright.pages.shared.text import escape
 from graphwright.views import palette
 from graphwright.views.canvas.architecture import repeats_of
@@ -33,6 +34,7 @@ from graphwright.views.peak import (
     live_chart,
     peak_overlay,
 )
+from graphwright.workspace.version import safe_stem
 from graphwright.workspace.workspace import Workspace
 
 _PAIR = "memory.pair"
@@ -232,16 +234,10 @@ def _placement(space: Workspace, found: MemoryResult) -> Shown:
 
 def _export(space: Workspace, found: MemoryResult) -> Shown:
     plan, entries = found.plan, found.tensors
-    stem = re.sub(r"[^\w-]+", "-", found.name).strip("-") + "-plan"
+    stem = f"{safe_stem(found.name)}-plan"
     with st.container(horizontal=True):
         for label, suffix in {"JSON": ".json", "CSV": ".csv", "C header": ".h"}.items():
-            st.download_button(
-                label,
-                partial(found.export, suffix),
-                stem + suffix,
-                on_click="ignore",
-                icon=":material/download:",
-            )
+            download_button(label, partial(found.export, suffix), stem + suffix)
     show_rows(
         space,
         [plan.producers([name]) for name in entries],

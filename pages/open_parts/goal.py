@@ -6,24 +6,21 @@ from typing import Any
 
 import streamlit as st
 
-from graphwright.core.model import Model
 from graphwright.pages.open_parts.outcome import AIMS, record_outcome, starting_version
 from graphwright.pages.shared.commands import recipe_box
 from graphwright.pages.shared.data import data_options, data_popover, is_data_ready
 from graphwright.pages.shared.failures import errors_shown, offer
-from graphwright.pages.shared.jobs import run_job
+from graphwright.pages.shared.prompting import is_decoder
 from graphwright.pages.shared.recipes import queue_recipe
 from graphwright.pages.shared.remedies import opening
 from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.wording import TARGET, worded
 from graphwright.passes.contract import Pass
 from graphwright.passes.precision.quantize import Quantize
-from graphwright.runtime.decoding.recognition import interface_of
 from graphwright.runtime.inputs.sizes import describe_symbols
 from graphwright.workspace.goals import (
     Aim,
     has_only_generated_inputs,
-    is_a_decoder,
     recipe_for,
     why_exact_only,
 )
@@ -63,10 +60,9 @@ def ask_for_goal(space: Workspace) -> None:
         if max_error and not is_data_ready(space):
             return
         samples = {**space.sizes_for(start.model), **data_options(space, start.model)}
-        is_decoder = _is_decoder(space, start.model) if max_error else False
-        if is_decoder is None:
+        samples["is_decoder"] = is_decoder(space, start.model) if max_error else False
+        if samples["is_decoder"] is None:
             return
-        samples["is_decoder"] = is_decoder
         steps = recipe_for(
             start.model, aim, max_error=max_error, target=space.target_source, **samples
         )
@@ -82,13 +78,6 @@ def ask_for_goal(space: Workspace) -> None:
         )
         with row.popover("Commands", type="tertiary", key="goal-commands"):
             recipe_box(space, steps, start)
-
-
-def _is_decoder(space: Workspace, model: Model) -> bool | None:
-    """None until it is known. Only a model with a decoder's inputs has to be run for that."""
-    if space.cached(interface_of, model) is None:
-        return False
-    return run_job("Looking for a decoder", is_a_decoder, model)
 
 
 def _ask_for_budget(space: Workspace) -> float | None:

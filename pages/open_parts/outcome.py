@@ -9,10 +9,11 @@ import streamlit as st
 from graphwright.core.units import counted, format_bytes, format_seconds
 from graphwright.pages.shared.downloads import version_download
 from graphwright.pages.shared.failures import offer
+from graphwright.pages.shared.figures import show_figure
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.navigation import page_link
 from graphwright.pages.shared.notes import show_notes
-from graphwright.pages.shared.pairs import Pair, show_figure
+from graphwright.pages.shared.pairs import Pair
 from graphwright.pages.shared.remedies import Remedy
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.wording import worded

@@ -15,8 +15,10 @@ from graphwright.pages.optimize_parts.keeping import request_step
 from graphwright.pages.optimize_parts.shown_step import ShownStep
 from graphwright.pages.shared.commands import pass_box
 from graphwright.pages.shared.history import offer_single_steps, show_close_up, show_why
+from graphwright.pages.shared.pairs import show_outputs
+from graphwright.pages.shared.passes import show_verdict
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.wording import worded
+from graphwright.passes.contract import Verdict
 from graphwright.runtime.compare.models import Verification
 
 _ACCURACY = {
@@ -115,19 +117,8 @@ def show_verification(verification: Verification | None) -> None:
     if verification is None:
         st.info("There is no verified result to show.")
         return
-    (st.success if verification.equal else st.warning)(worded(verification.summary))
-    if verification.outputs:
-        errors = [
-            {"Output": output.name, "Largest error": output.absolute, "Relative": output.relative}
-            for output in verification.outputs
-        ]
-        tiny = st.column_config.NumberColumn(format="%.1e")
-        formats = {"Largest error": tiny, "Relative": tiny}
-        st.dataframe(errors, hide_index=True, column_config=formats)
-    if verification.trials:
-        st.caption(escape(f"Inputs: {'; '.join(verification.trials)}"))
-    for note in (*verification.interface, *verification.notes):
-        st.caption(worded(note))
+    show_verdict(Verdict.of(verification))
+    show_outputs(verification)
 
 
 def show_command(shown: ShownStep) -> None:

@@ -3,14 +3,12 @@
 import streamlit as st
 
 from graphwright.core.model import MAIN
-from graphwright.pages.shared.downloads import model_download
+from graphwright.pages.shared.downloads import download_button, offer_result
 from graphwright.pages.shared.jobs import is_large, run_job
-from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.passes import pass_job, show_verdict
 from graphwright.passes.contract import Verdict
 from graphwright.passes.partition.partition import Partition
 from graphwright.passes.partition.result import PartitionResult
-from graphwright.runtime.compare.verification import Verification
 from graphwright.workspace.download import zipped_split
 from graphwright.workspace.workspace import Workspace
 
@@ -55,12 +53,9 @@ def _wrap(space: Workspace, step: Partition) -> None:
     made = pass_job("Wrapping", step, space.model)
     if made is None:
         return
-    _show_verdict(made.verification)
+    show_verdict(made.verdict, made.verification.notes)
     with st.container(horizontal=True):
-        model_download(space, made.model, "partitioned", label="Download the model")
-        if st.button("Keep as a version"):
-            space.keep("partitioned", step, made)
-            st.rerun()
+        offer_result(space, step, made, "partitioned", "partitioned")
 
 
 def _split(space: Workspace, step: Partition, found: PartitionResult) -> None:
@@ -69,17 +64,5 @@ def _split(space: Workspace, step: Partition, found: PartitionResult) -> None:
     if made is None:
         return
     archive, verification = made
-    _show_verdict(verification)
-    st.download_button(
-        "Download the pieces",
-        archive.read_bytes,
-        archive.name,
-        mime="application/zip",
-        on_click="ignore",
-        icon=":material/download:",
-    )
-
-
-def _show_verdict(verification: Verification) -> None:
-    show_verdict(Verdict.of(verification))
-    show_notes(verification.notes)
+    show_verdict(Verdict.of(verification), verification.notes)
+    download_button("Download the pieces", archive.read_bytes, archive.name, mime="application/zip")

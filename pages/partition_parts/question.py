@@ -11,7 +11,7 @@ from graphwright.core.model import Model
 from graphwright.core.targets import preset_paths
 from graphwright.core.targets.load import read_operators
 from graphwright.pages.shared.providers import available_providers
-from graphwright.pages.shared.settings import linked, setting
+from graphwright.pages.shared.settings import linked, one_of, setting, several_of
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.uploads import save_uploads, uploader
 from graphwright.passes.partition.partition import Partition
@@ -43,13 +43,12 @@ def _fusion(space: Workspace) -> Partition:
             "max_inputs": _cap(space, "Most inputs of a group", "max_inputs"),
         }
         outputs = [port.name for port in space.model.graph.outputs]
-        kept = [name for name in space.settings.get("partition.forward", ()) if name in outputs]
         forward = st.multiselect(
             "Outputs of the forward pass",
             outputs,
             placeholder="A training step's loss, or none",
             help="No group spans the cut between the forward and the backward pass.",
-            **linked("partition.forward", kept, partial(_remember, space, "partition.forward")),
+            **several_of(space, "partition.forward", outputs),
         )
     st.caption("What a back end that fuses pointwise operators would make one kernel of.")
     return Partition(**options, forward_outputs=forward, **space.sizes)
@@ -59,10 +58,6 @@ def _cap(space: Workspace, label: str, name: str) -> int | None:
     remembered = setting(space, f"partition.{name}", None)
     cap: int | None = st.number_input(label, 1, value=None, placeholder="no limit", **remembered)
     return cap
-
-
-def _remember(space: Workspace, key: str, value: object) -> None:
-    space.settings[key] = value
 
 
 def _target(space: Workspace) -> Partition | None:
@@ -88,17 +83,12 @@ def _provider(space: Workspace) -> str | None:
     others = [name for name in available_providers() if name != CPU]
     if not others or space.model.is_plain:
         return None
-    remembered = space.settings.get("partition.provider")
     chosen: str | None = st.pills(
         "Provider",
         others,
         format_func="Measure on {}".format,
         label_visibility="collapsed",
-        **linked(
-            "partition.provider",
-            remembered if remembered in others else None,
-            partial(_remember, space, "partition.provider"),
-        ),
+        **one_of(space, "partition.provider", others, None),
     )
     return chosen
 
@@ -120,8 +110,8 @@ def _operators(space: Workspace) -> Partition:
             **linked("partition-ticks", [op for op in offered if op not in lacking], tick),
         )
         with st.container(horizontal=True):
-            st.button("All", on_click=_remember, args=(space, _LACKING, set()))
-            st.button("None", on_click=_remember, args=(space, _LACKING, set(counts)))
+            st.button("All", on_click=space.settings.update, args=({_LACKING: set()},))
+            st.button("None", on_click=space.settings.update, args=({_LACKING: set(counts)},))
         uploader(
             "Or a list of the supported operators, as text or CSV",
             key="partition-list",

@@ -14,10 +14,12 @@ from graphwright.analysis.partition.scope import labels_of
 from graphwright.core.model import MAIN, Model, NodeId
 from graphwright.core.names import shortened
 from graphwright.pages.shared.charts import is_dark
-from graphwright.pages.shared.finding import BYTES, Shown, node_names, show_model_chart, show_rows
+from graphwright.pages.shared.downloads import download_button
+from graphwright.pages.shared.finding import Shown, show_model_chart
 from graphwright.pages.shared.jobs import run_job
-from graphwright.pages.shared.settings import linked
+from graphwright.pages.shared.settings import one_of
 from graphwright.pages.shared.stepper import stepper
+from graphwright.pages.shared.tables import BYTES, node_names, show_rows
 from graphwright.pages.shared.text import escape
 from graphwright.passes.partition.partition import partition_steps
 from graphwright.passes.partition.result import PartitionResult
@@ -133,10 +135,7 @@ def blame_view(space: Workspace, found: PartitionResult) -> Shown:
         "Reason": [REASONS[device.rejections[node].kind] for node in nodes],
         "In full": [device.rejections[node].sentence for node in nodes],
     }
-    rows = [(node,) for node in nodes]
-    show_rows(
-        space, rows, node_names(space.model, nodes) | reasons, key="partition-rejected", most=5
-    )
+    _show_nodes(space, nodes, reasons, "partition-rejected", most=5)
     return Shown(with_proof(outlines(space, found), device.proof), device.proof[:_PROOF_IN_VIEW])
 
 
@@ -166,16 +165,12 @@ def apart_view(space: Workspace, found: PartitionResult) -> Shown:
     if not pairs:
         st.info("Any two neighbours that could be together are together.")
         return Shown(overlay)
-    nodes, remembered = found.original.nodes, space.settings.get("partition.pair")
+    nodes = found.original.nodes
     pair = st.selectbox(
         "Why are these apart?",
         pairs,
         format_func=lambda edge: " → ".join(shortened(nodes[node].label, 28) for node in edge),
-        **linked(
-            "partition-pair",
-            remembered if remembered in pairs else pairs[0],
-            lambda edge: space.settings.update({"partition.pair": edge}),
-        ),
+        **one_of(space, "partition.pair", pairs, pairs[0]),
     )
     explanation = space.cached(PartitionResult.explain, found, *pair)
     st.info(escape(explanation.sentence))
@@ -220,13 +215,7 @@ def diagram_view(space: Workspace, found: PartitionResult) -> Shown:
         if len(boxes) > _MOST_BOXES:
             label = f"{_MOST_BOXES} of {len(boxes):,} boxes are drawn here, from box"
             first = st.slider(label, 0, len(boxes) - _MOST_BOXES, key=f"boxes-{len(boxes)}")
-        st.download_button(
-            "Download all as DOT",
-            partial(diagram, boxes),
-            "groups.dot",
-            on_click="ignore",
-            icon=":material/download:",
-        )
+        download_button("Download all as DOT", partial(diagram, boxes), "groups.dot")
     with st.container(height=360, horizontal_alignment="center", key="partition-diagram"):
         st.graphviz_chart(diagram(boxes[first : first + _MOST_BOXES], dark=is_dark()))
     st.caption(

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from graphwright.pages.precision_parts.picking import Picking
-from graphwright.pages.shared.downloads import result_download, version_download
+from graphwright.pages.shared.downloads import file_stem, result_download, version_download
 from graphwright.pages.shared.finding import show_finding
 from graphwright.pages.shared.navigation import PAGES
 from graphwright.pages.shared.text import escape
@@ -55,7 +55,8 @@ def _offer_actions(picking: Picking) -> None:
             # Staying on the float version lets the user go on comparing.
             space.keep(name, step, picking.made, choose=False)
             st.rerun()  # The header lists the versions.
-        result_download(space, picking.made, name, key=f"download-{id(picked.model)}")
+        stem = f"{file_stem(space)}.{name}"
+        result_download(space, picking.made, stem, key=f"download-{id(picked.model)}")
 
 
 def offer_next_steps(space: Workspace, kept: Version) -> None:

@@ -11,16 +11,11 @@ from graphwright.core.names import shortened
 from graphwright.core.units import format_bytes
 from graphwright.pages.precision_parts.picking import Picking
 from graphwright.pages.shared.charts import is_dark, show_chart
-from graphwright.pages.shared.finding import (
-    BYTES,
-    Shown,
-    choose_view,
-    show_model_chart,
-    show_rows,
-)
+from graphwright.pages.shared.finding import Shown, choose_view, show_model_chart
 from graphwright.pages.shared.prompting import prompt_box
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import stepper
+from graphwright.pages.shared.tables import BYTES, show_rows
 from graphwright.pages.shared.text import escape
 from graphwright.views.canvas.architecture import architecture_of
 from graphwright.views.canvas.overlay import Overlay
@@ -34,7 +29,7 @@ from graphwright.views.precision import (
 )
 from graphwright.views.precision_charts import allocation_chart, candidate_chart, depth_chart
 from graphwright.views.precision_layers import (
-    Layer,
+    PrecisionLayer,
     by_sensitivity,
     layer_chart,
     layers_of,
@@ -72,7 +67,7 @@ class PrecisionPanels:
             return self._layers()
         return panels[choose_view(self.picking.space, "precision.view", list(panels))]()
 
-    def _picked_layers(self) -> list[Layer]:
+    def _picked_layers(self) -> list[PrecisionLayer]:
         return self.picking.space.cached(layers_of, self.picking.result, self.picking.picked)
 
     def _picture(self) -> Shown:

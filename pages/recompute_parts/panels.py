@@ -6,12 +6,11 @@ import streamlit as st
 
 from graphwright.core.dag import Dag
 from graphwright.core.units import format_bytes, format_seconds
-from graphwright.pages.shared.downloads import model_download
+from graphwright.pages.shared.downloads import offer_result
 from graphwright.pages.shared.jobs import is_large, run_job
-from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.passes import show_verdict
 from graphwright.pages.shared.settings import setting
-from graphwright.pages.shared.tables import linked_table
+from graphwright.pages.shared.tables import show_rows
 from graphwright.pages.shared.text import escape
 from graphwright.passes.driver import check_result
 from graphwright.passes.recompute.measure import Runtime
@@ -46,7 +45,7 @@ _RUNTIMES: dict[Runtime, tuple[str, str]] = {
 def peak_panel(space: Workspace, result: RecomputeResult) -> None:
     held, producer = result.peak.held, space.cached(Dag.of, result.model).producer
     st.markdown(f"The peak is {escape(result.peak.describe())}.")
-    linked_table(
+    show_rows(
         space,
         [(producer[entry.tensor],) for entry in held],
         {
@@ -55,7 +54,7 @@ def peak_panel(space: Workspace, result: RecomputeResult) -> None:
             "Why it is there": [REASONS[entry.reason] for entry in held],
         },
         key="recompute-held",
-        height=min(290, 38 + 35 * len(held)),
+        most=8,
     )
     inputs, weights = format_bytes(result.input_bytes), format_bytes(result.weight_bytes)
     st.caption(
@@ -100,12 +99,8 @@ def save_panel(space: Workspace, step: Recompute, result: RecomputeResult) -> No
     checked = run_job("Verifying", check_result, step, result, heavy=is_large(result.original))
     if checked is None:
         return
-    show_verdict(checked.verdict)
-    show_notes(checked.verification.notes)
+    show_verdict(checked.verdict, checked.verification.notes)
     with st.container(horizontal=True):
-        model_download(space, result.model, "recomputed", label="Download", type="primary")
-        if st.button("Keep as a version", icon=":material/history:"):
-            space.keep("recomputed", step, checked)
-            st.rerun()
+        offer_result(space, step, checked, "recomputed", "recomputed")
     st.caption("Load it with `graphwright.open_session(path)`, or without Graphwright like this:")
     st.code(result.snippet(OUTPUT), language="python")

@@ -29,7 +29,7 @@ def labelled_popover(label: str, *, icon: str, key: str) -> PopoverContainer:
     """One whose label shows what is chosen in it, and which stays open as that changes."""
     if st.session_state.get(key):
         st.session_state[key] = True  # Streamlit takes a new label for a new, closed popover.
-    return st.popover(escape(label), icon=icon, key=key, on_change="rerun")
+    return st.popover(field_label(label), icon=icon, key=key, on_change="rerun")
 
 
 def sizes_popover(space: Workspace) -> None:
@@ -110,9 +110,8 @@ def target_popover(space: Workspace) -> None:
     source = space.target_source
     own = [source] if isinstance(source, Path) else []
     label = shortened(_target_name(source), 20) if source else "Target"
-    with st.popover(
-        escape(label), icon=":material/developer_board:", key=TARGET, on_change="rerun"
-    ):
+    icon = ":material/developer_board:"
+    with st.popover(field_label(label), icon=icon, key=TARGET, on_change="rerun"):
         st.radio(
             "The device, for Optimize, Partition and Precision",
             [None, *preset_paths(), *own],

@@ -52,11 +52,6 @@ def size_flags(space: Workspace) -> list[str]:
     return flags_of(space, [SizeOptions(**space.sizes)])[0]
 
 
-def target_flags(space: Workspace) -> list[str]:
-    source = space.target_source
-    return ["--target", source.name if isinstance(source, Path) else source] if source else []
-
-
 def pass_box(
     space: Workspace, step: Pass[Any], output: str, *further: str, version: Version | None = None
 ) -> None:

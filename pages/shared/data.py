@@ -14,15 +14,14 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.core.model import Model
 from graphwright.core.names import shortened
-from graphwright.pages.shared import safety
 from graphwright.pages.shared.choices import labelled_popover, offer_renamed
 from graphwright.pages.shared.failures import errors_shown
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.passes import require_allowed
-from graphwright.pages.shared.settings import linked, setting
+from graphwright.pages.shared.settings import setting
 from graphwright.pages.shared.text import escape
-from graphwright.pages.shared.uploads import removable, save_uploads, uploader
+from graphwright.pages.shared.uploads import path_box, removable, save_uploads, uploader
 from graphwright.pages.shared.wording import DATA
 from graphwright.passes.data_options import HIGHEST_RATE, DataOptions
 from graphwright.runtime.data.dataset import Sound
@@ -70,16 +69,7 @@ def data_popover(space: Workspace) -> None:
             removable([data], key="data", on_remove=lambda _: space.use_file(_DATA, None))
         else:
             _offer_uploads(space)
-        if safety.is_owner():
-            typed = str(data) if data and not space.is_upload(data) else ""
-            st.text_input(
-                "A path on this computer",
-                placeholder="Or a path on this computer",
-                label_visibility="collapsed",
-                **linked("data-path", typed, partial(_use_path, space)),
-            )
-        elif not data:
-            safety.explain_key("use a path on this computer")
+        path_box(space, data, key="data-path", on_change=partial(space.use_file, _DATA))
         if data:
             with errors_shown():
                 _ask_how(space, _kind(space, StampedPath.of(data)))
@@ -175,14 +165,6 @@ def _show_preview(preview: DataPreview) -> None:
 
 def _receive(space: Workspace, key: str, files: list[UploadedFile]) -> None:
     paths = save_uploads(files, space.new_subfolder() / "data")
-    space.use_file(
-        key, Path(os.path.commonpath(paths))
-    )  # A lone file, or the folder that was sent.
+    space.use_file(key, Path(os.path.commonpath(paths)))  # A lone file, or their folder.
     if key == _DATA:
         st.session_state[DATA] = True  # Its label changes, but it has more to ask and to show.
-
-
-def _use_path(space: Workspace, text: str) -> None:
-    safety.require_owner("read files on the server")
-    path = text.strip().strip("\"'")
-    space.use_file(_DATA, Path(path).expanduser() if path else None)

@@ -1,6 +1,5 @@
 """The buttons that download a model, or another file."""
 
-import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -9,9 +8,9 @@ import streamlit as st
 
 from graphwright.core.model import Model
 from graphwright.pages.shared.text import escape
-from graphwright.passes.contract import Result, Verdict
+from graphwright.passes.contract import Pass, Result, Verdict
 from graphwright.workspace.download import download_name, packed
-from graphwright.workspace.version import Version
+from graphwright.workspace.version import Version, safe_stem
 from graphwright.workspace.workspace import Workspace
 
 
@@ -19,7 +18,7 @@ def file_stem(space: Workspace, version: Version | None = None) -> str:
     """What to call the files that are made of a version, by default the chosen one."""
     version = version or space.version
     name = version.file_name.removesuffix(".onnx") if version.parent else version.model.name
-    return re.sub(r"[^\w.]+", "-", name).strip("-.") or "model"
+    return safe_stem(name)
 
 
 def download_button(label: str, content: Any, name: str, **options: Any) -> None:
@@ -36,12 +35,19 @@ def version_download(space: Workspace, version: Version, *, key: str) -> None:
     model_download(space, version.model, file_stem(space, version), label=label, key=key, type=kind)
 
 
-def result_download(space: Workspace, result: Result, name: str, *, key: str) -> None:
+def result_download(space: Workspace, result: Result, stem: str, *, key: str) -> None:
     """The same for what a pass has made of the chosen version, whether or not it is kept."""
     label = "Download" + _caveat([*_verdicts(space.version), result.verdict])
-    stem = f"{file_stem(space)}.{name}"
     is_wrong = result.verdict.status == "wrong"
     model_download(space, result.model, stem, label=label, key=key, disabled=is_wrong)
+
+
+def offer_result(space: Workspace, step: Pass[Any], result: Result, name: str, stem: str) -> None:
+    """Its download, and a button that keeps it as the version `name`."""
+    result_download(space, result, stem, key=f"download-{name}")
+    if st.button("Keep as a version", icon=":material/history:"):
+        space.keep(name, step, result)
+        st.rerun()
 
 
 def _verdicts(version: Version) -> list[Verdict]:

@@ -93,5 +93,5 @@ def _go_to_open() -> None:
 
 
 def page_link(name: str, label: str | None = None) -> None:
-    if entry := PAGES.get(name):
-        st.page_link(entry.page(), label=label or entry.title, icon=entry.icon)
+    entry = PAGES[name]
+    st.page_link(entry.page(), label=label or entry.title, icon=entry.icon)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import streamlit as st
 
@@ -13,10 +13,10 @@ from graphwright.pages.shared.commands import (
     flags_of,
     size_flags,
 )
-from graphwright.pages.shared.downloads import file_stem
+from graphwright.pages.shared.downloads import download_button, file_stem
+from graphwright.pages.shared.figures import show_figure
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
-from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.wording import worded
 from graphwright.passes.verify import Verify
 from graphwright.runtime.compare.interface import fixed_dims
@@ -26,8 +26,6 @@ from graphwright.runtime.providers import CPU
 from graphwright.runtime.timing import Timing, app_threads, time_models
 from graphwright.views.comparison import (
     OUTPUT_HEADERS,
-    TOKEN_RATE,
-    Figure,
     counted_figures,
     describe_timing,
     output_rows,
@@ -81,7 +79,7 @@ class Pair:
         return History(self.before.model, steps)
 
 
-def show_figures(
+def show_measurements(
     space: Workspace,
     pair: Pair,
     verification: Verification | None,
@@ -121,20 +119,6 @@ def show_figures(
     with place:
         show_notes(timing_doubts(timings or ()))
     return timings
-
-
-def show_figure(figure: Figure, is_single: bool = False, about: str = "") -> None:
-    has_moved = figure.change.startswith(("+", "-"))
-    color: Literal["normal", "inverse"] = "normal" if figure.name == TOKEN_RATE else "inverse"
-    st.metric(
-        figure.name,
-        figure.after,
-        None if is_single else figure.change,
-        delta_color=color if has_moved else "off",
-        delta_arrow="auto" if has_moved else "off",
-        delta_description=None if is_single else f"from {figure.before}",
-        help=escape(about) if about else None,
-    )
 
 
 def show_outputs(verification: Verification | None) -> None:
@@ -194,6 +178,4 @@ def offer_report(
     )
     if page:
         name = f"{file_stem(space)}.report.html"
-        st.download_button(
-            "Download the report", page, name, on_click="ignore", icon=":material/download:"
-        )
+        download_button("Download the report", page, name)

@@ -1,5 +1,6 @@
 """Runs a pass for a page, and shows how far its result can be trusted."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import streamlit as st
@@ -8,6 +9,7 @@ from graphwright.core.model import Model
 from graphwright.core.units import capitalized
 from graphwright.pages.shared import safety
 from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import workspace
 from graphwright.pages.shared.wording import worded
@@ -48,6 +50,7 @@ def verdict_badge(verdicts: dict[str, Verdict]) -> None:
             return
 
 
-def show_verdict(verdict: Verdict) -> None:
+def show_verdict(verdict: Verdict, notes: Iterable[str] = ()) -> None:
     box = st.success if verdict.has_passed else st.warning
     box(worded(capitalized(verdict.summary)))
+    show_notes(notes)

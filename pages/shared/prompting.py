@@ -12,9 +12,9 @@ from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.settings import setting
 from graphwright.runtime.data.files import StampedPath
 from graphwright.runtime.decoding.continuation import MOST_NEW_TOKENS, continue_prompt
-from graphwright.runtime.decoding.decoder import Decoder
 from graphwright.runtime.decoding.recognition import interface_of
 from graphwright.views.continuation import continuations_html, describe_parting
+from graphwright.workspace.goals import is_a_decoder
 from graphwright.workspace.workspace import Workspace
 
 _NEW_TOKENS = 40
@@ -25,11 +25,7 @@ def is_decoder(space: Workspace, model: Model) -> bool | None:
     interface = None if model.is_plain else space.cached(interface_of, model)
     if interface is None or interface.cache:
         return interface is not None
-    return run_job("Seeing whether it predicts the next token", _predicts_tokens, model)
-
-
-def _predicts_tokens(model: Model) -> bool:
-    return Decoder.of(model) is not None
+    return run_job("Seeing whether it predicts the next token", is_a_decoder, model)
 
 
 def prompt_box(space: Workspace, a: Model, b: Model, names: tuple[str, str]) -> None:

@@ -4,12 +4,10 @@ from functools import cache
 
 import streamlit as st
 
-from graphwright.pages.shared.settings import linked
+from graphwright.pages.shared.settings import one_of
 from graphwright.runtime.providers import CPU, installed_providers
 from graphwright.runtime.session import warm_child
 from graphwright.workspace.workspace import Workspace
-
-_KEY = "provider"
 
 
 @cache
@@ -22,15 +20,10 @@ def available_providers() -> list[str]:
 
 def choose_provider(space: Workspace, label: str = "Provider") -> str:
     options = available_providers()
-    remembered = space.settings.get(_KEY, CPU)
     chosen: str = st.selectbox(
         label,
         options,
         help="ONNX Runtime's back ends on this machine. The extra `webgpu` adds one for most GPUs.",
-        **linked(
-            _KEY,
-            remembered if remembered in options else CPU,
-            lambda name: space.settings.update({_KEY: name}),
-        ),
+        **one_of(space, "provider", options, CPU),
     )
     return chosen

@@ -1,6 +1,5 @@
 """The choice of streams, which Streams and Memory share, as they do the streams themselves."""
 
-import re
 from typing import Any
 
 import streamlit as st
@@ -10,6 +9,7 @@ from graphwright.api.streams import streams
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.settings import linked, setting
 from graphwright.workspace.memo import call_key
+from graphwright.workspace.version import safe_stem
 from graphwright.workspace.workspace import Workspace
 
 _COUNTS = (1, 2, 3, 4, 6, 8, "max")
@@ -61,7 +61,7 @@ def assigned_streams(space: Workspace, choice: dict[str, Any]) -> StreamsResult 
 
 def export_stem(space: Workspace) -> str:
     """Of the model and the partition file that Streams hands out."""
-    return re.sub(r"[^\w-]+", "-", space.model.name).strip("-") + "-parallel"
+    return f"{safe_stem(space.model.name)}-parallel"
 
 
 def stream_flags(choice: dict[str, Any]) -> list[object]:

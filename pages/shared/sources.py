@@ -15,7 +15,7 @@ from graphwright.pages.shared.opening import (
     request,
     withdraw_request,
 )
-from graphwright.pages.shared.uploads import save_uploads, uploaded, uploader_key
+from graphwright.pages.shared.uploads import save_uploads, unquoted, uploaded, uploader_key
 from graphwright.pages.shared.visitors import store, workspace
 from graphwright.workspace.unpacking import is_model_name
 
@@ -83,6 +83,5 @@ def _complete(model: Path, files: list[UploadedFile]) -> None:
 
 def request_address(typed: str) -> None:
     safety.require_owner("open its files or make it download")
-    # Windows puts quotes around a path that is copied.
-    if address := typed.strip().strip('"'):
+    if address := unquoted(typed):
         request(address)

@@ -6,7 +6,9 @@ _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # Streamlit finds links, icons, emoji and arrows after escapes are undone. An invisible
 # word joiner breaks each of them up.
 _FOUND_LATER = re.compile(r"(?<=[:@])(?=\S)|(?<=www)(?=\.)|(?<=[-<>~])(?=[->=])", re.IGNORECASE)
-_WORD = re.compile(r"[^\W_]+(?:_[^\W_]+)*")
+# Words of letters and digits, with only such marks in and between them as Markdown ignores.
+_WORD = r"[…(]?[^\W_]+(?:[_.=-][^\W_]+)*[),…]*"
+_NO_MARKUP = re.compile(rf"(?!.*www\.|\d+\)){_WORD}(?: (?:· )?{_WORD})*", re.IGNORECASE)
 
 
 def escape(text: object) -> str:
@@ -15,9 +17,9 @@ def escape(text: object) -> str:
     return _PUNCTUATION.sub(r"\\\g<0>", line)
 
 
-def field_label(name: str) -> str:
-    """The same without backslashes, since a screen reader is given a field's label unrendered."""
-    if _WORD.fullmatch(name):
-        return name
-    fence = "`" + max(re.findall("`+", name), key=len, default="")
-    return f"{fence} {' '.join(name.split())} {fence}"
+def field_label(text: str) -> str:
+    """The same without backslashes, for a field or a popover: their labels are read out raw."""
+    if _NO_MARKUP.fullmatch(text):
+        return text
+    fence = "`" + max(re.findall("`+", text), key=len, default="")
+    return f"{fence} {' '.join(text.split())} {fence}"

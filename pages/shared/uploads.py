@@ -1,4 +1,4 @@
-"""Moves uploaded files out of the server's memory and into a folder of the workspace."""
+"""The controls that take a file. An upload moves from the server's memory to the workspace."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,11 +9,13 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from graphwright.core.errors import InputError
+from graphwright.pages.shared import safety
 from graphwright.pages.shared.failures import errors_shown
-from graphwright.pages.shared.safety import upload_limit_bytes
+from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.text import escape
 from graphwright.pages.shared.visitors import store
 from graphwright.workspace.unpacking import place_for
+from graphwright.workspace.workspace import Workspace
 
 
 def save_uploads(
@@ -22,8 +24,8 @@ def save_uploads(
     """Of two files with one name the later counts, since it is the corrected one."""
     files = list({file.name: file for file in files}.values())
     size = sum(file.size for file in files)
-    if size > upload_limit_bytes():
-        raise InputError(f"an upload may have at most {upload_limit_bytes() >> 20:,} MiB in all")
+    if size > (limit := safety.upload_limit_bytes()):
+        raise InputError(f"an upload may have at most {limit >> 20:,} MiB in all")
     store().require_room(size)
     paths = [place_for(file.name, folder, replace=replace) for file in files]
     for file, path in zip(files, paths, strict=True):
@@ -43,6 +45,28 @@ def uploader(
         empty_uploader(key)
 
     st.file_uploader(label, key=uploader_key(key), on_change=receive, **options)
+
+
+def path_box(
+    space: Workspace, chosen: Path | None, *, key: str, on_change: Callable[[Path | None], object]
+) -> None:
+    """Where the owner names a file in place of an upload. Others learn why they cannot."""
+
+    def change(text: str) -> None:
+        safety.require_owner("read files on the server")
+        path = unquoted(text)
+        on_change(Path(path).expanduser().absolute() if path else None)
+
+    if safety.is_owner():
+        typed = str(chosen) if chosen and not space.is_upload(chosen) else ""
+        st.text_input("Or a path on this computer", **linked(key, typed, change))
+    elif not chosen:
+        safety.explain_key("use a path on this computer")
+
+
+def unquoted(typed: str) -> str:
+    """Windows and some shells put quotes around a path that is copied."""
+    return typed.strip().strip("\"'")
 
 
 def removable(paths: Sequence[Path], *, key: str, on_remove: Callable[[Path], None]) -> None:

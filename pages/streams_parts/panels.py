@@ -20,15 +20,14 @@ from graphwright.core.steps import Step
 from graphwright.pages.shared.canvas import Selection
 from graphwright.pages.shared.charts import is_dark, show_chart
 from graphwright.pages.shared.downloads import model_download
-from graphwright.pages.shared.finding import Shown, show_model_chart, show_rows
+from graphwright.pages.shared.finding import Shown, show_model_chart
 from graphwright.pages.shared.jobs import is_large, run_job
 from graphwright.pages.shared.notes import show_notes
-from graphwright.pages.shared.scheduling import (
-    export_stem,
-)
+from graphwright.pages.shared.scheduling import export_stem
 from graphwright.pages.shared.settings import linked
 from graphwright.pages.shared.stepper import stepper
-from graphwright.pages.shared.text import escape
+from graphwright.pages.shared.tables import show_rows
+from graphwright.pages.shared.wording import worded
 from graphwright.passes.stream_file import write_stream_file
 from graphwright.views.ancestry import MOST_IN_GRAPH, ancestry_graph, ancestry_matrix
 from graphwright.views.canvas.overlay import Overlay
@@ -204,14 +203,7 @@ def _sweep(space: Workspace, found: StreamsResult) -> Shown:
         heavy=measured or is_large(model),
     )
     if points:
-        figure = sweep_chart(
-            model,
-            [point.streams for point in points],
-            [point.predicted_time for point in points],
-            [point.arena_bytes for point in points],
-            dark=is_dark(),
-        )
-        show_chart(figure, key="streams-sweep", height=320)
+        show_chart(sweep_chart(model, points, dark=is_dark()), key="streams-sweep", height=320)
         st.caption("Tensors that may be live on two streams at once cannot share bytes.")
     return Shown(streams_overlay(found.schedule), flags=("--sweep",))
 
@@ -231,7 +223,7 @@ def _export(space: Workspace, found: StreamsResult) -> Shown:
     )
     if made:
         (st.success if made.verification.equal else st.warning)(
-            f"In ONNX Runtime on these streams: {escape(made.verification.summary)}"
+            f"In ONNX Runtime on these streams: {worded(made.verification.summary)}"
         )
         show_notes(made.verification.notes)
         companions = {stem + SUFFIX: made.text.encode()}

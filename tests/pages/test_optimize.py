@@ -49,7 +49,7 @@ def test_every_step_and_every_tab_can_be_shown(run_page, sample):
         shown = "".join(text.value for text in show(run, step=number).app.markdown)
         assert escape(step.sentence) in shown
     assert sum(show(run, tab="Rules that fired").app.dataframe[0].value["Steps"]) == number
-    assert show(run, tab="Verification").app.success[0].value.startswith("verified")
+    assert show(run, tab="Verification").app.success[0].value.startswith("Verified")
 
 
 def test_the_kept_result_is_what_its_command_makes(run_page, tmp_path, monkeypatch):

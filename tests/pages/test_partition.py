@@ -63,7 +63,7 @@ def test_ticking_and_exporting_in_a_browser(visit):
         "02_region1.onnx",
         "manifest.json",
     ]
-    assert len(graphwright.load(visitor.download("Download the model")).functions) == 2
+    assert len(graphwright.load(visitor.download("Download")).functions) == 2
 
 
 def test_the_measured_placement_stands_beside_the_prediction(run_page, webgpu):

@@ -107,6 +107,10 @@ def test_the_label_of_a_size_is_read_out_without_backslashes(run_page):
     model = model_from("g (float[batch_size,?] x) => (float[batch_size,?] y) { y = Relu(x) }")
     labels = [each.label for each in run_page("depth", model).app.number_input]
     assert labels == ["batch_size", "` x[1] `"]
+    for harmless in ("batch_size=2 (fixed), …ence_length=16… · 1 file unused", "my-data.v2.npz"):
+        assert field_label(harmless) == harmless
+    for markup in ("_a_", "www.example.com", "1) a", "1. a", "a@b.cd", ":smile:", "a -> b"):
+        assert field_label(markup) == f"` {markup} `"
     assert field_label("`` ![](//x)\n`") == "``` `` ![](//x) ` ```"
 
 

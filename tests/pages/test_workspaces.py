@@ -53,7 +53,7 @@ def shown_commands(run):
         ("recompute", "checkpoints", {"recompute.view": "Save"}, [], KEEP),
         ("recompute", "conv_batch_norm", {"recompute.loss": "mean-square"}, [], "Make the step"),
         ("partition", "crossing", {"partition.view": "Export"}, ["Wrap and verify"], KEEP),
-        ("explore", "redundant", {}, ["Cut out"], "Work on it as a version"),
+        ("explore", "redundant", {}, ["Cut out"], KEEP),
     ],
 )
 def test_the_command_and_the_recipe_on_screen_give_the_pages_model(

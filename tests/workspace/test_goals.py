@@ -3,7 +3,7 @@ import pytest
 import graphwright
 from graphwright.core.errors import InputError
 from graphwright.runtime.timing import Spread, Timing
-from graphwright.workspace.gains import DeviceFit, StageFigures, leaders_of, measure_gains
+from graphwright.workspace.gains import DeviceFit, StageFigures, best_stage, measure_gains
 from graphwright.workspace.goals import has_only_generated_inputs, recipe_for, why_exact_only
 from graphwright.workspace.recipe import read_recipe, recipe_text
 
@@ -61,7 +61,7 @@ def test_a_device_must_be_named():
     ],
 )
 def test_a_stage_leads_only_by_a_gain_that_the_goal_asks_for(aim, stages, leaders):
-    assert leaders_of(stages, aim) == leaders
+    assert tuple(best_stage(stages[: n + 1], aim) for n in range(len(stages))) == leaders
 
 
 @pytest.mark.parametrize(("processors", "threads"), [(1, 1), (2, 1), (4, 2)])
