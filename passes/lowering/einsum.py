@@ -13,7 +13,7 @@ Labels = list[str]
 
 
 def spell_out_einsum(node: Node, graph: GraphView) -> Replace:
-    terms, result = _parse(node.attributes["equation"], [graph.rank(n) for n in node.inputs])
+    terms, result = einsum_labels(node.attributes["equation"], [graph.rank(n) for n in node.inputs])
     if any(len(set(term)) < len(term) for term in terms):
         raise Decline("it takes a diagonal, which is no plain product")
     sizes = {
@@ -31,7 +31,8 @@ def spell_out_einsum(node: Node, graph: GraphView) -> Replace:
     return Replace(node, by=op.Identity(_arranged(value, labels, result)))
 
 
-def _parse(equation: str, ranks: Sequence[int]) -> tuple[list[Labels], Labels]:
+def einsum_labels(equation: str, ranks: Sequence[int]) -> tuple[list[Labels], Labels]:
+    """Of each operand, and of the result."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     texts = left.split(",")
     unnamed = [

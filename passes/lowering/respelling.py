@@ -300,7 +300,7 @@ def _split_count(call: Call) -> Respelt:
     return _older(call, data, sizes, num_outputs=None)
 
 
-def _overhangs(call: Call) -> Iterator[tuple[int, int]]:
+def overhangs(call: Call) -> Iterator[tuple[int, int]]:
     """For each axis of a pool: how far `ceil_mode` may take the last window beyond the padding,
     and how far it could go before that window holds nothing but padding.
     """
@@ -318,7 +318,7 @@ def _overhangs(call: Call) -> Iterator[tuple[int, int]]:
 @_leaves(19, "AveragePool")
 def _average_pool(call: Call) -> Respelt:
     counts_overhang = call.attribute("ceil_mode") and call.attribute("count_include_pad")
-    if counts_overhang and any(overhang for overhang, _ in _overhangs(call)):
+    if counts_overhang and any(overhang for overhang, _ in overhangs(call)):
         raise Decline("runtimes average a window that overhangs the padding differently there")
     return _without_defaults(call)
 
@@ -351,7 +351,7 @@ def _quantized_type(call: Call) -> Respelt:
 
 @_leaves(22, "AveragePool", "MaxPool")
 def _pool(call: Call) -> Respelt:
-    if call.attribute("ceil_mode") and any(over > room for over, room in _overhangs(call)):
+    if call.attribute("ceil_mode") and any(over > room for over, room in overhangs(call)):
         raise Decline("that opset keeps a last window that lies wholly in the padding")
     return None
 

@@ -26,10 +26,13 @@ from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.inlining import draft_inlining
 from graphwright.passes.rewrite.proposal import Decline, Inline, Replace, Value
 from graphwright.passes.rewrite.replacing import draft_replacement
+from graphwright.passes.rewrite.rule import PREPARATION_SET
 from graphwright.passes.rewrite.view import GraphView
 
 LOWER_OPSET = "lower-opset"
-SETS_BEFORE_LOWERING = frozenset({"cleanup", "constants", "control-flow", "functions"})
+SETS_BEFORE_LOWERING = frozenset(
+    {PREPARATION_SET, "cleanup", "constants", "control-flow", "functions"}
+)
 """Their rules make operands constant and shapes known, and fuse nothing."""
 
 _IR_WITH_TRAINING = 7

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
-from graphwright.core.model import Node
-from graphwright.core.tensor import Tensor
+from graphwright.core import dtypes
+from graphwright.core.io.save import file_bytes
+from graphwright.core.model import Model, Node
+from graphwright.core.shapes.fact import MAX_VALUES
 from graphwright.core.units import format_bytes
 from graphwright.passes.rewrite.proposal import Decline, Unlock
 
@@ -11,6 +13,8 @@ GROWTH_SHARE = 0.10
 GROWTH_BYTES = 1 << 20
 SMALL_GROWTH = 16 << 10
 """A rewrite that adds no more than this is worth it in any model."""
+_SETTING_BYTES = 128
+"""A constant this small, such as a list of sizes, takes no more room than a node."""
 _MARGIN = 0.95
 """The sizes of nodes and names are estimates."""
 
@@ -29,10 +33,18 @@ class Budget:
     allowed: float
     spent: int = 0
     small_only: bool = False
+    keeps_weights_small: bool = False
+    """Whether no rewrite may add to the weights, whatever room is left."""
 
     @classmethod
-    def default_for(cls, file_bytes: int) -> "Budget":
-        return cls((file_bytes * GROWTH_SHARE + GROWTH_BYTES) * _MARGIN)
+    def default_for(cls, model: Model) -> "Budget":
+        allowed = (file_bytes(model) * GROWTH_SHARE + GROWTH_BYTES) * _MARGIN
+        return cls(allowed, keeps_weights_small=is_quantized(model))
+
+    def require_room_for_weights(self, growth: int) -> None:
+        if self.keeps_weights_small and growth > _SETTING_BYTES:
+            reason = f"it would add {format_bytes(growth)} to the weights of a quantized model"
+            raise Decline(reason, Unlock("growth"))
 
     def require_room(self, growth: int) -> None:
         large = growth > SMALL_GROWTH
@@ -48,10 +60,21 @@ class Budget:
         )
 
 
+def is_quantized(model: Model) -> bool:
+    """Whether it stores a weight in 8 bits or fewer, or in float16 to cast it up when it runs."""
+    cast_up = {
+        node.input(0)
+        for node in model.nodes.values()
+        if node.op == "Cast" and node.attributes.get("to") in (dtypes.FLOAT, dtypes.DOUBLE)
+    }
+    return any(
+        dtypes.bit_width(tensor.dtype) <= (16 if name in cast_up else 8)
+        for name, tensor in model.constants.items()
+        if tensor.size > MAX_VALUES and tensor.dtype in dtypes.KNOWN - {dtypes.BOOL}
+    )
+
+
 def node_bytes(node: Node) -> int:
-    """Roughly what a node takes in a file."""
-    size = 16 + len(node.name) + len(node.extras)
-    size += sum(map(len, node.inputs)) + sum(map(len, node.outputs))
-    for value in node.attributes.values():
-        size += 24 + (value.nbytes if isinstance(value, Tensor) else 0)
-    return size
+    """Roughly what a node takes in a file, apart from the tensors in its attributes."""
+    names = node.name, *node.inputs, *node.outputs
+    return 16 + sum(map(len, names)) + len(node.extras) + 24 * len(node.attributes)

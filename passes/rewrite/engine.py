@@ -248,6 +248,7 @@ class _Round:
             guards.require_supported(draft, engine.target)
         if isinstance(proposal, Replace):
             guards.require_rounding_hidden(rule, proposal, self._view.sensitivity)
+            engine.budget.require_room_for_weights(guards.weight_growth(draft))
         if rule.woken_by:
             reason = f"the rule is off by default: {rule.off_because}"
             raise Decline(reason, Unlock("enable", rule.woken_by))

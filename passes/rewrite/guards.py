@@ -1,8 +1,11 @@
 """What every rewrite must respect, whichever rule proposed it. Each guard raises a Decline."""
 
+from collections.abc import Iterable
+
 from graphwright.core.model import Model, Node
 from graphwright.core.operators import RANDOM, RESHAPING
 from graphwright.core.targets import Target
+from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.budget import Budget, node_bytes
 from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.index import IndexedEditor
@@ -93,13 +96,23 @@ def require_supported(draft: Draft, target: Target) -> None:
             raise Decline(f"{reason}: {rejection.sentence}", Unlock("target"))
 
 
-def charge(draft: Draft, budget: Budget) -> None:
+def weight_growth(draft: Draft) -> int:
+    """The bytes that the change adds to the stored tensors, in initializers and in attributes."""
+
+    def held_by(nodes: Iterable[Node]) -> int:
+        values = (value for node in nodes for value in node.attributes.values())
+        return sum(value.nbytes for value in values if isinstance(value, Tensor))
+
     initializers = draft.editor.contents.initializers
-    growth = sum(map(node_bytes, draft.added.values())) - sum(
-        map(node_bytes, draft.removed.values())
-    )
-    growth += sum(len(name) + stored.tensor.nbytes + 16 for name, stored in draft.stored.items())
-    growth -= sum(len(name) + initializers[name].tensor.nbytes for name in draft.dropped)
+    made = sum(stored.tensor.nbytes for stored in draft.stored.values())
+    freed = sum(initializers[name].tensor.nbytes for name in draft.dropped)
+    return made - freed + held_by(draft.added.values()) - held_by(draft.removed.values())
+
+
+def charge(draft: Draft, budget: Budget) -> None:
+    growth = weight_growth(draft)
+    growth += sum(map(node_bytes, draft.added.values())) + sum(len(n) + 16 for n in draft.stored)
+    growth -= sum(map(node_bytes, draft.removed.values())) + sum(map(len, draft.dropped))
     budget.require_room(growth)
     budget.spent += growth
 

@@ -37,7 +37,15 @@ from graphwright.passes.rewrite.target_opset import (
     with_safe_advice,
     without_opset_advice,
 )
-from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE, FUNCTIONS, HINTS, PREPARING
+from graphwright.passes.rules.catalogue import (
+    BUILT_IN,
+    FOR_A_DEVICE,
+    FROM_OPTIONS,
+    FUNCTIONS,
+    HINTS,
+    PREPARING,
+)
+from graphwright.passes.rules.disagreements import RESPELLING
 from graphwright.passes.validation.check import StepCheck
 from graphwright.passes.validation.withholding import Validator
 from graphwright.runtime.compare.models import compare_models, first_failing
@@ -128,7 +136,8 @@ class Optimize(Pass[Optimized]):
     grouped: bool = option(False, "Order and count the steps as the app does: alike ones together.")
     max_growth: int | float | str | None = option(
         None,
-        "How much the file may grow, as 20MiB or unlimited. The default is 10% and 1 MiB.",
+        "How much the file may grow, as 20MiB or unlimited. The default is 10% and 1 MiB, "
+        "but the weights of a quantized model do not grow.",
         metavar="SIZE",
     )
 
@@ -292,7 +301,7 @@ _PREPARING_NAMES = frozenset(rule.name for rule in PREPARING)
 
 def _is_dispensable(rule: RuleInfo) -> bool:
     is_asked_for = rule.set == CUSTOM_SET or rule.accuracy == "approximate"
-    return not is_asked_for and rule.name not in _PREPARING_NAMES
+    return not is_asked_for and all(rule.name != step.name for step in FROM_OPTIONS)
 
 
 def _warnings(done: Rewritten, settings: RewriteSettings) -> list[str]:
@@ -300,6 +309,11 @@ def _warnings(done: Rewritten, settings: RewriteSettings) -> list[str]:
     for (rule, tensor), reason in settings.withheld.items():
         where = f" at {tensor}" if tensor else ""
         warnings.append(f"the rule {rule} was left out{where}, because {reason}")
+    if respelt := [rule.name for rule in RESPELLING if rule.name in done.history.counts]:
+        warnings.append(
+            "ONNX and ONNX Runtime disagree on some nodes, which now say what the runtime "
+            f"computes: see {', '.join(respelt)}"
+        )
     if has_recomputation(done.history.original):
         warnings.append(
             "the model repeats and orders its nodes on purpose, to save memory, so no rule was "

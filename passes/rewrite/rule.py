@@ -17,6 +17,8 @@ from graphwright.core.targets import Target, load_target
 from graphwright.passes.rewrite.proposal import Decline, Proposal
 
 CUSTOM_SET = "custom"
+PREPARATION_SET = "preparation"
+"""Steps that no option leaves out."""
 MALFORMED = "the nodes here do not fit together"
 
 _FROM_BAD_NODES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from graphwright.core.collector import collection_paused
 from graphwright.core.editor import Editor
 from graphwright.core.history import Edit, History
-from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.core.shapes.fact import Fact
@@ -27,6 +26,7 @@ from graphwright.passes.rewrite.loops import Loop
 from graphwright.passes.rewrite.protection import Protection, has_recomputation
 from graphwright.passes.rewrite.raising import raise_opset, require_reachable
 from graphwright.passes.rewrite.rule import Rule
+from graphwright.passes.rules.disagreements import RESPELLING
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,7 @@ class RewriteSettings:
     boundary: Sequence[str] = ()
     stop_after: int | None = None
     max_growth: float | None = None
-    """In bytes. None is a tenth of the file and 1 MiB."""
+    """In bytes. None is a tenth of the file and 1 MiB, and nothing for quantized weights."""
     symbols: Mapping[str, int] = field(default_factory=dict)
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     withheld: Mapping[Place, str] = field(default_factory=dict)
@@ -62,16 +62,14 @@ def rewrite(
     settings = settings or RewriteSettings()
     if settings.opset not in (None, model.opset):
         require_reachable(model, settings.opset or 0)
-    if has_recomputation(model):
-        rules = ()
+    rules = () if has_recomputation(model) else (*RESPELLING, *rules)
     allowed = settings.max_growth
-    if allowed is None:
-        allowed = Budget.default_for(file_bytes(model)).allowed
+    budget = Budget.default_for(model) if allowed is None else Budget(allowed)
     report_progress("Inferring shapes")
     with collection_paused():
         with suppress(OverdrawnError):
-            return _Run(model, rules, settings, Budget(allowed)).result()
-        return _Run(model, rules, settings, Budget(allowed, small_only=True)).result()
+            return _Run(model, rules, settings, replace(budget)).result()
+        return _Run(model, rules, settings, replace(budget, small_only=True)).result()
 
 
 class _Run:

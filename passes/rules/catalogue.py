@@ -7,7 +7,7 @@ from graphwright.passes.lowering.steps import LOWER_OPSET
 from graphwright.passes.rewrite.declarations import UPDATE_DECLARATIONS
 from graphwright.passes.rewrite.fixing import FIX_DIMENSIONS
 from graphwright.passes.rewrite.raising import RAISE_OPSET
-from graphwright.passes.rewrite.rule import Example, Priority, Rule, RuleInfo
+from graphwright.passes.rewrite.rule import PREPARATION_SET, Example, Priority, Rule, RuleInfo
 from graphwright.passes.rules import (
     activations,
     arithmetic,
@@ -36,6 +36,7 @@ from graphwright.passes.rules import (
     tied_weights,
     weights,
 )
+from graphwright.passes.rules.disagreements import RESPELLING
 
 FUNCTIONS = "functions"
 _SETS: dict[str, tuple[ModuleType, ...]] = {
@@ -76,8 +77,8 @@ BUILT_IN: tuple[Rule, ...] = tuple(
 )
 
 _NO_EXAMPLE = Example(inputs="", before="", after="")
-PREPARING: tuple[RuleInfo, ...] = tuple(
-    RuleInfo(name, explanation, _NO_EXAMPLE, Priority.FRONT, set="preparation")
+FROM_OPTIONS = tuple(
+    RuleInfo(name, explanation, _NO_EXAMPLE, Priority.FRONT, set=PREPARATION_SET)
     for name, explanation in {
         FIX_DIMENSIONS: "Dynamic axes get the sizes that you asked for.\n\n"
         "Whatever follows from them can then be folded.",
@@ -90,3 +91,5 @@ PREPARING: tuple[RuleInfo, ...] = tuple(
     }.items()
 )
 """The steps that options cause before any rule runs."""
+PREPARING: tuple[RuleInfo, ...] = (*FROM_OPTIONS, *(rule.info for rule in RESPELLING))
+"""The steps that are made whichever rules are chosen."""

@@ -106,7 +106,6 @@ def _reshape(node: Node, graph: GraphView, data: Tensor) -> Proposal:
     result = data.reshaped(known(graph.fact(node.output).static_shape))
     if result.size != data.size:
         return None
-    graph.budget.require_room(0 if graph.is_private(node.inputs[0]) else data.nbytes)
     return Replace(node, by=result)
 
 
@@ -123,6 +122,7 @@ def _evaluate(node: Node, graph: GraphView, inputs: dict[str, Tensor]) -> list[T
     is_shared = not freed and (made > SPILL_BYTES or is_embedding(graph, node.inputs[0]))
     if node.op == "Transpose" and is_shared:
         raise Decline("the weight is used elsewhere too, and would be stored twice")
+    graph.budget.require_room_for_weights(made - freed)
     graph.budget.require_room(made - freed)
     call, dtype = graph.call(node), facts[0].dtype
     tensors = [inputs[name] for name in node.inputs if name]

@@ -9,6 +9,7 @@ from graphwright.core.model import Model
 from graphwright.passes.rewrite.engine import EVERYWHERE, Place, place_of
 from graphwright.passes.rewrite.rule import Rule
 from graphwright.passes.rewrite.run import RewriteSettings, Rewritten, rewrite
+from graphwright.passes.rules.disagreements import RESPELLING
 from graphwright.passes.validation.check import StepCheck, StepChecker
 
 _RUNS_BY_PLACE = 3
@@ -50,7 +51,7 @@ class Validator:
 
     def _withhold(self, result: Validated, whole_model_runs: bool, runs: int) -> bool:
         """Whether any step had to go."""
-        optional = {rule.name for rule in self._rules}
+        optional = {rule.name for rule in (*RESPELLING, *self._rules)}
         withheld = {}
         for step, check in zip(result.done.history.steps, result.checks, strict=True):
             if check.status == "doubtful":

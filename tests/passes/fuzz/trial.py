@@ -14,7 +14,7 @@ from graphwright.core.io.load import load
 from graphwright.core.targets import load_target
 from graphwright.passes.rewrite.rule import MALFORMED
 from graphwright.passes.rewrite.run import RewriteSettings, rewrite
-from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE
+from graphwright.passes.rules.catalogue import BUILT_IN, FOR_A_DEVICE, PREPARING
 from graphwright.runtime.kernels import newest_runtime_opset
 from graphwright.tests.passes.fuzz import runs
 from graphwright.tests.passes.fuzz.graphs import declare_outputs, generate
@@ -22,7 +22,7 @@ from graphwright.tests.passes.fuzz.original import Finding, InvalidError, Origin
 
 _DEFAULT = [rule for rule in BUILT_IN if rule.is_default or rule.name in FOR_A_DEVICE]
 _NOT_APPROXIMATE = [rule for rule in BUILT_IN if rule.accuracy != "approximate"]
-_ROUNDING = {rule.name for rule in BUILT_IN if rule.accuracy == "rounding"}
+_ROUNDING = {rule.name for rule in (*BUILT_IN, *PREPARING) if rule.accuracy == "rounding"}
 # The runtime has other kernels for constant weights and in other opsets, which sum in other orders.
 _ROUNDING |= {"fold-constants", "raise-opset"}
 _RULE_FAULTS = (MALFORMED, "it would turn")

@@ -1,11 +1,13 @@
 """Boundaries, kept tensors, the growth budget, and what the model itself protects."""
 
+import numpy as np
 import onnx
 import pytest
 
 from graphwright import InputError, Replace, load, op, optimize
 from graphwright.core.io.encode import encode
 from graphwright.core.io.save import file_bytes
+from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.run import RewriteSettings, rewrite
 from graphwright.tests.models import model_from, ops
 from graphwright.tests.passes.rewrite.test_engine import proposing
@@ -139,3 +141,39 @@ def test_a_folded_constant_never_shares_bytes_with_running_statistics():
     assert [node.op for node in result.model.graph.nodes if "mean" in node.inputs] == [
         "BatchNormalization"
     ]
+
+
+PACKED_READERS = {
+    "scales in float16": "s = Cast<to = 1>(half)  w = DequantizeLinear<axis = 0>(codes, s)",
+    "a shared table": """t = Transpose(codes)  a = DequantizeLinear(t, one)
+        b = DequantizeLinear(codes, one)  w = MatMul(b, a)""",
+    "unpacked codes": """low = BitwiseAnd(codes, nibble)
+        high = BitShift<direction="RIGHT">(codes, nibble)
+        both = Concat<axis = 1>(low, high)  w = DequantizeLinear(both, one)""",
+    "a weight in float16": "w = Cast<to = 1>(half)",
+}
+
+
+@pytest.mark.parametrize("nodes", PACKED_READERS.values(), ids=PACKED_READERS)
+def test_the_weights_of_a_quantized_model_grow_only_when_asked(nodes):
+    weights = {
+        "half": Tensor.of(np.arange(1, 129, dtype=np.float16)),
+        "codes": Tensor.of(np.arange(256, dtype=np.uint8).reshape(128, 2)),
+    }
+    weights = {name: tensor for name, tensor in weights.items() if name in nodes}
+    declared = ", ".join(f"float {name} = {{0}}" for name in weights)
+    model = model_from(
+        f"""g (float[N,128] x) => (y) <float one = {{1}}, uint8 nibble = {{4}},
+            {declared}> {{ {nodes}  y = MatMul(x, w) }}""",
+        18,
+    )
+    initializers = {**model.graph.initializers, **weights}
+    model = model.with_graph(model.graph.with_nodes(model.graph.nodes, initializers=initializers))
+
+    def weight_bytes(each):
+        return sum(tensor.nbytes for tensor in each.tensors())
+
+    result = checked(model)
+    assert weight_bytes(result.model) <= weight_bytes(model)
+    assert "growth" in {miss.unlock.option for miss in result.near_misses if miss.unlock}
+    assert weight_bytes(checked(model, max_growth="1MiB").model) > weight_bytes(model)
