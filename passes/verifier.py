@@ -59,7 +59,7 @@ class Verifier:
     def run(self) -> Comparison:
         options = self._options
         is_measured = options.max_error is not None
-        found = self._measured() if is_measured else extended(self._verified())
+        found = self._measured() if is_measured else _as_comparison(self._verified())
         # The outputs of a quantized model always differ, and the question is by how much and why.
         is_lossy = found.status == "different" and is_lossier(self._b, self._a)
         if not is_measured and found.outputs and (is_lossy or self._has_own_metric):
@@ -125,7 +125,9 @@ class Verifier:
         found, accuracy = self._accuracy(trials)
         if interface := tuple(interface_changes(*self._chosen(), self._given)):
             found = replace(found, status="different", reason=interface[0], interface=interface)
-        return replace(extended(found), accuracy=accuracy, exact=options.exact, given=self._given)
+        return replace(
+            _as_comparison(found), accuracy=accuracy, exact=options.exact, given=self._given
+        )
 
     def _accuracy(self, trials: Sequence[Trial]) -> tuple[Verification, Accuracy | None]:
         return measure_accuracy(
@@ -209,7 +211,7 @@ class Verifier:
             yield worst
 
 
-def extended(found: Verification) -> Comparison:
+def _as_comparison(found: Verification) -> Comparison:
     return Comparison(**vars(found))
 
 

@@ -15,9 +15,7 @@ from graphwright.passes.options import option
 from graphwright.passes.verifier import Verifier, parse_limit
 from graphwright.passes.verify_decoder import DecoderVerifier
 from graphwright.passes.verify_result import Comparison, VerifyResult
-from graphwright.runtime.compare.interface import (
-    fixed_dims,
-)
+from graphwright.runtime.compare.interface import fixed_dims
 from graphwright.runtime.decoding.decoder import Decoder
 from graphwright.runtime.decoding.recognition import why_unsupported
 from graphwright.runtime.decoding.speed import CONTEXT_HELP, require_context

@@ -9,6 +9,7 @@ runs on one of its lanes, so that it cannot mix them. All other tensors keep the
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from string import ascii_letters
 from typing import Any
 
@@ -31,7 +32,7 @@ from graphwright.passes.edit.lanes import (
     worked_axes,
 )
 from graphwright.passes.edit.sizing import SizeBuilder
-from graphwright.passes.edit.surgery import following, with_list
+from graphwright.passes.edit.surgery import following, with_list, with_size
 
 _RESHAPE, _TRANSPOSE, _COPY = 1, 10, 20
 """What it costs to bring the runs to where a node needs them."""
@@ -52,11 +53,7 @@ class Batched:
         return product(self.shape[: self.axis]) * self.outer
 
     def whole(self, runs: Dim) -> Shape:
-        return (
-            *self.shape[: self.axis],
-            self.shape[self.axis] * runs,
-            *self.shape[self.axis + 1 :],
-        )
+        return with_size(self.shape, self.axis, self.shape[self.axis] * runs)
 
     @classmethod
     def on(cls, shape: Shape, axis: int) -> "Batched":
@@ -264,11 +261,7 @@ class Batcher:
             case "GatherND":
                 return setting(batch_dims=call.attribute("batch_dims", 0) + 1)
             case "Einsum":
-                terms, result = einsum_terms(call)
-                free = [letter for letter in ascii_letters if letter not in "".join(terms)]
-                terms = [free[0] + t if i in lane.inputs else t for i, t in enumerate(terms)]
-                letters = str.maketrans("0123456789", "".join(free[1:11]))
-                return setting(equation=f"{','.join(terms)}->{free[0]}{result}".translate(letters))
+                return setting(equation=_batched_equation(call, lane))
             case "Tile":
                 repeats = [1, *map(known, known(call.fact(1).values))]
                 return replace(node, inputs=(node.inputs[0], self._sizes.sizes(repeats)))
@@ -340,23 +333,27 @@ class Batcher:
         def rest(position: Dim) -> Dim:
             return known(exact_quotient(total, position), "its sizes do not divide each other")
 
+        def swapped(name: str, shape: Shape, parts: Shape) -> tuple[str, Shape]:
+            """Cut into three parts, of which the first two change places."""
+            cut = add("Reshape", "by_run", name, target(shape, parts))
+            return add("Transpose", "by_run", cut, perm=(1, 0, 2)), (parts[1], parts[0], parts[2])
+
         if now.position != wanted.position:
             # To the front, and from there to the new position.
             if now.position != 1:
-                parts = (now.position, runs, rest(now.position))
-                name = add("Reshape", "by_run", name, target(shape, parts))
-                name, shape = (
-                    add("Transpose", "by_run", name, perm=(1, 0, 2)),
-                    (runs, parts[0], parts[2]),
-                )
+                name, shape = swapped(name, shape, (now.position, runs, rest(now.position)))
             if wanted.position != 1:
-                parts = (runs, wanted.position, rest(wanted.position))
-                name = add("Reshape", "by_run", name, target(shape, parts))
-                name, shape = (
-                    add("Transpose", "by_run", name, perm=(1, 0, 2)),
-                    (parts[1], runs, parts[2]),
-                )
+                name, shape = swapped(name, shape, (runs, wanted.position, rest(wanted.position)))
         return add("Reshape", result, name, target(shape, wanted.whole(runs)))
+
+
+def _batched_equation(call: Call, lane: Lane) -> str:
+    """An Einsum's, with one more axis in front. Every axis is given a letter anew."""
+    terms, result = einsum_terms(call)
+    terms = [["runs", *term] if index in lane.inputs else term for index, term in enumerate(terms)]
+    letters = dict(zip(dict.fromkeys(chain(*terms)), ascii_letters, strict=False))
+    *inputs, output = ("".join(letters[label] for label in t) for t in (*terms, ["runs", *result]))
+    return f"{','.join(inputs)}->{output}"
 
 
 def _further_lanes(call: Call) -> Iterator[Lane]:

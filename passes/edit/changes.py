@@ -21,9 +21,9 @@ from graphwright.passes.edit.lookup import (
     names_of,
     node_named,
     nodes_by_name,
-    tensor_named,
 )
 from graphwright.passes.edit.surgery import is_array_file, name_and_values, redirect, values_for
+from graphwright.passes.extract.cutting import require_main_tensors
 from graphwright.passes.extract.extract import port_declarer
 from graphwright.passes.rewrite.validity import signature_of
 
@@ -123,7 +123,8 @@ def replace_weight(editor: Editor, text: str) -> Definition:
     model = editor.model()
     weights = {**model.constants, **model.graph.initializers}
     name, given = name_and_values(text, weights)
-    if tensor_named(model, name) not in weights:
+    require_main_tensors(model, name)
+    if name not in weights:
         raise InputError(f"{name!r} is not a weight")
     old = weights[name]
     # One number fills the old shape. Other values bring their own, which the readers must take.
@@ -142,11 +143,8 @@ def rewire(editor: Editor, text: str) -> Definition:
         raise InputError(
             f"the inputs of the {node.op} are numbered from 0 to {len(node.inputs) - 1}"
         )
-    inputs = (
-        *node.inputs[: int(place)],
-        tensor_named(model, source),
-        *node.inputs[int(place) + 1 :],
-    )
+    require_main_tensors(model, source)
+    inputs = (*node.inputs[: int(place)], source, *node.inputs[int(place) + 1 :])
     editor.put(replace(node, inputs=inputs))
     return Definition(why=f"{_named([node])} now reads {source} as its input {place}.")
 

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,7 +48,7 @@ class EditCheck:
         return {"status": self.status, "summary": self.summary, "moved": self.moved}
 
 
-class _Loaded:
+class _LoadedModel:
     """A model that is loaded on first use. Its answers are kept, by the arrays that were fed."""
 
     def __init__(self, model: Model) -> None:
@@ -56,7 +56,7 @@ class _Loaded:
         self.is_random = bool(random_nodes(model))
         self._stack = ExitStack()
         self._session: Session | None = None
-        self._answers: dict[object, tuple[Feed, Feed]] = {}
+        self._answers: dict[Hashable, tuple[Feed, Feed]] = {}
 
     def session(self) -> Session:
         if self._session is None:
@@ -75,7 +75,7 @@ class _Loaded:
 
     def run(self, feed: Feed) -> Feed:
         feed = taken_by(self.model, feed)
-        key = tuple((name, id(value)) for name, value in feed.items())
+        key = _identity(feed)
         if self.is_random or key not in self._answers:
             self._answers[key] = feed, self.session().run(feed)
         return self._answers[key][1]
@@ -91,8 +91,12 @@ class _Loaded:
         runs = find_runs(self.session(), self.model, given, supplied, count).accepted
         for run in runs:
             feed = taken_by(self.model, run.trial.feed)
-            self._answers[tuple((n, id(v)) for n, v in feed.items())] = feed, run.outputs
+            self._answers[_identity(feed)] = feed, run.outputs
         return [run.trial for run in runs]
+
+
+def _identity(feed: Feed) -> Hashable:
+    return tuple((name, id(value)) for name, value in feed.items())
 
 
 def check_edits(
@@ -106,7 +110,7 @@ def check_edits(
 
     The sizes and inputs are the original's. Each edit hands them on in the form that it asks for.
     """
-    loaded, checks = [_Loaded(model) for model in models], []
+    loaded, checks = [_LoadedModel(model) for model in models], []
     with ExitStack() as cleanup:
         for each in loaded:
             cleanup.callback(each.close)
@@ -134,7 +138,7 @@ def check_edits(
                 Trial(each.trial.label, taken_by(after.model, each.trial.feed))
                 for each in expectations
             ]
-            check = _Comparison(before, after, edit.definition, expectations, wanted).check(
+            check = _EditComparison(before, after, edit.definition, expectations, wanted).check(
                 edit.keeps_meaning
             )
             if check.status != "wrong" and after is loaded[-1]:
@@ -147,9 +151,9 @@ def check_edits(
 
 
 @dataclass
-class _Comparison:
-    before: _Loaded
-    after: _Loaded
+class _EditComparison:
+    before: _LoadedModel
+    after: _LoadedModel
     definition: Definition
     expectations: Sequence[Expectation]
     wanted: Sequence[Feed]
@@ -316,7 +320,7 @@ def _checker_fault(model: Model) -> str:
 
 
 def _fault_when_optimized(
-    original: Model, result: _Loaded, trials: Sequence[Trial]
+    original: Model, result: _LoadedModel, trials: Sequence[Trial]
 ) -> EditCheck | None:
     """By default the runtime believes what a file declares, which a wrong edit may leave stale."""
     try:

@@ -14,7 +14,7 @@ from graphwright.passes.edit.definitions import AtOldSize, Batching, Definition
 from graphwright.passes.edit.facts import facts_of
 from graphwright.passes.edit.lookup import MalformedError, axis_of, listed, names_of, port_named
 from graphwright.passes.edit.stretching import Stretcher
-from graphwright.passes.edit.surgery import declared_shape, set_ports
+from graphwright.passes.edit.surgery import declared_shape, set_ports, with_size
 from graphwright.passes.rewrite.optimize import optimize_in
 
 MAX_BATCH = 4096
@@ -87,8 +87,7 @@ def _fixed_size(model: Model, axes: Mapping[str, int]) -> int | None:
 def _declare(editor: Editor, axes: Mapping[str, int], size: int | str) -> None:
     for port in editor.frame().inputs:
         if port.name in axes and port.shape:
-            axis = axes[port.name]
-            set_ports(editor, port.with_shape((*port.shape[:axis], size, *port.shape[axis + 1 :])))
+            set_ports(editor, port.with_shape(with_size(port.shape, axes[port.name], size)))
 
 
 def _prepare(editor: Editor, axes: dict[str, int], size: int, name: str) -> None:

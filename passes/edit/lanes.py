@@ -12,6 +12,7 @@ from graphwright.core.shapes.call import Call, known
 from graphwright.core.shapes.compute import reduced_axes
 from graphwright.core.shapes.layout import pad_widths
 from graphwright.core.shapes.slices import slice_cuts
+from graphwright.passes.lowering.einsum import Labels, einsum_labels
 
 
 @dataclass(frozen=True)
@@ -131,25 +132,17 @@ def _gemm(call: Call) -> Iterator[Lane]:
         yield Lane(operand | bias, (axis,), broadcasts=True)
 
 
-def einsum_terms(call: Call) -> tuple[list[str], str]:
-    """A letter for each axis of each input, and of the result. Digits stand for an ellipsis."""
-    terms, arrow, result = call.attribute("equation").replace(" ", "").partition("->")
-    if not arrow:
-        result = "..." + "".join(sorted(c for c in terms if c.isalpha() and terms.count(c) == 1))
-
-    def spelt(term: str, rank: int) -> str:
-        return term.replace("...", "0123456789"[: rank - len(term) + 3][::-1])
-
-    inputs = [spelt(term, len(call.shape(i))) for i, term in enumerate(terms.split(","))]
-    return inputs, spelt(result, result_rank(call))
+def einsum_terms(call: Call) -> tuple[list[Labels], Labels]:
+    ranks = [len(call.shape(index)) for index in range(len(call.node.inputs))]
+    return einsum_labels(call.attribute("equation"), ranks)
 
 
 def _einsum(call: Call) -> Iterator[Lane]:
     terms, result = einsum_terms(call)
-    for axis, letter in enumerate(result):
-        if all(term.count(letter) <= 1 for term in terms):
-            places = {index: term.find(letter) for index, term in enumerate(terms)}
-            yield Lane({i: at for i, at in places.items() if at >= 0}, (axis,), broadcasts=True)
+    for axis, label in enumerate(result):
+        if all(term.count(label) <= 1 for term in terms):
+            places = {index: term.index(label) for index, term in enumerate(terms) if label in term}
+            yield Lane(places, (axis,), broadcasts=True)
 
 
 def _gather(call: Call) -> Iterator[Lane]:

@@ -47,14 +47,6 @@ def names_of(ports: Sequence[Port]) -> list[str]:
     return [port.name for port in ports]
 
 
-def tensor_named(model: Model, name: str) -> str:
-    if name not in (known := set(model.graph.defined_names())):
-        if node := next((n for n in model.graph.nodes if n.name == name and n.outputs), None):
-            raise InputError(f"{name!r} is a node; name a tensor, such as its {node.output!r}")
-        raise unknown_name("tensor of the main graph", name, known)
-    return name
-
-
 def nodes_by_name(model: Model) -> dict[str, Node]:
     """A node goes by the name of any of its outputs, and by its own if no other has it."""
     nodes = model.graph.nodes

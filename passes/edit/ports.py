@@ -17,9 +17,9 @@ from graphwright.passes.edit.lookup import (
     listed,
     names_of,
     port_named,
-    tensor_named,
 )
 from graphwright.passes.edit.surgery import name_and_values, renamed, values_for
+from graphwright.passes.extract.cutting import require_main_tensors
 from graphwright.passes.extract.extract import port_declarer
 
 
@@ -83,9 +83,9 @@ def reorder(editor: Editor, text: str) -> Definition:
     return Definition(why=f"The inputs are now {order}.")
 
 
-def expose(editor: Editor, text: str) -> Definition:
-    model = editor.model()
-    name, frame = tensor_named(model, text), editor.frame()
+def expose(editor: Editor, name: str) -> Definition:
+    model, frame = editor.model(), editor.frame()
+    require_main_tensors(model, name)
     if name in names_of(frame.outputs):
         raise InputError(f"{name!r} is an output already")
     port = _input_named(model, name) or port_declarer(SizedModel(model))(name)

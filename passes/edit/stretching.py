@@ -28,7 +28,7 @@ from graphwright.core.shapes.slices import FAR, slice_cuts
 from graphwright.core.tensor import Tensor
 from graphwright.passes.edit.lanes import RECURRENT, Lane, lanes_of
 from graphwright.passes.edit.sizing import SizeBuilder
-from graphwright.passes.edit.surgery import following, with_list
+from graphwright.passes.edit.surgery import following, with_list, with_size
 
 Factor = tuple[Dim, Dim]
 """A size before the edit, and after it."""
@@ -55,7 +55,7 @@ class Stretcher:
         self.fixed_positions: dict[NodeId, Node] = {}
         """Nodes that still pick a position counted from the start of the axis."""
         for name, axis in axes.items():
-            shape = _with(self._shape(name), axis, size)
+            shape = with_size(self._shape(name), axis, size)
             self.facts[name] = replace(self.facts[name], shape=shape)
         for port in self._model.graph.inputs:
             self._sizes.offer(port.name, self.facts[port.name].shape)
@@ -281,7 +281,7 @@ class Stretcher:
         return self._stretched[name, axis, size]
 
     def _stretch_anew(self, name: str, axis: int, size: Dim, depth: int) -> str:
-        shape, node = _with(self._shape(name), axis, size), self._producers.get(name)
+        shape, node = with_size(self._shape(name), axis, size), self._producers.get(name)
         if (constant := self.facts[name].constant) is not None:
             spelt = self._spelt_out(name, constant, axis, shape)
             if spelt is None:
@@ -407,10 +407,10 @@ class Stretcher:
             self._sizes.scalar(shape[axis]),
             constant("one", 1),
         )
-        line = _with((1,) * values.ndim, axis, shape[axis])
+        line = with_size((1,) * values.ndim, axis, shape[axis])
         count = add("Reshape", "positions", count, self._sizes.reshape_target((), line))
         count = self._put(self._node("Cast", count, to=self.facts[name].dtype), line)
-        self._old[count] = Fact(self.facts[name].dtype, _with(line, axis, values.shape[axis]))
+        self._old[count] = Fact(self.facts[name].dtype, with_size(line, axis, values.shape[axis]))
         offsets = self._put(self._node("Mul", count, self._constant(step)), shape)
         self._old[offsets] = self._old[name]
         return self._like(
@@ -448,10 +448,6 @@ class Stretcher:
         self.tables.append(name)
         bounds = (self._sizes.sizes([each]) for each in (0, shape[axis], axis))
         return self._like(name, self._node("Slice", name, *bounds), shape)
-
-
-def _with(shape: Shape, axis: int, size: Dim) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def _old_size(factors: Sequence[Factor]) -> Dim:

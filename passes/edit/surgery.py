@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from graphwright.passes.edit.facts import facts_of
 from graphwright.passes.edit.lookup import halves
 from graphwright.runtime.inputs.supplied import checked_value, read_arrays
 
+Size = TypeVar("Size")
+
 
 @contextmanager
 def following(node: Node) -> Iterator[None]:
@@ -34,6 +37,10 @@ def declared_shape(shape: Sequence[Dim] | None) -> DeclaredShape | None:
     if shape is None:
         return None
     return tuple(d if isinstance(d, int) else None if is_unknown(d) else str(d) for d in shape)
+
+
+def with_size(shape: tuple[Size, ...], axis: int, size: Size) -> tuple[Size, ...]:
+    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def with_type(port: Port, dtype: int) -> Port:
@@ -68,13 +75,9 @@ def with_list(
 def renamed(model: Model, names: Mapping[str, str]) -> Model:
     """The model with other names for some tensors, wherever they stand."""
 
-    def each(tensors: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(names.get(name, name) for name in tensors)
-
     def of_node(node: Node) -> Node:
-        if names.keys().isdisjoint((*node.inputs, *node.outputs)):
-            return node
-        return replace(node, inputs=each(node.inputs), outputs=each(node.outputs))
+        is_untouched = names.keys().isdisjoint((*node.inputs, *node.outputs))
+        return node if is_untouched else node.renamed(names)
 
     def of_port(port: Port) -> Port:
         return replace(port, name=names[port.name]) if port.name in names else port

@@ -1,6 +1,6 @@
 """Cuts the part between some tensors out of a model, as a model of its own."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from graphwright.core.dag import Dag, reachable
@@ -12,7 +12,7 @@ from graphwright.core.order import graphs_used_by
 
 def nodes_between(model: Model, starts: Sequence[str], ends: Sequence[str]) -> set[NodeId]:
     """What it takes to compute `ends`, given `starts`, the model's inputs and its weights."""
-    _require_main_tensors(model, [*starts, *ends])
+    require_main_tensors(model, *starts, *ends)
     if not ends:
         raise InputError("name at least one tensor at which the part ends")
     if both := [name for name in ends if name in starts]:
@@ -31,12 +31,12 @@ def nodes_between(model: Model, starts: Sequence[str], ends: Sequence[str]) -> s
     return nodes
 
 
-def _require_main_tensors(model: Model, names: Iterable[str]) -> None:
+def require_main_tensors(model: Model, *names: str) -> None:
     known = set(model.graph.defined_names())
     for name in names:
         if name not in known:
-            if any(name in graph.defined_names() for graph in model.graphs.values()):
-                raise InputError(f"{name!r} lies in a body or function; cut in the main graph")
+            if name in model.defined_names():
+                raise InputError(f"{name!r} lies in a body or function, and not in the main graph")
             if node := next((n for n in model.graph.nodes if n.name == name and n.outputs), None):
                 raise InputError(f"{name!r} is a node; name a tensor, such as its {node.output!r}")
             raise unknown_name("tensor", name, known)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from graphwright.core.model import Node
+from graphwright.core.shapes.call import UnprovedError
 from graphwright.passes.rewrite.proposal import Decline, Replace, Value, op
 from graphwright.passes.rewrite.view import GraphView
 
@@ -50,7 +51,7 @@ def einsum_labels(equation: str, ranks: Sequence[int]) -> tuple[list[Labels], La
     result = labels(right, max(unnamed))
     fits = len(texts) == len(ranks) and list(map(len, terms)) == list(ranks)
     if not fits or set(result).difference(*terms) or len(set(result)) < len(result):
-        raise Decline("its equation does not fit its inputs")
+        raise UnprovedError("its equation does not fit its inputs")
     return terms, result
 
 

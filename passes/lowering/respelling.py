@@ -15,10 +15,11 @@ from graphwright.core.model import RawAttribute, constant_of
 from graphwright.core.operators import REDUCTIONS, default_attributes
 from graphwright.core.shapes.call import Call, known, normalize_axes
 from graphwright.core.shapes.dims import at_least
+from graphwright.core.shapes.slices import FAR
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, New, Value, op, rebuilt
 from graphwright.passes.rewrite.validity import signature_of
-from graphwright.passes.rules.reshaping import TO_THE_END, sliced
+from graphwright.passes.rules.reshaping import sliced
 
 Respelt = Value | list[Value] | None
 Respelling = Callable[[Call], Respelt]
@@ -109,7 +110,7 @@ def _last_index(call: Call) -> Respelt:
     if not call.attribute("select_last_index"):
         return _without_defaults(call)
     data, axis = call.node.inputs[0], call.attribute("axis", 0)
-    backwards = sliced(data, [-1], [-TO_THE_END], [axis], [-1])
+    backwards = sliced(data, [-1], [-FAR], [axis], [-1])
     last = op.Sub(op.Squeeze(_size(data, axis), axes=[0]), Tensor.of(1, dtypes.INT64))
     return op.Sub(last, _older(call, backwards, select_last_index=None))
 
@@ -228,8 +229,8 @@ def _reshape(call: Call) -> Respelt:
 
 @_leaves(15, "Shape")
 def _shape(call: Call) -> Respelt:
-    start, end = call.attribute("start", 0), call.attribute("end", TO_THE_END)
-    if (start, end) == (0, TO_THE_END):
+    start, end = call.attribute("start", 0), call.attribute("end", FAR)
+    if (start, end) == (0, FAR):
         return _older(call, *call.node.inputs, end=None) if call.node.attributes else None
     return sliced(op.Shape(*call.node.inputs), [start], [end], [0])
 

@@ -7,9 +7,8 @@ import numpy as np
 from onnx import FunctionProto, helper
 
 from graphwright.core import dtypes
-from graphwright.core.io.decode import decode
 from graphwright.core.model import Node
-from graphwright.core.operators import RANDOM, default_attributes, has_definition, schema_of
+from graphwright.core.operators import RANDOM, has_definition, schema_of
 from graphwright.core.shapes.call import known
 from graphwright.core.tensor import Tensor
 from graphwright.passes.lowering.einsum import spell_out_einsum
@@ -17,6 +16,7 @@ from graphwright.passes.rewrite.proposal import Decline, Inline, Replace, Value,
 from graphwright.passes.rewrite.validity import is_understood
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.decomposition import expansion_of
+from graphwright.passes.rules.standard_bodies import decoded_body
 
 Spelling = Callable[[Node, GraphView], Replace | Inline]
 _PLAIN_ATTENTION = frozenset({"is_causal", "kv_num_heads", "q_num_heads", "scale"})
@@ -65,16 +65,11 @@ def _by_definition(node: Node, graph: GraphView) -> Inline:
     function = FunctionProto.FromString(body)
     if not function.node:
         raise Decline(_LACKING)
-    function.domain = "standard"
     for index in range(len(function.output)):
         if not any(node.outputs[index : index + 1]):
             # The body may not compute an output that the node leaves out, so any name stands in.
             function.output[index] = function.input[0]
-    holder = decode(
-        helper.make_model(helper.make_graph([], "holder", [], []), functions=[function])
-    )
-    attributes = {**default_attributes(node.op, graph.opset), **node.attributes}
-    return Inline(node, next(iter(holder.functions.values())), holder.graphs, attributes)
+    return Inline(node, *decoded_body(function), graph.attributes(node))
 
 
 def _type_of(name: str, graph: GraphView) -> bytes:

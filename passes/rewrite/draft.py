@@ -151,7 +151,8 @@ class Draft(PendingEdit):
                     self.dropped[name] = None
             elif self._is_idle(self.rewired.get(node.id, node)):
                 self.remove(node)
-                pending.extend(self.renamed.get(read, read) for read in self._all_reads(node))
+                reads = (read for each in editor.with_nested(node) for read in each.inputs)
+                pending.extend(self.renamed.get(read, read) for read in reads)
 
     def _is_idle(self, node: Node) -> bool:
         """An unknown operator may do more than give its outputs, so it stays."""
@@ -161,11 +162,6 @@ class Draft(PendingEdit):
             if name
         )
         return self.editor.is_known(node) and not used
-
-    def _all_reads(self, node: Node) -> list[str]:
-        graphs = self.editor.nested_graphs(node)
-        inner = [n for graph in graphs for n in self.editor.members[graph].values()]
-        return [name for reader in (node, *inner) for name in reader.inputs]
 
     def _require_unprotected(self, name: str) -> None:
         protection = self.editor.protection

@@ -33,9 +33,8 @@ def require_acyclic(draft: Draft) -> None:
         return node if name in made or rank[node.id] >= lowest else None
 
     def inputs_of(node: Node) -> list[str]:
-        graphs = () if node.id in draft.added else editor.nested_graphs(node)
-        inner = [n for graph in graphs for n in editor.members[graph].values()]
-        return [read for n in (node, *inner) for read in draft.rewired.get(n.id, n).inputs]
+        readers = [node] if node.id in draft.added else editor.with_nested(node)
+        return [read for n in readers for read in draft.rewired.get(n.id, n).inputs]
 
     finished: set[str] = set()
     on_path: set[str] = set()

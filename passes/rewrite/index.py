@@ -118,6 +118,10 @@ class IndexedEditor:
             found.extend(b for inner in self.members[graph].values() for b in inner.bodies.values())
         return found
 
+    def with_nested(self, node: Node) -> list[Node]:
+        """The node, and those in its bodies at every depth."""
+        return [node, *(n for g in self.nested_graphs(node) for n in self.members[g].values())]
+
     def predecessors(self, node: Node) -> Iterator[Node]:
         yield from (self.producers[name] for name in node.inputs if name in self.producers)
         for body in node.bodies.values() if node.attributes else ():

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from graphwright.core.model import Model, Node
-from graphwright.core.operators import COMMUTATIVE, schema_of
+from graphwright.core.operators import COMMUTATIVE, default_attributes
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Proposal, Replace, Value, op
 from graphwright.passes.rewrite.view import GraphView
@@ -111,17 +110,5 @@ def _is_same_constant(wanted: Tensor, found: Tensor | None) -> bool:
 
 def _settings(node: Node, opset: int) -> dict[str, Any]:
     """Attributes with their defaults filled in, since an exporter may state those or not."""
-    schema = schema_of(node.op, opset)
-    declared = schema.attributes.items() if schema else ()
-    defaults = {
-        n: helper.get_attribute_value(a.default_value) for n, a in declared if a.default_value.type
-    }
-    return {name: _comparable(value) for name, value in (defaults | dict(node.attributes)).items()}
-
-
-def _comparable(value: object) -> object:
-    if isinstance(value, Tensor):
-        return value.digest
-    if isinstance(value, list):
-        return tuple(map(_comparable, value))
-    return value.decode() if isinstance(value, bytes) else value
+    settings = {**default_attributes(node.op, opset), **node.attributes}
+    return {name: v.digest if isinstance(v, Tensor) else v for name, v in settings.items()}

@@ -28,7 +28,7 @@ class Protection:
 
     @classmethod
     def of(cls, model: Model, keep: Iterable[str], boundary: Iterable[str]) -> Self:
-        defined = {name for graph in model.graphs.values() for name in graph.defined_names()}
+        defined = set(model.defined_names())
         kept, fence = frozenset(keep), frozenset(boundary)
         for name in sorted((kept | fence) - defined):
             raise unknown_name("tensor", name, defined)

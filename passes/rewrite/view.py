@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from graphwright.core import dtypes
 from graphwright.core.model import MAIN, Graph, GraphId, Node
+from graphwright.core.operators import default_attributes
 from graphwright.core.order import running_order
 from graphwright.core.shapes.call import Call, PartialShape, known
 from graphwright.core.shapes.dims import Dim, at_least, nominal
@@ -130,6 +132,10 @@ class GraphView:
             return None
         value: float = tensor.numpy().item()
         return value
+
+    def attributes(self, node: Node) -> dict[str, Any]:
+        """Those that the node states, and the defaults of the others."""
+        return {**default_attributes(node.op, self.opset), **node.attributes}
 
     def call(self, node: Node) -> Call:
         """Reads a node's axes, permutation and the like the same way in every opset."""

@@ -23,6 +23,7 @@ from graphwright.passes.rules.expressions import (
     product_at,
 )
 from graphwright.passes.rules.matching import (
+    SOFTMAX_ON_ONE_AXIS,
     can_fuse,
     clip_limits,
     either_way,
@@ -36,7 +37,6 @@ _GELU_FORMS = {
     "Erf": ("none", {1: math.sqrt(0.5)}),
     "Tanh": ("tanh", {1: _TANH_SCALE, 3: _TANH_SCALE * 0.044715}),
 }
-_SOFTMAX_ON_ONE_AXIS = 13
 
 
 def _gated(graph: GraphView, node: Node) -> Iterator[tuple[Product, str, str]]:
@@ -286,5 +286,5 @@ def fuse_softmax(node: Node, graph: GraphView) -> Proposal:
     axes = reduced_axes(graph.call(total))
     require(top.inputs[0] == x and reduced_axes(graph.call(top)) == axes and len(axes) == 1)
     require(all(reduction.attributes.get("keepdims", 1) for reduction in (top, total)))
-    require(graph.opset >= _SOFTMAX_ON_ONE_AXIS or axes[0] == graph.rank(x) - 1)
+    require(graph.opset >= SOFTMAX_ON_ONE_AXIS or axes[0] == graph.rank(x) - 1)
     return Replace(node, by=op.Softmax(x, axis=axes[0]), absorbing=[exp])

@@ -13,11 +13,11 @@ from graphwright.core.shapes.fact import Shape
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Value, op
 from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.heads import HEADS_FIRST
 from graphwright.passes.rules.masks import LOWEST, has_no_full_row, value_range
 from graphwright.passes.rules.matching import scalar_like
 from graphwright.passes.rules.reshaping import sliced
 
-_HEADS_FIRST = [0, 2, 1, 3]
 _SPELT_OUT = {"scale", "q_num_heads", "kv_num_heads", "is_causal", "softcap"}
 _LOWEST_IS_A_NUMBER_FROM = 25
 """Before this opset, runtimes treat the lowest float in a mask like minus infinity."""
@@ -35,11 +35,11 @@ def _with_heads(graph: GraphView, name: str, heads: int | None) -> tuple[Value, 
     count = _fixed(heads or 0)
     size = _fixed(shape[2]) // count
     apart = op.Reshape(name, shape=[0, 0, count, size])
-    return op.Transpose(apart, perm=_HEADS_FIRST), (shape[0], count, shape[1], size)
+    return op.Transpose(apart, perm=HEADS_FIRST), (shape[0], count, shape[1], size)
 
 
 def _joined(value: Value, width: Dim) -> Value:
-    return op.Reshape(op.Transpose(value, perm=_HEADS_FIRST), shape=[0, 0, _fixed(width)])
+    return op.Reshape(op.Transpose(value, perm=HEADS_FIRST), shape=[0, 0, _fixed(width)])
 
 
 def spell_out_attention(node: Node, graph: GraphView) -> Value:

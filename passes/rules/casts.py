@@ -4,7 +4,6 @@ import numpy as np
 
 from graphwright.core import dtypes
 from graphwright.core.model import Node
-from graphwright.core.operators import default_attributes
 from graphwright.core.shapes.call import known, require
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, op
 from graphwright.passes.rewrite.rule import Example, rule
@@ -90,7 +89,7 @@ def cancel_dequantize_quantize(node: Node, graph: GraphView) -> Proposal:
 
 
 def _quantization(graph: GraphView, node: Node) -> tuple[object, ...]:
-    settings = {**default_attributes(node.op, graph.opset), **node.attributes}
+    settings = graph.attributes(node)
     constants = [known(graph.constant(name)).digest for name in node.inputs[1:] if name]
     return (
         *constants,

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from graphwright.core.model import MAIN, Node, constant_of
-from graphwright.core.operators import CONTROL_FLOW, QUANTIZING, RANDOM, default_attributes
+from graphwright.core.operators import CONTROL_FLOW, QUANTIZING, RANDOM
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Remove, Replace
 from graphwright.passes.rewrite.rule import (
@@ -154,6 +154,7 @@ _NEVER_MERGED = QUANTIZING | CONTROL_FLOW | {"Constant"}
 
 
 def _settings(node: Node, graph: GraphView) -> Mapping[str, Any]:
-    settings = {**default_attributes(node.op, graph.opset), **node.attributes}
     # repr tells 0.0 from -0.0.
-    return {k: v.digest if isinstance(v, Tensor) else repr(v) for k, v in settings.items()}
+    return {
+        k: v.digest if isinstance(v, Tensor) else repr(v) for k, v in graph.attributes(node).items()
+    }

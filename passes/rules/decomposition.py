@@ -9,7 +9,7 @@ import numpy as np
 
 from graphwright.core import dtypes
 from graphwright.core.model import Node
-from graphwright.core.operators import RESHAPING, default_attributes, family
+from graphwright.core.operators import RESHAPING, family
 from graphwright.core.shapes.call import known, require
 from graphwright.core.shapes.dims import exact_quotient, product
 from graphwright.core.shapes.layout import split_sizes
@@ -34,7 +34,7 @@ class _Parts:
         self.node = node
         self.graph = graph
         self.x = node.inputs[0]
-        self.settings = {**default_attributes(node.op, graph.opset), **node.attributes}
+        self.settings = graph.attributes(node)
 
     def number(self, value: object) -> Tensor:
         require(self.graph.dtype(self.x) in dtypes.FLOATS)

@@ -21,6 +21,8 @@ _MODEST_FACTORS = (1e-4, 1e4)
 _DIGITS = {dtypes.FLOAT16: 1e-3, dtypes.FLOAT: 5e-6, dtypes.DOUBLE: 1e-7}
 """How far a constant such as 1/6 may lie from its true value, having been typed or rounded."""
 _HALF_CLIP_OPSET = 12
+SOFTMAX_ON_ONE_AXIS = 13
+"""Before this opset, a Softmax spans all the axes from its own to the last."""
 
 
 def either_way(node: Node) -> Iterator[tuple[str, str]]:

@@ -78,6 +78,14 @@ def _normalized(graph: GraphView, node: Node) -> tuple[str, _Spread]:
     raise UnprovedError("it divides by no spread")
 
 
+def _centred_and_normalized(graph: GraphView, node: Node) -> tuple[str, _Spread]:
+    """Reads the node as `x - mean(x)` divided by its own spread."""
+    centred, spread = _normalized(graph, node)
+    x = known(_uncentred(graph, centred, spread.axes))
+    require(_uncentred(graph, spread.of, spread.axes) == x)
+    return x, spread
+
+
 def _uncentred(graph: GraphView, name: str, axes: tuple[int, ...]) -> str | None:
     """For `x - mean(x)` along those axes: x."""
     difference = graph.producer(name, "Sub")
@@ -150,9 +158,7 @@ def fuse_layer_norm(node: Node, graph: GraphView) -> Proposal:
     Both means must be of the same x, along the same axes. The gain and the bias that follow
     go in too.
     """
-    centred, spread = _normalized(graph, node)
-    x = known(_uncentred(graph, centred, spread.axes))
-    require(_uncentred(graph, spread.of, spread.axes) == x)
+    x, spread = _centred_and_normalized(graph, node)
     shape = _trailing_shape(graph, x, spread.axes)
     result, gain = _applied_next(graph, node.output, "Mul", shape)
     result, bias = _applied_next(graph, result, "Add", shape)
@@ -301,9 +307,7 @@ def fuse_group_norm(node: Node, graph: GraphView) -> Proposal:
 def _standardized(graph: GraphView, node: Node) -> tuple[str, tuple[int, ...], float]:
     """For a node that gives mean 0 and variance 1, and no more: its tensor, axes and epsilon."""
     if node.op in ("Div", "Mul"):
-        centred, spread = _normalized(graph, node)
-        x = known(_uncentred(graph, centred, spread.axes))
-        require(_uncentred(graph, spread.of, spread.axes) == x)
+        x, spread = _centred_and_normalized(graph, node)
         return x, spread.axes, spread.epsilon
     require(uniform_value(graph.constant(node.inputs[1])) == 1)
     require(not node.input(2) or uniform_value(graph.constant(node.inputs[2])) == 0)

@@ -10,7 +10,6 @@ from graphwright.core.shapes.fact import Fact, Shape
 from graphwright.passes.rewrite.proposal import New, Value, op
 from graphwright.passes.rewrite.view import GraphView
 
-TO_THE_END = (1 << 63) - 1
 _ALLOWZERO_OPSET = 14
 
 

@@ -3,12 +3,12 @@
 from graphwright.core.model import Node
 from graphwright.core.shapes.call import known
 from graphwright.core.shapes.dims import Dim, Expr
-from graphwright.core.shapes.slices import slice_cuts
+from graphwright.core.shapes.slices import FAR, slice_cuts
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Proposal, Replace, op
 from graphwright.passes.rewrite.rule import ANY_NODE, Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
-from graphwright.passes.rules.reshaping import TO_THE_END, reshaped_by_constant, sliced
+from graphwright.passes.rules.reshaping import reshaped_by_constant, sliced
 
 
 @rule(
@@ -104,7 +104,7 @@ def _fixed_bound(graph: GraphView, bound: Dim | None, length: Dim) -> int:
     if isinstance(bound, int):
         return bound
     if graph.at_least(bound, length):
-        return TO_THE_END
+        return FAR
     from_end = bound - length
     # A bound that could be negative would count from the end a second time.
     return known(from_end if isinstance(from_end, int) and graph.at_least(bound, 0) else None)

@@ -14,13 +14,13 @@ from graphwright.core.tensor import SPILL_BYTES, Tensor
 from graphwright.passes.rewrite.proposal import New, Proposal, Replace, Value, op, rebuilt
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import GraphView
+from graphwright.passes.rules.matching import SOFTMAX_ON_ONE_AXIS
 
 _MAX_REGION = 256
 _ALL_INPUTS = operators.BROADCASTING | {"Concat", "PRelu"}
 _FIRST_INPUT = operators.UNARY | operators.REDUCTIONS | {"Clip", "Pad", "Slice", "Softmax", "Split"}
 _SUMMING = operators.REDUCTIONS | {"Softmax"}
 """In another layout they take their terms in another order."""
-_SOFTMAX_ON_ONE_AXIS = 13
 
 
 @rule(
@@ -185,7 +185,7 @@ class _Region:
         if node.op in ("Concat", "Split"):
             return rebuilt(node, *inputs, axis=perm[call.axis(0)])
         if node.op == "Softmax":
-            require(call.opset >= _SOFTMAX_ON_ONE_AXIS)
+            require(call.opset >= SOFTMAX_ON_ONE_AXIS)
             return rebuilt(node, *inputs, axis=self._moved([call.axis(-1)])[0])
         if node.op in operators.REDUCTIONS:
             return rebuilt(node, inputs[0], axes=self._moved(known(reduced_axes(call) or None)))

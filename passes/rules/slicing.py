@@ -14,7 +14,7 @@ from graphwright.passes.rewrite.proposal import Decline, Proposal, Replace, op, 
 from graphwright.passes.rewrite.rule import Example, Priority, rule
 from graphwright.passes.rewrite.view import MAX_SIBLINGS, GraphView
 from graphwright.passes.rules.matching import fixed_size
-from graphwright.passes.rules.reshaping import TO_THE_END, sliced
+from graphwright.passes.rules.reshaping import sliced
 
 
 @rule(
@@ -48,7 +48,7 @@ def _composed(first: AxisSlice, second: AxisSlice, length: Dim) -> AxisSlice:
         picked = known([kept[index] for index in (*within[:1], *within[-1:])] or None)
         step = first.step * second.step if len(within) > 1 else 1
         end = picked[-1] + (1 if step > 0 else -1)
-        return AxisSlice(picked[0], end if end >= 0 else -TO_THE_END, step)
+        return AxisSlice(picked[0], end if end >= 0 else -FAR, step)
     bounds = [fixed_size(bound) for bound in (first.start, first.end, second.start, second.end)]
     if min(bounds) < 0 or first.step != 1 or second.step != 1:
         raise UnprovedError("these cuts compose differently for different lengths")

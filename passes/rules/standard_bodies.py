@@ -1,17 +1,16 @@
 """Expands an operator by the function that defines it in the ONNX standard."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from onnx import FunctionProto, helper
 
 from graphwright.core.io.decode import decode
-from graphwright.core.model import Graph, Node
-from graphwright.core.operators import RANDOM, default_attributes, schema_of
+from graphwright.core.model import Graph, GraphId, Node
+from graphwright.core.operators import RANDOM, schema_of
 from graphwright.passes.rewrite.proposal import Decline, Inline, Proposal
 from graphwright.passes.rewrite.view import GraphView
-
-_DOMAIN = "standard"
 
 
 def inline_standard_body(node: Node, graph: GraphView) -> Proposal:
@@ -26,9 +25,8 @@ def inline_standard_body(node: Node, graph: GraphView) -> Proposal:
             varying.update(inner.outputs)
             if not graph.has_operator(inner.op):
                 return Decline(f"its definition needs {inner.op}, which the target lacks too")
-    attributes = {**default_attributes(node.op, graph.opset), **node.attributes}
     why = f"The target lacks {node.op}, so {node.label} is replaced by its definition."
-    return Inline(node, body, {}, attributes, why)
+    return Inline(node, body, {}, graph.attributes(node), why)
 
 
 @cache
@@ -44,6 +42,12 @@ def _body(op_type: str, opset: int) -> Graph | None:
         then, now = (schema_of(inner.op_type, version) for version in (max(written_for), opset))
         if then is None or now is None or then.attributes.keys() - now.attributes.keys():
             return None  # It is spelt in a way that this opset no longer has.
-    function.domain = _DOMAIN
+    return decoded_body(function)[0]
+
+
+def decoded_body(function: FunctionProto) -> tuple[Graph, Mapping[GraphId, Graph]]:
+    """One of the standard's functions as a graph, and the graphs among which its bodies are."""
+    function.domain = "standard"
     holder = helper.make_model(helper.make_graph([], "holder", [], []), functions=[function])
-    return next(iter(decode(holder).functions.values()))
+    model = decode(holder)
+    return next(iter(model.functions.values())), model.graphs

@@ -71,7 +71,7 @@ class _Numbering:
         self._side = side
         self._opsets = opsets
         self._staying = staying
-        self._arguments: Mapping[str, Any] | None = None
+        self._arguments: Mapping[str, Any] = {}
         """The attributes of the call whose function is being unfolded."""
         self._draws: Counter[Hashable] = Counter()
         self._depth = 0
@@ -85,7 +85,9 @@ class _Numbering:
         return self._staying[name] if name in self._staying else self._intern(name)
 
     def visit(self, node: Node) -> None:
-        attributes = self._attributes(node)
+        attributes = (
+            node.bound(self._arguments, ()).attributes if self._arguments else node.attributes
+        )
         inputs = list(map(self.number, node.inputs))
         if node.op == "Identity" and len(inputs) == 1:
             self.numbers[node.output] = inputs[0]
@@ -122,18 +124,8 @@ class _Numbering:
             return False
         results = zip(node.outputs, self._results(graph), strict=False)
         self.numbers.update((name, number) for name, number in results if name)
-        self._arguments, self._opsets = None, outer
+        self._arguments, self._opsets = {}, outer
         return True
-
-    def _attributes(self, node: Node) -> Mapping[str, Any]:
-        if self._arguments is None:
-            return node.attributes
-        return {
-            key: self._arguments.get(value.refers_to, value)
-            if isinstance(value, RawAttribute)
-            else value
-            for key, value in node.attributes.items()
-        }
 
     def _attribute(self, value: Any) -> Hashable:
         if not isinstance(value, Body):
