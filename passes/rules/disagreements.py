@@ -75,7 +75,7 @@ def respell_empty_squeeze(node: Node, graph: GraphView) -> Proposal:
     priority=Priority.FRONT,
     accuracy="rounding",
     example=Example(
-        inputs="float[1,3] a, float[N,3] b",
+        inputs="float[1,3] a, float[2,3] b",
         constants="int64[1] first = {0}",
         before='y = Einsum<equation = "ij,ij->i">(a, b)',
         after='row = Squeeze(a, first)  y = Einsum<equation = "j,ij->i">(row, b)',
@@ -92,6 +92,8 @@ def respell_stretching_einsum(node: Node, graph: GraphView) -> Proposal:
         holders = [index for index, term in enumerate(terms) if letter in term]
         first, *others = (shapes[index][terms[index].index(letter)] for index in holders)
         if first == 1 and any(size != 1 for size in others):
+            if not all(graph.at_least(size, 1) for shape in shapes for size in shape):
+                return Decline("an operand may be empty, on which ONNX Runtime could then crash")
             index, texts = holders[0], equation.split(",")
             texts[index] = texts[index].replace(letter, "")
             inputs: list[Value] = list(node.inputs)

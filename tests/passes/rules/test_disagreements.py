@@ -63,3 +63,12 @@ def test_a_branch_still_runs_at_fixed_sizes(nodes, only):
 def test_nodes_on_which_the_two_agree_stay(nodes):
     model = model_from(f"g (float[1,2,3,5] x) => (y) <{CONSTANTS}> {{ {nodes} }}", 18)
     assert not optimize(model, only="drop-identity", verify=False).history.steps
+
+
+def test_an_einsum_that_may_be_empty_stays():
+    """With one label fewer in its first operand, the runtime divides by zero."""
+    model = model_from(
+        """g (float[1,1,1,1] a, float[M,3,1,N] b) => (y) {
+            y = Einsum<equation = "abcd,abcd->cb">(a, b) }"""
+    )
+    assert not optimize(model, verify=False).history.steps
