@@ -63,6 +63,9 @@ def _show_steps(draft: EditDraft, result: Edited) -> Edited | None:
     """Returns the result with its verdict, once it has one."""
     if not draft.done:
         st.caption("No edits yet. Each one is run against what it means, and can be undone.")
+        sizes = (size for port in result.model.required_inputs for size in port.shape or ())
+        if any(isinstance(size, str) for size in sizes):
+            st.caption("To fix a dynamic axis, set it under Sizes, and see Optimize's Options.")
         return None
     status, steps = st.container(), st.container(gap="xsmall")
     lines = []

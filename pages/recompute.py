@@ -111,12 +111,14 @@ def _show_plan(space: Workspace, study: Study, step: Recompute, result: Recomput
 
 def _show_headline(space: Workspace, result: RecomputeResult) -> None:
     before, after = result.peak_before_bytes, result.peak_after_bytes
+    name = "Tensors at the peak, predicted"
     show_figures(
         {
-            "Tensors at the peak, predicted": f"{format_bytes(before)} → {format_bytes(after)}",
+            name: f"{format_bytes(before)} → {format_bytes(after)}",
             "More FLOPs": f"{result.extra_compute:.1%}",
             "Copies": f"{len(result.copies):,}",
-        }
+        },
+        {name: "In ONNX Runtime. Memory may find less, since its plan does more in place."},
     )
     if result.budget_verdict:
         st.success(f"The budget of {escape(result.budget_verdict)}.")

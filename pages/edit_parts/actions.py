@@ -11,6 +11,7 @@ from graphwright.core.io.encode import encode_node
 from graphwright.core.model import Model, Node, Port
 from graphwright.core.operators import default_attributes
 from graphwright.core.tensor import Tensor
+from graphwright.passes.edit.dynamic import BATCH_NAME
 from graphwright.passes.edit.lookup import names_of
 from graphwright.passes.rewrite.validity import signature_of
 
@@ -103,7 +104,8 @@ def _axis_actions(model: Model, port: Port) -> Iterator[Action]:
         has_fixed_batch = next(iter(choices.values())).endswith(":0=")
         name = FormField("Name", "batch" if has_fixed_batch else "size")
         yield _action("Make an axis dynamic", "dynamic", axes, name)
-        yield _action("Change the batch size", "resize", axes, FormField("New size", "4"))
+        if not any(BATCH_NAME.fullmatch(str(size)) for size in port.shape or ()):
+            yield _action("Change the batch size", "resize", axes, FormField("New size", "4"))
 
 
 def _port_actions(port: Port, side: str) -> Iterator[Action]:

@@ -22,7 +22,7 @@ def choose_planner(space: Workspace) -> Recompute:
         min_value=0.0,
         value=None,
         step=1.0,
-        placeholder="Type one, or use the slider",
+        placeholder="None",
         width=240,
         help="Plans are run in ONNX Runtime until the measured peak of one fits.",
         **setting(space, "recompute.mebibytes", None),

@@ -15,7 +15,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from graphwright.core.model import Model
 from graphwright.core.names import shortened
 from graphwright.pages.shared.choices import labelled_popover, offer_renamed
-from graphwright.pages.shared.failures import errors_shown
+from graphwright.pages.shared.failures import errors_shown, show_error, show_request
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.passes import require_allowed
@@ -32,6 +32,7 @@ from graphwright.workspace.workspace import Workspace
 
 _DATA, _CONFIG, _TOKENIZER = "data.path", "data.config", "data.tokenizer"
 _PRESETS = {"imagenet": "ImageNet", "0-1": "0 to 1", "0-255": "0 to 255"}
+_ANSWERS = ("preprocess", "mean", "sample_rate", "tokenizer")
 _PICTURE_WIDTH = 96
 
 
@@ -72,8 +73,12 @@ def data_popover(space: Workspace) -> None:
         path_box(space, data, key="data-path", on_change=partial(space.use_file, _DATA))
         if data:
             with errors_shown():
-                _ask_how(space, _kind(space, StampedPath.of(data)))
-                if preview := _preview(space, "Reading the data"):
+                kind = _kind(space, StampedPath.of(data))
+                _ask_how(space, kind)
+                # The controls above are the remedies.
+                is_unanswered = kind and not any(map(data_options(space).get, _ANSWERS))
+                show_as = show_request if is_unanswered else show_error
+                if preview := _preview(space, "Reading the data", show_as=show_as):
                     _show_preview(preview)
                 offer_renamed(data, Path(data_options(space)["data"]), key="renamed-data")
 
@@ -83,10 +88,10 @@ def is_data_ready(space: Workspace) -> bool:
     return not space.settings.get(_DATA) or _preview(space, "Checking the data") is not None
 
 
-def _preview(space: Workspace, label: str) -> DataPreview | None:
+def _preview(space: Workspace, label: str, **how: Any) -> DataPreview | None:
     options = DataOptions(**data_options(space))
     require_allowed(options)
-    return run_job(label, preview_data, options, space.model)
+    return run_job(label, preview_data, options, space.model, **how)
 
 
 def _kind(space: Workspace, data: StampedPath | None) -> str | None:

@@ -18,11 +18,19 @@ FAULT = "Graphwright met a fault of its own"
 
 def show_error(error: GraphwrightError) -> None:
     """The message alone, for a refused entry, which the next one replaces."""
+    st.error(_message(error), icon=":material/error:")
+
+
+def show_request(error: GraphwrightError) -> None:
+    """For an error that may only ask for what the user has had no chance to give."""
+    st.info(_message(error), icon=":material/info:")
+
+
+def _message(error: GraphwrightError) -> str:
     # An upload's place on the server means nothing to the person who sent it.
     separator = re.escape(os.sep)
     upload_folder = re.escape(str(store().root)) + rf"({separator}[^{separator}]+)+{separator}"
-    message = re.sub(upload_folder, "", str(error), count=1)
-    st.error(worded(message), icon=":material/error:")
+    return worded(re.sub(upload_folder, "", str(error), count=1))
 
 
 def show_with_remedies(

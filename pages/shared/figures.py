@@ -9,10 +9,10 @@ from graphwright.pages.shared.text import escape
 from graphwright.views.comparison import TOKEN_RATE, Figure
 
 
-def show_figures(figures: Mapping[str, str]) -> None:
+def show_figures(figures: Mapping[str, str], about: Mapping[str, str] | None = None) -> None:
     with st.container(horizontal=True, gap="medium"):
         for name, value in figures.items():
-            st.metric(name, value, width="content")
+            st.metric(name, value, width="content", help=(about or {}).get(name))
 
 
 def show_figure(figure: Figure, is_single: bool = False, about: str = "") -> None:

@@ -43,6 +43,7 @@ def run_job(
     heavy: bool = False,
     patience: float = _INSTANT_SECONDS,
     on_error: Callable[[GraphwrightError], None] | None = None,
+    show_as: Callable[[GraphwrightError], None] | None = None,
     **kwargs: Any,
 ) -> Result | None:
     """The result of `function(*args, **kwargs)`, remembered for as long as the model is open.
@@ -50,8 +51,8 @@ def run_job(
     The job goes on through reruns and page switches. `label` says what it does, and must differ
     between the jobs of one page: asking again under a label abandons the job that had it.
     Jobs that may take many seconds are `heavy`, and queue for the machine. Progress is shown only
-    after `patience` seconds. `on_error` may draw
-    more below an error.
+    after `patience` seconds. `on_error` may draw more below an error and its remedies, and
+    `show_as` draws it in their place.
     """
     space = workspace()
     key = call_key(function, args, kwargs)
@@ -84,6 +85,8 @@ def run_job(
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.info(f"{escape(label)} was cancelled.", icon=":material/cancel:")
                 offer(retry, label)
+        elif show_as:
+            show_as(job.error)
         else:
             show_with_remedies(job.error, *args, kwargs, key=label, retry=retry)
             if on_error:
@@ -116,6 +119,11 @@ def abandon(label: str, *, but: Job | None = None) -> None:
     for key, other in jobs.items():
         if id(other) == previous and other is not but and not other.finished.is_set():
             jobs.drop(key)
+
+
+def run_again(label: str) -> None:
+    """Forget the result that this tab last got under a label."""
+    workspace().jobs.drop_if(lambda job: id(job) == st.session_state.get(f"asked-{label}"))
 
 
 @st.fragment(run_every=_POLL_SECONDS)

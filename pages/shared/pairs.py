@@ -15,7 +15,7 @@ from graphwright.pages.shared.commands import (
 )
 from graphwright.pages.shared.downloads import download_button, file_stem
 from graphwright.pages.shared.figures import show_figure
-from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.jobs import is_large, run_again, run_job
 from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.wording import worded
 from graphwright.passes.verify import Verify
@@ -37,6 +37,7 @@ from graphwright.workspace.version import Version
 from graphwright.workspace.workspace import Workspace
 
 _TIMING_SECONDS = 1.5
+_MEASURING = "Measuring latency and load time"
 _REPORT = "report.asked"
 
 
@@ -98,7 +99,7 @@ def show_measurements(
     can_run = verification is not None and verification.trials and not verification.interface
     if can_run or (is_single and not after.is_plain):
         timings = run_job(
-            "Measuring latency and load time",
+            _MEASURING,
             time_models,
             [after] if is_single else [before, after],
             providers=() if is_single else (CPU, provider),
@@ -116,8 +117,10 @@ def show_measurements(
         if timings:
             for figure in timed_figures(timings):
                 show_figure(figure, is_single, describe_timing(timings[0]))
-    with place:
-        show_notes(timing_doubts(timings or ()))
+    if doubts := timing_doubts(timings or ()):
+        with place:
+            show_notes(doubts)
+            st.button("Measure again", key="measure-again", on_click=run_again, args=(_MEASURING,))
     return timings
 
 

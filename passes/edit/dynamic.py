@@ -18,7 +18,7 @@ from graphwright.passes.edit.surgery import declared_shape, set_ports, with_size
 from graphwright.passes.rewrite.optimize import optimize_in
 
 MAX_BATCH = 4096
-_BATCH_NAME = re.compile(r".*batch.*|bs?|n", re.IGNORECASE)
+BATCH_NAME = re.compile(r".*batch.*|bs?|n", re.IGNORECASE)
 _LENGTH_NAME = re.compile(r".*(seq|len|time|step|frame|token|sample).*|[lst]", re.IGNORECASE)
 
 
@@ -33,7 +33,7 @@ def make_dynamic(editor: Editor, *texts: str) -> Definition:
         _declare(editor, axes, name)
         return Definition(why=f"The axis was dynamic already, and is now named {name}.")
     is_first_of_one = size == 1 and 0 in axes.values() and not _LENGTH_NAME.fullmatch(name)
-    if is_first_of_one or _BATCH_NAME.fullmatch(name):
+    if is_first_of_one or BATCH_NAME.fullmatch(name):
         return _make_batch(editor, axes, size, name)
     return _make_length(editor, axes, size, name)
 

@@ -68,3 +68,12 @@ def test_a_misfit_is_refused_and_a_change_of_meaning_is_marked_on_other_pages(ru
     assert page.space.model.node_count == 2
     other = run_page("depth", token=page.token)
     assert any("Changed" in text.value for text in other.app.markdown)
+
+
+def test_a_dynamic_batch_is_not_offered_another_size(run_page):
+    def offered(model):
+        return run_page("edit", model).app.selectbox(key="edit-action").options
+
+    assert "Change the batch size" in offered(FIXED)
+    dynamic = model_from("g (float[batch,3] x) => (float[batch,3] y) { y = Relu(x) }")
+    assert "Change the batch size" not in offered(dynamic)

@@ -6,10 +6,11 @@ import onnxruntime
 from playwright.sync_api import expect
 
 import graphwright
-from graphwright.pages.shared import visitors
+from graphwright.pages.shared import pairs, visitors
 from graphwright.pages.shared.recipes import queue_recipe
 from graphwright.passes.rewrite.optimize import Optimize
 from graphwright.runtime.process.child import CancelledError
+from graphwright.runtime.timing import BUSY, Timing
 from graphwright.tests.models import model_from, run
 from graphwright.tests.pages.driver import PATIENCE_MS
 from graphwright.tests.pages.test_journeys import ENDLESS
@@ -98,6 +99,9 @@ def test_text_waits_for_its_tokenizer_in_a_popover_that_stays_open(visit, tmp_pa
     expect(visitor.keyed("goal")).to_contain_text("tokenizer")
     expect(visitor.page.get_by_text("The model's tokenizer.json", exact=True)).to_be_visible()
     assert not visitor.settle().keyed("goal-run").count()
+    popover = visitor.page.get_by_test_id("stPopoverBody")
+    expect(popover.get_by_test_id("stAlertContentInfo")).to_contain_text("tokenizer")
+    assert not popover.get_by_role("button", name="Try again").count()
 
 
 def test_stopping_a_recipe_ends_the_stage_that_is_running(run_page):
@@ -108,3 +112,17 @@ def test_stopping_a_recipe_ends_the_stage_that_is_running(run_page):
     page.app.button("recipe-stop").click().run()
     assert job.finished.wait(PATIENCE_MS / 1000)
     assert isinstance(job.error, CancelledError)
+
+
+def test_times_that_are_in_doubt_can_be_measured_again(run_page, monkeypatch):
+    def timings():
+        results = (job.result for _, job in page.space.jobs.items())
+        return [each for each in results if isinstance(each, list) and isinstance(each[0], Timing)]
+
+    monkeypatch.setattr(pairs, "timing_doubts", lambda found: [BUSY] if found else [])
+    page = run_page("export", graphwright.load("sample:hard_swish"))
+    (first,) = timings()
+    page.app.button(key="measure-again").click()
+    page.settle()
+    (second,) = timings()
+    assert second is not first
