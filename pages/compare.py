@@ -47,6 +47,10 @@ def show() -> None:
     space = start_page("compare", sizes=True)
     controls = st.container(horizontal=True, vertical_alignment="center")
     status = st.container(key="compare-status")
+    # It comes first, or it would be drawn twice for a moment as the jobs' progress goes.
+    verdict = status.container(
+        key="compare-verdict", horizontal=True, vertical_alignment="center", wrap=False
+    )
     with status:
         file = opened_file(space)
     with controls:
@@ -67,7 +71,7 @@ def show() -> None:
         layers = found.by_layer if found is not None else None
         graphs = PairedGraphs(space, pair, difference, layers)
         if found is not None:
-            with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            with verdict:
                 _show_verdict(pair, found)
                 if layers:
                     offer_worst_layer(graphs, layers)
