@@ -13,8 +13,8 @@ GROWTH_SHARE = 0.10
 GROWTH_BYTES = 1 << 20
 SMALL_GROWTH = 16 << 10
 """A rewrite that adds no more than this is worth it in any model."""
-_SETTING_BYTES = 128
-"""A constant this small, such as a list of sizes, takes no more room than a node."""
+LEAST_WEIGHT = 17
+"""A constant of fewer elements is a setting, such as a list of sizes."""
 _MARGIN = 0.95
 """The sizes of nodes and names are estimates."""
 
@@ -42,7 +42,7 @@ class Budget:
         return cls(allowed, keeps_weights_small=is_quantized(model))
 
     def require_room_for_weights(self, growth: int) -> None:
-        if self.keeps_weights_small and growth > _SETTING_BYTES:
+        if self.keeps_weights_small and growth > 0:
             reason = f"it would add {format_bytes(growth)} to the weights of a quantized model"
             raise Decline(reason, Unlock("growth"))
 

@@ -18,7 +18,7 @@ from graphwright.core.shapes.fact import Fact
 from graphwright.core.targets import Target
 from graphwright.passes.rewrite import guards
 from graphwright.passes.rewrite.batching import batched
-from graphwright.passes.rewrite.budget import Budget, OverdrawnError
+from graphwright.passes.rewrite.budget import LEAST_WEIGHT, Budget, OverdrawnError
 from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.inlining import draft_inlining
@@ -248,7 +248,7 @@ class _Round:
             guards.require_supported(draft, engine.target)
         if isinstance(proposal, Replace):
             guards.require_rounding_hidden(rule, proposal, self._view.sensitivity)
-            engine.budget.require_room_for_weights(guards.weight_growth(draft))
+            engine.budget.require_room_for_weights(guards.tensor_growth(draft, LEAST_WEIGHT))
         if rule.woken_by:
             reason = f"the rule is off by default: {rule.off_because}"
             raise Decline(reason, Unlock("enable", rule.woken_by))

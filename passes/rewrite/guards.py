@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from graphwright.core.history import Stored
 from graphwright.core.model import Model, Node
 from graphwright.core.operators import RANDOM, RESHAPING
 from graphwright.core.targets import Target
@@ -95,21 +96,21 @@ def require_supported(draft: Draft, target: Target) -> None:
             raise Decline(f"{reason}: {rejection.sentence}", Unlock("target"))
 
 
-def weight_growth(draft: Draft) -> int:
-    """The bytes that the change adds to the stored tensors, in initializers and in attributes."""
+def tensor_growth(draft: Draft, least_size: int = 0) -> int:
+    """The bytes that the change adds in initializers and attributes of at least that size."""
 
-    def held_by(nodes: Iterable[Node]) -> int:
-        values = (value for node in nodes for value in node.attributes.values())
-        return sum(value.nbytes for value in values if isinstance(value, Tensor))
+    def total(initializers: Iterable[Stored], nodes: Iterable[Node]) -> int:
+        values = [stored.tensor for stored in initializers]
+        values += (value for node in nodes for value in node.attributes.values())
+        return sum(v.nbytes for v in values if isinstance(v, Tensor) and v.size >= least_size)
 
-    initializers = draft.editor.contents.initializers
-    made = sum(stored.tensor.nbytes for stored in draft.stored.values())
-    freed = sum(initializers[name].tensor.nbytes for name in draft.dropped)
-    return made - freed + held_by(draft.added.values()) - held_by(draft.removed.values())
+    dropped = (draft.editor.contents.initializers[name] for name in draft.dropped)
+    made = total(draft.stored.values(), draft.added.values())
+    return made - total(dropped, draft.removed.values())
 
 
 def charge(draft: Draft, budget: Budget) -> None:
-    growth = weight_growth(draft)
+    growth = tensor_growth(draft)
     growth += sum(map(node_bytes, draft.added.values())) + sum(len(n) + 16 for n in draft.stored)
     growth -= sum(map(node_bytes, draft.removed.values())) + sum(map(len, draft.dropped))
     budget.require_room(growth)

@@ -122,7 +122,8 @@ def _evaluate(node: Node, graph: GraphView, inputs: dict[str, Tensor]) -> list[T
     is_shared = not freed and (made > SPILL_BYTES or is_embedding(graph, node.inputs[0]))
     if node.op == "Transpose" and is_shared:
         raise Decline("the weight is used elsewhere too, and would be stored twice")
-    graph.budget.require_room_for_weights(made - freed)
+    if made > SPILL_BYTES:  # The engine would refuse it too, but only after the work.
+        graph.budget.require_room_for_weights(made - freed)
     graph.budget.require_room(made - freed)
     call, dtype = graph.call(node), facts[0].dtype
     tensors = [inputs[name] for name in node.inputs if name]

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from graphwright import InputError, Replace, load, op, optimize
+from graphwright import InputError, Replace, load, op, optimize, quantize
 from graphwright.core.io.encode import encode
 from graphwright.core.io.save import file_bytes
 from graphwright.core.tensor import Tensor
@@ -143,6 +143,10 @@ def test_a_folded_constant_never_shares_bytes_with_running_statistics():
     ]
 
 
+def weight_bytes(model):
+    return sum(tensor.nbytes for tensor in model.tensors())
+
+
 PACKED_READERS = {
     "scales in float16": "s = Cast<to = 1>(half)  w = DequantizeLinear<axis = 0>(codes, s)",
     "a shared table": """t = Transpose(codes)  a = DequantizeLinear(t, one)
@@ -170,10 +174,13 @@ def test_the_weights_of_a_quantized_model_grow_only_when_asked(nodes):
     initializers = {**model.graph.initializers, **weights}
     model = model.with_graph(model.graph.with_nodes(model.graph.nodes, initializers=initializers))
 
-    def weight_bytes(each):
-        return sum(tensor.nbytes for tensor in each.tensors())
-
     result = checked(model)
     assert weight_bytes(result.model) <= weight_bytes(model)
     assert "growth" in {miss.unlock.option for miss in result.near_misses if miss.unlock}
     assert weight_bytes(checked(model, max_growth="1MiB").model) > weight_bytes(model)
+
+
+def test_optimizing_after_quantizing_adds_no_weights():
+    small = quantize("sample:decoder", scheme="weights4", verify=False).model
+    optimized = optimize(small, verify=False).model
+    assert weight_bytes(optimized) <= weight_bytes(small)
