@@ -10,11 +10,13 @@ from functools import cached_property
 from typing import Literal
 
 from graphwright.analysis.cost import Costs, check_costs, measure_costs
+from graphwright.analysis.depth import measure_depths
 from graphwright.analysis.violations import require_none
 from graphwright.core.collector import collection_paused
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
+from graphwright.core.units import counted, format_bytes
 from graphwright.runtime.concrete import ConcreteTensor, concrete_shapes
 from graphwright.runtime.inputs.sizes import Dims, Shapes, Sizes, choose_sizes
 from graphwright.runtime.inputs.supplied import Inputs
@@ -27,6 +29,7 @@ RunPolicy = Literal["if needed", "if quick", "never"]
 A plan needs them all. Figures can leave some out, and get a run if it is quick or inputs are given.
 """
 
+_NOTABLE_SHARE = 0.1
 _QUICK_SECONDS = 2.0
 _QUICK_NODES = 20_000
 _QUICK_WEIGHT_BYTES = 512 << 20
@@ -84,6 +87,21 @@ class SizedModel:
         return (
             f"the data decides {len(sampled):,} of the sizes, such as that of {sampled[0]!r}, "
             "so the figures are those of one run",
+        )
+
+    @property
+    def weight_work_notes(self) -> tuple[str, ...]:
+        """For a schedule or a plan in which work on weights alone is a large share."""
+        dag, model, varying = self.dag, self.model, measure_depths(self.dag).level
+        computing = [node for node in dag.order if model.nodes[node].op != "Constant"]
+        made = {n: sum(self.tensor_bytes[name] or 0 for name in dag.writes[n]) for n in computing}
+        fixed = [size for node, size in made.items() if node not in varying]
+        if model.is_plain or sum(fixed) <= _NOTABLE_SHARE * sum(made.values()):
+            return ()
+        return (
+            f"{format_bytes(sum(fixed))} are computed from weights alone, by "
+            f"{counted(len(fixed), 'node')}. That counts in every run here, but a runtime may do "
+            "it once as it loads the model, or fuse it away",
         )
 
     def rewritten_as(self, model: Model) -> "SizedModel":

@@ -56,6 +56,8 @@ def command(model: str, as_json: bool, **options: Any) -> None:
     say()
     for caveat in found.caveats:
         say(caveat)
+    for note in found.notes:
+        say(f"Note: {note}.")
     if options["schedule"] is None:
         say("It is safe only on its own streams. For streams that you wrote out, give --schedule.")
     say("Inputs, weights and the kernels' own scratch memory lie outside the arena.")

@@ -17,7 +17,7 @@ from graphwright.pages.compare_parts.layers import offer_worst_layer, show_layer
 from graphwright.pages.compare_parts.question import choose_check, choose_pair, opened_file
 from graphwright.pages.shared.commands import show_commands
 from graphwright.pages.shared.finding import choose_view
-from graphwright.pages.shared.header import start_page
+from graphwright.pages.shared.header import offer_later_version, start_page
 from graphwright.pages.shared.jobs import is_large, run_job, unasked_for
 from graphwright.pages.shared.pairs import (
     Pair,
@@ -66,6 +66,8 @@ def show() -> None:
             **setting(space, "compare.colors", _COLORS[0]),
         )
     with status:
+        if space.versions[-1] not in (pair.before, pair.after):
+            offer_later_version(space, "Compare")
         found = _compared(space, pair, check)
         difference = run_job("Matching nodes", find_difference, pair.before.model, pair.after.model)
         layers = found.by_layer if found is not None else None

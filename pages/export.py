@@ -9,7 +9,7 @@ from graphwright.pages.export_parts.offer import offer_model, verification_of
 from graphwright.pages.export_parts.repeating import offer_recipe
 from graphwright.pages.shared.canvas import workspace_canvas
 from graphwright.pages.shared.commands import show_commands
-from graphwright.pages.shared.header import start_page
+from graphwright.pages.shared.header import offer_later_version, start_page
 from graphwright.pages.shared.history import play_version
 from graphwright.pages.shared.jobs import run_job
 from graphwright.pages.shared.navigation import page_link
@@ -70,7 +70,7 @@ def _export(space: Workspace) -> None:
     overlay = None
     with side.container(height="stretch"):
         with st.container(key="export-status"):
-            _offer_later_version(space)
+            offer_later_version(space, "Export")
             verification = _show_verdict(space, pair)
         with st.container(key="export-figures"):
             timings = show_measurements(space, pair, verification)
@@ -99,19 +99,6 @@ def _export(space: Workspace) -> None:
                 overlay = space.cached(diff_overlay, found, after=True)
     with picture:
         workspace_canvas(space, key="export-canvas", overlay=overlay)
-
-
-def _offer_later_version(space: Workspace) -> None:
-    """A page may keep a version without choosing it, and whoever comes here next wants that one."""
-    latest = space.versions[-1]
-    if space.version not in latest.lineage[:-1]:
-        return
-    with st.container(border=True, horizontal=True, vertical_alignment="center"):
-        shown, kept = escape(space.version.name), escape(latest.name)
-        st.markdown(f"This is **{shown}**. You have since kept **{kept}**.", width="stretch")
-        if st.button(f"Export {kept}", key="export-latest", type="primary"):
-            space.choose(latest)
-            st.rerun()
 
 
 def _show_verdict(space: Workspace, pair: Pair) -> Verification | None:

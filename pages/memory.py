@@ -18,6 +18,7 @@ from graphwright.pages.shared.commands import command_box, repeated, size_flags
 from graphwright.pages.shared.finding import Shown, choose_view, show_finding, sizes_sentence
 from graphwright.pages.shared.header import start_page
 from graphwright.pages.shared.jobs import is_large, run_job
+from graphwright.pages.shared.notes import show_notes
 from graphwright.pages.shared.scheduling import (
     assigned_streams,
     choose_count,
@@ -175,4 +176,5 @@ def _show_plan(space: Workspace, found: MemoryResult) -> Shown:
         shown = PANELS[choose_view(space, "memory.view", list(PANELS))](space, found)
     for caveat in found.caveats:
         st.caption(f":orange[:material/warning:] {worded(caveat)}")
+    show_notes(found.notes)
     return shown

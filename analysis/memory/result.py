@@ -42,6 +42,7 @@ class MemoryResult:
     """Where the plan lacks a tensor, or has only a bound on its size, in sentences."""
     steps: Sequence[Step] = field(repr=False)
     addresses: Mapping[NodeId, Address] = field(repr=False)
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, sized: SizedModel, plan: MemoryPlan, steps: Sequence[Step]) -> Self:
@@ -52,7 +53,17 @@ class MemoryResult:
         inner = _entries(sized, plan, plan.body_slots())
         caveats = _caveats(sized, plan, main | inner)
         addresses = {node: model.address(node) for node in plan.schedule.order}
-        return cls(model.name, plan, main, inner, sized.sizes, caveats, tuple(steps), addresses)
+        return cls(
+            model.name,
+            plan,
+            main,
+            inner,
+            sized.sizes,
+            caveats,
+            tuple(steps),
+            addresses,
+            sized.weight_work_notes,
+        )
 
     @property
     def arena_bytes(self) -> int:

@@ -38,9 +38,10 @@ class Scheduler:
         if self.measured:
             return ()
         sized = self.sized
+        notes = (*sized.notes, *sized.weight_work_notes)
         made = [name for name in sized.dag.producer if sized.tensors[name].bytes is None]
         left_out = f"the times leave out {counted(len(made), 'tensor')} of unknown size"
-        return (*sized.notes, left_out) if made else sized.notes
+        return (*notes, left_out) if made else notes
 
     @cached_property
     def time(self) -> Mapping[NodeId, float]:

@@ -1,7 +1,8 @@
 """Says all that is known of the selected node, nodes or tensor."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import streamlit as st
@@ -11,7 +12,7 @@ from graphwright.analysis.documentation import Documentation, documentation_of
 from graphwright.analysis.weights import weight_statistics
 from graphwright.api.profile import ProfileResult
 from graphwright.core.dag import Dag
-from graphwright.core.model import Model, Node
+from graphwright.core.model import Model, Node, Port
 from graphwright.core.names import shortened
 from graphwright.core.shapes.fact import NOTHING_KNOWN
 from graphwright.core.shapes.infer import infer_shapes
@@ -34,6 +35,7 @@ _STYLE = Path(__file__).with_name("inspector.css")
 _MOST_ROWS = 60
 _QUICK_VALUES = 1 << 20
 """The statistics of a weight up to this size take less time than starting a job."""
+_MOST_ALIKE = 3
 
 
 def inspect_selection(space: Workspace, found: ProfileResult | None) -> None:
@@ -56,8 +58,23 @@ def _inspect_model(space: Workspace, found: ProfileResult | None) -> None:
     _heading(model.name, "Click a node, a weight or an edge. Shift-click selects several nodes.")
     _figures(model, model.graph.nodes, found, whole=True)
     if not model.is_plain:
-        ports = {"in": model.graph.inputs, "out": model.graph.outputs}
-        _tensors(space, [(side, port.name) for side in ports for port in ports[side]])
+        rows = [
+            *_port_rows(space, "in", model.graph.inputs),
+            *_port_rows(space, "out", model.graph.outputs),
+        ]
+        _table(rows, [], kind="facts tensors")
+
+
+def _port_rows(
+    space: Workspace, side: str, ports: Iterable[Port]
+) -> Iterator[tuple[str, str, str]]:
+    """Numbered ports share a row, or a decoder's cache would push its logits out of sight."""
+    alike = defaultdict[tuple[str, str], list[str]](list)
+    for port in ports:
+        alike[_type_of(space, port.name), re.sub(r"\d+", "", port.name)].append(port.name)
+    for (kind, _), names in alike.items():
+        shown = [f"{len(names):,} like {names[0]}"] if len(names) > _MOST_ALIKE else names
+        yield from ((side, kind, name) for name in shown)
 
 
 def _inspect_several(space: Workspace, nodes: Sequence[Node], found: ProfileResult | None) -> None:

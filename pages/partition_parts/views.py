@@ -66,7 +66,7 @@ def _show_nodes(
 
 def groups_view(space: Workspace, found: PartitionResult) -> Shown:
     turns = space.cached(_turns, found)
-    chart = partition_chart(found.original, found.layouts[MAIN], turns, dark=is_dark())
+    chart = partition_chart(space.model, found.layouts[MAIN], turns, dark=is_dark())
     show_model_chart(space, chart, key="partition-lanes")
     rows, columns = space.cached(_group_table, found, turns if found.device else ())
     if rows:

@@ -83,3 +83,16 @@ def version_chooser(space: Workspace) -> None:
         width=270,
         **linked("version", space.version.name, lambda name: space.choose(by_name[name])),
     )
+
+
+def offer_later_version(space: Workspace, verb: str) -> None:
+    """A page may keep a version without choosing it, and whoever comes here next wants that one."""
+    latest = space.versions[-1]
+    if space.version not in latest.lineage[:-1]:
+        return
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        shown, kept = escape(space.version.name), escape(latest.name)
+        st.markdown(f"This is **{shown}**. You have since kept **{kept}**.", width="stretch")
+        if st.button(f"{verb} {kept}", key=f"{verb.lower()}-latest", type="primary"):
+            space.choose(latest)
+            st.rerun()

@@ -99,6 +99,23 @@ def test_export_points_to_a_version_that_was_kept_and_not_chosen(run_page):
     assert page.settle().space.version.name == "later"
 
 
+def test_compare_points_to_a_kept_version_that_it_does_not_show(run_page):
+    page = run_page("compare", MODEL)
+    keep_model(page.space, "chosen", MODEL.changed())
+    keep_model(page.space, "later", MODEL.changed(), choose=False)
+    page.settle().app.button("compare-latest").click()
+    assert page.settle().space.version.name == "later"
+
+
+def test_the_inspector_gives_numbered_ports_one_row(run_page):
+    names = [f"past{number}" for number in range(5)]
+    inputs = ", ".join(f"float[2] {name}" for name in names)
+    model = model_from(f"g ({inputs}) => (float[2] y) {{ y = Sum({', '.join(names)}) }}")
+    shown = " ".join(each.proto.body for each in run_page("explore", model).app.get("html"))
+    assert "5 like past0" in shown
+    assert "past1" not in shown
+
+
 def test_counts_that_differ_say_why_and_the_inspector_has_numbers(run_page):
     model = model_from("""g (float[N,2] x) => (float[N,2] y) {
         c = Constant<value_float = 2.0>()  d = Neg(c)  e = Constant<value_float = 3.0>()
@@ -207,3 +224,16 @@ def test_depth_says_which_nodes_and_sizes_its_figures_are_of(run_page):
     assert "At N=" in basis
     assert "(choose your own under Sizes). Counts 1 of 3 nodes" in basis
     assert basis.endswith("not the 1 of type Constant, nor the 1 that no input reaches.")
+
+
+@pytest.mark.parametrize("name", ["memory", "streams"])
+def test_much_work_on_weights_alone_is_pointed_out(run_page, name):
+    def captions(graph):
+        return " ".join(each.value for each in run_page(name, model_from(graph)).app.caption)
+
+    ones = ", ".join(["1"] * 256)
+    tied = f"""g (float[1,16] x) => (float[1,16] y) <float[16,16] w = {{{ones}}}> {{
+        t = Transpose(w)  y = MatMul(x, t) }}"""
+    assert "KiB are computed from weights alone" in captions(tied)
+    square = "g (float[1,16] x) => (float[1,1] y) { t = Transpose(x)  y = MatMul(x, t) }"
+    assert "from weights alone" not in captions(square)
