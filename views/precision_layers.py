@@ -72,7 +72,7 @@ def layers_of(result: QuantizeResult, candidate: Candidate) -> list[PrecisionLay
                 len({scope.leaders[unit] for unit in probe.nodes}) if probe else 1,
             )
         )
-    return sorted(found, key=lambda layer: layer.nodes)
+    return sorted(found, key=lambda layer: result.place_of(layer.nodes[0]))
 
 
 def by_sensitivity(layers: Sequence[PrecisionLayer]) -> list[PrecisionLayer]:

@@ -182,15 +182,15 @@ class QuantizeResult(Result):
                     errors.get(matrix.nodes),
                 )
             )
-        return sorted(found, key=lambda weight: weight.nodes)
+        return sorted(found, key=lambda weight: list(map(self.place_of, weight.nodes)))
 
     def originals(self, units: Iterable[NodeId]) -> list[NodeId]:
         """The nodes of the given model that some of the search's stand for, in the file's order."""
         members = dict.fromkeys(units)
         members |= {node.id: None for unit in members for node in self.scope.units.get(unit, ())}
-        return sorted(self._of_originals(members), key=self._path)
+        return sorted(self._of_originals(members), key=self.place_of)
 
-    def _path(self, node: NodeId) -> list[tuple[bool, int | str]]:
+    def place_of(self, node: NodeId) -> list[tuple[bool, int | str]]:
         """Its address in a form that sorts, whether it lies in a body, a function or neither."""
         address = self.original.address(node)
         steps = address if isinstance(address, tuple) else (address,)

@@ -36,3 +36,12 @@ def test_continuations_are_marked_where_they_part_and_stay_text():
     assert "<i>&lt;a&gt;</i> it <mark>&lt;img&gt;<br>x</mark>" in page
     assert " it <mark>&amp;lt;</mark>" in page
     assert not [tag for tag in ("<a>", "<img>", "<u>") if tag in page]
+
+
+def test_layers_are_in_running_order_after_rules_have_made_new_nodes():
+    optimized = graphwright.optimize("sample:decoder", verify=False).model
+    result = graphwright.quantize(optimized, scheme="weights8")
+    order = list(result.original.nodes)
+    firsts = [layer.nodes[0] for layer in layers_of(result, result.chosen)]
+    assert firsts != sorted(firsts)
+    assert firsts == sorted(firsts, key=order.index)
