@@ -29,7 +29,7 @@ RunPolicy = Literal["if needed", "if quick", "never"]
 A plan needs them all. Figures can leave some out, and get a run if it is quick or inputs are given.
 """
 
-_NOTABLE_SHARE = 0.1
+_NOTABLE_PERCENT = 10
 _QUICK_SECONDS = 2.0
 _QUICK_NODES = 20_000
 _QUICK_WEIGHT_BYTES = 512 << 20
@@ -96,7 +96,7 @@ class SizedModel:
         computing = [node for node in dag.order if model.nodes[node].op != "Constant"]
         made = {n: sum(self.tensor_bytes[name] or 0 for name in dag.writes[n]) for n in computing}
         fixed = [size for node, size in made.items() if node not in varying]
-        if model.is_plain or sum(fixed) <= _NOTABLE_SHARE * sum(made.values()):
+        if model.is_plain or 100 * sum(fixed) <= _NOTABLE_PERCENT * sum(made.values()):
             return ()
         return (
             f"{format_bytes(sum(fixed))} are computed from weights alone, by "

@@ -53,6 +53,8 @@ RANDOM = family(
     "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
 )
 """Dropout joins these in training mode."""
+SHAPE_READERS = family("Shape Size")
+"""They look at a tensor's shape, and never at its values."""
 QUANTIZING = family("DequantizeLinear DynamicQuantizeLinear QuantizeLinear")
 CONTROL_FLOW = family("If Loop Scan SequenceMap")
 RECOMPUTE_MARK = "graphwright.recompute"

@@ -10,7 +10,7 @@ from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError
 from graphwright.core.io.load import load
 from graphwright.core.model import Model, Node, NodeId
-from graphwright.core.operators import RANDOM
+from graphwright.core.operators import RANDOM, SHAPE_READERS
 from graphwright.core.tensor import Tensor
 from graphwright.lessons.lesson import Answers, Choice, Exercise, Lesson, Marking
 from graphwright.lessons.listing import short_name, spelt
@@ -51,7 +51,7 @@ def _objections(model: Model, node: Node) -> Mapping[str, str]:
     varying = [each for each in node.inputs if each and each not in model.constants]
     if node.op in RANDOM:
         found[FOLD] = f"Node {name} draws new numbers in every run."
-    elif varying and node.op not in ("Shape", "Size"):
+    elif varying and node.op not in SHAPE_READERS:
         found[FOLD] = f"Node {name} reads {short_name(varying[0])}, which is not a constant."
     if readers := [other for other in model.graph.nodes if node.output in other.inputs]:
         found[DELETE] = f"Node {name} is still read by {short_name(readers[0].output)}."

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from graphwright.core import operators
 from graphwright.core.limits import MAX_NESTING
 from graphwright.core.model import Graph, GraphId, Model, Node
-from graphwright.core.operators import family
+from graphwright.core.operators import SHAPE_READERS, family
 from graphwright.core.order import reads
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact
 from graphwright.runtime.inputs.seeds import random_nodes
@@ -72,7 +72,7 @@ class _VaryingWalk:
         for node in graph.nodes:
             read = reads(node, self._model.graphs)
             shape_varies = self._decides_by_data(node, nesting) or not self.shapes.isdisjoint(read)
-            sources = self.shapes if node.op in ("Shape", "Size") else self.values
+            sources = self.shapes if node.op in SHAPE_READERS else self.values
             value_varies = shape_varies or node in self._random or not sources.isdisjoint(read)
             for name in filter(None, node.outputs):
                 fact = self._facts.get(name, NOTHING_KNOWN)

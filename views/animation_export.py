@@ -1,7 +1,6 @@
 """A run of the stepper to take away: SVG frames for slides, or one page that works offline."""
 
 import io
-import json
 import re
 import zipfile
 from collections.abc import Iterator
@@ -96,7 +95,6 @@ def offline_page(animation: Animation, title: str) -> str:
     return page.substitute(
         title=html.text(title),
         outcome=html.text(animation.outcome),
-        # Only a "<" could end the script early, and JSON has another way to write it.
-        frames=json.dumps(frames).replace("<", "\\u003c"),
+        frames=html.script_json(frames),
         plotly=get_plotlyjs() if any(frame.chart for frame in animation.frames) else "",
     )

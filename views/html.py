@@ -1,5 +1,6 @@
 """Small pieces of HTML, in which whatever is passed in stays text."""
 
+import json
 from collections.abc import Iterable, Sequence
 from html import escape
 from urllib.parse import quote
@@ -9,6 +10,11 @@ from graphwright.views.text import visible
 
 def text(value: object) -> str:
     return escape(f"{value:,}" if type(value) is int else visible(str(value), 2000))
+
+
+def script_json(value: object) -> str:
+    """Only a "<" could end a script early, and JSON has another way to write it."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def table(rows: Iterable[Sequence[object]], headers: Sequence[str] = (), *, kind: str = "") -> str:

@@ -11,6 +11,7 @@ from graphwright.core.dag import Dag
 from graphwright.core.dtypes import Array
 from graphwright.core.model import Model, Node, NodeId, Port
 from graphwright.core.names import Namer
+from graphwright.core.operators import SHAPE_READERS
 from graphwright.core.order import graphs_used_by
 from graphwright.core.progress import listening, report_progress
 from graphwright.core.tensor import Tensor
@@ -24,7 +25,6 @@ from graphwright.runtime.probe import whole_value, with_probes
 
 STAGE_BYTES = 128 << 20
 """The tensors and weights of one stage, unless a single node needs more."""
-_SHAPE_READERS = ("Shape", "Size")
 
 Given = Mapping[str, Callable[[], Array]]
 """Tensors that are fed in instead of being computed. Each is read when a stage needs it."""
@@ -77,7 +77,7 @@ class Recording:
 
     def data_inputs(self, node: Node) -> tuple[str, ...]:
         """The tensors whose values the node reads, and not only their shapes."""
-        return () if node.op in _SHAPE_READERS else self.dag.reads[node.id]
+        return () if node.op in SHAPE_READERS else self.dag.reads[node.id]
 
     def region(
         self, ends: Iterable[str], starts: Collection[str], *, data_only: bool = False

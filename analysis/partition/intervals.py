@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
 
 Range = tuple[int, int]
 
@@ -13,10 +12,6 @@ class Intervals:
 
     ranges: tuple[Range, ...] = ()
     """Sorted and inclusive. They neither overlap nor touch, so a set has only one form."""
-
-    @classmethod
-    def of(cls, numbers: Iterable[int]) -> Self:
-        return cls(_joined((number, number) for number in sorted(numbers)))
 
     def __bool__(self) -> bool:
         return bool(self.ranges)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from graphwright.core.dag import Dag
 from graphwright.core.model import Model, NodeId
+from graphwright.core.operators import SHAPE_READERS
 
-_SHAPE_READERS = frozenset({"Shape", "Size"})
 _LAYERS = frozenset({"Attention", "Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"})
 _LAYER_LENGTH = 100
 """A layer counts as this many nodes, so that no path prefers a long mask to a short embedding."""
@@ -99,7 +99,7 @@ class Flow:
         for node, op in self.op.items():
             sources = self.sources[node]
             data = [source for source in self.above[node] if source in lengths]
-            if op in _SHAPE_READERS or not (data or self._is_fed(node)):
+            if op in SHAPE_READERS or not (data or self._is_fed(node)):
                 continue
             is_layer = op in _LAYERS or not weights.isdisjoint([s.tensor for s in sources])
             lengths[node] = _LAYER_LENGTH if is_layer else 1

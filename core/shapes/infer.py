@@ -21,6 +21,7 @@ from graphwright.core.model import (
     RawAttribute,
     constant_of,
 )
+from graphwright.core.operators import SHAPE_READERS
 from graphwright.core.order import captures
 from graphwright.core.shapes import (  # noqa: F401 (They register.)
     compute,
@@ -342,7 +343,7 @@ def _unneeded(model: Model) -> frozenset[str]:
         for node in reversed(graph.nodes):
             if needed.isdisjoint(node.outputs):
                 unneeded.update(node.outputs)
-            elif node.op not in ("Shape", "Size"):
+            elif node.op not in SHAPE_READERS:
                 needed.update(node.inputs, captures(node, model.graphs) if node.attributes else ())
     return frozenset(unneeded)
 

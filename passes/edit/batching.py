@@ -16,6 +16,7 @@ from typing import Any
 from graphwright.core import dtypes, operators
 from graphwright.core.editor import Editor
 from graphwright.core.model import Node
+from graphwright.core.operators import SHAPE_READERS
 from graphwright.core.order import captures
 from graphwright.core.shapes.call import SHAPE_FUNCTIONS, Call, UnprovedError, known
 from graphwright.core.shapes.dims import Dim, exact_quotient, product
@@ -108,7 +109,7 @@ class Batcher:
         if not batched:
             for name in filter(None, node.outputs):
                 self._sizes.offer(name, self._facts[name].shape)
-        elif node.op in ("Shape", "Size"):
+        elif node.op in SHAPE_READERS:
             self._measure(call)
         elif node.op in operators.RESHAPING and batched == [0]:
             self._reshape(call)

@@ -17,6 +17,7 @@ import numpy as np
 from graphwright.core import dtypes, operators
 from graphwright.core.errors import InputError
 from graphwright.core.model import Model, Node, NodeId
+from graphwright.core.operators import SHAPE_READERS
 from graphwright.core.order import reads
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.tensor import Tensor
@@ -98,7 +99,7 @@ def shape_nodes(model: Model) -> Nodes:
     """Those that compute from nothing but shapes and constants."""
     known, found = {"", *model.constants}, set()
     for node in layer_nodes(model):
-        if node.op in ("Shape", "Size") or known.issuperset(reads(node, model.graphs)):
+        if node.op in SHAPE_READERS or known.issuperset(reads(node, model.graphs)):
             known.update(node.outputs)
             found.add(node.id)
     return frozenset(found)

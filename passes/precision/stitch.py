@@ -15,6 +15,7 @@ from graphwright.core.dtypes import FLOAT, FLOAT16
 from graphwright.core.editor import Editor
 from graphwright.core.model import MAIN, GraphId, Model, Node, NodeId
 from graphwright.core.names import Namer
+from graphwright.core.operators import SHAPE_READERS
 from graphwright.core.order import nested_graphs, reads, running_order
 from graphwright.core.tensor import Tensor
 
@@ -131,7 +132,7 @@ class Stitcher:
             if widening and is_inner and _undoes(node, widening):
                 alias[node.output] = widening.inputs[0]
                 continue
-            if widening and node.op in ("Shape", "Size"):
+            if widening and node.op in SHAPE_READERS:
                 node = replace(node, inputs=widening.inputs[:1])
             if is_ours and node.op in ("DequantizeLinear", "Cast"):
                 widened_by[node.output] = node

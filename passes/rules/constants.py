@@ -8,6 +8,7 @@ from graphwright.core import dtypes, operators
 from graphwright.core.dtypes import Array
 from graphwright.core.limits import MAX_FOLDED_BYTES
 from graphwright.core.model import Node
+from graphwright.core.operators import SHAPE_READERS
 from graphwright.core.shapes.call import UnprovedError, known
 from graphwright.core.shapes.fact import MAX_VALUES
 from graphwright.core.storage import CHUNK_BYTES
@@ -113,7 +114,7 @@ def _evaluate(node: Node, graph: GraphView, inputs: dict[str, Tensor]) -> list[T
     facts = [graph.fact(name) for name in node.outputs if name]
     if not all(fact.dtype in dtypes.NATIVE for fact in facts):
         raise UnprovedError("only numbers and flags are folded")
-    if node.op in ("Shape", "Size"):
+    if node.op in SHAPE_READERS:
         sizes = Tensor.of(known(facts[0].ints), dtypes.INT64)
         return [sizes.reshaped(known(facts[0].static_shape))]
     read = sum(tensor.nbytes for tensor in inputs.values())

@@ -10,13 +10,13 @@ from graphwright.core.dag import Dag
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.model import Model, Node, Port
+from graphwright.core.operators import SHAPE_READERS
 from graphwright.core.order import captures
 from graphwright.core.tensor import Tensor
 
 _NOT_LEARNED = {"BatchNormalization": (3, 4), "Pow": (1,)}
 """Inputs that have a gradient, but are statistics of the data or part of a formula."""
 _MASKED = -1e4
-_SHAPE_ONLY = frozenset({"Shape", "Size"})
 _STEPWISE = frozenset(
     """And ArgMax ArgMin Bernoulli Ceil DynamicQuantizeLinear Equal Floor Greater GreaterOrEqual
     Hardmax IsInf IsNaN Less LessOrEqual Multinomial NonMaxSuppression NonZero Not OneHot Or
@@ -87,7 +87,7 @@ def _tensors_feeding(model: Model, output: str) -> set[str]:
 
 def _learned_reads(model: Model, node: Node) -> list[str]:
     """The tensors to which a gradient of the node's outputs may go."""
-    if node.op in _SHAPE_ONLY:
+    if node.op in SHAPE_READERS:
         return []
     inputs = (name for at, name in enumerate(node.inputs) if name and _is_learned(model, node, at))
     return [*inputs, *captures(node, model.graphs)]
@@ -129,7 +129,7 @@ def nodes_on_gradient_path(model: Model, weights: Iterable[str], output: str) ->
     dag, feeding, moved = Dag.of(model), _tensors_feeding(model, output), set(weights)
     found = []
     for node in model.graph.nodes:
-        if node.op not in _SHAPE_ONLY and not moved.isdisjoint(dag.reads[node.id]):
+        if node.op not in SHAPE_READERS and not moved.isdisjoint(dag.reads[node.id]):
             moved.update(dag.writes[node.id])
             if not feeding.isdisjoint(node.outputs):
                 found.append(node)

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphwright.core import dtypes
 from graphwright.core.dtypes import Array
+from graphwright.core.operators import SHAPE_READERS
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.shapes.fact import Fact
 from graphwright.passes.validation import sizing
@@ -54,7 +55,7 @@ class Sampler:
             if tensor.dtype in dtypes.NATIVE and tensor.size <= MAX_SETTING_SIZE:
                 numbers.extend(tensor.numpy().ravel().tolist())
         self._constants = sorted({0, *(n for n in numbers if abs(n) <= _LARGEST_VALUE)})
-        read = {name for node in nodes if node.op not in ("Shape", "Size") for name in node.inputs}
+        read = {name for node in nodes if node.op not in SHAPE_READERS for name in node.inputs}
         read.update(port.name for side in (region.old, region.new) for port in side.graph.outputs)
         read.update(region.earlier_names.values())
         self.has_free_values = any(

@@ -12,6 +12,7 @@ from itertools import combinations
 
 from graphwright.core import operators
 from graphwright.core.model import Model, Node
+from graphwright.core.operators import SHAPE_READERS
 from graphwright.core.shapes.dims import Atom, Dim, Expr, atoms_of, product, symbol, terms_of
 from graphwright.core.shapes.fact import NOTHING_KNOWN, Fact, Shape
 from graphwright.core.shapes.infer import input_dims
@@ -284,7 +285,7 @@ def _units(model: Model, facts: Mapping[str, Fact]) -> dict[str, int]:
             units |= {axis: max(s, units.get(axis, _LEAST_UNIT)) for axis, s in strides.items()}
         elif node.op in _ENLARGING:
             strides = {axis: max(1, s // max(2, _stride(node))) for axis, s in strides.items()}
-        if strides and node.op not in ("Shape", "Size"):
+        if strides and node.op not in SHAPE_READERS:
             reduced.update(dict.fromkeys(node.outputs, strides))
     return units
 

@@ -165,7 +165,7 @@ def test_pictures_are_previewed_once_their_scaling_is_chosen(run_page, tmp_path,
     (tmp_path / "notes.pdf").write_text("")
     page = run_page("precision", "sample:residual_cnn")
     page.space.settings["data.path"] = tmp_path
-    assert "scaled" in page.settle().app.error[0].value
+    assert "scaled" in page.settle().app.info[0].value
 
     page.space.settings["data.preset"] = "0-1"
     app = page.settle().app

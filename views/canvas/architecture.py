@@ -129,10 +129,10 @@ def carry_architecture(
     if whole is None:
         known[MAIN] = None
         return
-    nodes = [node.id for node in after.graph.nodes if node.op != "Constant" or after.is_plain]
-    old, homes = whole.turn_of, homes or {}
-    home = {node: homes.get(node, node) for node in nodes if homes.get(node, node) in old}
-    above, turn = dag_of(after, MAIN).predecessors, whole.turn_of
+    nodes = [node.id for node in after.graph.nodes if after.computes(node)]
+    turn, homes = whole.turn_of, homes or {}
+    home = {node: homes.get(node, node) for node in nodes if homes.get(node, node) in turn}
+    above = dag_of(after, MAIN).predecessors
     for node in reversed(nodes):
         # What an earlier part has come to share moves there, or the parts would form a cycle.
         for source in above[node] if node in home else ():
@@ -156,7 +156,7 @@ def _inherited(part: Part, heirs: Mapping[NodeId, Sequence[NodeId]]) -> Part:
 
 
 def _divide(model: Model, graph: GraphId) -> Part | None:
-    nodes = [n.id for n in model.graphs[graph].nodes if n.op != "Constant" or model.is_plain]
+    nodes = [node.id for node in model.graphs[graph].nodes if model.computes(node)]
     if len(nodes) <= _SMALL_NODES:
         return None
     repeats = repeats_of(model, graph)

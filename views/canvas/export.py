@@ -1,6 +1,5 @@
 """A model's picture as a file: SVG, PNG, Graphviz's DOT, or a page that works offline."""
 
-import json
 from collections.abc import Iterable
 from html import escape
 from math import sqrt
@@ -21,6 +20,7 @@ from graphwright.views.canvas.scene import build_scene
 from graphwright.views.canvas.svg import draw_svg
 from graphwright.views.canvas.wiring import View
 from graphwright.views.dot import Diagram
+from graphwright.views.html import script_json
 from graphwright.views.text import visible
 
 Format = Literal["svg", "png", "dot", "html"]
@@ -162,8 +162,7 @@ def to_html(
         "graphOfNode": {node.id: node.graph for node in model.nodes.values() if node.graph != MAIN},
         "dark": dark,
     }
-    # Only a "<" could end the script early, and JSON has another way to write it.
-    data = json.dumps(content, separators=(",", ":")).replace("<", "\\u003c")
+    data = script_json(content)
     title, script = escape(visible(model.name)), web.script("standalone.js")
     return _PAGE.format(title=title, style=web.stylesheet(), data=data, script=script)
 

@@ -1,5 +1,6 @@
 import itertools
 import random
+from functools import reduce
 
 import pytest
 
@@ -42,9 +43,12 @@ def test_intervals_example():
 
 
 def test_intervals_agree_with_sets():
+    def intervals_of(numbers):
+        return reduce(Intervals.union, (Intervals(((n, n),)) for n in numbers), Intervals(()))
+
     sets = [set(s) for size in range(7) for s in itertools.combinations(range(6), size)]
     for a, b in itertools.product(sets, repeat=2):
-        first, second = Intervals.of(a), Intervals.of(b)
+        first, second = intervals_of(a), intervals_of(b)
         union = first.union(second)
         assert set(union) == a | b
         assert all(high + 1 < low for (_, high), (low, _) in itertools.pairwise(union.ranges))
