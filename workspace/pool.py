@@ -36,6 +36,7 @@ A light job is judged by its CPU time. By the clock, a busy server would find ev
 grow busier still by starting a child for each.
 """
 _NICENESS = 5
+LOWEST_PRIORITY = 19
 
 
 @dataclass(eq=False)
@@ -61,6 +62,7 @@ class Pool:
             True: ThreadPoolExecutor(heavy_at_once, "heavy-job"),
             False: ThreadPoolExecutor(_LIGHT_AT_ONCE, "light-job"),
         }
+        self.niceness = _NICENESS
         self._waiting: list[Job] = []
         self._idle = IdleChildren(_MOST_IDLE)
         self._lock = threading.Lock()
@@ -107,7 +109,8 @@ class Pool:
         started, cpu_seconds = time.monotonic(), 0.0
         try:
             with listening(lambda progress: setattr(job, "progress", progress)):
-                job.result, cpu_seconds = child.call(_call, channel.pack(job.call), job.scratch)
+                packed = channel.pack(job.call)
+                job.result, cpu_seconds = child.call(_call, packed, job.scratch, self.niceness)
         except GraphwrightError as error:
             if isinstance(error, ChildError):
                 logging.getLogger(__name__).error("A job failed", exc_info=error)
@@ -140,10 +143,10 @@ def _import_library() -> None:
         import_module(f"graphwright.{module}")
 
 
-def _call(packed: bytes, scratch: Path) -> tuple[Any, float]:
+def _call(packed: bytes, scratch: Path, niceness: int) -> tuple[Any, float]:
     """The result, and the CPU seconds that it took. Drawing pages comes before any job."""
     if sys.platform != "win32":
-        os.nice(max(0, _NICENESS - os.nice(0)))
+        os.nice(max(0, niceness - os.nice(0)))
     call, started = channel.unpack(packed), time.process_time()
     with spilling_to(scratch):
         return call(), time.process_time() - started

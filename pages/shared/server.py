@@ -1,6 +1,7 @@
 """What the server does besides drawing pages: it admits visitors, and tidies up."""
 
 import asyncio
+import gc
 import os
 import secrets
 import signal
@@ -21,7 +22,7 @@ from streamlit import config
 from graphwright.api.launch import KEY_PARAMETER, announce
 from graphwright.pages.shared import safety, visitors
 from graphwright.pages.shared.components import SCRIPT_FOLDER
-from graphwright.workspace.pool import pool
+from graphwright.workspace.pool import LOWEST_PRIORITY, pool
 from graphwright.workspace.store import create_data_folder, delete_expired
 
 _SWEEP_SECONDS = 60
@@ -95,6 +96,7 @@ async def lifespan(_app: object) -> AsyncIterator[None]:
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         # A closed terminal must end the server in good order, or its scratch files would stay.
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    _favour_quick_answers()
     pool.warm_up()
     # Plotly uses pandas if it has been imported, even while another visitor's thread is half-way.
     import_module("pandas")
@@ -105,6 +107,17 @@ async def lifespan(_app: object) -> AsyncIterator[None]:
         sweeper.cancel()
         visitors.close_all()
         pool.close()
+
+
+def _favour_quick_answers() -> None:
+    """All visitors share one interpreter, so one's large model could hold up everybody's clicks."""
+    # The event loop waits this long for a busy thread, several times for each answer. At Python's
+    # 5 ms it falls behind a class; far below this, the switching itself takes too much time.
+    sys.setswitchinterval(0.0015)
+    # At Python's own thresholds, a full collection stops a class every few seconds.
+    gc.set_threshold(20_000, 10, 20)
+    if safety.is_classroom():
+        pool.niceness = LOWEST_PRIORITY
 
 
 async def _sweep_forever() -> None:
