@@ -69,8 +69,8 @@ def _worst_elements(want: Array, got: Array) -> tuple[ElementPair, ...]:
     return tuple(
         ElementPair(
             tuple(map(int, np.unravel_index(place, want.shape))),
-            float(want.flat[place]),
-            float(got.flat[place]),
+            float(want.ravel()[place]),
+            float(got.ravel()[place]),
         )
         for place in sorted(largest, key=lambda place: (-gaps[place], place))
     )

@@ -178,7 +178,7 @@ def _sampled_places(size: int) -> Array:
 
 
 def _sample(values: Array) -> Array:
-    return np.asarray(values.flat[_sampled_places(values.size)], np.float64)
+    return np.asarray(values.ravel()[_sampled_places(values.size)], np.float64)
 
 
 def _distances(samples: Array, sample: Array) -> Array:

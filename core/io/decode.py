@@ -43,6 +43,8 @@ def decode(
     """Takes `proto` apart, so pass a copy of one that is still needed."""
     if not proto.HasField("graph"):
         raise InputError("it is not an ONNX model: it has no graph")
+    if not all(output.name for output in proto.graph.output):
+        raise InputError("one of its outputs has no name")
     weights = WeightFinder(file, fetch)
     decoder = _Decoder(proto, weights)
     decoder.graph(proto.graph, MAIN, ChainMap())

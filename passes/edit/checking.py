@@ -305,7 +305,7 @@ class _EditComparison:
 
 def _extremes(outputs: Feed) -> tuple[object, ...]:
     arrays = [a for a in arrays_in(list(outputs.values())) if a.size and a.dtype.kind in "biuf"]
-    return tuple((array.min(), array.max(), array.flat[0], array.flat[-1]) for array in arrays)
+    return tuple((array.min(), array.max(), array.item(0), array.item(-1)) for array in arrays)
 
 
 def _checker_fault(model: Model) -> str:

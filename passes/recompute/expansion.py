@@ -10,6 +10,8 @@ from dataclasses import replace
 
 import onnx.inliner
 from onnx import ValueInfoProto, helper
+from onnx.checker import ValidationError
+from onnx.shape_inference import InferenceError
 
 from graphwright.core import operators
 from graphwright.core.editor import Editor
@@ -73,6 +75,6 @@ def _parts(model: Model, node: Node, tensors: Mapping[str, ConcreteTensor]) -> t
             proto = onnx.inliner.inline_selected_functions(
                 typed, pending, inline_schema_functions=True
             )
-        except (RuntimeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+        except (RuntimeError, ValueError, ValidationError, InferenceError):
             return ()
     return ()

@@ -145,6 +145,8 @@ def _as_attribute(setting: Any, expected: tuple[type, bool] | None) -> Any:
     if isinstance(setting, str | New | Output | Mapping):
         raise Decline("this opset takes a constant where the rewrite has a computed value")
     numbers: Any = setting.numpy().reshape(-1).tolist() if isinstance(setting, Tensor) else setting
+    if kind is int and not np.isfinite(np.asarray(numbers, np.float64)).all():
+        raise Decline("this opset takes whole numbers where the model has others")
     if is_list:
         return tuple(map(kind, numbers))
     number = numbers[0] if isinstance(setting, Tensor) else numbers

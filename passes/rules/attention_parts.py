@@ -51,6 +51,8 @@ def spell_out_attention(node: Node, graph: GraphView) -> Value:
     keys, (_, groups, columns, _) = _with_heads(graph, node.inputs[1], settings.get("kv_num_heads"))
     values, _ = _with_heads(graph, node.inputs[2], settings.get("kv_num_heads"))
     if groups not in (heads, 1):
+        if not 0 < _fixed(groups) <= _fixed(heads):
+            raise Decline("there are more heads of keys than of queries, or none")
         group_of_head = np.arange(_fixed(heads)) // (_fixed(heads) // _fixed(groups))
         keys, values = (op.Gather(part, group_of_head, axis=1) for part in (keys, values))
     scale = settings.get("scale") or 1 / math.sqrt(_fixed(size))

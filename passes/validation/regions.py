@@ -84,12 +84,13 @@ def _spelt(sizes: Iterable[Dim | None] | None, symbols: dict[Atom, int]) -> Hash
 
 
 def _outline(model: Model, places: dict[str, int]) -> Hashable:
-    if len(model.graphs) > 1:
-        return model  # It equals no other.
+    """It adds the model's tensors to `places`, for the models that read them."""
     graph = model.graph
     first = max(places.values()) + 1
     defined = (*graph.initializers, *(name for n in graph.nodes for name in n.outputs if name))
     places.update((name, place) for place, name in enumerate(defined, first))
+    if len(model.graphs) > 1:
+        return model  # It equals no other.
     nodes = tuple(
         (
             node.op,

@@ -108,7 +108,8 @@ def _array_gap(want: Array, got: Array, peak: float) -> Gap:
         total += float(errors.sum())
         absolute = max(absolute, float(distances.max()))
     index = [int(i) for i in np.unravel_index(place, want.shape)]
-    detail = f"{want.flat[place]!s} became {got.flat[place]!s}" + (f" at {index}" if index else "")
+    detail = f"{want.ravel()[place]!s} became {got.ravel()[place]!s}"
+    detail += f" at {index}" if index else ""
     return Gap(worst, total / want.size, absolute, max(1, compared), tolerance, detail)
 
 

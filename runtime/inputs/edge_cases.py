@@ -227,7 +227,7 @@ class EdgeCases:
             return
         for name in floats[: 8 if self._is_cheap else 2]:
             spoilt = feed[name].copy()
-            spoilt.flat[-1] = np.nan
+            spoilt[(-1,) * spoilt.ndim] = np.nan
             for masks in (hiding, opposite) if hiding and self._is_cheap else (hiding,):
                 yield _varied(self._base, f"a NaN in {name}", {**masks, name: spoilt})
 

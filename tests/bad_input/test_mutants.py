@@ -26,6 +26,12 @@ RARE = {
     "endless number": 629,
     "header of an array": 704,
     "tag of a picture": 1484,
+    "custom operator after a Loop": 100027,
+    "SequenceMap without a body": 101191,
+    "more groups than heads": 101952,
+    "over 32 axes": 101971,
+    "output without a name": 102123,
+    "endless size of a piece": 102222,
 }
 
 
