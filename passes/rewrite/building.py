@@ -77,12 +77,15 @@ class Builder:
         values: list[object] = list(new.inputs)
         attributes = {}
         for key, setting in new.settings.items():
-            if key in signature.attributes:
-                attributes[key] = _as_attribute(setting, signature.attributes[key])
-            else:
-                index = signature.input_names.index(key)
-                values += [None] * (index + 1 - len(values))
-                values[index] = _as_input(setting)
+            try:
+                if key in signature.attributes:
+                    attributes[key] = _as_attribute(setting, signature.attributes[key])
+                else:
+                    index = signature.input_names.index(key)
+                    values += [None] * (index + 1 - len(values))
+                    values[index] = _as_input(setting)
+            except (OverflowError, TypeError, ValueError) as error:
+                raise Decline(f"{new.op} cannot take that as its {key}") from error
         inputs = [self.name_of(value) for value in values]
         while inputs and not inputs[-1]:
             inputs.pop()
@@ -145,8 +148,6 @@ def _as_attribute(setting: Any, expected: tuple[type, bool] | None) -> Any:
     if isinstance(setting, str | New | Output | Mapping):
         raise Decline("this opset takes a constant where the rewrite has a computed value")
     numbers: Any = setting.numpy().reshape(-1).tolist() if isinstance(setting, Tensor) else setting
-    if kind is int and not np.isfinite(np.asarray(numbers, np.float64)).all():
-        raise Decline("this opset takes whole numbers where the model has others")
     if is_list:
         return tuple(map(kind, numbers))
     number = numbers[0] if isinstance(setting, Tensor) else numbers

@@ -74,7 +74,11 @@ def in_numpy(call: Call, arrays: Sequence[Array], dtype: int) -> list[Array] | N
     is_half = dtype == dtypes.FLOAT16 and call.node.op in ELEMENTWISE
     if is_half and np.isinf(results[0]).any() and not any(np.isinf(a).any() for a in arrays):
         raise Decline("the result overflows float16")
-    return [np.asarray(result, dtypes.numpy_type(dtype)) for result in results]
+    try:
+        with np.errstate(invalid="raise"):
+            return [np.asarray(result, dtypes.numpy_type(dtype)) for result in results]
+    except FloatingPointError as error:
+        raise Decline("the result does not fit its type") from error
 
 
 def _compute(call: Call, arrays: Sequence[Array], dtype: int) -> list[Array] | None:

@@ -32,6 +32,8 @@ RARE = {
     "over 32 axes": 101971,
     "output without a name": 102123,
     "endless size of a piece": 102222,
+    "NaN among integers": 200253,
+    "tensors as a list of axes": 200687,
 }
 
 
