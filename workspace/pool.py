@@ -147,6 +147,9 @@ def _call(packed: bytes, scratch: Path, niceness: int) -> tuple[Any, float]:
     """The result, and the CPU seconds that it took. Drawing pages comes before any job."""
     if sys.platform != "win32":
         os.nice(max(0, niceness - os.nice(0)))
+    if sys.platform == "linux" and niceness == LOWEST_PRIORITY:
+        # However nice, it would keep a thread of the server waiting until its turn was over.
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     call, started = channel.unpack(packed), time.process_time()
     with spilling_to(scratch):
         return call(), time.process_time() - started

@@ -20,6 +20,7 @@ from graphwright.pages.shared.text import escape
 from graphwright.views.animation import Animation
 from graphwright.views.animation_export import offline_page, svg_frames
 
+_SHARE = "learn-share"
 SPLIT = (11, 10)
 """Of the width, between the canvas and what is beside it."""
 
@@ -45,7 +46,9 @@ def play(
         state = st.container(key="learn-state")
         if beneath:
             beneath()
-        sharing = st.container() if can_share else None
+        sharing = st.container()
+    # Its link names the step, so it has to follow the steps, but only while it is open.
+    is_sharing = can_share and st.session_state.get(_SHARE)
 
     @st.fragment
     def show_step() -> None:
@@ -65,13 +68,14 @@ def play(
             show_graph(quiz.frame() if quiz else frame, key, stepping=is_changing)
         with state:
             # A fragment may later write only to the containers that its first run wrote to.
-            st.empty()
+            if not (frame.chart or frame.diagram or frame.table):
+                st.empty()
             if quiz:
                 show_question(quiz, key)
             show_state(frame, key)
             if head.done == len(animation.steps):
                 st.info(escape(animation.outcome), icon=":material/flag:")
-        if sharing:
+        if is_sharing:
             with sharing:
                 share(replace(learner.place, step=head.done), animation, title)
 
@@ -79,6 +83,9 @@ def play(
         if animation.caveat:
             st.info(escape(animation.caveat), icon=":material/info:")
         show_step()
+    if can_share and not is_sharing:
+        with sharing:
+            share(learner.place, animation, title)
 
 
 def _title(action: str) -> str:
@@ -88,7 +95,7 @@ def _title(action: str) -> str:
 
 def share(place: Bookmark, animation: Animation | None = None, title: str = "") -> None:
     label = "Share this step, or export the run" if animation else "Share"
-    opened = st.popover(label, icon=":material/ios_share:", key="learn-share", on_change="rerun")
+    opened = st.popover(label, icon=":material/ios_share:", key=_SHARE, on_change="rerun")
     if not opened.open:
         return
     with opened, st.container(width=460):

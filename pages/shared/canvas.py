@@ -39,7 +39,9 @@ _LEAST_SCENES, _MOST_SCENES, _NODES_IN_SCENES = 4, 64, 20_000
 """A small model keeps more scenes, since a class steps through the same ones at different times."""
 _AHEAD_SECONDS = 0.12
 """No further picture is begun after this long, since the reader's next request has to wait."""
+_SMALL_SCENE = 500
 NO_FACTS: Facts = {}
+_texts = WeakKeyDictionary[Scene, Memo[tuple[Overlay | None, bytes]]]()
 _scenes = WeakKeyDictionary[Model, Memo[tuple[Facts | None, Scene]]]()
 
 
@@ -221,14 +223,35 @@ def send_ahead(key: str, pictures: Mapping[str, Callable[[], StepPicture]], fact
         for step, make in pictures.items():
             if step not in link.sent and time.perf_counter() < deadline:
                 frames[step] = link.frame_ahead(make(), facts)
-        parcel = {"canvas": key, "base": link.paint_id, "keep": [*link.sent], "frames": frames}
-        data = _encoded(parcel)
+        parcel = {"canvas": key, "base": link.paint_id, "keep": [*link.sent]}
+        data = _encoded(parcel | {"frames": _encoded(frames)})
     with st.container(key=f"ahead-{key}"):
         component("ahead", web.script("ahead.js"))(key=f"{key}-ahead", data=data)
 
 
 def _encoded(message: Mapping[str, Any]) -> bytes:
-    return json.dumps(message, separators=(",", ":"), check_circular=False).encode()
+    """As JSON. A value that is bytes has been encoded already."""
+    parts = (
+        b"%b:%b" % (_json(name), value if isinstance(value, bytes) else _json(value))
+        for name, value in message.items()
+    )
+    return b"{%b}" % b",".join(parts)
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":"), check_circular=False).encode()
+
+
+def _shared_json(scene: Scene, overlay: Overlay | None = None) -> bytes:
+    """The scene or, with an overlay, its paint. A class asks for the same small ones many times."""
+
+    def encode() -> tuple[Overlay | None, bytes]:
+        return overlay, _json(paint_scene(scene, overlay).to_json() if overlay else scene.to_json())
+
+    if len(scene.wiring.box_of) > _SMALL_SCENE:
+        return encode()[1]
+    # An entry keeps its overlay's id in use.
+    return _texts.setdefault(scene, Memo(_MOST_SCENES)).get(id(overlay), encode)[1]
 
 
 def _scene(model: Model, view: View, facts: Facts | None, like: Scene | None) -> Scene:
@@ -272,21 +295,20 @@ class _Link:
             self.focus, self.stepped_to = (), model
         self.step = step
 
-    def frame_ahead(self, picture: StepPicture, facts: Facts) -> dict[str, Any]:
+    def frame_ahead(self, picture: StepPicture, facts: Facts) -> bytes:
         navigation = replace(self.navigation)
         navigation.close_parts()
         navigation.go_to(picture.model, picture.focus)
         view = navigation.view(picture.model, picture.overlay, stepping=True)
         scene, paint_id = _scene(picture.model, view, facts, self.scene), token_hex(4)
         self.sent[picture.step] = scene, picture.overlay, paint_id
-        paint = paint_scene(scene, picture.overlay).to_json()
-        frame = {"scene": self._scene_json(scene), "paint": paint, "paintId": paint_id}
-        return frame | {"focus": picture.focus}
+        frame = {"scene": self._scene_json(scene), "paint": _shared_json(scene, picture.overlay)}
+        return _encoded(frame | {"paintId": paint_id, "focus": picture.focus})
 
-    def _scene_json(self, scene: Scene) -> dict[str, Any]:
+    def _scene_json(self, scene: Scene) -> bytes:
         if self.scene and (self.step or (self.scene.wiring.left_out and scene.wiring.left_out)):
-            return scene.to_json() | scene.hidden_since(self.scene)
-        return scene.to_json()
+            return _json(scene.to_json() | scene.hidden_since(self.scene))
+        return _shared_json(scene)
 
     def follow(
         self, model: Model, given: Selection, focus: tuple[NodeId, ...], whole: bool
@@ -323,7 +345,7 @@ class _Link:
         elif scene is not self.scene or overlay != self.overlay:
             if scene is not self.scene:
                 message["scene"] = self._scene_json(scene)
-            message["paint"] = paint_scene(scene, overlay).to_json()
+            message["paint"] = _shared_json(scene, overlay)
             self.paint_id = token_hex(4)
             self.sent.clear()  # As the browser does.
         self.scene, self.overlay = scene, overlay

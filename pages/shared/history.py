@@ -19,6 +19,7 @@ from graphwright.pages.shared.canvas import (
 )
 from graphwright.pages.shared.charts import is_dark
 from graphwright.pages.shared.jobs import run_job
+from graphwright.pages.shared.safety import is_classroom
 from graphwright.pages.shared.stepper import Playhead, playhead, stepper
 from graphwright.pages.shared.text import escape
 from graphwright.views.canvas.overlay import Mark, Overlay
@@ -122,7 +123,9 @@ class ShownEdit:
 
     @property
     def _works_ahead(self) -> bool:
-        return len(self.grouped.history.original.nodes) <= _MOST_NODES_AHEAD
+        """Not in a classroom, where the others would wait for steps that may never be shown."""
+        is_small = len(self.grouped.history.original.nodes) <= _MOST_NODES_AHEAD
+        return is_small and not is_classroom()
 
     def show_stepper(self, noun: str) -> None:
         if not self.opened:
