@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -35,22 +35,8 @@ _SHORT_SECONDS = 3
 A light job is judged by its CPU time. By the clock, a busy server would find every job long, and
 grow busier still by starting a child for each.
 """
-
-
-@dataclass(frozen=True)
-class _Priority:
-    """How far a child gives way to the server, since drawing pages comes before any job."""
-
-    niceness: int = 5
-    idle_processors: frozenset[int] = frozenset()
-    """If there are any, it runs on them, but only while they have nothing else to do."""
-
-    def adopt(self) -> None:
-        if sys.platform != "win32":
-            os.nice(max(0, self.niceness - os.nice(0)))
-        if sys.platform == "linux" and self.idle_processors:
-            os.sched_setaffinity(0, self.idle_processors)
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+_NICENESS = 5
+LOWEST_PRIORITY = 19
 
 
 @dataclass(eq=False)
@@ -76,7 +62,7 @@ class Pool:
             True: ThreadPoolExecutor(heavy_at_once, "heavy-job"),
             False: ThreadPoolExecutor(_LIGHT_AT_ONCE, "light-job"),
         }
-        self._priority = _Priority()
+        self.niceness = _NICENESS
         self._waiting: list[Job] = []
         self._idle = IdleChildren(_MOST_IDLE)
         self._lock = threading.Lock()
@@ -103,23 +89,12 @@ class Pool:
                 job.child.cancel()
                 job.child = None
 
-    def put_server_first(self) -> None:
-        """For a class, whose clicks all pass through this one interpreter.
-
-        Its threads take turns anyway, and do so much faster if they stay on one processor.
-        """
-        self._priority = _Priority(niceness=19)
-        if sys.platform == "linux":
-            processors = sorted(os.sched_getaffinity(0))
-            self._priority = replace(self._priority, idle_processors=frozenset(processors))
-            os.sched_setaffinity(0, {processors[os.getpid() % len(processors)]})
-
     def warm_up(self) -> None:
         """Have a child ready, with the library imported, before anybody asks for one."""
         if not self._idle:
             child = Child()
             self._idle.keep(child)
-            threading.Thread(target=_warm, args=(child, self._priority), daemon=True).start()
+            threading.Thread(target=_warm, args=(child,), daemon=True).start()
 
     def close(self) -> None:
         self._idle.close()
@@ -135,7 +110,7 @@ class Pool:
         try:
             with listening(lambda progress: setattr(job, "progress", progress)):
                 packed = channel.pack(job.call)
-                job.result, cpu_seconds = child.call(_call, packed, job.scratch, self._priority)
+                job.result, cpu_seconds = child.call(_call, packed, job.scratch, self.niceness)
         except GraphwrightError as error:
             if isinstance(error, ChildError):
                 logging.getLogger(__name__).error("A job failed", exc_info=error)
@@ -158,20 +133,23 @@ class Pool:
             self.warm_up()
 
 
-def _warm(child: Child, priority: _Priority) -> None:
+def _warm(child: Child) -> None:
     with suppress(GraphwrightError):  # A real job will meet the same fault, and report it.
-        child.call(_import_library, priority)
+        child.call(_import_library)
 
 
-def _import_library(priority: _Priority) -> None:
-    priority.adopt()
+def _import_library() -> None:
     for module in ("workspace.unpacking", "core.shapes.infer"):
         import_module(f"graphwright.{module}")
 
 
-def _call(packed: bytes, scratch: Path, priority: _Priority) -> tuple[Any, float]:
-    """The result, and the CPU seconds that it took."""
-    priority.adopt()
+def _call(packed: bytes, scratch: Path, niceness: int) -> tuple[Any, float]:
+    """The result, and the CPU seconds that it took. Drawing pages comes before any job."""
+    if sys.platform != "win32":
+        os.nice(max(0, niceness - os.nice(0)))
+    if sys.platform == "linux" and niceness == LOWEST_PRIORITY:
+        # However nice, it would keep a thread of the server waiting until its turn was over.
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     call, started = channel.unpack(packed), time.process_time()
     with spilling_to(scratch):
         return call(), time.process_time() - started
