@@ -1,5 +1,6 @@
 """The small models that ship with Graphwright."""
 
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from graphwright.core.errors import unknown_name
 _FOLDER = Path(__file__).parents[1] / "sample_models"
 
 
+@cache
 def _paths() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_FOLDER.glob("*.onnxtxt"))}
 

@@ -36,7 +36,7 @@ A light job is judged by its CPU time. By the clock, a busy server would find ev
 grow busier still by starting a child for each.
 """
 _NICENESS = 5
-LOWEST_PRIORITY = 19
+_LOWEST_PRIORITY = 19
 
 
 @dataclass(eq=False)
@@ -62,7 +62,11 @@ class Pool:
             True: ThreadPoolExecutor(heavy_at_once, "heavy-job"),
             False: ThreadPoolExecutor(_LIGHT_AT_ONCE, "light-job"),
         }
-        self.niceness = _NICENESS
+        self.puts_heavy_last = False
+        """Whether heavy jobs get only the time that nothing else wants.
+
+        Light ones never do: on a busy machine they would starve, with a page waiting for each.
+        """
         self._waiting: list[Job] = []
         self._idle = IdleChildren(_MOST_IDLE)
         self._lock = threading.Lock()
@@ -106,11 +110,13 @@ class Pool:
             self._waiting.remove(job)
             child = job.child = self._idle.take()
         child.time_limit, child.memory_limit = job.time_limit, job.memory_limit
+        is_last = job.heavy and self.puts_heavy_last
+        niceness = _LOWEST_PRIORITY if is_last else _NICENESS
         started, cpu_seconds = time.monotonic(), 0.0
         try:
             with listening(lambda progress: setattr(job, "progress", progress)):
                 packed = channel.pack(job.call)
-                job.result, cpu_seconds = child.call(_call, packed, job.scratch, self.niceness)
+                job.result, cpu_seconds = child.call(_call, packed, job.scratch, niceness)
         except GraphwrightError as error:
             if isinstance(error, ChildError):
                 logging.getLogger(__name__).error("A job failed", exc_info=error)
@@ -119,11 +125,12 @@ class Pool:
             logging.getLogger(__name__).exception("A job failed")
             job.error = ChildError(f"the work failed unexpectedly ({one_line(error)})")
         seconds = time.monotonic() - started if job.heavy or job.error else cpu_seconds
-        self._release(job, child, seconds < _SHORT_SECONDS)
+        # A process may not raise its priority again.
+        self._release(job, child, seconds < _SHORT_SECONDS and not is_last)
 
-    def _release(self, job: Job, child: Child, was_short: bool) -> None:
+    def _release(self, job: Job, child: Child, is_as_new: bool) -> None:
         with self._lock:
-            is_reusable = job.child is not None and was_short
+            is_reusable = job.child is not None and is_as_new
             job.child = job.call = None
         if is_reusable:
             self._idle.keep(child)
@@ -147,7 +154,7 @@ def _call(packed: bytes, scratch: Path, niceness: int) -> tuple[Any, float]:
     """The result, and the CPU seconds that it took. Drawing pages comes before any job."""
     if sys.platform != "win32":
         os.nice(max(0, niceness - os.nice(0)))
-    if sys.platform == "linux" and niceness == LOWEST_PRIORITY:
+    if sys.platform == "linux" and niceness == _LOWEST_PRIORITY:
         # However nice, it would keep a thread of the server waiting until its turn was over.
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     call, started = channel.unpack(packed), time.process_time()

@@ -47,12 +47,12 @@ def play(
         if beneath:
             beneath()
         sharing = st.container()
+    space, frames = learner.space, animation.frames
     # Its link names the step, so it has to follow the steps, but only while it is open.
     is_sharing = can_share and st.session_state.get(_SHARE)
 
     @st.fragment
     def show_step() -> None:
-        space, frames = learner.space, animation.frames
         head = playhead(space, animation.steps, key=key)
         if learner.wanted_step is not None:
             head.go_to(learner.wanted_step)

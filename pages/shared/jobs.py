@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 
 _INSTANT_SECONDS = 0.4
 """A job that ends this soon never shows a progress bar."""
-_POLL_SECONDS = 0.25
+_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.25, 2.0
 _LARGE_NODES = 600
 _LARGE_BYTES = 16 << 20
 
@@ -74,7 +74,7 @@ def run_job(
         if unfinished is not None:
             unfinished.append(job)
         with st.container(key=f"job-{label}"):
-            _show_progress(label, job)
+            st.fragment(_show_progress, run_every=_pause_between_polls(job))(label, job)
         return None
     if job.error is None:
         result: Result = job.result
@@ -126,7 +126,11 @@ def run_again(label: str) -> None:
     workspace().jobs.drop_if(lambda job: id(job) == st.session_state.get(f"asked-{label}"))
 
 
-@st.fragment(run_every=_POLL_SECONDS)
+def _pause_between_polls(job: Job) -> float:
+    """Longer in a long queue, or a class's polls would take the time that its jobs need."""
+    return min(_LONGEST_POLL_SECONDS, _POLL_SECONDS * max(1, pool.place_in_queue(job) / 4))
+
+
 def _show_progress(label: str, job: Job) -> None:
     if job.finished.is_set():
         st.rerun()

@@ -22,7 +22,7 @@ from streamlit import config
 from graphwright.api.launch import KEY_PARAMETER, announce
 from graphwright.pages.shared import safety, visitors
 from graphwright.pages.shared.components import SCRIPT_FOLDER
-from graphwright.workspace.pool import LOWEST_PRIORITY, pool
+from graphwright.workspace.pool import pool
 from graphwright.workspace.store import create_data_folder, delete_expired
 
 _SWEEP_SECONDS = 60
@@ -116,8 +116,7 @@ def _favour_quick_answers() -> None:
     sys.setswitchinterval(0.0015)
     # At Python's own thresholds, a full collection stops a class every few seconds.
     gc.set_threshold(20_000, 10, 20)
-    if safety.is_classroom():
-        pool.niceness = LOWEST_PRIORITY
+    pool.puts_heavy_last = safety.is_classroom()
 
 
 async def _sweep_forever() -> None:

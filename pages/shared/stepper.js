@@ -27,6 +27,7 @@ const TEMPLATE = `
       <input type="range" min="0" aria-label="Step">
     </div>
     <output></output>
+    <select></select>
   </div>
   <p class="sentence" aria-live="polite"><b></b><span></span></p>`;
 
@@ -42,6 +43,7 @@ class Stepper {
     }
     this.find(".play").onclick = () => this.togglePlay();
     this.find("input").oninput = (event) => this.jump(this.nearest(Number(event.target.value)));
+    this.find("select").onchange = (event) => this.send("filter", event.target.value);
   }
 
   // With a filter, only its steps are places to stop.
@@ -98,7 +100,20 @@ class Stepper {
     this.send = send;
     if (!this.asked) this.wanted = data.done;
     else if (data.moves !== this.asked.moves) this.asked = null;
+    this.offerActions();
     this.advance();
+  }
+
+  offerActions() {
+    const { actions, action, noun } = this.data;
+    const offer = JSON.stringify([actions, action]);
+    if (offer === this.offer) return; // An open menu would close at each step that is played.
+    this.offer = offer;
+    const menu = this.find("select");
+    menu.ariaLabel = menu.title = `Stop only at one ${noun}`;
+    const options = [["", `Every ${noun}`], ...actions];
+    menu.replaceChildren(...options.map(([value, label]) => new Option(label, value)));
+    menu.value = action ?? "";
   }
 
   advance() {

@@ -15,7 +15,6 @@ import streamlit as st
 
 from graphwright.core.steps import Step
 from graphwright.pages.shared.components import component
-from graphwright.pages.shared.settings import linked
 from graphwright.workspace.workspace import Workspace
 
 _JS = Path(__file__).with_name("stepper.js").read_text(encoding="utf-8")
@@ -107,30 +106,25 @@ def stepper(
         return title_of(step.action), detail
 
     told = [head.done, *head.neighbours()] if sentence or title else []
-    with st.container(horizontal=True, wrap=False):
-        component("stepper", _JS, _CSS)(
-            key=f"{key}-stepper",
-            data={
-                "done": head.done,
-                "count": len(steps),
-                "moves": head.moves,
-                "stops": head.stops[head.action] if head.action else None,
-                "words": {str(done): words(done) for done in told},
-                "isBrief": not sentence,
-                "unit": unit,
-                "key": key,
-            },
-            on_move_change=move,
-        )
-        st.selectbox(
-            f"Stop only at one {noun}",
-            sorted(head.stops, key=lambda action: -len(head.stops[action])),
-            index=None,
-            format_func=lambda action: f"{title_of(action)} ({len(head.stops[action]):,})",
-            placeholder=f"Every {noun}",
-            label_visibility="collapsed",
-            icon=":material/filter_list:",
-            width=270,
-            **linked(f"{key}-filter", head.action, head.filter_by),
-        )
+    actions = sorted(head.stops, key=lambda action: -len(head.stops[action]))
+    component("stepper", _JS, _CSS)(
+        key=f"{key}-stepper",
+        data={
+            "done": head.done,
+            "count": len(steps),
+            "moves": head.moves,
+            "noun": noun,
+            "actions": [
+                (each, f"{title_of(each)} ({len(head.stops[each]):,})") for each in actions
+            ],
+            "action": head.action,
+            "stops": head.stops[head.action] if head.action else None,
+            "words": {str(done): words(done) for done in told},
+            "isBrief": not sentence,
+            "unit": unit,
+            "key": key,
+        },
+        on_move_change=move,
+        on_filter_change=lambda: head.filter_by(st.session_state[f"{key}-stepper"].get("filter")),
+    )
     return head.done

@@ -11,7 +11,6 @@ from streamlit.proto.WidgetStates_pb2 import WidgetState
 from websockets.sync.client import connect
 
 _PATIENCE_SECONDS = 120
-_POLL_SECONDS = 0.25
 
 
 class Tab:
@@ -74,8 +73,8 @@ class Tab:
     def settle(self):
         """Ask again, as a browser does, for as long as a job shows its progress."""
         while self._poll:
-            time.sleep(_POLL_SECONDS)
-            self.run(fragment=self._poll)
+            time.sleep(self._poll.interval)
+            self.run(fragment=self._poll.fragment_id)
         return self
 
     def find(self, kind, key=""):
@@ -107,8 +106,8 @@ class Tab:
         )
         self.run(chosen)
         while self._poll and not self.find("button", "open-another"):
-            time.sleep(_POLL_SECONDS)
-            self.run(chosen, fragment=self._poll)
+            time.sleep(self._poll.interval)
+            self.run(chosen, fragment=self._poll.fragment_id)
         return self
 
     @property
@@ -143,7 +142,7 @@ class Tab:
         elif reply.HasField("navigation"):
             self._page_hash = reply.navigation.page_script_hash
         elif reply.HasField("auto_rerun"):
-            self._wants_poll = reply.auto_rerun.fragment_id
+            self._wants_poll = reply.auto_rerun
         elif reply.delta.HasField("new_element"):
             element = reply.delta.new_element
             self._drawn[tuple(reply.metadata.delta_path)] = element

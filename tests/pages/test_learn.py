@@ -128,6 +128,11 @@ def test_a_teacher_hands_out_a_step_and_takes_the_run_away(visit, classroom):
 
     student = follow(visit(classroom), link)
     student.expect_step(3)
+    menu = student.page.get_by_label("Stop only at one kind of step")
+    menu.select_option(index=1)
+    expect(student.page.locator(".ticks")).not_to_have_attribute("d", "")
+    menu.select_option(label="Every kind of step")
+    expect(student.page.locator(".ticks")).to_have_attribute("d", "")
     student.requests.clear()
     student.page.goto(offline.as_uri())
     student.page.get_by_label("Next step").click()

@@ -182,7 +182,7 @@ def test_a_rule_can_be_followed_and_switched_off(run_page):
     run = run_page("optimize", "sample:redundant")
     rule = max(playhead(run).stops, key=lambda name: len(playhead(run).stops[name]))
     stops = playhead(run).stops[rule]
-    run.app.selectbox("optimize-filter").set_value(rule)
+    playhead(run).filter_by(rule)
     assert playhead(run.settle()).done == stops[0]
     assert playhead(click(run, "optimize-next-of-rule")).done == stops[1]
     assert rule not in playhead(click(run, "optimize-off")).stops

@@ -1,4 +1,5 @@
 import os
+import sys
 import time
 from functools import partial
 
@@ -42,6 +43,14 @@ def test_heavy_jobs_queue_and_hold_up_no_light_one(pool, tmp_path):
     assert isinstance(ended(second).error, CancelledError)
     (tmp_path / "go").touch()
     assert ended(third).result
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the idle policy is Linux's")
+def test_only_heavy_jobs_are_put_last(pool, tmp_path):
+    pool.puts_heavy_last = True
+    policy = partial(os.sched_getscheduler, 0)
+    found = [ended(pool.submit(Job(policy, tmp_path, heavy))).result for heavy in (True, False)]
+    assert found == [os.SCHED_IDLE, policy()]
 
 
 def test_a_failure_costs_only_its_own_job(pool, tmp_path):
