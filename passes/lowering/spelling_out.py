@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 from onnx import FunctionProto, helper
 
 from graphwright.core import dtypes
@@ -12,7 +11,7 @@ from graphwright.core.operators import RANDOM, has_definition, schema_of
 from graphwright.core.shapes.call import known
 from graphwright.core.tensor import Tensor
 from graphwright.passes.lowering.einsum import spell_out_einsum
-from graphwright.passes.rewrite.proposal import Decline, Inline, Replace, Value, op
+from graphwright.passes.rewrite.proposal import Decline, Inline, Replace, op
 from graphwright.passes.rewrite.validity import is_understood
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rules.decomposition import expansion_of
@@ -115,35 +114,13 @@ def _triangle(node: Node, graph: GraphView) -> Replace:
     return Replace(node, by=op.Where(op.Not(is_outside), data, Tensor.of(0, dtype)))
 
 
-def _layer_norm(node: Node, graph: GraphView) -> Replace:
-    """With its statistics, and in any rank. The standard's own function loses digits."""
-    dtype, axis = _dtype(node.inputs[0], graph), node.attributes.get("axis", -1)
-    axes = range(axis, 0 if axis < 0 else len(graph.call(node).shape()))
-    wide = dtypes.DOUBLE if dtype == dtypes.DOUBLE else dtypes.FLOAT
-    stash = node.attributes.get("stash_type", dtypes.FLOAT)
-
-    def cast(value: Value, source: int, to: int) -> Value:
-        return value if source == to else op.Cast(value, to=to)
-
-    x = cast(node.inputs[0], dtype, wide)
-    mean = op.ReduceMean(x, axes=axes)
-    centred = op.Sub(x, mean) if node.op == "LayerNormalization" else x
-    epsilon = Tensor.of(np.float32(node.attributes.get("epsilon", 1e-5)), wide)
-    deviation = op.Sqrt(op.Add(op.ReduceMean(op.Mul(centred, centred), axes=axes), epsilon))
-    result_type = graph.dtype(node.inputs[1]) or dtype
-    result = op.Mul(op.Div(centred, deviation), cast(node.inputs[1], result_type, wide))
-    if node.input(2):
-        result = op.Add(result, cast(node.inputs[2], result_type, wide))
-    statistics = (cast(value, wide, stash) for value in (mean, op.Reciprocal(deviation)))
-    return Replace(node, by=[cast(result, wide, result_type), *statistics])
-
-
 _OWN: dict[str, Spelling] = {
     "CastLike": _cast_like,
     "Einsum": spell_out_einsum,
     "GreaterOrEqual": _or_equal,
-    "LayerNormalization": _layer_norm,
     "LessOrEqual": _or_equal,
-    "RMSNormalization": _layer_norm,
     "Trilu": _triangle,
+    # These never fall back on the standard's own functions, which lose digits.
+    "LayerNormalization": _as_for_a_target,
+    "RMSNormalization": _as_for_a_target,
 }

@@ -36,6 +36,15 @@ class _Parts:
         self.x = node.inputs[0]
         self.settings = graph.attributes(node)
 
+    @property
+    def dtype(self) -> int:
+        return known(self.graph.dtype(self.x) or None, f"the type of {self.x} is unknown")
+
+    @property
+    def wide(self) -> int:
+        """The type in which a normalization computes, since squares overflow float16."""
+        return dtypes.DOUBLE if self.dtype == dtypes.DOUBLE else dtypes.FLOAT
+
     def number(self, value: object) -> Tensor:
         require(self.graph.dtype(self.x) in dtypes.FLOATS)
         return Tensor.of(np.asarray(value), self.graph.dtype(self.x))
@@ -182,25 +191,33 @@ def _batch_norm(p: _Parts) -> Value:
     return op.Add(op.Mul(p.x, stored(affine.scale, dtype)), stored(affine.shift, dtype))
 
 
-def _standardized(p: _Parts, x: Value, axes: range, *, centre: bool = True) -> Value:
-    # Squares overflow float16, which is why the fused operators compute in float.
-    is_narrow = p.graph.dtype(p.x) == dtypes.FLOAT16
-    wide = dtypes.FLOAT if is_narrow else p.graph.dtype(p.x)
-    require(wide in dtypes.FLOATS)
-    x = op.Cast(x, to=wide) if is_narrow else x
-    x = op.Sub(x, op.ReduceMean(x, axes=axes)) if centre else x
-    variance = op.ReduceMean(op.Mul(x, x), axes=axes)
-    epsilon = Tensor.of(np.asarray(p.settings["epsilon"]), wide)
-    result = op.Div(x, op.Sqrt(op.Add(variance, epsilon)))
-    return op.Cast(result, to=dtypes.FLOAT16) if is_narrow else result
+def _cast(value: Value, source: int, to: int) -> Value:
+    return value if source == to else op.Cast(value, to=to)
+
+
+def _standardized(p: _Parts, x: Value, axes: range) -> tuple[Value, Value, Value]:
+    """`x` with its deviation divided out, its mean, and that deviation, all in the wide type."""
+    x = _cast(x, p.dtype, p.wide)
+    mean = op.ReduceMean(x, axes=axes)
+    centred = x if p.node.op == "RMSNormalization" else op.Sub(x, mean)
+    epsilon = Tensor.of(np.float32(p.settings["epsilon"]), p.wide)
+    deviation = op.Sqrt(op.Add(op.ReduceMean(op.Mul(centred, centred), axes=axes), epsilon))
+    return op.Div(centred, deviation), mean, deviation
 
 
 @_expands("LayerNormalization", "RMSNormalization")
-def _layer_norm(p: _Parts) -> Value:
-    axes = range(p.graph.call(p.node).axis(-1), p.graph.rank(p.x))
-    normal = _standardized(p, p.x, axes, centre=p.node.op == "LayerNormalization")
-    result = op.Mul(normal, p.node.inputs[1])
-    return op.Add(result, p.node.inputs[2]) if p.node.input(2) else result
+def _layer_norm(p: _Parts) -> list[Value]:
+    """With its statistics. An axis that counts from the end needs no rank."""
+    axis = p.settings["axis"]
+    axes = range(axis, 0 if axis < 0 else len(p.graph.call(p.node).shape()))
+    normal, mean, deviation = _standardized(p, p.x, axes)
+    result_type = p.graph.dtype(p.node.inputs[1]) or p.dtype
+    result = op.Mul(normal, _cast(p.node.inputs[1], result_type, p.wide))
+    if p.node.input(2):
+        result = op.Add(result, _cast(p.node.inputs[2], result_type, p.wide))
+    stash = p.settings["stash_type"]
+    statistics = (_cast(value, p.wide, stash) for value in (mean, op.Reciprocal(deviation)))
+    return [_cast(result, p.wide, result_type), *statistics]
 
 
 @_expands("InstanceNormalization", "GroupNormalization")
@@ -208,12 +225,12 @@ def _group_norm(p: _Parts) -> Value:
     graph, shape = p.graph, p.graph.shape(p.x)
     require(graph.shape(p.node.inputs[1]) == shape[1:2])
     if p.node.op == "InstanceNormalization":
-        normal = _standardized(p, p.x, range(2, len(shape)))
+        normal = _cast(_standardized(p, p.x, range(2, len(shape)))[0], p.wide, p.dtype)
     else:
         groups = p.node.attributes["num_groups"]
         grouped = (shape[0], groups, known(exact_quotient(product(shape[1:]), groups)))
         apart = op.Reshape(p.x, shape=[0, groups, -1])
-        normal = _standardized(p, apart, range(2, 3))
+        normal = _cast(_standardized(p, apart, range(2, 3))[0], p.wide, p.dtype)
         normal = reshaped_by_constant(graph, normal, grouped, shape) or op.Reshape(
             normal, op.Shape(p.x)
         )
