@@ -10,6 +10,7 @@ from graphwright.core.dag import Dag
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, unknown_name
 from graphwright.core.io.load import parse_text
+from graphwright.core.lookup import names_of_nodes, node_named
 from graphwright.core.model import Model, Node, Port
 from graphwright.core.tensor import Tensor
 from graphwright.passes.edit.definitions import Definition
@@ -19,8 +20,6 @@ from graphwright.passes.edit.lookup import (
     halves,
     listed,
     names_of,
-    node_named,
-    nodes_by_name,
 )
 from graphwright.passes.edit.surgery import is_array_file, name_and_values, redirect, values_for
 from graphwright.passes.extract.cutting import require_main_tensors
@@ -29,12 +28,10 @@ from graphwright.passes.rewrite.validity import signature_of
 
 
 def _nodes(model: Model, text: str) -> list[Node]:
-    nodes = {
-        node.id: node for node in (node_named(model, n) for n in listed(text, nodes_by_name(model)))
-    }
-    if not nodes:
+    names = listed(text, names_of_nodes(model.graph.nodes))
+    if not names:
         raise MalformedError
-    return list(nodes.values())
+    return list(dict.fromkeys(node_named(model, name, model.graph.nodes) for name in names))
 
 
 def _named(nodes: list[Node]) -> str:
@@ -85,8 +82,8 @@ def delete(editor: Editor, text: str) -> Definition:
 
 
 def _node_and_setting(model: Model, text: str) -> tuple[Node, str, str]:
-    name, rest = halves(text, ":", nodes_by_name(model))
-    return node_named(model, name), *halves(rest)
+    name, rest = halves(text, ":", names_of_nodes(model.graph.nodes))
+    return node_named(model, name, model.graph.nodes), *halves(rest)
 
 
 def set_attribute(editor: Editor, text: str) -> Definition:
@@ -152,7 +149,7 @@ def rewire(editor: Editor, text: str) -> Definition:
 def replace_nodes(editor: Editor, text: str) -> Definition:
     """The lines read any tensor of the model, and define anew what the nodes gave to others."""
     model = editor.model()
-    names, lines = halves(text, "=", nodes_by_name(model))
+    names, lines = halves(text, "=", names_of_nodes(model.graph.nodes))
     nodes, dag = _nodes(model, names), Dag.of(model)
     ids = {node.id for node in nodes}
     freed = {name for node in nodes for name in node.outputs if name}

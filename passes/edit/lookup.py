@@ -6,7 +6,7 @@ import numpy as np
 
 from graphwright.core import dtypes
 from graphwright.core.errors import InputError, unknown_name
-from graphwright.core.model import Model, Node, Port
+from graphwright.core.model import Port
 
 _TYPES = {dtypes.type_name(dtype): dtype for dtype in dtypes.NATIVE} | {
     "float32": dtypes.FLOAT,
@@ -45,22 +45,6 @@ def port_named(ports: Sequence[Port], kind: str, name: str) -> Port:
 
 def names_of(ports: Sequence[Port]) -> list[str]:
     return [port.name for port in ports]
-
-
-def nodes_by_name(model: Model) -> dict[str, Node]:
-    """A node goes by the name of any of its outputs, and by its own if no other has it."""
-    nodes = model.graph.nodes
-    own: dict[str, list[Node]] = {}
-    for node in nodes:
-        own.setdefault(node.name, []).append(node)
-    named = {name: same[0] for name, same in own.items() if name and len(same) == 1}
-    return named | {name: node for node in nodes for name in node.outputs if name}
-
-
-def node_named(model: Model, name: str) -> Node:
-    if name not in (known := nodes_by_name(model)):
-        raise unknown_name("node of the main graph", name, known)
-    return known[name]
 
 
 def axis_of(port: Port, text: str) -> int:

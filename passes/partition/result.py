@@ -9,7 +9,8 @@ from graphwright.analysis.partition.layout import Partitioning
 from graphwright.analysis.partition.scope import Group, labels_of
 from graphwright.analysis.partition.summary import DeviceSummary, FusionSummary, GroupSummary
 from graphwright.analysis.partition.traffic import TensorBytes
-from graphwright.core.errors import InputError, unknown_name
+from graphwright.core.errors import InputError
+from graphwright.core.lookup import node_named
 from graphwright.core.model import MAIN, Address, GraphId, NodeId
 from graphwright.passes.contract import Result
 from graphwright.runtime.compare.verification import Verification
@@ -51,18 +52,7 @@ class PartitionResult(Result):
         model = self.original
         if isinstance(named, int) and named in model.nodes:
             return named
-        text, nodes = str(named), model.nodes.values()
-        by_index = {str(model.address(node.id)): node.id for node in model.graph.nodes}
-        by_tensor = {name: node.id for node in nodes for name in node.outputs if name}
-        by_name = {node.name: node.id for node in nodes if node.name}
-        if text in by_index:
-            return by_index[text]
-        if sum(node.name == text for node in nodes) > 1:
-            raise InputError(f"several nodes are named {text!r}; give an index, or a tensor's name")
-        known = by_tensor | by_name
-        if text not in known:
-            raise unknown_name("node", text, known)
-        return known[text]
+        return node_named(model, str(named), model.nodes.values(), by_index=True).id
 
     def to_json(self) -> dict[str, Any]:
         result = super().to_json() if self.is_wrapped else {}

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from graphwright.core.errors import InputError, unknown_name
+from graphwright.core.errors import InputError
 from graphwright.core.history import History
-from graphwright.core.model import Model, NodeId
+from graphwright.core.lookup import nodes_named
+from graphwright.core.model import Model
 from graphwright.passes.precision.bisection import Nodes
 from graphwright.passes.precision.lowerings import Lowerings
 from graphwright.passes.precision.stored import layer_nodes
@@ -16,25 +17,13 @@ Pins = Mapping[NodeName, Nodes]
 
 def pinned_nodes(history: History, prepared: Model, names: Sequence[NodeName]) -> Pins:
     """For each name in the original file, the nodes of the prepared model that stand for it."""
-    named = {name: _named(history.original, str(name).strip()) for name in names}
-    return {
-        name: frozenset(n.id for n in layer_nodes(prepared) if nodes & history.sources[n.id])
-        for name, nodes in named.items()
-    }
-
-
-def _named(model: Model, name: str) -> set[NodeId]:
-    """A number is an index first, as in JSON, though old exporters name tensors by numbers."""
-    nodes = list(layer_nodes(model))
-    found = {node.id for node in nodes if str(model.address(node.id)) == name}
-    found = found or {node.id for node in nodes if name and name in (node.name, *node.outputs)}
-    found = found or {node.id for node in nodes if node.op.casefold() == name.casefold()}
-    if found:
-        return found
-    if name.lstrip("-").isdecimal():
-        last = len(model.graph.nodes) - 1
-        raise InputError(f"there is no node {name}: they are numbered from 0 to {last}")
-    raise unknown_name("node", name, (text for node in nodes for text in (node.label, node.op)))
+    model, layers = history.original, list(layer_nodes(history.original))
+    pins = {}
+    for name in names:
+        named = nodes_named(model, str(name).strip(), layers, by_index=True, by_op=True)
+        ids = {node.id for node in named}
+        pins[name] = frozenset(n.id for n in layer_nodes(prepared) if ids & history.sources[n.id])
+    return pins
 
 
 def pinned_units(lowerings: Lowerings, high: Pins, low: Pins) -> tuple[Nodes, Nodes]:
