@@ -32,6 +32,15 @@ def describe_port(port: Port) -> str:
     return _describe_proto(port.to_proto().type)
 
 
+def interface_rows(model: Model, optional: str = "") -> list[tuple[str, str, str]]:
+    """Each port's role, name and type. Inputs with a default are listed if given a role."""
+    required = () if model.is_plain else model.required_inputs
+    fed = {port.name for port in model.required_inputs}
+    with_default = [port for port in model.graph.inputs if optional and port.name not in fed]
+    roles = {"input": required, optional: with_default, "output": model.graph.outputs}
+    return [(role, p.name, describe_port(p)) for role, ports in roles.items() for p in ports]
+
+
 def interface_json(model: Model) -> dict[str, list[dict[str, str]]]:
     sides = {"inputs": model.required_inputs, "outputs": model.graph.outputs}
     return {

@@ -1,7 +1,7 @@
 """`graphwright extract`."""
 
-from graphwright.cli.output import say
-from graphwright.cli.passes import command_of, print_interface
+from graphwright.cli.output import print_interface, say
+from graphwright.cli.passes import command_of
 from graphwright.core.units import counted
 from graphwright.passes.extract.extract import Extract, ExtractResult
 
@@ -9,6 +9,7 @@ from graphwright.passes.extract.extract import Extract, ExtractResult
 def _print_interface(result: ExtractResult) -> None:
     part = result.model
     print_interface(part)
+    say()
     say(f"The part has {counted(part.node_count, 'node')}")
 
 

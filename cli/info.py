@@ -9,7 +9,8 @@ from graphwright.analysis.repeats.blocks import Repeats
 from graphwright.analysis.summary import Info
 from graphwright.api.info import info
 from graphwright.cli.options import json_option, size_options
-from graphwright.cli.output import print_json, print_table, say, showing_progress
+from graphwright.cli.output import print_interface, print_json, print_table, say, showing_progress
+from graphwright.core.io.load import load
 from graphwright.core.units import counted, format_bytes, format_count
 
 
@@ -20,12 +21,15 @@ from graphwright.core.units import counted, format_bytes, format_count
 def command(model: str, as_json: bool, **options: Any) -> None:
     """Show a model's interface, operators, parameters, FLOPs and repeated blocks."""
     with showing_progress():
-        found = info(model, **options)
+        opened = load(model)
+        found = info(opened, **options)
     if as_json:
         print_json(found.to_json())
         return
     if found.opsets:
         _print_model(found)
+        say()
+        print_interface(opened, "optional")
     else:
         say(f"{found.name}: a plain graph of {counted(found.nodes, 'node')}")
     if found.repeats.blocks:
@@ -55,9 +59,3 @@ def _print_model(found: Info) -> None:
         say(f"  at          {found.sizes.describe()}")
     for note in found.notes:
         say(f"  note        {note}")
-    sides = {"input": found.inputs, "optional": found.optional_inputs, "output": found.outputs}
-    say()
-    print_table(
-        ["Interface", "Name", "Type"],
-        [(side, *port) for side, ports in sides.items() for port in ports],
-    )

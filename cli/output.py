@@ -8,6 +8,8 @@ from contextlib import contextmanager, nullcontext
 
 import click
 
+from graphwright.analysis.describe import interface_rows
+from graphwright.core.model import Model
 from graphwright.core.progress import Progress, listening
 from graphwright.views.text import visible
 
@@ -85,3 +87,7 @@ def _described(progress: Progress) -> str:
     count = f" {progress.done:,}" if progress.done or progress.total else ""
     total = f" of {progress.total:,}" if progress.total else ""
     return printable(progress.stage + count + total)
+
+
+def print_interface(model: Model, optional: str = "") -> None:
+    print_table(["Interface", "Name", "Type"], interface_rows(model, optional))

@@ -6,12 +6,10 @@ from typing import Any
 
 import click
 
-from graphwright.analysis.describe import describe_port
 from graphwright.cli.options import OrderedCommand, flags_of, json_option, output_option
 from graphwright.cli.output import print_error, print_json, print_table, say, showing_progress
 from graphwright.cli.verdict import print_verdict
 from graphwright.core.errors import CheckError
-from graphwright.core.model import Model
 from graphwright.core.units import counted
 from graphwright.passes.contract import Pass, R, Result
 from graphwright.workspace.running import run_step
@@ -23,15 +21,6 @@ def print_steps(result: Result) -> None:
         say()
     steps = counted(len(result.history), "step")
     say(f"Nodes: {result.nodes_before:,} -> {result.nodes_after:,} in {steps}")
-
-
-def print_interface(model: Model) -> None:
-    sides = {"input": model.required_inputs, "output": model.graph.outputs}
-    print_table(
-        ["Interface", "Name", "Type"],
-        [(side, port.name, describe_port(port)) for side, ports in sides.items() for port in ports],
-    )
-    say()
 
 
 def command_of(

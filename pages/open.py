@@ -7,6 +7,7 @@ from functools import partial
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from graphwright.analysis.describe import interface_rows
 from graphwright.analysis.summary import Info
 from graphwright.api.info import info
 from graphwright.core.model import NodeId
@@ -104,7 +105,7 @@ def _show_side(space: Workspace) -> None:
             _show_figures(space, summary)
     if summary:
         with interface:
-            _show_interface(summary)
+            _show_interface(space, summary)
         with operators:
             _show_operators(space, summary)
     with worth_doing, st.container(gap="xsmall"):
@@ -146,18 +147,9 @@ def _show_figures(space: Workspace, summary: Info) -> None:
         st.caption(uncounted)
 
 
-def _show_interface(summary: Info) -> None:
-    roles = {
-        "input": summary.inputs,
-        "input with a default": summary.optional_inputs,
-        "output": summary.outputs,
-    }
-    rows = [
-        {"Role": role, "Name": name, "Type": kind}
-        for role, ports in roles.items()
-        for name, kind in ports
-    ]
-    st.dataframe(rows, hide_index=True)
+def _show_interface(space: Workspace, summary: Info) -> None:
+    rows = interface_rows(space.model, "input with a default")
+    st.dataframe([{"Role": r, "Name": name, "Type": t} for r, name, t in rows], hide_index=True)
     opsets = ", ".join(f"{domain} {version}" for domain, version in summary.opsets.items())
     st.caption(escape(f"Operator sets: {opsets}. IR version {summary.ir_version}."))
 
