@@ -91,6 +91,31 @@ class Model:
     def with_graph(self, graph: Graph, **changes: Any) -> Self:
         return self.changed(graphs={**self.graphs, graph.id: graph}, **changes)
 
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """The model with other names for some tensors, wherever they stand."""
+
+        def of_node(node: Node) -> Node:
+            is_untouched = names.keys().isdisjoint((*node.inputs, *node.outputs))
+            return node if is_untouched else node.renamed(names)
+
+        def of_port(port: Port) -> Port:
+            return replace(port, name=names[port.name]) if port.name in names else port
+
+        def of_graph(graph: Graph) -> Graph:
+            if sparse := next((name for name in graph.sparse_initializers if name in names), None):
+                raise InputError(f"the sparse weight {sparse!r} cannot be renamed")
+            return graph.with_nodes(
+                tuple(map(of_node, graph.nodes)),
+                inputs=tuple(map(of_port, graph.inputs)),
+                outputs=tuple(map(of_port, graph.outputs)),
+                initializers={names.get(name, name): t for name, t in graph.initializers.items()},
+                value_info={port.name: port for port in map(of_port, graph.value_info.values())},
+            )
+
+        graphs = {graph.id: of_graph(graph) for graph in self.graphs.values()}
+        spellings = {name: spelt for name, spelt in self.spellings.items() if name not in names}
+        return self.changed(graphs=graphs, spellings=spellings)
+
     @property
     def graph(self) -> Graph:
         return self.graphs[MAIN]

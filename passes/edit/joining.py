@@ -11,7 +11,6 @@ from graphwright.core.io.load import load
 from graphwright.core.model import MAIN, Body, Model, Port
 from graphwright.passes.edit.definitions import Definition, Joining
 from graphwright.passes.edit.lookup import halves, listed, names_of, port_named
-from graphwright.passes.edit.surgery import renamed
 from graphwright.passes.rewrite.optimize import optimize_in
 
 
@@ -65,7 +64,7 @@ def _free_port_names(editor: Editor, second: Model, links: Mapping[str, str]) ->
     names = {
         n: editor.names.fresh(n) for n in wanted if n in editor.names.taken and n not in staying
     }
-    editor.become(renamed(first, names), "rename", "")
+    editor.become(first.renamed(names), "rename", "")
     editor.names.taken -= names.keys()
     return {name: names.get(output, output) for name, output in links.items()}
 
@@ -123,7 +122,7 @@ def copy_into(editor: Editor, model: Model, given: Mapping[str, str]) -> dict[st
         name: given.get(name) or editor.names.fresh(name)
         for name in dict.fromkeys(model.defined_names())
     }
-    model = renamed(model, {old: new for old, new in names.items() if old != new})
+    model = model.renamed({old: new for old, new in names.items() if old != new})
     if model.functions or model.graph.sparse_initializers:
         raise InputError(f"{model.name} has functions or sparse weights, which cannot be copied")
     ids = {graph: MAIN if graph == MAIN else editor.new_id() for graph in model.graphs}

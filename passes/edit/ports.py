@@ -18,7 +18,7 @@ from graphwright.passes.edit.lookup import (
     names_of,
     port_named,
 )
-from graphwright.passes.edit.surgery import name_and_values, renamed, values_for
+from graphwright.passes.edit.surgery import name_and_values, values_for
 from graphwright.passes.extract.cutting import require_main_tensors
 from graphwright.passes.extract.extract import port_declarer
 
@@ -40,7 +40,7 @@ def rename(editor: Editor, text: str) -> Definition:
     if new in names_of(ports):
         raise InputError(f"an input or output is named {new!r} already")
     names = {old: new, new: editor.names.fresh(new)} if new in editor.names.taken else {old: new}
-    editor.become(renamed(model, names), "rename", "")
+    editor.become(model.renamed(names), "rename", "")
     claim = "the outputs equal those before the edit, under the new name"
     return Renaming(why=f"{old} is now named {new}.", claim=claim, old=old, new=new)
 

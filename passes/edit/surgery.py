@@ -12,7 +12,7 @@ import numpy as np
 from graphwright.core import dtypes
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, blaming
-from graphwright.core.model import DeclaredShape, Graph, Model, Node, Port
+from graphwright.core.model import DeclaredShape, Model, Node, Port
 from graphwright.core.operators import schema_of
 from graphwright.core.order import graphs_used_by, reads
 from graphwright.core.shapes.call import UnprovedError
@@ -72,32 +72,6 @@ def with_list(
     return replace(node, inputs=(*before, constant, *node.inputs[index + 1 :]))
 
 
-def renamed(model: Model, names: Mapping[str, str]) -> Model:
-    """The model with other names for some tensors, wherever they stand."""
-
-    def of_node(node: Node) -> Node:
-        is_untouched = names.keys().isdisjoint((*node.inputs, *node.outputs))
-        return node if is_untouched else node.renamed(names)
-
-    def of_port(port: Port) -> Port:
-        return replace(port, name=names[port.name]) if port.name in names else port
-
-    def of_graph(graph: Graph) -> Graph:
-        if sparse := next((name for name in graph.sparse_initializers if name in names), None):
-            raise InputError(f"the sparse weight {sparse!r} cannot be renamed")
-        return graph.with_nodes(
-            tuple(map(of_node, graph.nodes)),
-            inputs=tuple(map(of_port, graph.inputs)),
-            outputs=tuple(map(of_port, graph.outputs)),
-            initializers={names.get(name, name): t for name, t in graph.initializers.items()},
-            value_info={port.name: port for port in map(of_port, graph.value_info.values())},
-        )
-
-    graphs = {graph.id: of_graph(graph) for graph in model.graphs.values()}
-    spellings = {name: spelt for name, spelt in model.spellings.items() if name not in names}
-    return model.changed(graphs=graphs, spellings=spellings)
-
-
 def open_port(editor: Editor, new: Port) -> str:
     """Declares an input or output anew, and returns the name that the old tensor now has.
 
@@ -110,7 +84,7 @@ def open_port(editor: Editor, new: Port) -> str:
     if not ports[0].dtype:
         raise InputError(f"{name!r} is not a tensor")
     inner = editor.names.fresh(f"{name}_inner")
-    editor.become(renamed(model, {name: inner}), "rename", "")
+    editor.become(model.renamed({name: inner}), "rename", "")
     editor.set_interface(inputs=model.graph.inputs, outputs=model.graph.outputs)
     set_ports(editor, new)
     return inner

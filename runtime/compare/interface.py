@@ -1,7 +1,6 @@
 """Whether a caller of one model could call another in the same way."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from onnx import TypeProto
 
 from graphwright.core import dtypes
 from graphwright.core.errors import InputError, unknown_name
-from graphwright.core.model import MAIN, Model, Port
+from graphwright.core.model import Model, Port
 from graphwright.core.names import Namer
 from graphwright.core.shapes.infer import input_dims
 from graphwright.runtime.errors import RunError
@@ -158,13 +157,6 @@ def with_outputs(model: Model, names: Mapping[str, str]) -> Model:
     taken = Namer(model.defined_names())
     renames = {new: taken.fresh(new) for new, old in names.items() if new != old}
     renames |= {old: new for new, old in names.items()}
-    graphs = {}
-    for graph in model.graphs.values():
-        outputs = [ports[old] for old in names.values()] if graph.id == MAIN else graph.outputs
-        graphs[graph.id] = graph.with_nodes(
-            tuple(node.renamed(renames) for node in graph.nodes),
-            outputs=tuple(replace(p, name=renames.get(p.name, p.name)) for p in outputs),
-            initializers={renames.get(n, n): t for n, t in graph.initializers.items()},
-            value_info={n: port for n, port in graph.value_info.items() if n not in renames},
-        )
-    return model.changed(graphs=graphs)
+    chosen = tuple(ports[old] for old in names.values())
+    graph = model.graph.with_nodes(model.graph.nodes, outputs=chosen)
+    return model.with_graph(graph).renamed({old: n for old, n in renames.items() if old != n})
