@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Literal
 
 from graphwright.analysis.cost import Costs, check_costs, measure_costs
-from graphwright.analysis.depth import measure_depths
 from graphwright.analysis.violations import require_none
 from graphwright.core.collector import collection_paused
 from graphwright.core.dag import Dag
@@ -92,11 +91,13 @@ class SizedModel:
     @property
     def weight_work_notes(self) -> tuple[str, ...]:
         """For a schedule or a plan in which work on weights alone is a large share."""
-        dag, model, varying = self.dag, self.model, measure_depths(self.dag).level
-        computing = [node for node in dag.order if model.nodes[node].op != "Constant"]
+        if self.model.is_plain:
+            return ()
+        dag, model = self.dag, self.model
+        computing = [node for node in dag.order if model.computes(model.nodes[node])]
         made = {n: sum(self.tensor_bytes[name] or 0 for name in dag.writes[n]) for n in computing}
-        fixed = [size for node, size in made.items() if node not in varying]
-        if model.is_plain or 100 * sum(fixed) <= _NOTABLE_PERCENT * sum(made.values()):
+        fixed = [size for node, size in made.items() if dag.variable.isdisjoint(dag.reads[node])]
+        if 100 * sum(fixed) <= _NOTABLE_PERCENT * sum(made.values()):
             return ()
         return (
             f"{format_bytes(sum(fixed))} are computed from weights alone, by "

@@ -126,6 +126,7 @@ class MemoryResult:
             },
             "unplanned": dict(self.unplanned),
             "caveats": list(self.caveats),
+            "notes": list(self.notes),
             "sizes": self.sizes.to_json(),
         }
 

@@ -35,9 +35,9 @@ class Scheduler:
     @property
     def notes(self) -> tuple[str, ...]:
         """What must be said beside the nodes' times."""
-        if self.measured:
-            return ()
         sized = self.sized
+        if self.measured:
+            return sized.weight_work_notes
         notes = (*sized.notes, *sized.weight_work_notes)
         made = [name for name in sized.dag.producer if sized.tensors[name].bytes is None]
         left_out = f"the times leave out {counted(len(made), 'tensor')} of unknown size"
