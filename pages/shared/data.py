@@ -12,6 +12,7 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from graphwright.core.errors import GraphwrightError
 from graphwright.core.model import Model
 from graphwright.core.names import shortened
 from graphwright.pages.shared.choices import labelled_popover, offer_renamed
@@ -75,12 +76,17 @@ def data_popover(space: Workspace) -> None:
             with errors_shown():
                 kind = _kind(space, StampedPath.of(data))
                 _ask_how(space, kind)
-                # The controls above are the remedies.
-                is_unanswered = kind and not any(map(data_options(space).get, _ANSWERS))
-                show_as = show_request if is_unanswered else show_error
-                if preview := _preview(space, "Reading the data", show_as=show_as):
+                is_unanswered = bool(kind) and not any(map(data_options(space).get, _ANSWERS))
+                on_error = partial(_show_alone, is_unanswered)
+                if preview := _preview(space, "Reading the data", on_error=on_error):
                     _show_preview(preview)
                 offer_renamed(data, Path(data_options(space)["data"]), key="renamed-data")
+
+
+def _show_alone(is_request: bool, error: GraphwrightError) -> bool:
+    """The controls above it are the remedies."""
+    (show_request if is_request else show_error)(error)
+    return True
 
 
 def is_data_ready(space: Workspace) -> bool:

@@ -42,8 +42,7 @@ def run_job(
     *args: Any,
     heavy: bool = False,
     patience: float = _INSTANT_SECONDS,
-    on_error: Callable[[GraphwrightError], None] | None = None,
-    show_as: Callable[[GraphwrightError], None] | None = None,
+    on_error: Callable[[GraphwrightError], bool | None] | None = None,
     **kwargs: Any,
 ) -> Result | None:
     """The result of `function(*args, **kwargs)`, remembered for as long as the model is open.
@@ -51,8 +50,8 @@ def run_job(
     The job goes on through reruns and page switches. `label` says what it does, and must differ
     between the jobs of one page: asking again under a label abandons the job that had it.
     Jobs that may take many seconds are `heavy`, and queue for the machine. Progress is shown only
-    after `patience` seconds. `on_error` may draw more below an error and its remedies, and
-    `show_as` draws it in their place.
+    after `patience` seconds. `on_error` may draw more below an error and its remedies, or return
+    True to stand in their place.
     """
     space = workspace()
     key = call_key(function, args, kwargs)
@@ -85,12 +84,11 @@ def run_job(
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.info(f"{escape(label)} was cancelled.", icon=":material/cancel:")
                 offer(retry, label)
-        elif show_as:
-            show_as(job.error)
         else:
-            show_with_remedies(job.error, *args, kwargs, key=label, retry=retry)
-            if on_error:
-                on_error(job.error)
+            above = st.empty()
+            if not (on_error and on_error(job.error)):
+                with above:
+                    show_with_remedies(job.error, *args, kwargs, key=label, retry=retry)
     return None
 
 
