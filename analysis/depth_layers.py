@@ -17,9 +17,8 @@ class DepthLayer:
     flops: int | None
     time: float
     """The estimates of its nodes, added up."""
-    cut_tensors: int
-    """How many tensors cross the cut just below it."""
     cut_bytes: int | None
+    """Of the tensors that cross the cut just below it."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,6 @@ def check_cut(dag: Dag, depths: Depths, cuts: Cuts, cut: int) -> Iterator[Violat
 def measure_layers(
     depths: Depths, cuts: Cuts, costs: Costs, tensor_bytes: Mapping[str, int | None]
 ) -> tuple[DepthLayer, ...]:
-    counts = cuts.totals(dict.fromkeys(cuts.spans, 1))
     sizes = cuts.totals({name: size or 0 for name, size in tensor_bytes.items()})
     unsized = cuts.totals({name: 1 for name, size in tensor_bytes.items() if size is None})
     return tuple(
@@ -82,7 +80,6 @@ def measure_layers(
             nodes,
             flops=total(costs.nodes[node].flops for node in nodes),
             time=sum(costs.time[node] for node in nodes),
-            cut_tensors=counts.get(depth, 0),
             cut_bytes=None if unsized.get(depth) else sizes.get(depth, 0),
         )
         for depth, nodes in depths.layers.items()

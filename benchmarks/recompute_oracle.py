@@ -49,7 +49,7 @@ def random_problem(seed: int, count: int, *, irregular: bool = False) -> Problem
     return Problem(tuple(tasks), tuple(sizes), names, frozenset(tasks[-1].writes))
 
 
-def fewest_added_flops(problem: Problem, budget: int, *, reorder: bool = True) -> int | None:
+def fewest_added_flops(problem: Problem, budget: int) -> int | None:
     """Dijkstra over (tasks done, buffers held): any order, and any number of copies."""
     finished = (1 << len(problem.tasks)) - 1
     queue, seen = [(0, 0, ())], set()
@@ -64,9 +64,8 @@ def fewest_added_flops(problem: Problem, budget: int, *, reorder: bool = True) -
             heappush(queue, (cost, done, tuple(b for b in held if b != buffer)))
         for index, task in enumerate(problem.tasks):
             again = done >> index & 1
-            in_turn = reorder or done >= (1 << index) - 1
             after = tuple(sorted({*held, *task.writes}))
-            allowed = in_turn and not (again and task.pinned) and set(task.reads) <= set(held)
+            allowed = not (again and task.pinned) and set(task.reads) <= set(held)
             if allowed and problem.bytes_of(after) <= budget:
                 heappush(queue, (cost + again * task.flops, done | 1 << index, after))
     return None

@@ -1,7 +1,7 @@
 """The rule reference, made from the rules themselves. `make docs` writes it."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
@@ -16,13 +16,13 @@ classes. `graphwright rules NAME` prints one rule, with the inputs and constants
 """
 
 
-def rule_reference(rules: Sequence[RuleInfo] = BUILT_IN) -> str:
-    return "\n".join(_sections(rules))
+def rule_reference() -> str:
+    return "\n".join(_sections())
 
 
-def _sections(rules: Sequence[RuleInfo]) -> Iterator[str]:
+def _sections() -> Iterator[str]:
     yield _INTRODUCTION
-    for name, members in groupby(rules, key=lambda rule: rule.set):
+    for name, members in groupby(BUILT_IN, key=lambda rule: rule.set):
         yield f"## Set `{name}`\n"
         yield from map(_entry, members)
 

@@ -43,9 +43,7 @@ class _Occupants:
         return list(lost)
 
 
-def check_sharing(
-    dag: Dag, streams: Streams, slots: Mapping[str, Slot], lifelong: Collection[str] = ()
-) -> Iterator[Violation]:
+def check_sharing(dag: Dag, streams: Streams, slots: Mapping[str, Slot]) -> Iterator[Violation]:
     """Whenever a node writes, everybody must have finished with the old bytes in any interleaving.
 
     Happens-before is transitive, so each write need only be held against the bytes' last tenants.
@@ -56,7 +54,7 @@ def check_sharing(
     ]
     yield from broken
     if not broken:
-        yield from _check_writes(dag, _closure(dag, streams), slots, lifelong)
+        yield from _check_writes(dag, _closure(dag, streams), slots, lifelong=())
 
 
 def _closure(dag: Dag, streams: Streams) -> Precedence:

@@ -8,17 +8,17 @@ from graphwright.analysis.repeats.names import name_copies
 from graphwright.analysis.repeats.search import Search
 from graphwright.core.collector import collection_paused
 from graphwright.core.dag import Dag
-from graphwright.core.model import GraphId, Model
+from graphwright.core.model import Model
 from graphwright.core.steps import Recorder
 
 _FEWEST_NODES = 6
 
 
-def find_repeats(model: Model, steps: Recorder = None, *, graph: GraphId | None = None) -> Repeats:
-    """In one graph, or else in the main graph, every body and every function."""
+def find_repeats(model: Model, steps: Recorder = None) -> Repeats:
+    """In the main graph, every body and every function."""
     blocks: list[Block] = []
     with collection_paused():
-        for graph_id in model.graphs if graph is None else [graph]:
+        for graph_id in model.graphs:
             _add_blocks(blocks, model, Dag.of(model, graph_id), steps)
     return Repeats(tuple(blocks))
 

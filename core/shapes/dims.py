@@ -91,6 +91,13 @@ def atoms_of(dim: Dim) -> set[Atom]:
     return {atom for monomial, _ in terms_of(dim) for atom in monomial}
 
 
+def declared_size(dim: Dim) -> int | str | None:
+    """What a port may declare of a size: a number, the name of an input's axis, or nothing."""
+    if isinstance(dim, int):
+        return dim
+    return dim.atom.text if dim.atom and dim.atom.kind == "input" else None
+
+
 def is_unknown(dim: Dim) -> bool:
     """Whether any part of it does not follow from the inputs' shapes."""
     return any(atom.text == "?" for monomial, _ in terms_of(dim) for atom in monomial)

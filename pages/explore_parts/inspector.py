@@ -146,7 +146,7 @@ def _inspect_node(space: Workspace, node: Node, found: ProfileResult | None) -> 
     stored = model.stored_values
     weights = {name: stored[name] for name in node.inputs if name in stored}
     weights |= {name: v for name, v in node.attributes.items() if isinstance(v, Tensor)}
-    _choose_weight(space, {name: tensor for name, tensor in weights.items() if tensor.size > 8})
+    _choose_weight({name: tensor for name, tensor in weights.items() if tensor.size > 8})
     if manual:
         _document(node, manual)
     if metadata := node.metadata:
@@ -184,20 +184,20 @@ def _inspect_tensor(space: Workspace, name: str) -> None:
             )
     _table(rows, [])
     if tensor:
-        _show_statistics(space, tensor)
+        _show_statistics(tensor)
 
 
-def _choose_weight(space: Workspace, weights: Mapping[str, Tensor]) -> None:
+def _choose_weight(weights: Mapping[str, Tensor]) -> None:
     if weights:
         name = next(iter(weights))
         if len(weights) > 1:
             name = st.selectbox(
                 "Weight", weights, format_func=shortened, label_visibility="collapsed"
             )
-        _show_statistics(space, weights[name])
+        _show_statistics(weights[name])
 
 
-def _show_statistics(space: Workspace, tensor: Tensor) -> None:
+def _show_statistics(tensor: Tensor) -> None:
     if tensor.size <= _QUICK_VALUES:
         found = weight_statistics(tensor)
     else:

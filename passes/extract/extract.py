@@ -9,7 +9,7 @@ from graphwright.analysis.sized import SizedModel
 from graphwright.core.editor import Editor
 from graphwright.core.errors import InputError, one_line
 from graphwright.core.model import Model, Port
-from graphwright.core.shapes.dims import Dim
+from graphwright.core.shapes.dims import declared_size
 from graphwright.core.shapes.proved import ranked_shapes
 from graphwright.passes.contract import Pass, Result, Verdict
 from graphwright.passes.extract.cutting import cut_out
@@ -73,7 +73,7 @@ def port_declarer(sized: SizedModel) -> Callable[[str], Port]:
     def declare(name: str) -> Port:
         fact = facts[name]
         if fact.dtype and fact.shape is not None:
-            return Port.of(name, fact.dtype, tuple(map(_declared_size, fact.shape)))
+            return Port.of(name, fact.dtype, tuple(map(declared_size, fact.shape)))
         if (port := sized.model.graph.value_info.get(name)) and not port.dtype:
             return port  # A sequence, map or optional.
         tensor = sized.tensors[name]
@@ -83,9 +83,3 @@ def port_declarer(sized: SizedModel) -> Callable[[str], Port]:
         return Port.of(name, tensor.dtype, (None,) * len(tensor.shape))
 
     return declare
-
-
-def _declared_size(dim: Dim) -> int | str | None:
-    if isinstance(dim, int):
-        return dim
-    return dim.atom.text if dim.atom and dim.atom.kind == "input" else None

@@ -9,7 +9,7 @@ import onnx
 from graphwright.core.io.encode import encode
 from graphwright.core.model import Model, Node, Port
 from graphwright.core.operators import UNARY, schema_of
-from graphwright.core.shapes.dims import Dim
+from graphwright.core.shapes.dims import declared_size
 from graphwright.core.shapes.fact import MAX_VALUES, Fact
 from graphwright.core.shapes.proved import declaring, proved_shapes
 from graphwright.core.tensor import Tensor
@@ -36,7 +36,7 @@ def declare_tensors(
 def port_of(name: str, fact: Fact) -> Port | None:
     if not fact.dtype or fact.shape is None:
         return None
-    return Port.of(name, fact.dtype, tuple(map(_declared, fact.shape)))
+    return Port.of(name, fact.dtype, tuple(map(declared_size, fact.shape)))
 
 
 class _Declarer:
@@ -135,12 +135,6 @@ def _of_one_type(node: Node, opset: int) -> Iterable[list[str]]:
 
 def _of_rank(name: str, dtype: int, rank: int | None) -> Port:
     return Port.of(name, dtype, None if rank is None else (None,) * rank)
-
-
-def _declared(dim: Dim) -> int | str | None:
-    if isinstance(dim, int):
-        return dim
-    return dim.atom.text if dim.atom and dim.atom.kind == "input" else None
 
 
 def _without_weights(tensor: Tensor) -> onnx.TensorProto:

@@ -45,13 +45,13 @@ class Runs:
 
 
 def sample_trials(
-    model: Model, *, dims: Dims = None, shapes: Shapes = None, inputs: Inputs = (), count: int = 1
+    model: Model, *, dims: Dims = None, shapes: Shapes = None, inputs: Inputs = ()
 ) -> list[Run]:
-    """The user's inputs, or else up to `count` generated ones, each with the model's outputs."""
+    """The user's inputs, or else one generated set, each with the model's outputs."""
     given = given_sizes(model, dims, shapes)
     supplied = supplied_trials(model, given, inputs)
     with Session(model) as session:
-        return find_runs(session, model, given, supplied, count).accepted
+        return find_runs(session, model, given, supplied, count=1).accepted
 
 
 def supplied_trials(model: Model, given: Sizes, inputs: Inputs) -> list[Trial]:
