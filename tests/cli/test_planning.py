@@ -278,3 +278,12 @@ def test_a_plan_says_how_large_an_unplanned_tensor_was(say):
     )
     np.savez("n.npz", n=np.array([256]))
     assert "the largest of those took 1.0 KiB" in say("memory open.onnxtxt --inputs n.npz")
+
+
+@pytest.mark.parametrize("command", ["memory", "streams", "streams --measured"])
+def test_work_on_weights_alone_is_noted(say, command):
+    Path("tied.onnxtxt").write_text("""<ir_version: 10, opset_import: ["" : 18]>
+    g (float[1,2] x) => (float[1,2] y) <float[2,2] w = {1, 2, 3, 4}> {
+        t = Transpose(w)  y = MatMul(x, t) }""")
+    (note,) = say(f"{command} tied.onnxtxt --json")["notes"]
+    assert "computed from weights alone, by 1 node" in note
