@@ -58,8 +58,7 @@ PRESETS = {
 def read_config(file: DataFile) -> Preprocessing:
     """A processor's settings as Hugging Face's `transformers` saves them."""
     try:
-        document = json.loads(decode_text(file.read(MAX_TEXT_BYTES)))
-        config = {key: value for key, value in document.items() if value is not None}
+        config = json.loads(decode_text(file.read(MAX_TEXT_BYTES)))
         _require_plain_values(config)
         if "sampling_rate" in config:
             return _for_sound(config)
@@ -87,11 +86,27 @@ def _require_plain_values(config: Mapping[str, Any]) -> None:
             raise InputError(f"its `{key}` cannot be {one_line(json.dumps(value), 40)}")
 
 
+def _setting(config: Mapping[str, Any], key: str, default: Any = None) -> Any:
+    """A value that a step needs. For null, processors fail, skip the step or use their own."""
+    if (value := config.get(key, default)) is None:
+        found = "cannot be null" if key in config else "is missing"
+        raise InputError(f"its `{key}` {found}; write the value that the model was trained with")
+    return value
+
+
+def _is_on(config: Mapping[str, Any], step: str, setting: str) -> bool:
+    """For a step that only some processors have. The others save it and its setting as null."""
+    is_unused = step in config and config[step] is None and config.get(setting) is None
+    return not is_unused and bool(_setting(config, step, setting in config))
+
+
 def _for_sound(config: Mapping[str, Any]) -> Preprocessing:
-    if config.get("feature_size", 1) != 1:
+    if _setting(config, "feature_size", 1) != 1:
         raise InputError("it makes spectrograms, and not a waveform; save those as arrays")
-    rate = _positive(config["sampling_rate"])
-    return Preprocessing(sample_rate=rate, standardizes=bool(config.get("do_normalize", True)))
+    return Preprocessing(
+        sample_rate=_positive(_setting(config, "sampling_rate")),
+        standardizes=bool(_setting(config, "do_normalize", True)),
+    )
 
 
 def _for_pixels(config: Mapping[str, Any]) -> Preprocessing:
@@ -99,27 +114,29 @@ def _for_pixels(config: Mapping[str, Any]) -> Preprocessing:
         # A processor that makes a mask pads only to fill a batch.
         if config.get(key) and not (key == "do_pad" and "format" in config):
             raise InputError(f"its step `{key}` is not supported; save the samples as arrays")
+    rescales = _setting(config, "do_rescale", True)
     found = Preprocessing(
-        scale=float(config.get("rescale_factor", 1 / 255)) if config.get("do_rescale", True) else 1,
-        is_bgr=bool(config.get("do_flip_channel_order")),
-        resample=int(config.get("resample", BILINEAR)),
+        scale=float(_setting(config, "rescale_factor", 1 / 255)) if rescales else 1,
+        is_bgr=bool(_setting(config, "do_flip_channel_order", False)),
+        resample=int(_setting(config, "resample", BILINEAR)),
     )
     if not NEAREST <= found.resample <= HAMMING:
         raise InputError(f"there is no filter {found.resample} for `resample`")
-    if not config.get("do_normalize", "image_mean" in config):
+    if not _is_on(config, "do_normalize", "image_mean"):
         return found
-    return replace(found, mean=numbers(config["image_mean"]), std=numbers(config["image_std"]))
+    mean, std = (numbers(_setting(config, key)) for key in ("image_mean", "image_std"))
+    return replace(found, mean=mean, std=std)
 
 
 def _with_geometry(found: Preprocessing, config: Mapping[str, Any]) -> Preprocessing:
-    size = config.get("size") if config.get("do_resize", True) else None
-    is_cropped = config.get("do_center_crop", "crop_size" in config)
-    cropped = _height_and_width(config["crop_size"]) if is_cropped else None
-    if size is None:
+    is_cropped = _is_on(config, "do_center_crop", "crop_size")
+    cropped = _height_and_width(_setting(config, "crop_size")) if is_cropped else None
+    if not (_setting(config, "do_resize", True) and "size" in config):
         if cropped:
             raise InputError("a crop without resizing is not supported; save the samples as arrays")
         return found
-    if isinstance(size, Mapping) and "shortest_edge" in size:
+    size = _setting(config, "size")
+    if isinstance(size, Mapping) and size.get("shortest_edge") is not None:
         shortest, longest = _positive(size["shortest_edge"]), size.get("longest_edge")
     elif isinstance(size, int | float) and (cropped or config.keys() & {"crop_pct", "max_size"}):
         shortest, longest = _positive(size), config.get("max_size")
@@ -130,7 +147,7 @@ def _with_geometry(found: Preprocessing, config: Mapping[str, Any]) -> Preproces
     if cropped:
         return replace(found, size=cropped, crop=min(min(cropped) / shortest, 1))
     if "crop_pct" in config:
-        crop = shortest / _positive(shortest / config["crop_pct"])
+        crop = shortest / _positive(shortest / _setting(config, "crop_pct"))
         is_small = shortest <= _LARGEST_CROPPED
         return replace(found, size=(shortest, shortest), crop=min(crop, 1) if is_small else None)
     return replace(found, edges=(shortest, _positive(longest or sys.maxsize)))
@@ -138,7 +155,7 @@ def _with_geometry(found: Preprocessing, config: Mapping[str, Any]) -> Preproces
 
 def _height_and_width(size: Any) -> tuple[int, int]:
     if isinstance(size, Mapping):
-        size = size["height"], size["width"]
+        size = _setting(size, "height"), _setting(size, "width")
     height, width = (size, size) if isinstance(size, int | float) else size
     return _positive(height), _positive(width)
 

@@ -80,6 +80,9 @@ def test_a_mean_a_std_and_bgr():
         ({"size": {"height": 32, "width": 32}, "crop_size": 28}, (32, 32), (2, 2, 30, 30)),
         ({"size": {"height": 20, "width": 24}}, (24, 20), None),
         ({"size": {"shortest_edge": 40, "longest_edge": 45}}, (45, 30), None),
+        ({"size": 40, "max_size": None}, (60, 40), None),
+        ({"size": {"height": 20, "width": 24, "shortest_edge": None}}, (24, 20), None),
+        ({"size": 20, "do_center_crop": None, "crop_size": None, "do_pad": None}, (20, 20), None),
     ],
 )
 def test_a_config_among_the_pictures_gives_their_size(config, resized, cropped):
@@ -101,6 +104,27 @@ def test_a_config_with_a_value_of_the_wrong_kind_is_refused(key, value):
     write_json("data/preprocessor_config.json", size=36, **{key: value})
     with pytest.raises(InputError, match=f"`{key}` cannot be"):
         first("float[N,C,H,W] x")
+
+
+NEEDED = """do_rescale rescale_factor do_resize size resample do_normalize image_mean image_std
+    do_center_crop crop_size crop_pct do_flip_channel_order sampling_rate"""
+
+
+@pytest.mark.parametrize("key", NEEDED.split())
+def test_a_config_with_null_for_a_setting_that_it_needs_is_refused(key):
+    Image.fromarray(PIXELS).save("data/a.png")
+    crop = {"crop_size": 32} if key == "do_center_crop" else {}
+    config = {"size": 36, "image_mean": 0.5, "image_std": 0.5, **crop, key: None}
+    write_json("data/preprocessor_config.json", **config)
+    with pytest.raises(InputError, match=f"`{key}` cannot be null"):
+        first("float[N,C,H,W] x")
+
+
+def test_null_is_taken_for_the_settings_of_a_step_that_is_off():
+    Image.fromarray(PIXELS).save("data/a.png")
+    unused = dict.fromkeys(["rescale_factor", "size", "do_normalize", "image_mean", "image_std"])
+    write_json("data/preprocessor_config.json", do_rescale=False, do_resize=False, **unused)
+    np.testing.assert_array_equal(first("float[4,6,3] x")["x"], PIXELS)
 
 
 def test_pictures_are_fed_as_a_viewer_shows_them():
