@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from graphwright.tests.passes.fuzz import runs
 from graphwright.tests.passes.fuzz.feeds import Feeds
 from graphwright.tests.passes.fuzz.noise import noise_of
 from graphwright.tests.passes.fuzz.standard import undefined_by
-from graphwright.tests.passes.fuzz.truth import Witness, is_misjudged_by_onnx
+from graphwright.tests.passes.fuzz.truth import RerunError, Witness, is_misjudged_by_onnx
 
 _RUNTIME_CHATTER = re.compile(r".*while running |Name:.*Message: |/onnxruntime_src\S* ")
 _BUFFER_MISMATCH = "Shape mismatch attempting to re-use buffer"
@@ -64,11 +64,21 @@ class Original:
         """The first thing that was inferred and is not so in some run, or None."""
         for feed, _ in self.runs:
             # A 1 under the name of another size may end in an error, so nothing is claimed of it.
-            if not feed.stretches_a_name:
+            if feed.stretches_a_name:
+                continue
+            with self._unless_the_original_fails():
                 problem = self._witness.falsehood(self._witness.tensors(feed.arrays))
                 if problem and not self._is_undefined(feed):
                     return f"{problem} on {feed.kind} {feed.shapes}"
         return None
+
+    @contextmanager
+    def _unless_the_original_fails(self):
+        """Only the original has a witness, so a result that fails is never excused by this."""
+        try:
+            yield
+        except RerunError:
+            self.counts["left out, as the original fails when it is run again"] += 1
 
     def has_defined_run(self):
         return not all(self._is_undefined(feed) for feed, _ in self.runs)
@@ -96,14 +106,15 @@ class Original:
             return f"unloadable: {error}"
         for feed, want in self.runs:
             self.counts["compared"] += 1
-            try:
-                got = self._results(session, result, feed)
-            except Exception as error:
-                problem = self._refusal(error, feed, may_refuse_empty=may_refuse_empty)
-            else:
-                problem = self._difference(feed, want, got, rounds=rounds)
-            if problem and not self._is_undefined(feed, rounds=rounds):
-                return f"{problem} on {feed.kind} {feed.shapes}"
+            with self._unless_the_original_fails():
+                try:
+                    got = self._results(session, result, feed)
+                except Exception as error:
+                    problem = self._refusal(error, feed, may_refuse_empty=may_refuse_empty)
+                else:
+                    problem = self._difference(feed, want, got, rounds=rounds)
+                if problem and not self._is_undefined(feed, rounds=rounds):
+                    return f"{problem} on {feed.kind} {feed.shapes}"
         return None
 
     def _results(self, session, result, feed):
@@ -153,10 +164,12 @@ class Original:
         return None
 
     def _is_undefined(self, feed, *, rounds=False):
-        reason = undefined_by(self._plain_witness.model, self._tensors(feed), rounds=rounds)
-        if reason:
+        with self._unless_the_original_fails():
+            reason = undefined_by(self._plain_witness.model, self._tensors(feed), rounds=rounds)
+            if not reason:
+                return False
             self.counts[f"left out, as they have no one right result: {reason}"] += 1
-        return bool(reason)
+        return True
 
     def _has_empty_tensor(self, feed):
         return not all(array.size for array in self._tensors(feed).values())

@@ -100,6 +100,20 @@ def test_each_kind_of_input_shows_its_fault(inputs, before, after, feed):
     assert feed in _mismatch(inputs, before, after)
 
 
+def test_a_run_is_left_out_only_if_the_original_fails_on_it_too():
+    before, after = (
+        encode(model_from(f"g (int32[2] x) => (int32[2] y) {{ {nodes} }}"))
+        for nodes in ("y = Div(x, x)", "none = Sub(x, x)  y = Div(x, none)")
+    )
+    original = Original(before, before, np.random.default_rng(0))
+    assert "fails to run" in original.mismatch(after, rounds=False, may_refuse_empty=False)
+    for feed, _ in original.runs:
+        feed.arrays["x"] = np.zeros(2, np.int32)
+    assert not original.false_shape()
+    assert not original.mismatch(after, rounds=False, may_refuse_empty=False)
+    assert not original.has_defined_run()
+
+
 def test_rounding_that_reaches_no_step_is_no_finding():
     assert not _mismatch("float[N,M] x", f"{_PIXELS}  y = Tanh(c)", f"{_REGROUPED}  y = Tanh(c)")
 

@@ -10,6 +10,10 @@ from graphwright.core.shapes.infer import Inference
 from graphwright.tests.passes.fuzz.runs import session_for
 
 
+class RerunError(Exception):
+    """A model fails on inputs that it ran on before, as one that reads unwritten memory may."""
+
+
 class Witness:
     """Runs a model with every tensor of its main graph as an output."""
 
@@ -34,7 +38,10 @@ class Witness:
         self.types = {fact.dtype for fact in facts.values()}
 
     def tensors(self, feed):
-        results = self._session.run(self._names, feed) if self._names else []
+        try:
+            results = self._session.run(self._names, feed) if self._names else []
+        except Exception as error:  # The runtime's errors have no common base.
+            raise RerunError(error) from error
         return {**self._defaults, **feed, **dict(zip(self._names, results, strict=True))}
 
     def falsehood(self, arrays):
