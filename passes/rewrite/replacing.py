@@ -63,6 +63,9 @@ def draft_replacement(draft: Draft, proposal: Replace) -> None:
         elif source not in renames and _can_take_over(draft, source, name):
             renames[source] = name
             taken_over.append(source)
+        elif source not in renames and _is_constant_of_function(draft, source, name):
+            renames[source] = name
+            draft.store(name, editor.contents.initializers[source].tensor, editor.homes[name])
         else:
             _copy(draft, builder, source, name)
     if renames:
@@ -111,6 +114,14 @@ def _can_take_over(draft: Draft, source: str, name: str) -> bool:
     return node.graph == editor.homes[name] and not any(
         other in editor.protection.upstream for other in (node.id, *editor.readers(source))
     )
+
+
+def _is_constant_of_function(draft: Draft, source: str, name: str) -> bool:
+    """It is saved as a Constant node, which can take over `name` as any other node can."""
+    editor, home = draft.editor, draft.editor.homes[name]
+    stored = editor.contents.initializers.get(source)
+    is_free = stored is not None and stored.graph == home and not editor.is_pinned(source)
+    return is_free and editor.contents.frames[home].function is not None
 
 
 def _copy(draft: Draft, builder: Builder, source: str, name: str) -> None:

@@ -18,6 +18,7 @@ from graphwright import (
     rule,
 )
 from graphwright.core.io.encode import encode
+from graphwright.core.io.load import parse_text
 from graphwright.passes.rewrite.declarations import with_true_declarations
 from graphwright.passes.rewrite.run import rewrite
 from graphwright.tests.models import model_from, ops
@@ -239,3 +240,18 @@ def test_a_stopped_model_keeps_axes_of_one_name_apart():
     notes = stopped.model.graph.value_info
     assert (len(stopped.history), stopped.verified) == (1, True)
     assert notes["p"].shape != notes["q"].shape
+
+
+@pytest.mark.parametrize("other", ["Neg(folded)", "Add(x, folded)"])
+def test_a_folded_constant_takes_the_name_of_a_functions_output(other):
+    model = parse_text(
+        f"""<ir_version: 10, opset_import: ["" : 18, "own" : 1]>
+        g (float[2] x) => (float[2] y, float[2] z) {{ y, z = own.Both(x) }}
+        <domain: "own", opset_import: ["" : 18]> Both (x) => (first, second) {{
+            k = Constant<value = float[2] {{1, 2}}>()  folded = Neg(k)  sum = {other}
+            first = Mul(x, sum)  second = Identity(folded) }}""",
+        "g",
+    )
+    result = checked(model)
+    assert "Identity" not in {node.op for node in result.model.nodes.values()}
+    assert not optimize(load(encode(result.model)), verify=False).history.steps
