@@ -153,11 +153,11 @@ class Port:
         info.name = self.name
         return info
 
-    def with_shape(self, shape: DeclaredShape) -> Self:
+    def with_shape(self, shape: DeclaredShape | None) -> Self:
         info = self.to_proto()
         old = info.type.tensor_type
         new = helper.make_tensor_type_proto(self.dtype, shape).tensor_type
-        if len(old.shape.dim) == len(shape):
+        if shape and len(old.shape.dim) == len(shape):
             for was, dim in zip(old.shape.dim, new.shape.dim, strict=True):
                 if was.denotation:
                     dim.denotation = was.denotation

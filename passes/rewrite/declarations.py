@@ -32,6 +32,21 @@ def update_declarations(model: Model, facts: Facts, *, fill_in: bool) -> Edit | 
     return _as_step(model, _without_false_notes(model, facts, fill_in=fill_in))
 
 
+def drop_unproved_shapes(graphs: Mapping[GraphId, Graph], facts: Facts) -> Edit | None:
+    """A note with a rank or a fixed size that is not proved keeps only its type."""
+    frames: dict[GraphId, Graph | None] = {}
+    for graph in graphs.values():
+        doubted = {
+            name: port.with_shape(None)
+            for name, port in graph.value_info.items()
+            if not _is_proved(port, _fact(facts, port))
+        }
+        if doubted:
+            frames[graph.id] = replace(graph, value_info={**graph.value_info, **doubted})
+    why = "Declared shapes that are not proved are dropped, since ONNX misjudges a node."
+    return Edit(UPDATE_DECLARATIONS, why, frames=frames) if frames else None
+
+
 def declare_result(model: Model, facts: Facts) -> Edit | None:
     """For a rewritten model: also corrects its outputs, and tells axes of one name apart."""
     graphs = _without_false_notes(model, facts, fill_in=False)
@@ -102,6 +117,13 @@ def is_stale(port: Port, fact: Fact) -> bool:
         isinstance(declared, int) and declared != proved and not is_unknown(proved)
         for declared, proved in zip(port.shape, fact.shape, strict=True)
     )
+
+
+def _is_proved(port: Port, fact: Fact) -> bool:
+    if port.shape is None:
+        return True
+    pairs = zip(port.shape, fact.shape or (), strict=False)
+    return len(port.shape) == fact.rank and all(a == b for a, b in pairs if isinstance(a, int))
 
 
 def _named_sizes(port: Port, fact: Fact) -> Iterator[tuple[str, Dim]]:

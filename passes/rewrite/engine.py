@@ -19,6 +19,7 @@ from graphwright.core.targets import Target
 from graphwright.passes.rewrite import guards
 from graphwright.passes.rewrite.batching import batched
 from graphwright.passes.rewrite.budget import LEAST_WEIGHT, Budget, OverdrawnError
+from graphwright.passes.rewrite.declarations import drop_unproved_shapes
 from graphwright.passes.rewrite.draft import Draft
 from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.inlining import draft_inlining
@@ -34,7 +35,7 @@ from graphwright.passes.rewrite.proposal import (
 )
 from graphwright.passes.rewrite.protection import Protection
 from graphwright.passes.rewrite.replacing import NoGainError, draft_removal, draft_replacement
-from graphwright.passes.rewrite.rule import ANY_NODE, WHOLE_MODEL, Rule
+from graphwright.passes.rewrite.rule import ANY_NODE, PREPARATION_SET, WHOLE_MODEL, Rule
 from graphwright.passes.rewrite.sentences import describe_change
 from graphwright.passes.rewrite.view import GraphView
 from graphwright.passes.rewrite.worklist import Worklist
@@ -134,6 +135,7 @@ class _Round:
         self._boundary = guards.BoundaryGuard(model, editor) if editor.protection.boundary else None
         self._stale: set[NodeId] = set()
         """Nodes whose inputs are known better than when their outputs were inferred."""
+        self._doubts_declarations = False
 
     def run(self) -> None:
         editor, upstream = self._editor, self._editor.protection.upstream
@@ -177,8 +179,17 @@ class _Round:
         except Exception as error:
             self._note(rule, root, rule.failure(error))
             return False
+        if rule.set == PREPARATION_SET and not self._doubts_declarations:
+            self._doubt_declarations()
         self._commit(accepted)
         return True
+
+    def _doubt_declarations(self) -> None:
+        """Before a node is respelt: the file may declare what ONNX wrongly inferred from it."""
+        editor, self._doubts_declarations = self._editor, True
+        if step := drop_unproved_shapes(editor.contents.frames, editor.facts):
+            self._engine.admit_step(editor.facts)
+            editor.apply(step, {})
 
     def _as_batch(self, rule: Rule, root: Node | None, proposal: Change) -> _Accepted | None:
         editor = self._editor
@@ -248,6 +259,7 @@ class _Round:
             guards.require_supported(draft, engine.target)
         if isinstance(proposal, Replace):
             guards.require_rounding_hidden(rule, proposal, self._view.sensitivity)
+            guards.require_zero_signs_hidden(rule, draft, self._view.sensitivity)
             engine.budget.require_room_for_weights(guards.tensor_growth(draft, LEAST_WEIGHT))
         if rule.woken_by:
             reason = f"the rule is off by default: {rule.off_because}"

@@ -13,7 +13,7 @@ from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.proposal import Decline, Replace, Unlock
 from graphwright.passes.rewrite.protection import boundaries_above
 from graphwright.passes.rewrite.rule import CUSTOM_SET, Rule
-from graphwright.passes.rewrite.sensitivity import RoundingFlow
+from graphwright.passes.rewrite.sensitivity import RoundingFlow, may_hold_zero
 
 _ALWAYS_FOLDED = RESHAPING | {"Add", "Mul"}
 _NONE: frozenset[str] = frozenset()
@@ -71,6 +71,26 @@ def require_rounding_hidden(rule: Rule, proposal: Replace, sensitivity: Rounding
     if rule.accuracy == "rounding" and rule.set != CUSTOM_SET:
         for name in proposal.rounds:
             sensitivity.require_rounding_hidden(name)
+
+
+def require_zero_signs_hidden(rule: Rule, draft: Draft, sensitivity: RoundingFlow) -> None:
+    """Which zero ONNX Runtime's Max, Min and Where give depends on the shapes of their operands.
+
+    For Max and Min it even depends on the element's place. So they stay where the sign would show.
+    """
+    if rule.set == CUSTOM_SET:
+        return
+    for node in draft.removed.values():
+        if node.op not in ("Max", "Min", "Where"):
+            continue
+        operands = [draft.fact(name).constant for name in node.inputs]
+        if node.op == "Where":
+            operands = operands[1:]
+            is_open = any(new.op == "Where" for new in draft.added.values())
+        else:
+            is_open = sum(map(may_hold_zero, operands)) > 1
+        if is_open and any(may_hold_zero(each, negative=True) for each in operands):
+            sensitivity.require_zero_sign_hidden(node.output)
 
 
 def require_supported(draft: Draft, target: Target) -> None:

@@ -11,9 +11,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from graphwright.core import dtypes
 from graphwright.core.history import Edit
 from graphwright.core.model import MAIN, GraphId, Node
+from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.index import IndexedEditor
 from graphwright.passes.rewrite.magnifiers import (
     ends_change,
@@ -73,6 +76,15 @@ class RoundingFlow:
         """Call it for each step that is applied."""
         for analysis in (self._rounding, self._zero_sign, self._offset):
             analysis.forget(step)
+
+
+def may_hold_zero(tensor: Tensor | None, *, negative: bool = False) -> bool:
+    """Whether it may hold any zero, or with `negative` a -0. None stands for a computed tensor."""
+    if tensor is None or tensor.dtype not in dtypes.NATIVE:
+        return True
+    values = tensor.numpy()
+    zeros = values[values == 0]
+    return bool(np.signbit(zeros).any() if negative else zeros.size)
 
 
 def _described(node: Node) -> str:

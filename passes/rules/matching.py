@@ -12,6 +12,7 @@ from graphwright.core.shapes.call import known
 from graphwright.core.shapes.dims import Dim
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import New, Value, rebuilt
+from graphwright.passes.rewrite.sensitivity import may_hold_zero
 from graphwright.passes.rewrite.view import GraphView
 
 LARGE_CONSTANT = 1e3
@@ -50,15 +51,9 @@ def require_where_keeps_zeros(graph: GraphView, result: str, *picked: Tensor | N
 
     `picked` are the operands that it may pick, each None unless it is constant.
     """
-    if graph.dtype(result) in dtypes.FLOATS and any(map(_may_hold_negative_zero, picked)):
+    has_signs = graph.dtype(result) in dtypes.FLOATS
+    if has_signs and any(may_hold_zero(tensor, negative=True) for tensor in picked):
         graph.sensitivity.require_zero_sign_hidden(result)
-
-
-def _may_hold_negative_zero(tensor: Tensor | None) -> bool:
-    if tensor is None or tensor.dtype not in dtypes.NATIVE:
-        return True
-    values = tensor.numpy()
-    return bool(np.any(np.signbit(values) & (values == 0)))
 
 
 def with_constant(graph: GraphView, node: Node) -> tuple[str, Tensor] | None:

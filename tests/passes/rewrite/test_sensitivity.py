@@ -146,6 +146,29 @@ def test_no_negative_zero_moves_in_or_out_of_what_a_where_picks(nodes, rule):
     assert rule not in fired(f"{nodes} y = Reciprocal(u)", only=rule)
 
 
+WIDE = "shape = Shape(x)  top = ReduceMax(x)  wide = Expand(top, shape)"
+TURNED = "a = Transpose(x)  n = Neg(a)"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "rule"),
+    [
+        (f"{WIDE}  u = Max(wide, x)", "drop-explicit-broadcast"),
+        (f"{WIDE}  u = Min(wide, x)", "drop-explicit-broadcast"),
+        (f"{WIDE}  u = Where(c, x, wide)", "drop-explicit-broadcast"),
+        (f"{TURNED}  m = Max(a, n)  u = Transpose(m)", "sink-transposes"),
+    ],
+)
+def test_a_choice_between_zeros_keeps_the_shapes_of_its_operands(nodes, rule):
+    assert rule in fired(f"{nodes} y = Atan(u)", only=rule)
+    assert rule not in fired(f"{nodes} y = Reciprocal(u)", only=rule)
+
+
+def test_a_bound_that_is_not_zero_leaves_no_choice_between_zeros():
+    nodes = f"{TURNED}  m = Max(n, minus)  u = Transpose(m)  y = Reciprocal(u)"
+    assert fired(nodes, only="sink-transposes")
+
+
 STATISTICS = """float[2,1] m = {10, -12}, float[2,1] sd = {0.0001, 0.0001}, float[2] ones = {1, 1},
     float[2] mean = {10, -12}, float[2] variance = {1e-8, 1e-8}, float[2] shift = {-10, 12},
     float[2,2,1] same = {1, 0, 0, 1}, float[2,2,1] steep = {9000, 0, 0, 9000}, float big = {9000},

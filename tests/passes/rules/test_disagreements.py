@@ -1,9 +1,10 @@
 """A node whose shape ONNX misjudges still runs once its sizes are fixed, even in a branch."""
 
 import numpy as np
+import onnx
 import pytest
 
-from graphwright import check_rule, optimize
+from graphwright import check_rule, load, optimize
 from graphwright.core.io.encode import encode
 from graphwright.passes.rules.disagreements import RESPELLING
 from graphwright.tests.models import model_from
@@ -72,3 +73,19 @@ def test_an_einsum_that_may_be_empty_stays():
             y = Einsum<equation = "abcd,abcd->cb">(a, b) }"""
     )
     assert not optimize(model, verify=False).history.steps
+
+
+@pytest.mark.parametrize("start", [-1, -9])
+def test_no_step_is_left_with_the_shapes_that_onnx_inferred(start):
+    model = model_from(
+        f"""g (float[1,2,3,5] x) => (float y) <{CONSTANTS}, int64[1] start = {{{start}}}> {{
+            a = Abs(x)  t = Slice(a, start, largest, last, back)  u = Sin(t)
+            y = ReduceSum<keepdims = 0>(u) }}""",
+        18,
+    )
+    declared = load(onnx.shape_inference.infer_shapes(encode(model)))
+    assert declared.graph.value_info["u"].shape == (1, 2, 3, 0)
+    result = optimize(declared, verify=False)
+    assert result.model.graph.value_info["a"].shape == (1, 2, 3, 5)
+    for count in range(len(result.history)):
+        onnx.checker.check_model(encode(result.history.model_at(count + 1)), full_check=True)
