@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphwright.core.model import MAIN, Model, Node, NodeId
-from graphwright.core.order import graphs_used_by, nested_graphs
+from graphwright.core.order import graphs_used_by, nested_graphs, reads
 from graphwright.passes.precision.stitch import pruned
 from graphwright.runtime.inputs.supplied import Feed
 from graphwright.runtime.probe import Probe, whole_value, with_probes
@@ -32,9 +32,29 @@ def probe_branches(
             yield from with_probes(flat, reached).run(taking, stage)
 
 
-def reached_nodes(model: Model, feeds: Sequence[Feed], wanted: Collection[str]) -> set[NodeId]:
-    """All but those of the branches that hold a `wanted` tensor and that no sample takes."""
-    return {node for flat, _ in taken_branches(model, feeds, wanted) for node in flat.nodes}
+def reached_nodes(model: Model, feeds: Sequence[Feed]) -> set[NodeId]:
+    """All but those that only a branch needs which no sample is known to take.
+
+    Which branch an If takes inside a Loop or Scan is never known.
+    """
+    forks = [node for node in model.nodes.values() if node.op == "If"]
+    if not forks:
+        return set(model.nodes)
+    branches = [body for fork in forks for body in nested_graphs(fork, model.graphs)]
+    inner = {name for body in branches for name in body.defined_names()}
+    reached: set[NodeId] = set()
+    for flat, _ in taken_branches(model, feeds, inner):
+        needed = {*(port.name for port in flat.graph.outputs), *(f.inputs[0] for f in forks)}
+        pending = list(flat.graph.nodes)
+        while pending:  # From the last node to the first, with a body right after its owner.
+            node = pending.pop()
+            if not needed.isdisjoint(node.outputs):
+                reached.add(node.id)
+                needed.update(filter(None, reads(node, flat.graphs)))
+                for body in () if node.op == "If" else node.bodies.values():
+                    needed.update(port.name for port in flat.graphs[body].outputs)
+                    pending += flat.graphs[body].nodes
+    return reached
 
 
 def taken_branches(

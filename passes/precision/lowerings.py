@@ -97,17 +97,13 @@ class LoweringBuilder:
         weights.update(filter(None, map(self._model.constants.get, read - self._stored.keys())))
         return (sum(tensor.nbytes for tensor in weights) + len(unit)) / 2
 
-    def _reached(self, scope: Scope) -> set[NodeId]:
-        layers = {self._model.nodes[node].output for node in (*scope.units, *scope.reasons)}
-        return reached_nodes(self._model, self._samples.searched, layers)
-
     def _lowered_weights(self, scope: Scope) -> dict[str, StoredWeight]:
         return by_name(w for w in self._weights if w.readers[0].node.id in scope.units)
 
     def _float16(self) -> tuple[Scope, dict[Scheme, Pieces]]:
         model, facts = self._model, self._facts
         scope = half.float16_scope(model, facts, self._weights)
-        reached = self._reached(scope)
+        reached = reached_nodes(model, self._samples.searched)
         scope = scope.without({unit: UNREACHED for unit in scope.units if unit not in reached})
         scope = scope.without(half.overflowing(model, scope, facts, self._samples.searched))
         looping = {node for node in scope.reasons if half.is_in_loop(model, model.nodes[node])}
@@ -168,8 +164,8 @@ class LoweringBuilder:
 
     def _integer_scope(self) -> tuple[Scope, dict[str, Range]]:
         """With a unit for each node, and the ranges of the tensors that get a grid."""
-        whole = int8_scope(self._model, self._facts, self._weights)
-        scope, reached = self._worthwhile(whole), self._reached(whole)
+        scope = self._worthwhile(int8_scope(self._model, self._facts, self._weights))
+        reached = reached_nodes(self._model, self._samples.searched)
         ranges = self._calibrated(scope)
         scope = scope.without(self._without_a_grid(scope, ranges, reached))
         # A layer without an integer kernel can still have its weights stored in 8 bits.

@@ -56,8 +56,6 @@ class Scope:
     """Why a node that one might expect here keeps its precision."""
     weight_only: Nodes = frozenset()
     """These compute as before, and only their weights are stored in the low precision."""
-    unreached: Nodes = frozenset()
-    """No sample takes their branch. They are here since they share the weights of other nodes."""
 
     @cached_property
     def unit_of(self) -> Mapping[NodeId, NodeId]:

@@ -7,7 +7,18 @@ from graphwright.core.model import NodeId
 from graphwright.passes.precision.scope import Scope
 from graphwright.passes.precision.stored import StoredWeight
 
-UNREACHED = "no sample takes the branch that it lies in, so its error cannot be measured"
+UNREACHED = "no sample is known to take the branch that needs it, so its error cannot be measured"
+_SHARED = (
+    "it shares its weights with a branch that no sample is known to take, where the error cannot "
+    "be measured"
+)
+
+
+def unmeasurable(readers: Collection[NodeId], reached: Collection[NodeId]) -> dict[NodeId, str]:
+    """Why each reader of a weight keeps its precision, unless the samples reach them all."""
+    if all(node in reached for node in readers):
+        return {}
+    return {node: _SHARED if node in reached else UNREACHED for node in readers}
 
 
 def with_all_readers(
@@ -18,29 +29,30 @@ def with_all_readers(
 ) -> Scope:
     """The scope with every reader of each weight that is lowered, and none of any other weight.
 
-    A weight is lowered if some sample reaches a reader that is in the scope or `worth_storing`.
+    A weight is lowered if the samples reach all its readers, and one is in the scope or
+    `worth_storing`.
     A reader that has no low form of its own computes in float, on the rounded weight.
     """
     units, reasons = dict(scope.units), dict(scope.reasons)
     weight_only: set[NodeId] = set()
-    readers: set[NodeId] = set()
     for group in _linked(weights):
         nodes = {r.node.id: r.node for w in group for r in w.all_readers}
         if any(weight.is_output for weight in group):
             for node in nodes.keys() & units.keys():
                 del units[node]
                 reasons[node] = "its weights are also an output, so they have to stay in float"
-        elif any(n in reached and (n in scope.units or n in worth_storing) for n in nodes):
-            readers.update(nodes)
+        elif unmeasured := unmeasurable(nodes, reached):
+            for node in nodes.keys() & units.keys():
+                del units[node]
+                reasons[node] = unmeasured[node]
+        elif any(n in scope.units or n in worth_storing for n in nodes):
             for node in nodes.keys() - units.keys():
                 units[node] = (nodes[node],)
                 weight_only.add(node)
                 reasons.pop(node, None)
     leaders = {**scope.leaders, **{node: node for node in weight_only}}
-    widened = Scope(
-        units, leaders, reasons, frozenset(weight_only), frozenset(readers.difference(reached))
-    )
-    return widened.without({u: UNREACHED for u in units if u not in reached and u not in readers})
+    widened = Scope(units, leaders, reasons, frozenset(weight_only))
+    return widened.without({u: UNREACHED for u in units if u not in reached})
 
 
 def shared_units(scope: Scope, weights: Iterable[StoredWeight]) -> dict[NodeId, list[NodeId]]:

@@ -29,7 +29,6 @@ def verdict_clause(result: "QuantizeResult", candidate: Candidate) -> str:
         f"{format_error(candidate.held_out_error)} on "
         f"{counted(len(result.samples.held_out), f'held-out {kind}')}, on {result.place}"
         f"{_beside_the_error(candidate)}{_unjudged(result, candidate)}"
-        f"{_unreached(result, candidate)}"
     )
 
 
@@ -37,17 +36,6 @@ def _unjudged(result: "QuantizeResult", candidate: Candidate) -> str:
     if candidate.quality is None or not result.beside_logits:
         return ""
     return f"; only the logits were judged, not {', '.join(map(repr, result.beside_logits))}"
-
-
-def _unreached(result: "QuantizeResult", candidate: Candidate) -> str:
-    scope = result.scope
-    nodes = [node for node in scope.unreached if scope.unit_of.get(node) in candidate.low]
-    if not nodes:
-        return ""
-    return (
-        f"; no sample takes the branch of {counted(len(nodes), 'node')} whose shared weights "
-        "were lowered, so the error there is not measured"
-    )
 
 
 def _wanted(result: "QuantizeResult", *, error: bool = True) -> str:

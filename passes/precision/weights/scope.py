@@ -14,7 +14,7 @@ from graphwright.passes.precision.device import rejected_nodes
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.pins import Pins
 from graphwright.passes.precision.scope import HEAVY, Scope
-from graphwright.passes.precision.sharing import UNREACHED
+from graphwright.passes.precision.sharing import unmeasurable
 from graphwright.passes.precision.stored import layer_nodes
 from graphwright.passes.precision.weights.forms import MATMUL_NBITS, store_packed
 from graphwright.passes.precision.weights.matrices import (
@@ -40,7 +40,7 @@ def weight_scope(
     model: Model, feeds: Sequence[Feed], goal: Goal, device: Target | None, high: Pins, low: Pins
 ) -> WeightScope:
     """Raises if no weight can be rounded, or a pin cannot be obeyed."""
-    matrices, reasons, unreached = _measurable(model, feeds)
+    matrices, reasons = _measurable(model, feeds)
     reasons = {**_without_stored_weights(model, matrices), **reasons}
     if not matrices:
         why = "it has no Gemm, MatMul or Gather with stored weights"
@@ -56,7 +56,7 @@ def weight_scope(
     start = {matrix: bits for matrix, bits in start.items() if matrix not in rejected}
     leaders = {node: min(matrix.nodes) for matrix in start for node in sorted(matrix.nodes)}
     units = {node: (model.nodes[node],) for node in leaders}
-    layers = Scope(units, leaders, reasons, unreached=unreached)
+    layers = Scope(units, leaders, reasons)
 
     pinned_high = frozenset().union(*high.values())
     start = {m: bits for m, bits in start.items() if m.nodes.isdisjoint(pinned_high)}
@@ -90,15 +90,13 @@ def eight_bit_candidate(
 
 def _measurable(
     model: Model, feeds: Sequence[Feed]
-) -> tuple[list[WeightMatrix], dict[NodeId, str], Nodes]:
-    """The weights that some sample meets, why others are left alone, and the unreached readers."""
+) -> tuple[list[WeightMatrix], dict[NodeId, str]]:
+    """The weights whose readers the samples all reach, and why the others are left alone."""
     matrices, reasons = weight_matrices(model)
-    nodes = {node for matrix in matrices for node in matrix.nodes}
-    outputs = {model.nodes[node].output for node in nodes}
-    unreached = frozenset(nodes - reached_nodes(model, feeds, outputs) if feeds else ())
-    idle = [matrix for matrix in matrices if matrix.nodes <= unreached]
-    reasons = {**reasons, **{node: UNREACHED for matrix in idle for node in matrix.nodes}}
-    return [matrix for matrix in matrices if matrix not in idle], reasons, unreached
+    reached = reached_nodes(model, feeds) if feeds and matrices else model.nodes
+    unmeasured = {matrix: unmeasurable(matrix.nodes, reached) for matrix in matrices}
+    reasons = {**reasons, **{n: why for found in unmeasured.values() for n, why in found.items()}}
+    return [matrix for matrix in matrices if not unmeasured[matrix]], reasons
 
 
 def _weight_bytes(model: Model) -> int:

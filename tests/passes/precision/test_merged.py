@@ -91,7 +91,7 @@ def test_the_search_spares_the_weight_that_spoils_the_cached_branch(tmp_path):
 def test_every_scheme_lowers_and_judges_the_cached_branch(scheme):
     result = quantize(merged(), scheme=scheme)
     assert not any("no sample" in why for why in result.left_alone.values())
-    assert not result.scope.unreached
+    assert "branch" not in " ".join(result.left_alone.values())
     assert result.held_out_error >= 0.99 * decoded_kl(result) > 0
 
 

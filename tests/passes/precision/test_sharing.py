@@ -15,6 +15,7 @@ from graphwright.passes.precision.check import check_mixed_model
 from graphwright.passes.precision.data import Samples
 from graphwright.passes.precision.goal import Goal
 from graphwright.passes.precision.lowerings import LoweringBuilder
+from graphwright.passes.precision.weights.scope import weight_scope
 from graphwright.tests.models import run
 from graphwright.tests.passes.precision.models import (
     CONVOLUTIONS,
@@ -67,7 +68,6 @@ CASES = {
     ),
     "batched": (BATCHED, [{"x": noise(4, 8, 32)}], 2),
     "merged": (MERGED, BOTH, 2),
-    "one branch sampled": (MERGED, BOTH[:1], 2),
     "inner weights": (
         """g (float[N,64] x, bool[1] cached) => (float[N,64] y) { y = If(cached) <
         then_branch = t () => (float[N,64] p) <float[64,64] w = ?> { p = MatMul(x, w) },
@@ -80,7 +80,7 @@ CASES = {
         c = Conv(x, w)
         y = If(go) <then_branch = a () => (float[1,16,8] t) { u = Conv(c, w)  t = Relu(u) },
                     else_branch = b () => (float[1,16,8] e) { e = Conv(x, w) }> }""",
-        [{"x": noise(1, 16, 8), "go": np.array(True)}],
+        [{"x": noise(1, 16, 8), "go": np.array(choice)} for choice in (True, False)],
         1,
     ),
     "loop": (
@@ -183,15 +183,44 @@ def test_an_unsampled_branch_keeps_weights_of_its_own_in_float():
     assert ["no sample" in why for why in lowerings.scope.reasons.values()] == [True]
 
 
-def test_a_merged_decoder_is_searched_on_both_branches_or_says_that_it_was_not():
+def test_a_merged_decoder_is_searched_on_both_branches_or_not_at_all():
     result = quantize(weighted(MERGED), generated_data=True, objective="size", max_error=0.1)
     assert result.met
     assert matrices(result.model) == ["int8", "int8"]
     assert len(result.to_json()["low_nodes"]) == 4
-    assert "branch" not in result.verdict.summary
     data = [{"x": row[None], "cached": np.array([True])} for row in noise(4, 64)]
-    result = quantize(weighted(MERGED), data=data, ratio=1, search="depth")
-    assert "no sample takes the branch of 2 nodes" in result.verdict.summary
+    with pytest.raises(InputError, match="no sample is known to take"):
+        quantize(weighted(MERGED), data=data, ratio=1, search="depth")
+
+
+def fork(untaken):
+    return f"""If(c) <then_branch = t () => (float[32,32] p) {{ p = Tanh(b) }},
+                      else_branch = e () => (float[32,32] q) {{ q = {untaken} }}>"""
+
+
+UNMEASURED = {
+    "a product shares it": f"b = MatMul(a, w)  y = {fork('MatMul(x, w)')}",
+    "a sum shares it": f"b = MatMul(a, w)  y = {fork('Add(x, w)')}",
+    "only the branch needs it": f"b = Neg(a)  m = MatMul(x, w)  y = {fork('Floor(m)')}",
+    "in a loop": f"""once = Constant<value = int64 {{1}}>()
+        y = Loop(once, c, a) <body = each (int64 i, bool go, float[32,32] b) =>
+        (bool more, float[32,32] z) {{ more = Identity(go)  z = {fork("MatMul(b, w)")} }}>""",
+}
+
+
+@pytest.mark.parametrize("low", ["int8", "float16", "int4"])
+@pytest.mark.parametrize("nodes", UNMEASURED.values(), ids=UNMEASURED)
+def test_a_branch_that_no_sample_takes_reads_no_rounded_weight(nodes, low):
+    model = weighted(f"""g (float[32,32] x, bool c) => (float[32,32] y)
+        <float[32,32] v = ?, float[32,32] w = ?> {{ a = MatMul(x, v)  {nodes} }}""")
+    feeds = [{"x": noise(32, 32), "c": np.array(True)}]
+    if low == "int4":
+        scope = weight_scope(model, feeds, Goal(low=low), None, {}, {})
+        lowered = scope.rounder.model_with(scope.rounder.packed(scope.start))
+    else:
+        lowered = next(all_low(model, feeds, low=low))
+    assert "v" not in lowered.constants
+    assert lowered.constants["w"] is model.constants["w"]
 
 
 def test_upsample_with_computed_scales_is_raised_and_quantized():

@@ -216,7 +216,7 @@ def test_weights_that_no_sample_meets_are_not_rounded():
     feeds = [{"x": rows[None], "c": np.array(True)} for rows in ROWS["x"]]
     result = quantize(model, scheme="weights4", data=feeds)
     assert bits_of(result) == {"a": 4}
-    assert "no sample takes the branch" in " ".join(result.left_alone.values())
+    assert "no sample is known to take the branch" in " ".join(result.left_alone.values())
     assert result.error < 0.05  # Rounding to the nearest gives 0.07, so the branch was calibrated.
 
 
