@@ -1,17 +1,21 @@
 """One optimization from start to end: fix sizes, change the opset, then run the rules."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from graphwright.core.collector import collection_paused
 from graphwright.core.editor import Editor
+from graphwright.core.errors import CheckError
 from graphwright.core.history import Edit, History
+from graphwright.core.io.save import file_bytes
 from graphwright.core.model import Model
 from graphwright.core.progress import report_progress
 from graphwright.core.shapes.fact import Fact
 from graphwright.core.shapes.infer import Inference
 from graphwright.core.targets import Target
+from graphwright.core.units import counted
 from graphwright.passes.lowering.steps import SETS_BEFORE_LOWERING, lower_opset
 from graphwright.passes.rewrite.budget import Budget, OverdrawnError
 from graphwright.passes.rewrite.declarations import (
@@ -27,6 +31,8 @@ from graphwright.passes.rewrite.protection import Protection, has_recomputation
 from graphwright.passes.rewrite.raising import raise_opset, require_reachable
 from graphwright.passes.rewrite.rule import Rule
 from graphwright.passes.rules.disagreements import RESPELLING
+
+_MAX_RUNS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,9 +73,33 @@ def rewrite(
     budget = Budget.default_for(model) if allowed is None else Budget(allowed)
     report_progress("Inferring shapes")
     with collection_paused():
-        with suppress(OverdrawnError):
-            return _Run(model, rules, settings, replace(budget)).result()
-        return _Run(model, rules, settings, replace(budget, small_only=True)).result()
+        # What declarations and a new opset add shows only in the end, and is then set aside.
+        for _ in range(_MAX_RUNS):
+            done, spent = _run_within(budget, model, rules, settings)
+            if math.isinf(budget.allowed) or (allowed is None and spent <= 0):
+                return done
+            growth = file_bytes(done.model) - file_bytes(model)
+            if growth <= budget.allowed:
+                return done
+            if growth <= spent:
+                break
+            budget = replace(budget, spent=budget.spent + growth - spent)
+    if allowed is None:
+        return done
+    raise CheckError(
+        f"the file would grow by {counted(growth, 'byte')}, but --max-growth allows "
+        f"{counted(int(allowed), 'byte')}; declared shapes and a change of opset count too"
+    )
+
+
+def _run_within(
+    budget: Budget, model: Model, rules: Sequence[Rule], settings: RewriteSettings
+) -> tuple[Rewritten, int]:
+    """The result, and the bytes of the budget that are then spent."""
+    every, small = replace(budget), replace(budget, small_only=True)
+    with suppress(OverdrawnError):
+        return _Run(model, rules, settings, every).result(), every.spent
+    return _Run(model, rules, settings, small).result(), small.spent
 
 
 class _Run:

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from graphwright import InputError, Replace, load, op, optimize, quantize
+from graphwright import CheckError, InputError, Replace, load, op, optimize, quantize
 from graphwright.core.io.encode import encode
 from graphwright.core.io.save import file_bytes
 from graphwright.core.tensor import Tensor
@@ -111,6 +111,27 @@ def test_the_budget_can_be_lifted_or_closed():
         ops(optimize(fills(2, 1024), max_growth="unlimited", verify=False).model) == ["MatMul"] * 2
     )
     assert "ConstantOfShape" in ops(optimize(fills(2, 16), max_growth=0, verify=False).model)
+
+
+def with_names_to_tell_apart(nodes):
+    """The two axes named N may differ, so the result declares every tensor of the chain."""
+    chain = " ".join(f"t{i + 1} = Sin(t{i})" for i in range(40))
+    return model_from(f"""g (float[N,16] x, float[N,16] z) => (float[?,16] t40)
+        <int64[2] shape = {{16, 16}}> {{ sum = Add(x, z)  {nodes}  {chain} }}""")
+
+
+@pytest.mark.parametrize(("limit", "is_folded"), [(1500, False), (3000, True)])
+def test_declared_shapes_count_as_growth(limit, is_folded):
+    fill = "w = ConstantOfShape<value = float[1] {2}>(shape)"
+    model = with_names_to_tell_apart(f"{fill}  i = Identity(sum)  t0 = MatMul(i, w)")
+    result = optimize(model, max_growth=limit, verify=False)
+    assert file_bytes(result.model) <= file_bytes(model) + limit
+    assert ("ConstantOfShape" not in ops(result.model)) == is_folded
+
+
+def test_a_limit_that_the_declared_shapes_alone_exceed_is_an_error():
+    with pytest.raises(CheckError, match="--max-growth allows 0 bytes"):
+        optimize(with_names_to_tell_apart("t0 = Identity(sum)"), max_growth=0, verify=False)
 
 
 def test_weights_that_training_updates_are_not_folded():
