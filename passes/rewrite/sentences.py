@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from graphwright.core.model import Node
+from graphwright.core.units import counted
 from graphwright.passes.rewrite.draft import Draft
 
 _MAX_LISTED = 5
@@ -12,7 +13,7 @@ _MAX_LISTED = 5
 def describe_change(draft: Draft, root: Node | None) -> str:
     removed = list(reversed(draft.removed.values()))
     if not removed:
-        return f"{len(draft.dropped)} initializers are no longer needed."
+        return f"Nothing needs {counted(len(draft.dropped), 'initializer')} any longer."
     old = _listed(removed)
     where = f" at {root.label}" if root else ""
     many = len(removed) > 1

@@ -7,6 +7,7 @@ from typing import Any
 from graphwright.core.model import MAIN, Node, constant_of
 from graphwright.core.operators import CONTROL_FLOW, QUANTIZING, RANDOM
 from graphwright.core.tensor import Tensor
+from graphwright.core.units import counted
 from graphwright.passes.rewrite.proposal import Decline, Proposal, Remove, Replace
 from graphwright.passes.rewrite.rule import (
     ANY_NODE,
@@ -39,7 +40,7 @@ def store_constants(graph: GraphView) -> Proposal:
         value = constant_of(node) if node.op == "Constant" and graph.is_known(node) else None
         if value and _can_hold_initializers(graph, node) and not graph.is_protected(node.output):
             values[node.output] = value.reshaped(value.shape)
-    why = f"{len(values)} Constant nodes are stored as initializers."
+    why = f"Initializers take the place of {counted(len(values), 'Constant node')}."
     return Replace(list(values), by=list(values.values()), why=why) if values else None
 
 
@@ -64,7 +65,7 @@ def drop_unused_constants(graph: GraphView) -> Proposal:
     One that is also an input stays, since callers may feed it.
     """
     unused = [name for name, _ in graph.initializers() if not graph.use_count(name)]
-    why = f"Nothing reads {len(unused)} of the initializers."
+    why = f"Nothing reads {len(unused):,} of the initializers."
     return Remove(constants=unused, why=why) if unused else None
 
 
@@ -97,7 +98,7 @@ def merge_duplicate_constants(graph: GraphView) -> Proposal:
                 replacements[name] = first
     if not replacements:
         return None
-    why = f"{len(replacements)} initializers repeat another one, which now serves for both."
+    why = f"An equal one now serves in place of {counted(len(replacements), 'initializer')}."
     return Replace(list(replacements), by=list(replacements.values()), why=why)
 
 
