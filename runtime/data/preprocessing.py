@@ -147,9 +147,10 @@ def _with_geometry(found: Preprocessing, config: Mapping[str, Any]) -> Preproces
     if cropped:
         return replace(found, size=cropped, crop=min(min(cropped) / shortest, 1))
     if "crop_pct" in config:
-        crop = shortest / _positive(shortest / _setting(config, "crop_pct"))
-        is_small = shortest <= _LARGEST_CROPPED
-        return replace(found, size=(shortest, shortest), crop=min(crop, 1) if is_small else None)
+        crop = None
+        if shortest <= _LARGEST_CROPPED:
+            crop = min(shortest / _positive(shortest / _setting(config, "crop_pct")), 1)
+        return replace(found, size=(shortest, shortest), crop=crop)
     return replace(found, edges=(shortest, _positive(longest or sys.maxsize)))
 
 

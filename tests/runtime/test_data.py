@@ -80,6 +80,7 @@ def test_a_mean_a_std_and_bgr():
         ({"size": {"height": 32, "width": 32}, "crop_size": 28}, (32, 32), (2, 2, 30, 30)),
         ({"size": {"height": 20, "width": 24}}, (24, 20), None),
         ({"size": {"shortest_edge": 40, "longest_edge": 45}}, (45, 30), None),
+        ({"size": 384, "crop_pct": None}, (384, 384), None),
         ({"size": 40, "max_size": None}, (60, 40), None),
         ({"size": {"height": 20, "width": 24, "shortest_edge": None}}, (24, 20), None),
         ({"size": 20, "do_center_crop": None, "crop_size": None, "do_pad": None}, (20, 20), None),
