@@ -6,6 +6,7 @@ very same nodes keep their place.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import onnx.inliner
@@ -63,18 +64,16 @@ def _parts(model: Model, node: Node, tensors: Mapping[str, ConcreteTensor]) -> t
     results = [ValueInfoProto(name=name) for name in node.outputs if name]
     graph = helper.make_graph([encode_node(node)], "alone", ports, results)
     proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", model.opset)])
-    for _ in range(_MOST_LEVELS + 1):
-        parts = decode(onnx.shape_inference.infer_shapes(proto)).graph.nodes
-        if not all(operators.schema_of(p.op, model.opset) and not p.bodies for p in parts):
-            return ()
-        pending = [("", op) for op in {part.op for part in parts if runs_out_of_turn(model, part)}]
-        if not pending:
-            return parts
-        try:
+    with suppress(RuntimeError, ValueError, ValidationError, InferenceError):
+        for _ in range(_MOST_LEVELS + 1):
             typed = onnx.shape_inference.infer_shapes(proto)
+            parts = decode(typed).graph.nodes
+            if not all(operators.schema_of(p.op, model.opset) and not p.bodies for p in parts):
+                break
+            pending = {("", part.op) for part in parts if runs_out_of_turn(model, part)}
+            if not pending:
+                return parts
             proto = onnx.inliner.inline_selected_functions(
-                typed, pending, inline_schema_functions=True
+                typed, list(pending), inline_schema_functions=True
             )
-        except (RuntimeError, ValueError, ValidationError, InferenceError):
-            return ()
     return ()

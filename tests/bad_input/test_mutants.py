@@ -34,6 +34,8 @@ RARE = {
     "endless size of a piece": 102222,
     "NaN among integers": 200253,
     "tensors as a list of axes": 200687,
+    "list as the axis of a lowered node": 300820,
+    "missing input of a written-out node": 301298,
 }
 
 
