@@ -66,13 +66,13 @@ def _parts(model: Model, node: Node, tensors: Mapping[str, ConcreteTensor]) -> t
     proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", model.opset)])
     with suppress(RuntimeError, ValueError, ValidationError, InferenceError):
         for _ in range(_MOST_LEVELS + 1):
-            typed = onnx.shape_inference.infer_shapes(proto)
-            parts = decode(typed).graph.nodes
+            parts = decode(onnx.shape_inference.infer_shapes(proto)).graph.nodes
             if not all(operators.schema_of(p.op, model.opset) and not p.bodies for p in parts):
                 break
             pending = {("", part.op) for part in parts if runs_out_of_turn(model, part)}
             if not pending:
                 return parts
+            typed = onnx.shape_inference.infer_shapes(proto)  # `decode` took the last one apart.
             proto = onnx.inliner.inline_selected_functions(
                 typed, list(pending), inline_schema_functions=True
             )
