@@ -14,7 +14,7 @@ from onnx import ModelProto, TensorProto, helper
 from graphwright.core.errors import InputError
 from graphwright.core.history import Edit
 from graphwright.core.io.decode import function_defaults
-from graphwright.core.model import MAIN, Node, RawAttribute
+from graphwright.core.model import MAIN, Node
 from graphwright.core.operators import NEWEST_OPSETS, schema_of
 from graphwright.core.shapes.call import UnprovedError
 from graphwright.passes.lowering.element_types import TypeCheck, in_other_types
@@ -27,7 +27,7 @@ from graphwright.passes.rewrite.inlining import draft_inlining
 from graphwright.passes.rewrite.proposal import Decline, Inline, Replace, Value
 from graphwright.passes.rewrite.replacing import draft_replacement
 from graphwright.passes.rewrite.rule import PREPARATION_SET
-from graphwright.passes.rewrite.validity import fault_in, signature_of
+from graphwright.passes.rewrite.validity import require_well_formed
 from graphwright.passes.rewrite.view import GraphView
 
 LOWER_OPSET = "lower-opset"
@@ -61,14 +61,6 @@ def _assume_types_of_calls(editor: IndexedEditor) -> None:
             editor.facts[name] = replace(fact, dtype=types.pop())
 
 
-def _require_well_formed(node: Node, opset: int) -> None:
-    """An attribute that a function leaves to its callers has no value yet that could be wrong."""
-    if any(isinstance(value, RawAttribute) for value in node.attributes.values()):
-        return
-    if (signature := signature_of(node.op, opset)) and (fault := fault_in(node, signature)):
-        raise Decline(fault)
-
-
 class _Lowering:
     def __init__(self, editor: IndexedEditor) -> None:
         self._editor = editor
@@ -85,7 +77,7 @@ class _Lowering:
                 continue
             current = self._editor.nodes[node.id]
             with self._blaming(current, opset):
-                _require_well_formed(current, opset)
+                require_well_formed(current, opset)
                 if not must_be_spelt_out(current, opset):
                     continue
                 if self._stated > opset:

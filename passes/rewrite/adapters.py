@@ -9,10 +9,10 @@ import numpy as np
 from graphwright.core import dtypes
 from graphwright.core.model import Node, RawAttribute
 from graphwright.core.operators import default_attributes
-from graphwright.core.shapes.call import Call, known
+from graphwright.core.shapes.call import Call, known, normalize_axis
 from graphwright.core.tensor import Tensor
 from graphwright.passes.rewrite.proposal import Decline, New, Value, op, rebuilt
-from graphwright.passes.rewrite.validity import fault_in, signature_of
+from graphwright.passes.rewrite.validity import fault_in, require_well_formed, signature_of
 
 Adapter = Callable[[Call], New]
 _ADAPTERS: dict[tuple[str, int], Adapter] = {}
@@ -76,6 +76,7 @@ def adapted(call: Call, opset: int) -> New:
     node = call.node
     if any(isinstance(value, RawAttribute) for value in node.attributes.values()):
         raise Decline("it takes an attribute from its function's caller (inline the functions)")
+    require_well_formed(node, opset - 1)
     if adapter := _ADAPTERS.get((node.op, opset)):
         return adapter(call)
     # What is left are attributes that became inputs of the same name, which the builder moves.
@@ -119,8 +120,7 @@ def _upsample_as_resize(call: Call) -> New:
 
 @_adapts(10, "TopK")
 def _top_k(call: Call) -> New:
-    count = known(call.attribute("k"), "it has no attribute k")
-    return rebuilt(call.node, call.node.inputs[0], k=None, K=[count])
+    return rebuilt(call.node, call.node.inputs[0], k=None, K=[call.attribute("k")])
 
 
 @_adapts(10, "Dropout")
@@ -257,7 +257,8 @@ def _grid_sample(call: Call) -> New:
 @_adapts(21, "GroupNormalization")
 def _group_norm(call: Call) -> New:
     """The scale and the bias had one entry for each group, and now have one for each channel."""
-    channels, groups = call.shape()[1], call.attribute("num_groups")
+    shape, groups = call.shape(), call.attribute("num_groups")
+    channels = shape[normalize_axis(1, len(shape))]
     if not isinstance(channels, int):
         raise Decline("its number of channels is unknown")
     if not isinstance(groups, int) or not 0 < groups <= channels or channels % groups:

@@ -7,9 +7,10 @@ from typing import Any
 from onnx import defs
 
 from graphwright.core import dtypes
-from graphwright.core.model import Body, Node
+from graphwright.core.model import Body, Node, RawAttribute
 from graphwright.core.operators import schema_of
 from graphwright.core.tensor import Tensor
+from graphwright.passes.rewrite.proposal import Decline
 
 FIRST_OPSET = 7
 """Earlier opsets broadcast by other laws, and runtimes no longer run them."""
@@ -90,6 +91,14 @@ def is_understood(node: Node, opset: int) -> bool:
     """Whether it is a standard node, well formed, with no attribute left to a caller."""
     signature = signature_of(node.op, opset) if node.is_standard and opset >= FIRST_OPSET else None
     return signature is not None and fault_in(node, signature) is None
+
+
+def require_well_formed(node: Node, opset: int) -> None:
+    """An attribute that a function leaves to its callers has no value yet that could be wrong."""
+    if any(isinstance(value, RawAttribute) for value in node.attributes.values()):
+        return
+    if (signature := signature_of(node.op, opset)) and (fault := fault_in(node, signature)):
+        raise Decline(fault)
 
 
 def fault_in(node: Node, signature: Signature) -> str | None:

@@ -36,6 +36,7 @@ RARE = {
     "tensors as a list of axes": 200687,
     "list as the axis of a lowered node": 300820,
     "missing input of a written-out node": 301298,
+    "normalization without channels": 311498,
 }
 
 

@@ -71,7 +71,7 @@ REFUSED = [
     (10, f"{_IMAGE}, float[4] k", "", "y = Resize(x, k)", "not constant"),
     (11, _IMAGE, f"float[0] none = {{}}, {_scales(2, 2)}", 'y = Resize<coordinate_transformation_mode = "tf_half_pixel_for_nn">(x, none, k)', "no longer exists"),
     (13, _IMAGE, _STATISTICS, "y, m, v, s, t = BatchNormalization(x, k, b, b, k)", "training mode"),
-    (9, _IMAGE, "", "y, at = TopK(x)", "no attribute k"),
+    (9, _IMAGE, "", "y, at = TopK(x)", "needs the attribute k"),
     (18, _IMAGE, _STATISTICS, "y = GroupNormalization(x, k, b)", "num_groups is missing"),
     (18, _IMAGE, _STATISTICS, "y = GroupNormalization<num_groups = 3>(x, k, b)", "does not divide"),
 ]  # fmt: skip
