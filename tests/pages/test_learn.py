@@ -133,6 +133,8 @@ def test_a_teacher_hands_out_a_step_and_takes_the_run_away(visit, classroom):
     expect(student.page.locator(".ticks")).not_to_have_attribute("d", "")
     menu.select_option(label="Every kind of step")
     expect(student.page.locator(".ticks")).to_have_attribute("d", "")
+    student.page.set_viewport_size({"width": 700, "height": 768})
+    assert student.page.locator(".track").bounding_box()["width"] > 90
     student.requests.clear()
     student.page.goto(offline.as_uri())
     student.page.get_by_label("Next step").click()
