@@ -25,6 +25,7 @@ from graphwright.pages.shared.text import escape
 from graphwright.passes.recompute.recompute import Recompute, study_with_frontiers
 from graphwright.passes.recompute.result import RecomputeResult
 from graphwright.passes.recompute.study import Study, unplanned_peak
+from graphwright.views.canvas.architecture import carry_architecture
 from graphwright.views.recompute import first_restart, frontier_chart, live_chart, plan_overlay
 from graphwright.workspace.workspace import Workspace
 
@@ -81,6 +82,8 @@ def advice(space: Workspace) -> list[Advice]:
 
 @st.fragment
 def _show_plan(space: Workspace, study: Study, step: Recompute, result: RecomputeResult) -> None:
+    for drawn in (study.model, result.model):
+        carry_architecture(space.model, drawn)
     picture, side = st.columns(2)
     with side:
         _show_headline(space, result)

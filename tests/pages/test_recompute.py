@@ -1,4 +1,7 @@
+from graphwright.core.io.load import load
+from graphwright.core.model import MAIN
 from graphwright.tests.models import model_from
+from graphwright.views.canvas.architecture import architecture_of, carry_architecture
 
 
 def figures(run):
@@ -54,3 +57,16 @@ def test_a_gradient_that_is_always_zero_is_noted(run_page):
         a = MatMul(x, v)  b = Round(a)  y = MatMul(b, w) }""")
     run = press(run_page("recompute", model), "Make the step")
     assert any("always zero" in caption.value for caption in run.app.caption)
+
+
+def test_a_plan_is_drawn_in_the_blocks_of_the_version(run_page, monkeypatch):
+    drawn = []
+    for module in ("recompute", "recompute_parts.search"):
+        monkeypatch.setattr(
+            f"graphwright.pages.{module}.workspace_canvas",
+            lambda space, model, **options: drawn.append(model),
+        )
+    model = load("sample:transformer")
+    carry_architecture(load("sample:checkpoints"), model)  # No blocks, though a search finds some.
+    view(run_page("recompute", model), "Search")
+    assert [architecture_of(each, MAIN) for each in drawn] == [None, None]
