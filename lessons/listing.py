@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from graphwright.core.model import Model, Node, NodeId
 from graphwright.core.names import shortened
 from graphwright.views.animation import Table
@@ -25,11 +27,15 @@ def spelt(model: Model, node: Node) -> str:
         is_number = constant is not None and constant.shape == ()
         return str(constant.numpy()[()]) if constant and is_number else short_name(name)
 
+    def setting(value: object) -> str:
+        """ONNX stores floats in 32 bits, where 1e-05 would print as 9.999999747378752e-06."""
+        return visible(str(np.float32(value) if isinstance(value, float) else value), _NAME_LIMIT)
+
     operands = [operand(name) for name in node.inputs[:_MOST_OPERANDS]]
     if node.inputs[_MOST_OPERANDS:]:
         operands.append("…")
     settings = ", ".join(
-        f"{key}={visible(str(value), _NAME_LIMIT)}"
+        f"{key}={setting(value)}"
         for key, value in node.attributes.items()
         if isinstance(value, int | float | str | tuple)
     )
