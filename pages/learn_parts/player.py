@@ -55,6 +55,7 @@ def play(
     def show_step() -> None:
         head = playhead(space, animation.steps, key=key)
         if learner.wanted_step is not None:
+            head.filter_by(None)
             head.go_to(learner.wanted_step)
             learner.wanted_step = None
         quiz = quiz_of(space, animation, decide, head, key) if learner.is_predicting else None

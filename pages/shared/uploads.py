@@ -59,9 +59,9 @@ def path_box(
 
     if safety.is_owner():
         typed = str(chosen) if chosen and not space.is_upload(chosen) else ""
-        st.text_input("Or a path on this computer", **linked(key, typed, change))
+        st.text_input("Or a path on this machine", **linked(key, typed, change))
     elif not chosen:
-        safety.explain_key("use a path on this computer")
+        safety.explain_key("use a path on this machine")
 
 
 def unquoted(typed: str) -> str:

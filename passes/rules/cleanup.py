@@ -98,7 +98,7 @@ def merge_duplicate_constants(graph: GraphView) -> Proposal:
                 replacements[name] = first
     if not replacements:
         return None
-    why = f"An equal one now serves in place of {counted(len(replacements), 'initializer')}."
+    why = f"Equal initializers are stored only once, which removes {len(replacements):,} of them."
     return Replace(list(replacements), by=list(replacements.values()), why=why)
 
 
