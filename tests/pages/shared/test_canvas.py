@@ -29,8 +29,6 @@ class Canvas:
         return self.root.evaluate(f"({{ viewer }}) => {expression}")
 
     def click(self, subject, **options):
-        # A frame that is still to be drawn may move the view.
-        self.page.wait_for_function("root => !root.viewer.frame", arg=self.root.element_handle())
         self.page.mouse.click(**self.ask(f"viewer.pointOf({json.dumps(subject)})"), **options)
 
     def click_cell(self, number):

@@ -7,6 +7,7 @@ import { boundsOf } from "./scene.js";
 
 const CLICK_SLOP = 4;
 const DOUBLE_CLICK_MS = 350;
+const DOUBLE_CLICK_SLOP = 16;
 const PIXELS_PER_LINE = 32;
 
 export class Pointer {
@@ -79,8 +80,8 @@ export class Pointer {
     const { viewer, camera, drag } = this;
     if (!this.cancel(event)) return;
     if (!drag.hasMoved) {
-      const isRepeat = event.timeStamp - this.clickedAt < DOUBLE_CLICK_MS;
-      this.clickedAt = event.timeStamp;
+      const isRepeat = this.isRepeat(event, point);
+      this.lastClick = { ...point, at: event.timeStamp };
       this.click(point, event.shiftKey || event.ctrlKey || event.metaKey, isRepeat);
     } else if (drag.isMarquee) {
       const { left, right, top, bottom } = this.spanned(drag.start, point);
@@ -90,6 +91,13 @@ export class Pointer {
       });
       viewer.select([...viewer.selection.nodes, ...inside.flatMap((box) => box.nodes)]);
     }
+  }
+
+  /** Whether it is the second half of a double click: soon after the first, and in its place. */
+  isRepeat(event, point) {
+    const last = this.lastClick;
+    if (!last || event.timeStamp - last.at >= DOUBLE_CLICK_MS) return false;
+    return Math.hypot(point.x - last.x, point.y - last.y) < DOUBLE_CLICK_SLOP;
   }
 
   click(point, adds, isRepeat) {
